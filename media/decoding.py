@@ -1,0 +1,201 @@
+"""The decoder's public functions."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+
+from ..wire import InputError, Limits, Notice, Options, Result, Source, values
+from ..wire.batch import Pixels
+from ..wire.errors import brief
+from ..wire.limits import Deadline
+from ..wire.options import SAMPLING
+from .body import Readable, open_body
+from .images import resize
+from .opening import open_reader
+from .reader import Budget, Frame, Frames, Reader, Sizing
+from .threads import default_threads
+from .turn import Size
+from .video.reader import VideoReader
+
+
+class Sampling(TypedDict, total=False):
+    """Which frames to take. With none of these given, every frame."""
+
+    frames: int | None
+    fps: float | None
+    every: int | None
+    indices: Sequence[int] | None
+    times: Sequence[float] | None
+    keyframes: bool
+    start: float | None
+    end: float | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Clip:
+    """`frames` is uint8 [T, H, W, 3]: RGB, upright, with square pixels."""
+
+    frames: Pixels
+    indices: list[int]
+    times: list[float | None]
+    warnings: list[Notice]
+    source: Source
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Probe(Source):
+    """A source's facts. `fps` is the mean rate, and `keyframes` holds frame indices."""
+
+    fps: float | None = None
+    container: str | None = None
+    codec: str | None = None
+    keyframes: list[int] | None = None
+    warnings: list[Notice]
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"warnings": [warning.to_dict() for warning in self.warnings]}
+
+
+def decode(
+    source: Readable,
+    *,
+    size: Size | None = None,
+    threads: int | None = None,
+    limits: Limits | None = None,
+    **sampling: Unpack[Sampling],
+) -> Clip:
+    """Decode the chosen frames of a video or of images into one array.
+
+    `source` is bytes, a path or a binary file. `size` is (height, width). `threads` defaults to
+    the number of cores. Raises InputError for input that cannot be used.
+    """
+    options, sizing = sampling_options(sampling), _sizing(size, limits)
+    with opened(source, threads, limits) as reader:
+        clip = collect(reader, reader.choose(options), sizing)
+        return collect(reader, reader.choose(options), sizing) if reader.recounted else clip
+
+
+def iter_frames(
+    source: Readable,
+    *,
+    size: Size | None = None,
+    threads: int | None = None,
+    limits: Limits | None = None,
+    **sampling: Unpack[Sampling],
+) -> Generator[Frame, None, None]:
+    """Like `decode`, but one frame at a time. Its warnings come as RuntimeWarning."""
+    options, sizing = sampling_options(sampling), _sizing(size, limits)
+
+    def frames() -> Generator[Frame, None, None]:
+        with opened(source, threads, limits) as reader:
+            told = 0
+            with closing(reader.read(reader.choose(options), sizing)) as items:
+                for frame in _good_frames(reader, items):
+                    told = tell(reader.warnings, told)
+                    yield frame
+            tell(reader.warnings, told)
+
+    return frames()
+
+
+def probe(source: Readable, *, limits: Limits | None = None) -> Probe:
+    """The facts of a source. Frames are counted, not taken from the header."""
+    with opened(source, 1, limits) as reader:
+        facts = reader.source.to_dict()
+        if isinstance(reader, VideoReader):
+            facts |= {
+                "fps": round(reader.rate, 3),
+                "container": reader.track.container,
+                "codec": reader.track.codec,
+                "keyframes": list(reader.timeline.keyframes),
+            }
+        elif reader.source.width is None:
+            collect(reader, [0], Sizing())  # raises the reason
+        return Probe(**facts, warnings=reader.warnings)
+
+
+@contextmanager
+def opened(source: Readable, threads: int | None, limits: Limits | None) -> Iterator[Reader]:
+    if threads is not None and threads < 1:
+        raise InputError("bad_option", f"threads is {threads}, but must be 1 or more")
+    limits = limits or Limits()
+    budget = Budget(limits, threads or default_threads(), Deadline(limits.seconds))
+    with open_body(source, limits) as body:
+        yield open_reader(body, budget)
+
+
+def sampling_options(given: Sampling) -> Options:
+    for name in given:
+        if name not in SAMPLING:
+            hint = values.suggest(name, SAMPLING)
+            raise InputError("bad_option", f"unknown option {brief(name)}; {hint}")
+    return Options.parse(given)
+
+
+def collect(reader: Reader, positions: Sequence[int], sizing: Sizing) -> Clip:
+    """The frames at `positions` in one array, which has the size of the first."""
+    limits = reader.budget.limits
+    batch = None
+    indices: list[int] = []
+    times = []
+    with closing(reader.read(positions, sizing, buffer=2**29)) as items:
+        for frame in _good_frames(reader, items):
+            if batch is None:
+                what, total = (
+                    f"decoding {len(positions)} frames",
+                    len(positions) * frame.pixels.size,
+                )
+                advice = "choose fewer frames, give a smaller size, or use iter_frames"
+                limits.check_bytes("decode_bytes", total, what, advice)
+                batch = np.empty((len(positions), *frame.pixels.shape), np.uint8)
+            height, width = batch.shape[1:3]
+            if frame.pixels.shape != batch.shape[1:]:
+                reader.warn("resized", f"images of other sizes were scaled to {width}x{height}")
+            batch[len(indices)] = resize(frame.pixels, (height, width))
+            indices.append(frame.index)
+            times.append(frame.time)
+    assert batch is not None
+    return Clip(batch[: len(indices)], indices, times, list(reader.warnings), reader.source)
+
+
+def tell(notices: Sequence[Notice], told: int = 0) -> int:
+    """Pass on the notices after the first `told`, where a result has no place for them."""
+    for notice in notices[told:]:
+        warnings.warn(f"{notice.code}: {notice.message}", RuntimeWarning, stacklevel=3)
+    return len(notices)
+
+
+def _good_frames(reader: Reader, items: Frames) -> Iterator[Frame]:
+    """Turn failed frames into warnings, unless they pass a limit or no other frame is left."""
+    first_error, any_good = None, False
+    for item in items:
+        if not isinstance(item, Result):
+            any_good = True
+            yield item
+            continue
+        assert item.error
+        if item.error.code == "too_large":
+            raise InputError.from_notice(item.error)
+        first_error = first_error or item.error
+        reader.warn("damaged", f"frame {item.index} is left out: {item.error.message}")
+    if not any_good:
+        raise InputError.from_notice(first_error or Notice("no_frames", "the batch has no frames"))
+
+
+def _sizing(size: Size | None, limits: Limits | None) -> Sizing:
+    if size is None:
+        return Sizing()
+    try:
+        height, width = values.several(values.whole(1))(size)
+    except ValueError:
+        message = f"size is {brief(size)}, but must be (height, width), each 1 or more"
+        raise InputError("bad_option", message) from None
+    (limits or Limits()).check_frame(height, width)
+    return Sizing(size=(height, width))

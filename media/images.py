@@ -1,0 +1,104 @@
+"""Decoding one image."""
+
+from __future__ import annotations
+
+from typing import cast
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from ..wire import InputError, Limits
+from ..wire.batch import Pixels
+from . import kinds
+from .headers import Header, read_header
+from .turn import Size
+
+_END = b"\xff\xd9"
+
+
+def inspect_image(data: bytes, limits: Limits) -> tuple[Header, Size]:
+    """The header and the upright size of an image that is within the limits."""
+    head = data[: kinds.HEAD]
+    kind = kinds.kind_of(head)
+    if not data:
+        raise InputError("bad_request", "the image is empty; send its bytes")
+    if kind is None or kind not in kinds.IMAGES:
+        kinds.refuse_known(head)
+        raise InputError(
+            "unsupported",
+            f"this is not a JPEG, PNG, WebP or BMP image (it starts with {head[:16]!r}); "
+            "convert it, and send a video in a request of its own",
+        )
+    header = read_header(kind, data)
+    if header.size is None:
+        raise _damaged(header, "its header is cut or corrupt")
+    limits.check_frame(*header.size)
+    return header, header.turn.size(header.size)
+
+
+def decode_image(data: bytes, header: Header, least: Size | None) -> tuple[Pixels, str | None]:
+    """Upright RGB pixels, and what was wrong with the image if it decoded only in part.
+
+    A JPEG may come out smaller than it is, but not smaller than `least`.
+    """
+    data = data[: header.end]
+    if header.kind == "jpeg":
+        pixels, fault = _decode_jpeg(data, header, least and header.turn.size(least))
+    else:
+        pixels, fault = _decode_with_opencv(data, header), None
+    return header.turn.apply(pixels), fault
+
+
+def resize(pixels: Pixels, size: Size) -> Pixels:
+    height, width = pixels.shape[:2]
+    if (height, width) == size:
+        return pixels
+    shrinks = size[0] <= height and size[1] <= width
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cast(Pixels, cv2.resize(pixels, size[::-1], interpolation=method))
+
+
+def _decode_jpeg(data: bytes, header: Header, least: Size | None) -> tuple[Pixels, str | None]:
+    # simplejpeg, not OpenCV: both use libjpeg-turbo, but OpenCV hides its reports of corruption.
+    assert header.size
+    height, width = header.size
+    scale = {}
+    # Only these ratios have SIMD code: 3/8 is slower than 1/2.
+    for ratio in (8, 4, 2):
+        if least and height >= least[0] * ratio and width >= least[1] * ratio:
+            scale = {"min_height": -(-height // ratio), "min_width": -(-width // ratio)}
+            break
+    # Some cameras leave out the end marker. If the data is all there, it decodes with no fault.
+    whole = data if header.complete else data + _END
+    try:
+        if header.complete or not header.progressive:
+            return simplejpeg.decode_jpeg(whole, **scale), None
+        fault = ""
+    except ValueError as error:
+        fault = str(error)
+    if not header.complete:
+        raise _damaged(header, "it is cut short")
+    harmless = not fault.startswith(("Corrupt", "Premature", "Inconsistent")) or (
+        "extraneous" in fault and (not fault.endswith("0xd9") or data.endswith(bytes(2) + _END))
+    )
+    # OpenCV carries on past corruption, and takes the rare samplings that simplejpeg refuses.
+    return _decode_with_opencv(data, header), None if harmless else fault
+
+
+def _decode_with_opencv(data: bytes, header: Header) -> Pixels:
+    if not header.complete:
+        raise _damaged(header, "it is cut short")
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error:
+        pixels = None
+    if pixels is None:
+        raise _damaged(header, "its data is cut or corrupt")
+    return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels))
+
+
+def _damaged(header: Header, reason: str) -> InputError:
+    message = f"the {header.kind.upper()} does not decode: {reason}; send the whole file again"
+    return InputError("damaged", message)

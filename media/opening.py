@@ -1,0 +1,71 @@
+"""Giving each kind of body its reader."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from ..wire import FrameBatch, InputError
+from ..wire.batch import Pixels
+from . import bundles, kinds
+from .body import Body, Buffer, empty_body
+from .headers import read_header
+from .reader import Budget, Reader
+from .split import split_images
+from .stills import StillReader
+from .video.reader import VideoReader
+
+
+def open_reader(body: Body, budget: Budget) -> Reader:
+    if not body.size:
+        raise empty_body()
+    limits = budget.limits
+    head = body.read(0, kinds.HEAD)
+    kind = kinds.kind_of(head)
+    if kind in (None, "media"):
+        kinds.refuse_known(head)
+        return VideoReader(body, budget)
+    if kind in ("tar", "zip"):
+        loaders, notices = bundles.unpack_archive(kind, body, limits)
+        reader = StillReader(loaders, budget)
+        reader.warnings += notices
+        return reader
+    if kind == "npy":
+        return StillReader(bundles.unpack_npy(body, limits), budget)
+    data = body.whole(limits)
+    if kind == "json":
+        return open_json(bundles.parse_json(bytes(data)), budget)
+    if kind == "safetensors":
+        return open_batch(FrameBatch.from_bytes(data), budget)
+    if kind == "png" and read_header(kind, data).animated:
+        return VideoReader(body, budget)
+    return open_images([data], budget)
+
+
+def open_images(parts: Sequence[Buffer], budget: Budget) -> StillReader:
+    """Each part is an image, or several end to end. Any other part is one frame that fails."""
+    images: list[Buffer] = []
+    for part in parts:
+        if kinds.kind_of(bytes(part[:32])) in kinds.IMAGES:
+            images += islice(split_images(memoryview(part)), bundles.MOST_FILES + 1)
+        else:
+            images.append(part[: kinds.HEAD])
+        bundles.check_count(len(images))
+    return StillReader([partial(bytes, image) for image in images], budget)
+
+
+def open_json(value: Any, budget: Budget) -> StillReader:
+    return StillReader(bundles.unpack_json(value), budget)
+
+
+def open_batch(batch: FrameBatch, budget: Budget) -> StillReader:
+    def load(position: int) -> bytes | Pixels:
+        return batch.frames[position]
+
+    if batch.error:
+        raise InputError.from_notice(batch.error)
+    if not batch.frames and not batch.source:
+        raise InputError("no_frames", "the frame batch is empty; put frames in it")
+    return StillReader([partial(load, i) for i in range(len(batch.frames))], budget, batch)

@@ -1,0 +1,98 @@
+"""What every opened body offers: facts, a timeline, and the frames at given positions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ..wire import Limits, Notice, Options, Result, Source
+from ..wire.batch import Pixels
+from ..wire.limits import Deadline
+from ..wire.results import Rectangle
+from .choose import Timeline, choose
+from .turn import Size
+
+_MOST_WARNINGS = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """One picture: uint8 RGB [H, W, 3], upright and with square pixels.
+
+    `region` is the part of the source frame that `pixels` shows, as x1, y1, x2, y2. The pixels
+    may have been scaled, so positions are mapped back through it.
+    """
+
+    index: int
+    time: float | None
+    pixels: Pixels
+    region: Rectangle
+
+
+# A frame that could not be read comes as a Result with its error, so that none is lost silently.
+Frames = Generator[Frame | Result, None, None]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sizing:
+    """`size` is the exact size to give. `needed` maps a frame's size to the least that will do."""
+
+    size: Size | None = None
+    needed: Callable[[Size], Size] | None = None
+
+    def least(self, full: Size) -> Size | None:
+        return self.size or (self.needed(full) if self.needed else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    """What a reader may spend."""
+
+    limits: Limits
+    threads: int
+    deadline: Deadline
+
+
+class Reader(ABC):
+    source: Source
+    timeline: Timeline
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.warnings: list[Notice] = []
+        # Whether reading proved the timeline wrong and replaced it.
+        self.recounted = False
+
+    def warn(self, code: str, message: str) -> None:
+        notice = Notice(code, message)
+        if len(self.warnings) == _MOST_WARNINGS:
+            notice = Notice(code, "there are more warnings like those above")
+        if notice not in self.warnings and len(self.warnings) <= _MOST_WARNINGS:
+            self.warnings.append(notice)
+
+    def choose(self, options: Options) -> list[int]:
+        return choose(self.timeline, options)
+
+    def read(self, positions: Sequence[int], sizing: Sizing, buffer: int = 64 * 2**20) -> Frames:
+        """One item for each position, in their order.
+
+        Positions that go backwards are read in sorted groups of at most `buffer` bytes.
+        """
+        if all(earlier < later for earlier, later in pairwise(positions)):
+            yield from self.read_rising(positions, sizing)
+            return
+        height, width = sizing.size or (self.source.height or 1080, self.source.width or 1920)
+        step = max(1, buffer // (height * width * 3))
+        for first in range(0, len(positions), step):
+            group = positions[first : first + step]
+            rising = sorted(set(group))
+            with closing(self.read_rising(rising, sizing)) as frames:
+                found = dict(zip(rising, frames, strict=True))
+            yield from (found[position] for position in group)
+
+    @abstractmethod
+    def read_rising(self, positions: Sequence[int], sizing: Sizing) -> Frames:
+        """One item for each position, where positions only rise."""

@@ -1,0 +1,85 @@
+"""Reading a sequence of separate images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import pairwise
+
+from ..wire import FrameBatch, InputError, Options, Result, Source
+from ..wire.batch import Pixels
+from .bundles import Loader
+from .choose import Timeline
+from .images import decode_image, inspect_image, resize
+from .reader import Budget, Frame, Frames, Reader, Sizing
+from .threads import ordered_map
+from .turn import Size
+
+
+class StillReader(Reader):
+    """`batch` supplies indices, times and regions where the images came with them."""
+
+    def __init__(
+        self, loaders: Sequence[Loader], budget: Budget, batch: FrameBatch | None = None
+    ) -> None:
+        super().__init__(budget)
+        self._loaders = loaders
+        self.batch = batch = batch or FrameBatch()
+        self.warnings += batch.warnings
+        count = len(loaders)
+        self._times = batch.times or [None] * count
+        known = [time for time in self._times if time is not None]
+        rising = len(known) == count > 0 and all(a <= b for a, b in pairwise(known))
+        self.timeline = Timeline(
+            indices=batch.indices or range(count),
+            keyframes=range(count),
+            times=known if rising else None,
+        )
+        if batch.source:
+            self.source = batch.source
+        else:
+            height, width = self._first_size() or (None, None)
+            self.source = Source(kind="images", frames=count, width=width, height=height)
+
+    def choose(self, options: Options) -> list[int]:
+        # Every workflow node gets the client's options, but only the first may act on them.
+        return list(range(len(self._loaders))) if self.batch.source else super().choose(options)
+
+    def read_rising(self, positions: Sequence[int], sizing: Sizing) -> Frames:
+        threads = max(1, min(self.budget.threads, len(positions)))
+        return ordered_map(lambda position: self._read_one(position, sizing), positions, threads)
+
+    def _first_size(self) -> Size | None:
+        if self.batch.regions:
+            x1, y1, x2, y2 = self.batch.regions[0]
+            return round(abs(y2 - y1)), round(abs(x2 - x1))
+        for load in self._loaders[:100]:
+            with suppress(InputError):
+                content = load()
+                if isinstance(content, bytes):
+                    return inspect_image(content, self.budget.limits)[1]
+                return content.shape[0], content.shape[1]
+        return None
+
+    def _read_one(self, position: int, sizing: Sizing) -> Frame | Result:
+        self.budget.deadline.check()
+        index, time = self.timeline.indices[position], self._times[position]
+        try:
+            pixels, (height, width) = self._decode(index, self._loaders[position](), sizing)
+        except InputError as error:
+            return Result(index=index, time=time, error=error.notice)
+        region = self.batch.regions[position] if self.batch.regions else (0, 0, width, height)
+        return Frame(index, time, resize(pixels, sizing.size) if sizing.size else pixels, region)
+
+    def _decode(self, index: int, content: bytes | Pixels, sizing: Sizing) -> tuple[Pixels, Size]:
+        if not isinstance(content, bytes):
+            self.budget.limits.check_frame(*content.shape[:2])
+            return content, (content.shape[0], content.shape[1])
+        header, size = inspect_image(content, self.budget.limits)
+        pixels, fault = decode_image(content, header, sizing.least(size))
+        if fault:
+            self.warn("damaged", f"frame {index} may be wrong in part ({fault}); send it again")
+        if header.animated:
+            message = f"frame {index} is an animation, and only its first picture was read"
+            self.warn("skipped", f"{message}; convert it to MP4 or GIF")
+        return pixels, size

@@ -1,0 +1,1 @@
+"""Video: learn the frames without decoding, then decode only what the wanted ones need."""

@@ -1,0 +1,238 @@
+"""Opening a body with FFmpeg safely, and listing its packets without decoding them."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, TypeAlias, cast
+
+import av
+from av.container import InputContainer
+from av.stream import Discard, Disposition
+from av.video.stream import VideoStream
+
+from ...wire import InputError
+from .. import kinds
+from ..body import Body
+from ..reader import Budget
+from .bitstream import Inspector, Mpeg2, Mpeg4, Unplannable, Vp8, Vp9
+from .h26x import H264, Hevc
+from .plan import Record
+
+_FORMATS = (
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,ivf,obu,nut,mxf,dv,dhav,yuv4mpegpipe,"
+    "h264,hevc,mpegvideo,m4v,wav,mp3,aac,flac,aiff"
+)
+_OPEN_OPTIONS = {
+    # A playlist in a body would otherwise make FFmpeg read local files and URLs.
+    "protocol_whitelist": "none",
+    "format_whitelist": _FORMATS,
+    # Opening otherwise decodes several frames, of any size, before a limit can be checked.
+    "codec_whitelist": "none",
+    # PyAV turns on invented timestamps, which cannot be told from real ones.
+    "fflags": "-genpts",
+}
+_INSPECTORS: dict[str, type[Inspector]] = {
+    "h264": H264, "hevc": Hevc, "mpeg1video": Mpeg2, "mpeg2video": Mpeg2, "mpeg4": Mpeg4,
+    "vp8": Vp8, "vp9": Vp9, "av1": Inspector, "gif": Inspector,
+}  # fmt: skip
+_BITSTREAM_ERRORS = (Unplannable, LookupError, ValueError)
+# A stream up to this size is kept after the scan. A larger one is demuxed a second time.
+KEPT_BYTES = 16 * 2**20
+_PACKET_OVERHEAD = 500
+
+Packet: TypeAlias = "av.Packet[VideoStream]"
+
+
+@dataclass(slots=True, kw_only=True)
+class Track:
+    """One video stream. `plannable` says that its records tell which frames it gives."""
+
+    stream: int
+    container: str
+    codec: str
+    time_base: Fraction
+    rate: Fraction | None
+    aspect: Fraction | None
+    timed: bool
+    plannable: bool = False
+    records: list[Record] = field(default_factory=list)
+    kept: list[Packet] | None = None
+    cut_short: bool = False
+    lost_data: bool = False
+
+
+def open_container(body: Body) -> InputContainer:
+    try:
+        container = av.open(
+            body.cursor(),
+            "r",
+            container_options=_OPEN_OPTIONS,
+            metadata_errors="ignore",
+            buffer_size=2**17,
+        )
+    except (av.FFmpegError, OverflowError):
+        raise unreadable(body, "its header or index is missing or corrupt") from None
+    return container
+
+
+def unreadable(body: Body, reason: str, code: str = "damaged") -> InputError:
+    head = body.read(0, kinds.HEAD)
+    if kinds.kind_of(head) is None:
+        return kinds.unsupported(head)
+    advice = "send a file with pictures" if code == "no_frames" else "send the whole file again"
+    return InputError(code, f"no frame of the file can be read: {reason}; {advice}")
+
+
+def video_streams(container: InputContainer) -> list[VideoStream]:
+    """The streams that could be the video, the likeliest first. Cover art is not among them."""
+
+    def merit(stream: VideoStream) -> tuple[int, bool]:
+        context = stream.codec_context
+        area = context.width * context.height if context else -1
+        return area, bool(stream.disposition & Disposition.default)
+
+    moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    return sorted(moving, key=merit, reverse=True)
+
+
+def scan(body: Body, budget: Budget) -> Track:
+    with open_container(body) as container:
+        streams = video_streams(container)
+        if not streams:
+            if not container.streams:
+                raise unreadable(body, "it has no streams")
+            raise unreadable(body, "it has no video stream", "no_frames")
+        others = [stream.index for stream in streams[1:8] if stream.codec_context]
+        track = _scan_stream(body, container, streams[0], budget)
+    for other in others:
+        if len(track.records) > 1:
+            break
+        # The largest stream was a poster that is not marked as one.
+        with open_container(body) as container:
+            stream = cast(VideoStream, container.streams[other])
+            following = _scan_stream(body, container, stream, budget)
+        track = max(track, following, key=lambda track: len(track.records))
+    if not track.records:
+        raise unreadable(body, "it ends before its first picture")
+    return track
+
+
+def packets_of(body: Body, track: Track) -> Generator[tuple[int, Packet], None, None]:
+    """Each packet with its number. Demuxing from the start is exact, where seeking is not."""
+    if track.kept is not None:
+        yield from enumerate(track.kept)
+        return
+    with open_container(body) as container:
+        stream = cast(VideoStream, container.streams[track.stream])
+        with closing(_demux(container, stream, track)) as packets:
+            yield from zip(range(len(track.records)), packets, strict=False)
+
+
+def _demux(
+    container: InputContainer, stream: VideoStream, track: Track
+) -> Generator[Packet, None, None]:
+    for other in container.streams:
+        if other.index != stream.index:
+            other.discard = Discard.all
+    try:
+        for packet in container.demux(stream):
+            if packet.size:
+                yield packet
+    except (av.FFmpegError, OverflowError, IndexError):
+        track.cut_short = True
+
+
+def _scan_stream(
+    body: Body, container: InputContainer, stream: VideoStream, budget: Budget
+) -> Track:
+    context = stream.codec_context
+    if context is None or not stream.time_base:
+        message = "the video's codec has no decoder here; convert it to H.264"
+        raise InputError("unsupported", message)
+    budget.limits.check_frame(context.height, context.width)
+    track = Track(
+        stream=stream.index,
+        container=container.format.name.split(",")[0],
+        codec=context.codec.canonical_name,
+        time_base=stream.time_base,
+        rate=stream.guessed_rate,
+        aspect=stream.sample_aspect_ratio,
+        timed=not container.format.flags & av.format.Flags.no_timestamps.value,
+    )
+    inspector = _inspector(track.codec, context)
+    intra_only = context.codec.intra_only
+    records, kept, held = track.records, list[Packet](), 0
+    corrupt, unplannable_from = [], None if inspector else 0
+    for number, packet in enumerate(_demux(container, stream, track)):
+        if number % 256 == 0:
+            budget.deadline.check()
+        key = packet.is_keyframe or intra_only
+        record = Record(packet.pts, packet.dts, packet.duration, packet.size, key)
+        record.hidden = packet.is_discard
+        records.append(record)
+        if packet.is_corrupt:
+            corrupt.append(number)
+        if inspector:
+            try:
+                _inspect(inspector, packet, record)
+            except _BITSTREAM_ERRORS:
+                # What comes before the first keyframe is never decoded, so it need not parse.
+                if any(earlier.key for earlier in records):
+                    inspector, unplannable_from = None, number
+        held += packet.size + _PACKET_OVERHEAD
+        if held <= KEPT_BYTES:
+            kept.append(packet)
+
+    ends_badly = len(records) - 1 in corrupt
+    track.cut_short |= ends_badly or _is_cut(body, track.container, stream)
+    if len(records) > 1 and (ends_badly or (track.cut_short and track.container == "mpegts")):
+        records.pop()  # half a picture
+    # Joining two transport streams breaks their counters too, but just before a keyframe.
+    track.lost_data = any(
+        number < len(records) and not any(later.key for later in records[number + 1 : number + 4])
+        for number in corrupt
+    )
+    track.plannable = unplannable_from is None or unplannable_from >= len(records)
+    track.kept = kept[: len(records)] if held <= KEPT_BYTES else None
+    return track
+
+
+def _inspector(codec: str, context: Any) -> Inspector | None:
+    kind = _INSPECTORS.get(codec, Inspector if context.codec.intra_only else None)
+    try:
+        return kind(context.extradata or b"") if kind else None
+    except _BITSTREAM_ERRORS:
+        return None
+
+
+def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:
+    inspector.configures = False
+    if record.key and packet.has_sidedata("new_extradata"):
+        inspector.reconfigure(bytes(packet.get_sidedata("new_extradata")))
+    record.picture = inspector.inspect(memoryview(packet))
+    record.entry = record.key and (inspector.configures or not inspector.reconfigured)
+
+
+def _is_cut(body: Body, container: str, stream: VideoStream) -> bool:
+    """Whether the file is shorter than it says. FFmpeg takes most such ends for normal ones."""
+    head = body.read(0, 128)
+    if container == "mov":
+        entries = stream.index_entries
+        return len(entries) > 0 and entries[-1].pos + entries[-1].size > body.size
+    if container == "mpegts":
+        return all(body.read(max(body.size - step, 0), 1) != b"G" for step in (188, 204))
+    if container == "gif":
+        return b";" not in body.read(max(body.size - 16, 0), 16)
+    if container == "avi" and len(head) >= 8:
+        (length,) = struct.unpack_from("<I", head, 4)
+        return bool(body.size < length + 8 < 2**32)
+    if container == "matroska" and 0 < (segment := head.find(b"\x18S\x80g") + 4) < len(head) - 8:
+        width = 9 - head[segment].bit_length()
+        unknown = (1 << 7 * width) - 1  # as live recordings write it
+        length = int.from_bytes(head[segment : segment + width]) & unknown
+        return length != unknown and segment + width + length > body.size
+    return False

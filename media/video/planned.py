@@ -1,0 +1,116 @@
+"""Decoding planned runs, and checking each frame against the plan."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+
+from ...wire.batch import Pixels
+from ..body import Body
+from ..reader import Budget
+from ..threads import ordered_map
+from ..turn import Size
+from .container import KEPT_BYTES, Packet, Track, packets_of
+from .decoder import Decoder, Feed
+from .picture import Geometry, Painter
+from .plan import Run, join_adjacent, plan_runs, shares_well
+
+# A run that goes to a thread of its own holds its frames until its turn comes.
+_RUN_BYTES = 24 * 2**20
+
+Numbered = Iterable[tuple[int, Packet]]
+
+
+class OffPlan(Exception):
+    """The decoder did not do as planned, so the video must be decoded in order."""
+
+
+class Plan:
+    """`order` holds the packets that give a frame, as they are shown, hidden ones too."""
+
+    def __init__(self, body: Body, track: Track, budget: Budget, order: list[int]) -> None:
+        self._body, self._track, self._budget = body, track, budget
+        self.rank = {number: place for place, number in enumerate(order)}
+        self.start = min(order)
+        records = track.records
+        later = (n for n in sorted(order)[1:] if records[n].entry and track.codec != "gif")
+        self._entries = [self.start, *later]
+        self._top_layer = max((r.picture.layer for r in records if r.picture), default=0)
+
+    def read(
+        self, wanted: Sequence[int], geometry: Geometry, size: Size | None
+    ) -> Generator[Pixels, None, None]:
+        """The frames of the `wanted` packets, which come in display order."""
+        runs = plan_runs(self.rank, self._entries, wanted)
+        threads = self._budget.threads
+        with closing(packets_of(self._body, self._track)) as packets:
+            if threads > 1 and self._suits_threads(runs, size or geometry.size):
+                tools = threading.local()
+
+                def work(job: tuple[Run, Numbered]) -> list[Pixels]:
+                    if not hasattr(tools, "decoder"):
+                        tools.decoder = Decoder(self._body, self._track, self._budget)
+                        tools.painter = Painter(geometry, size)
+                    return list(self._decode(*job, tools.decoder, tools.painter))
+
+                jobs = ((run, list(taken)) for run, taken in _split(runs, packets))
+                with closing(ordered_map(work, jobs, threads)) as batches:
+                    for batch in batches:
+                        yield from batch
+            else:
+                decoder = Decoder(self._body, self._track, self._budget, threads=threads)
+                painter = Painter(geometry, size)
+                for run, taken in _split(join_adjacent(runs), packets):
+                    yield from self._decode(run, taken, decoder, painter)
+
+    def feed(self, run: Run, packets: Numbered, *, skip: bool) -> Iterator[Feed]:
+        wanted = set(run.wanted)
+        floor = self.rank[run.first] if run.first != self.start else 0
+        for number, packet in packets:
+            picture = self._track.records[number].picture
+            # Frames that lead the first keyframe of a run lean on packets that were not read.
+            if picture and self.rank.get(number, -1) < floor:
+                continue
+            # HEVC calls a picture unreferenced even if a higher layer refers to it.
+            spare = picture is not None and picture.layer == self._top_layer
+            yield number, packet, skip and spare and number not in wanted
+
+    def _decode(
+        self, run: Run, packets: Numbered, decoder: Decoder, painter: Painter
+    ) -> Iterator[Pixels]:
+        done, latest = 0, -1
+        for frame in decoder.run(self.feed(run, packets, skip=True)):
+            place = self.rank.get(-1 if frame.pts is None else frame.pts, -1)
+            # An index may call any frame a keyframe. Starting from such a one gives rubbish.
+            began_well = latest >= 0 or run.first == self.start or frame.key_frame
+            if decoder.faults or place <= latest or not began_well:
+                raise OffPlan
+            latest = place
+            if done < len(run.wanted) and place >= self.rank[run.wanted[done]]:
+                if frame.pts != run.wanted[done]:
+                    raise OffPlan
+                done += 1
+                yield painter.paint(frame)
+        if decoder.faults or done < len(run.wanted):
+            raise OffPlan
+
+    def _suits_threads(self, runs: Sequence[Run], size: Size) -> bool:
+        """Whether runs should go to separate threads. If not, FFmpeg's own threads are used."""
+        records = self._track.records
+        return shares_well(runs, self._budget.threads) and all(
+            len(run.wanted) * size[0] * size[1] * 3 <= _RUN_BYTES
+            and sum(record.size for record in records[run.first : run.last + 1]) <= KEPT_BYTES
+            for run in runs
+        )
+
+
+def _split(
+    runs: Iterable[Run], packets: Iterator[tuple[int, Packet]]
+) -> Iterator[tuple[Run, Numbered]]:
+    """Each run's packets. They must be used up before the next run is taken."""
+    position = 0
+    for run in runs:
+        yield run, islice(packets, run.first - position, run.last + 1 - position)
+        position = run.last + 1

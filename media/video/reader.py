@@ -1,0 +1,239 @@
+"""Reading a video: by plan where the file allows it, and in order where it does not."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from fractions import Fraction
+from itertools import islice
+
+import av
+
+from ...wire import Notice, Result, Source
+from ...wire.batch import Pixels
+from ..body import Body
+from ..choose import Timeline
+from ..reader import Budget, Frame, Frames, Reader, Sizing
+from ..turn import Size
+from .clock import frame_times, usual_step
+from .container import packets_of, scan, unreadable
+from .decoder import Decoder
+from .picture import Geometry, Painter
+from .plan import Run, display_order
+from .planned import OffPlan, Plan
+
+_AGAIN = "send the whole file again if you have it"
+_FALLBACK_RATE = 25
+
+# The frames for some positions. None stands for one that does not decode.
+Pictures = Generator[Pixels | None, None, None]
+
+
+class VideoReader(Reader):
+    """`origin` is the first frame's timestamp, in units of `track.time_base`."""
+
+    def __init__(self, body: Body, budget: Budget) -> None:
+        super().__init__(budget)
+        self._body = body
+        self.track = track = scan(body, budget)
+        self._start = next((n for n, record in enumerate(track.records) if record.key), 0)
+        self._geometry: Geometry | None = None
+        self._plan: Plan | None = None
+        order = display_order(track.records) if track.plannable else None
+        if order and (order := self._check_head(order)):
+            self._plan = Plan(body, track, budget, order)
+            self._adopt(order, {number for number in order if track.records[number].key})
+        else:
+            self._count_by_decoding()
+        if self._start:
+            message = (
+                f"the video starts in mid-GOP, so its first {self._start} packets show nothing"
+            )
+            self.warn("skipped", message)
+        if track.cut_short:
+            self.warn("damaged", f"the video breaks off after {len(self._shown)} frames; {_AGAIN}")
+        if track.lost_data:
+            self.warn("damaged", f"data is missing, so frames may be lost or wrong; {_AGAIN}")
+
+    def read_rising(self, positions: Sequence[int], sizing: Sizing) -> Frames:
+        done = 0
+        # Each way takes over where the one before it failed.
+        ways = (self._by_plan, self._by_plan_in_order, self._by_count)
+        for way in ways if self._plan else ways[-1:]:
+            try:
+                with closing(way(positions[done:], sizing.size)) as pictures:
+                    for pixels in pictures:
+                        done += 1
+                        yield self._frame(positions[done - 1], pixels)
+                return
+            except OffPlan:
+                if way == self._by_plan_in_order:
+                    self._recount(positions[:done])
+
+    @property
+    def geometry(self) -> Geometry:
+        assert self._geometry
+        return self._geometry
+
+    @property
+    def rate(self) -> float:
+        """The mean number of frames a second."""
+        mean = self.source.frames / (self.source.duration or 1)
+        stated = float(self.track.rate or 0)
+        # Rounded timestamps would turn 30 into 30.003.
+        return stated if abs(stated - mean) <= 0.002 * mean else mean
+
+    def _frame(self, position: int, pixels: Pixels | None) -> Frame | Result:
+        times = self.timeline.times or ()
+        time = times[position] if position < len(times) else None
+        if pixels is None:
+            error = Notice("damaged", f"frame {position} does not decode; {_AGAIN}")
+            return Result(index=position, time=time, error=error)
+        height, width = self.geometry.size
+        return Frame(position, time, pixels, (0, 0, width, height))
+
+    def _by_plan(self, positions: Sequence[int], size: Size | None) -> Pictures:
+        assert self._plan
+        yield from self._plan.read([self._shown[p] for p in positions], self.geometry, size)
+
+    def _by_plan_in_order(self, positions: Sequence[int], size: Size | None) -> Pictures:
+        """Skip nothing and bear with damage. Frames keep the numbers that the plan gave them."""
+        assert self._plan
+        rank, painter = self._plan.rank, Painter(self.geometry, size)
+        wanted = [self._shown[position] for position in positions]
+        # A fault can show just after the last wanted frame, and then none is left to read.
+        run = Run(self._plan.start, max(wanted, default=len(self.track.records)), ())
+        due = [number for number in rank if number <= run.last]
+        decoder = Decoder(self._body, self.track, self.budget)
+        done = 0
+        with closing(packets_of(self._body, self.track)) as packets:
+            feed = self._plan.feed(run, islice(packets, run.first, run.last + 1), skip=False)
+            for count, frame in enumerate(decoder.run(feed)):
+                self._note_faults(decoder)
+                if not decoder.faults and due[count : count + 1] != [frame.pts]:
+                    raise OffPlan
+                place = rank.get(-1 if frame.pts is None else frame.pts, -1)
+                while done < len(wanted) and rank[wanted[done]] <= place:
+                    done += 1
+                    yield painter.paint(frame) if frame.pts == wanted[done - 1] else None
+        self._note_faults(decoder)
+        if done < len(wanted) and not decoder.faults:
+            raise OffPlan
+        yield from [None] * (len(wanted) - done)
+
+    def _by_count(self, positions: Sequence[int], size: Size | None) -> Pictures:
+        painter = Painter(self.geometry, size)
+        with closing(self._in_order(rough=False)) as frames:
+            passed = 0
+            for position in positions:
+                frame = next(islice(frames, position - passed, None), None)
+                passed = position + 1
+                yield painter.paint(frame) if frame else None
+
+    def _in_order(self, *, rough: bool) -> Generator[av.VideoFrame, None, None]:
+        """Every frame that is shown, as one decoder gives them from the start."""
+        decoder = Decoder(self._body, self.track, self.budget, rough=rough)
+        records = self.track.records
+        with closing(packets_of(self._body, self.track)) as packets:
+            feed = ((n, packet, False) for n, packet in islice(packets, self._start, None))
+            for frame in decoder.run(feed):
+                self._note_faults(decoder)
+                self._note_first(decoder, frame)
+                if frame.pts is None or not records[frame.pts].hidden:
+                    yield frame
+        self._note_faults(decoder)
+
+    def _check_head(self, order: list[int]) -> list[int] | None:
+        """Decode the first keyframe, and drop from `order` what leads it but does not decode."""
+        if self._start not in order:
+            return None
+        leading = order[: order.index(self._start)]
+        decoder = Decoder(self._body, self.track, self.budget)
+        with closing(packets_of(self._body, self.track)) as packets:
+            head = islice(packets, self._start, max([self._start, *leading]) + 1)
+            shown = []
+            for frame in decoder.run((number, packet, False) for number, packet in head):
+                self._note_first(decoder, frame)
+                if frame.pts == self._start or not frame.is_corrupt:
+                    shown.append(frame.pts)
+        if self._start not in shown:
+            return None
+        return [number for number in leading if number in shown] + order[len(leading) :]
+
+    def _count_by_decoding(self) -> None:
+        order: list[int] = []
+        keys = set()
+        for frame in self._in_order(rough=True):
+            order.append(
+                frame.pts if frame.pts is not None else order[-1] if order else self._start
+            )
+            if frame.key_frame or len(order) == 1:
+                keys.add(order[-1])
+        self._plan = None
+        self._adopt(order, keys)
+
+    def _recount(self, delivered: Sequence[int]) -> None:
+        planned = self._shown
+        self._count_by_decoding()
+        self.recounted = True
+        same = all(self._shown[p : p + 1] == planned[p : p + 1] for p in delivered)
+        if len(planned) != len(self._shown) or not same:
+            message = f"the video lists {len(planned)} frames, but {len(self._shown)} decode"
+            numbering = "" if same else ", and the first ones here were numbered by that list"
+            self.warn("damaged", f"{message}{numbering}; encode it again")
+
+    def _adopt(self, order: list[int], keys: set[int]) -> None:
+        """Make the timeline for these packets, which are in display order."""
+        track, records = self.track, self.track.records
+        self._shown = shown = [number for number in order if not records[number].hidden]
+        if not shown:
+            raise unreadable(self._body, f"its {track.codec} data is corrupt")
+        stamps = self._stamps()
+        usual = usual_step(stamps)
+        step = usual or float(1 / ((track.rate or _FALLBACK_RATE) * track.time_base))
+        ticks, guessed = frame_times(stamps, step)
+        if guessed:
+            message = "the timestamps are missing or out of order, so times are estimated at"
+            rate = 1 / (step * track.time_base)
+            self.warn("estimated_times", f"{message} {rate:.4g} frames a second")
+        stated = records[shown[-1]].duration if usual and not guessed else None
+        unit, self.origin = float(track.time_base), ticks[0]
+        duration = round((ticks[-1] - ticks[0] + max(stated or step, 0)) * unit, 6)
+        self.timeline = Timeline(
+            indices=range(len(shown)),
+            keyframes=[position for position, number in enumerate(shown) if number in keys],
+            times=[round((tick - ticks[0]) * unit, 6) for tick in ticks],
+            duration=duration,
+            # Matroska and FLV round to the millisecond: a frame due at 66.7 is stamped 67.
+            slack=0.000501 if track.time_base == Fraction(1, 1000) else 1e-6,
+        )
+        height, width = self.geometry.size
+        self.source = Source(
+            kind="video", frames=len(shown), width=width, height=height, duration=duration
+        )
+
+    def _stamps(self) -> list[int | None]:
+        records, shown = self.track.records, self._shown
+        stamps = [records[number].pts if self.track.timed else None for number in shown]
+        if not self.track.timed or any(stamp is not None for stamp in stamps):
+            return stamps
+        # AVI stamps only the decoding order, which runs ahead by the depth of the reordering.
+        arrival = sorted(shown)
+        depth = max(0, *(place - at for at, place in enumerate(_places(shown))))
+        return [records[number].dts for number in arrival[depth:]] + [None] * depth
+
+    def _note_first(self, decoder: Decoder, frame: av.VideoFrame) -> None:
+        if self._geometry is None:
+            aspect = self.track.aspect or decoder.context.sample_aspect_ratio
+            self._geometry = Geometry.of(frame, aspect)
+            self.budget.limits.check_frame(*self._geometry.size)
+
+    def _note_faults(self, decoder: Decoder) -> None:
+        if decoder.faults and not self.track.cut_short:
+            self.warn("damaged", f"the video is corrupt, so frames may be lost or wrong; {_AGAIN}")
+
+
+def _places(numbers: Sequence[int]) -> Iterator[int]:
+    """Where each number stands once they are sorted."""
+    place = {number: at for at, number in enumerate(sorted(numbers))}
+    return (place[number] for number in numbers)

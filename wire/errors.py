@@ -1,0 +1,70 @@
+"""Errors and warnings, as they are raised in Python and as they travel in replies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+STATUS = {
+    "bad_request": 400,
+    "bad_option": 400,
+    "too_large": 413,
+    "unsupported": 415,
+    "damaged": 422,
+    "no_frames": 422,
+    "internal": 500,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A warning, or an error carried as data. `node` names the workflow node it came from."""
+
+    code: str
+    message: str
+    node: str | None = None
+
+    def to_dict(self) -> dict[str, str]:
+        fields = {"code": self.code, "message": self.message}
+        return fields | {"node": self.node} if self.node else fields
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Notice:
+        node = fields.get("node")
+        return cls(str(fields["code"]), str(fields["message"]), str(node) if node else None)
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message gives the bad value and the way out."""
+
+    def __init__(self, code: str, message: str, node: str | None = None) -> None:
+        super().__init__(code, message, node)
+        self.code = code
+        self.message = message
+        self.node = node
+
+    def __str__(self) -> str:
+        return f"node {self.node}: {self.message}" if self.node else self.message
+
+    @property
+    def notice(self) -> Notice:
+        return Notice(self.code, self.message, self.node)
+
+    @classmethod
+    def from_notice(cls, notice: Notice) -> InputError:
+        return cls(notice.code, notice.message, notice.node)
+
+
+def brief(value: object, length: int = 60) -> str:
+    """A value as a message quotes it: an upload must not come back whole in its own error."""
+    text = repr(value)
+    return text if len(text) <= length else f"{text[:length]}..."
+
+
+def in_units(count: float) -> str:
+    """A number of bytes for people."""
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{count / scale:.4g} {unit}"
+    return f"{count:.0f} bytes"

@@ -1,0 +1,64 @@
+"""How much one request or one call may cost."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+from typing import NoReturn
+
+from .errors import InputError, in_units
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Passing any of these is a `too_large` error that names it."""
+
+    request_bytes: int = 256 * 2**20
+    frame_pixels: int = 100_000_000
+    results: int = 10_000
+    decode_bytes: int = 4 * 2**30
+    seconds: float | None = None
+
+    def check_frame(self, height: int, width: int) -> None:
+        if height * width > self.frame_pixels:
+            self.refuse_frame(f"a frame of {width}x{height}")
+
+    def refuse_frame(self, what: str) -> NoReturn:
+        raise InputError(
+            "too_large",
+            f"{what} is past the limit frame_pixels ({self.frame_pixels / 1e6:g} megapixels); "
+            "scale it down or raise the limit",
+        )
+
+    def check_bytes(self, limit: str, count: int, what: str, advice: str) -> None:
+        allowed = getattr(self, limit)
+        if count > allowed:
+            raise InputError(
+                "too_large",
+                f"{what} is {in_units(count)}, past the limit {limit} ({in_units(allowed)}); "
+                f"{advice}",
+            )
+
+    def check_results(self, count: int) -> None:
+        if count > self.results:
+            raise InputError(
+                "too_large",
+                f"this asks for {count} results, past the limit results ({self.results}); "
+                "choose fewer frames with fps or every, or ask in parts with start and end",
+            )
+
+
+class Deadline:
+    """The limit `seconds`, counted from when this is made."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self._seconds = seconds
+        self._began = time.monotonic()
+
+    def check(self) -> None:
+        if self._seconds is not None and time.monotonic() - self._began > self._seconds:
+            raise InputError(
+                "too_large",
+                f"the work ran past its deadline, the limit seconds ({self._seconds:g}); "
+                "choose fewer frames, use keyframes=true, or ask in parts with start and end",
+            )

@@ -1,0 +1,87 @@
+"""Checks for single values, shared by request options and model configs.
+
+Each takes text or a Python value, and raises ValueError with what it expected.
+"""
+
+from __future__ import annotations
+
+import difflib
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Check = Callable[[Any], T]
+
+
+def whole(least: int, most: int = 2**53) -> Check[int]:
+    def check(value: Any) -> int:
+        try:
+            parsed = int(value) if isinstance(value, str) else operator.index(value)
+        except (TypeError, ValueError):
+            parsed = least - 1
+        if isinstance(value, bool) or not least <= parsed <= most:
+            bounds = f"{least} or more" if most == 2**53 else f"{least} to {most}"
+            raise ValueError(f"a whole number, {bounds}")
+        return parsed
+
+    return check
+
+
+def number(expected: str, allowed: Callable[[float], bool]) -> Check[float]:
+    def check(value: Any) -> float:
+        try:
+            parsed = float(value)
+        except (TypeError, ValueError, OverflowError):
+            parsed = math.nan
+        if isinstance(value, bool) or not math.isfinite(parsed) or not allowed(parsed):
+            raise ValueError(expected)
+        return parsed
+
+    return check
+
+
+positive = number("a number above 0", lambda value: value > 0)
+seconds = number("a number of seconds, 0 or more", lambda value: value >= 0)
+fraction = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
+
+
+def flag(value: Any) -> bool:
+    text = str(value).strip().lower()
+    if text not in ("true", "1", "yes", "false", "0", "no"):
+        raise ValueError("true or false")
+    return text in ("true", "1", "yes")
+
+
+def one_of(*choices: str) -> Check[str]:
+    def check(value: Any) -> str:
+        for choice in choices:
+            if str(value).strip().lower() == choice.lower():
+                return choice
+        raise ValueError(f"one of {', '.join(choices)}")
+
+    return check
+
+
+def several(each: Check[T]) -> Check[tuple[T, ...]]:
+    def check(value: Any) -> tuple[T, ...]:
+        if isinstance(value, str):
+            value = value.split(",")
+        try:
+            items = list(value)
+        except TypeError:
+            items = [value]
+        try:
+            return tuple(each(item) for item in items or [None])
+        except ValueError as error:
+            raise ValueError(f"a list in which each is {error}") from None
+
+    return check
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or all of them."""
+    names = list(known)
+    near = difflib.get_close_matches(name[:100].lower(), names, n=1)
+    return f"did you mean {near[0]}?" if near else f"the choices are {', '.join(names)}"
