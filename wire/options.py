@@ -37,6 +37,9 @@ class Options:
     end: float | None = _option(values.seconds, "Choose before this second")
     top_k: int | None = _option(values.whole(1), "At most this many labels or boxes a result")
     threshold: float | None = _option(values.fraction, "Leave out scores below this")
+    window: int | None = _option(values.whole(1), "Frames in each sliding clip, for a clip model")
+    hop: int | None = _option(values.whole(1), "Frames from one clip's start to the next")
+    views: int | None = _option(values.whole(1, 10), "Average this many flips and crops")
     stream: bool = _option(values.flag, "Send JSON Lines as results are ready", False)
     describe: bool = _option(values.flag, "Reply with what the model takes", False)
 

@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, cast
 
 import av
+import cv2
 from av.video.reformatter import VideoReformatter
 
 from ...wire.batch import Pixels
@@ -55,7 +56,11 @@ class Painter:
 
     def _convert(self, frame: av.VideoFrame, **size: Any) -> Pixels:
         if frame.color_trc not in (_PQ, _HLG):
-            rgb = self._reformatter.reformat(frame, format="rgb24", threads=1, **size)
+            if size and (frame.width, frame.height) != (size["width"], size["height"]):
+                # When it scales, swscale has SIMD code for four channels but not for three.
+                rgba = self._reformatter.reformat(frame, format="bgra", threads=1, **size)
+                return cast(Pixels, cv2.cvtColor(rgba.to_ndarray(), cv2.COLOR_BGRA2RGB))
+            rgb = self._reformatter.reformat(frame, format="rgb24", threads=1)
         else:
             look = (frame.color_trc, frame.color_primaries, frame.format.name)
             mapper, lock = _tone_mapper((*look, frame.width, frame.height, *size.values()))
