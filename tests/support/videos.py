@@ -1,0 +1,71 @@
+"""Small pictures and videos, made in memory."""
+
+import io
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+PATCH = (200, 50, 50)
+
+
+def numbered(n, size=(128, 192)):
+    """An RGB frame with `n` (0 to 255) along the top, and a patch of PATCH at the bottom left.
+
+    The number is eight blocks, the lowest bit on the left. A bar moves with it, so that encoders
+    have motion to predict.
+    """
+    height, width = size
+    frame = np.full((height, width, 3), 90, np.uint8)
+    for bit in range(8):
+        level = 235 if n >> bit & 1 else 20
+        frame[: height // 4, width * bit // 8 : width * (bit + 1) // 8] = level
+    left = 3 * n % width
+    frame[height * 3 // 8 : height // 2, left : left + width // 8] = (60, 160, 200)
+    frame[height * 5 // 8 :, : width // 4] = PATCH
+    return frame
+
+
+def number_on(frame):
+    height, width = frame.shape[:2]
+    blocks = [frame[height // 8, width * (2 * bit + 1) // 16].mean() for bit in range(8)]
+    return sum(1 << bit for bit, level in enumerate(blocks) if level > 110)
+
+
+def patch_on(frame):
+    height, width = frame.shape[:2]
+    return frame[height * 13 // 16, width // 8].astype(int)
+
+
+def jpeg(frame, quality=90):
+    bgr = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def png(frame):
+    bgr = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", bgr)[1].tobytes()
+
+
+def encode_video(
+    frames, *, rate=10, codec="libx264", format="mp4", pix_fmt="yuv420p", **codec_options
+):
+    """RGB frames as a video file. Options go to the encoder: `g=5` is a keyframe in every 5."""
+    frames = list(frames)
+    file = io.BytesIO()
+    options = {name: str(value) for name, value in codec_options.items()}
+    with av.open(file, "w", format=format) as container:
+        stream = container.add_stream(codec, rate=Fraction(rate), options=options)
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt, stream.thread_count = pix_fmt, 1
+        for pixels in frames:
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return file.getvalue()
+
+
+def numbered_video(count=30, size=(128, 192), **settings):
+    """A video in which frame n shows the number n. Settings are those of `encode_video`."""
+    return encode_video((numbered(n, size) for n in range(count)), **settings)
