@@ -1,0 +1,6 @@
+"""Calling a Framelane server: one request at a time, or cameras for weeks. It needs no torch."""
+
+from .client import Client
+from .errors import ServerError
+
+__all__ = ["Client", "ServerError"]

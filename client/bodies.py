@@ -1,0 +1,111 @@
+"""From what a caller has to the body of a request."""
+
+from __future__ import annotations
+
+import io
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
+
+import numpy as np
+
+from ..media import kinds
+from ..media.body import Body, Buffer
+from ..media.bundles import IMAGE_SUFFIXES, is_hidden, natural_key
+from ..wire import FrameBatch, InputError
+from ..wire.batch import Pixels
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Sendable: TypeAlias = (
+    Buffer | PathLike | IO[bytes] | Pixels | FrameBatch | Iterable[PathLike | Buffer | Pixels]
+)
+
+_PIECE = 2**18
+
+
+def to_body(source: Sendable) -> bytes | Path:
+    """The bytes to send, or the file that holds them."""
+    if isinstance(source, Buffer):
+        return bytes(source)
+    if isinstance(source, FrameBatch):
+        return source.to_bytes()
+    if isinstance(source, str | os.PathLike):
+        if "://" in str(source):
+            message = "predict takes files, not an address; use stream for a camera or a URL"
+            raise InputError("unsupported", message)
+        path = Path(source)
+        return _batch(images_in(path)) if path.is_dir() else path
+    if isinstance(source, np.ndarray):
+        return _batch(source if source.ndim == 4 else [source])
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return bytes(source.read())
+    if isinstance(source, io.TextIOBase) or not isinstance(source, Iterable):
+        expected = "bytes, a path, a binary file, frames or a FrameBatch"
+        raise TypeError(f"expected {expected}, not {type(source).__name__}")
+    items = list(source)
+    return to_body(items[0]) if len(items) == 1 else _batch(items)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """A folder's images in natural order, without hidden and stray files."""
+    images = only_images(folder.iterdir())
+    if not images:
+        message = f"the folder {folder} holds no JPEG, PNG, WebP or BMP file"
+        raise InputError("no_frames", f"{message}; name a video by its own path")
+    return images
+
+
+def only_images(paths: Iterable[Path]) -> list[Path]:
+    images = [p for p in paths if p.is_file() and not is_hidden(p.name) and _is_image(p)]
+    return sorted(images, key=lambda path: natural_key(str(path)))
+
+
+def _is_image(path: Path) -> bool:
+    if path.name.lower().endswith(IMAGE_SUFFIXES):
+        return True
+    with suppress(OSError), path.open("rb") as file:
+        return kinds.kind_of(file.read(32)) in kinds.IMAGES
+    return False
+
+
+def _batch(items: Iterable[Any]) -> bytes:
+    frames: list[bytes | Pixels] = []
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            paths = images_in(Path(item)) if Path(item).is_dir() else [Path(item)]
+            frames += [path.read_bytes() for path in paths]
+        else:
+            frames.append(bytes(item) if isinstance(item, Buffer) else cast(Pixels, item))
+    if not frames:
+        raise InputError("no_frames", "there are no frames to send; give at least one")
+    return FrameBatch(frames=frames).to_bytes()
+
+
+class Upload:
+    """A body of known length that is read in pieces, and read again for each try."""
+
+    def __init__(self, body: Body, options_field: str | None = None) -> None:
+        self._body = body
+        self._head = self._tail = b""
+        self.content_type = "application/octet-stream"
+        if options_field is not None:
+            boundary = secrets.token_hex(16)
+            part = f"--{boundary}\r\nContent-Disposition: form-data; name="
+            self._head = (
+                f'{part}"options"\r\n\r\n{options_field}\r\n'
+                f'{part}"data"; filename="data"\r\nContent-Type: {self.content_type}\r\n\r\n'
+            ).encode()
+            self._tail = f"\r\n--{boundary}--\r\n".encode()
+            self.content_type = f"multipart/form-data; boundary={boundary}"
+
+    def __len__(self) -> int:
+        return len(self._head) + self._body.size + len(self._tail)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._head
+        for offset in range(0, self._body.size, _PIECE):
+            yield self._body.read(offset, _PIECE)
+        yield self._tail

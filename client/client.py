@@ -1,0 +1,67 @@
+"""The client's public class."""
+
+from __future__ import annotations
+
+import io
+import time
+from collections.abc import Callable
+from typing import IO, Any, Self, TypeVar, cast
+
+from ..media.body import open_body
+from ..wire import Limits, Options, Prediction
+from .bodies import Sendable, to_body
+from .connection import Connection, Target
+from .errors import ServerError
+
+T = TypeVar("T")
+
+# The pauses between tries. A request may be what kills the worker, so that gets few.
+_PAUSES = {"worker_lost": (0.5, 2.0), "busy": (0.1, 0.2, 0.5, 1.0, 2.0, 2.0, 2.0, 2.0, 2.0)}
+
+
+class Client:
+    """A Framelane server. `timeout` is how many seconds to wait for a reply."""
+
+    def __init__(
+        self, url: str = "http://127.0.0.1:8080", *, token: str | None = None, timeout: float = 300
+    ) -> None:
+        self._connection = Connection(url, token, timeout)
+
+    def predict(
+        self, name: str, source: Sendable, *, workflow: bool = False, **options: Any
+    ) -> Prediction:
+        """Send one video or some images, and wait for all the answers.
+
+        `source` is bytes, a path, a binary file, a folder of images, a list of paths, bytes or RGB
+        arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. Raises InputError for
+        input that cannot be used, and ServerError when the server is at fault or is not there.
+        """
+        checked, target = Options.parse(options), Target(name, workflow)
+        is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
+        with open_body(cast(IO[bytes], source) if is_file else to_body(source), Limits()) as body:
+            return _retried(lambda: self._connection.predict(target, body, checked))
+
+    def describe(self, name: str, *, workflow: bool = False) -> dict[str, Any]:
+        """What a model takes and gives: its task, input size, labels, defaults and limits."""
+        return _retried(lambda: self._connection.describe(Target(name, workflow)))
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _retried(request: Callable[[], T]) -> T:
+    pauses = {code: iter(seconds) for code, seconds in _PAUSES.items()}
+    while True:
+        try:
+            return request()
+        except ServerError as error:
+            pause = next(pauses.get(error.code, iter(())), None)
+            if pause is None:
+                raise
+        time.sleep(pause)
