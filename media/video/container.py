@@ -43,6 +43,7 @@ _BITSTREAM_ERRORS = (Unplannable, LookupError, ValueError)
 # A stream up to this size is kept after the scan. A larger one is demuxed a second time.
 KEPT_BYTES = 16 * 2**20
 _PACKET_OVERHEAD = 500
+_NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
 
@@ -161,7 +162,7 @@ def _scan_stream(
         time_base=stream.time_base,
         rate=stream.guessed_rate,
         aspect=stream.sample_aspect_ratio,
-        timed=not container.format.flags & av.format.Flags.no_timestamps.value,
+        timed=not container.format.flags & _NO_TIMESTAMPS,
     )
     inspector = _inspector(track.codec, context)
     intra_only = context.codec.intra_only

@@ -80,7 +80,7 @@ class Decoder:
 
 def _shown(packet: Packet) -> Packet:
     """A copy that the decoder will not hide, so that it can be checked like any other."""
-    copy: Packet = av.Packet(packet.size)
+    copy = cast(Packet, av.Packet(packet.size))
     copy.update(bytes(packet))
     copy.is_keyframe = packet.is_keyframe
     for side_data in packet.iter_sidedata():

@@ -58,7 +58,8 @@ def display_order(records: Sequence[Record]) -> list[int] | None:
             return None
         # Frames that lead a keyframe lean on the GOP before, which a splice takes away.
         if group[0][1] != first and latest is not None:
-            if group[0][0] < latest[0] or (stamps and latest[1] and stamps[0] <= latest[1][-1]):
+            restamped = stamps and latest[1] and stamps[0] <= latest[1][-1]
+            if group[0][0] < latest[0] or restamped:
                 return None
         latest = (group[-1][0], stamps)
         order += (number for _, number in group)

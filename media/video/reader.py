@@ -30,7 +30,10 @@ Pictures = Generator[Pixels | None, None, None]
 
 
 class VideoReader(Reader):
-    """`origin` is the first frame's timestamp, in units of `track.time_base`."""
+    """`origin` is the first frame's timestamp, in units of `track.time_base`.
+
+    `planned` says that no frame so far has needed a decode from the start.
+    """
 
     def __init__(self, body: Body, budget: Budget) -> None:
         super().__init__(budget)
@@ -45,6 +48,7 @@ class VideoReader(Reader):
             self._adopt(order, {number for number in order if track.records[number].key})
         else:
             self._count_by_decoding()
+        self.planned = self._plan is not None
         if self._start:
             message = (
                 f"the video starts in mid-GOP, so its first {self._start} packets show nothing"
@@ -67,6 +71,7 @@ class VideoReader(Reader):
                         yield self._frame(positions[done - 1], pixels)
                 return
             except OffPlan:
+                self.planned = False
                 if way == self._by_plan_in_order:
                     self._recount(positions[:done])
 

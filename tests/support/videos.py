@@ -1,7 +1,11 @@
 """Small pictures and videos, made in memory."""
 
 import io
+import shlex
+import subprocess
+import tempfile
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import cv2
@@ -55,6 +59,9 @@ def encode_video(
     frames = list(frames)
     file = io.BytesIO()
     options = {name: str(value) for name, value in codec_options.items()}
+    if codec == "libx265":
+        quiet = "log-level=error:pools=none:frame-threads=1"
+        options["x265-params"] = ":".join(filter(None, [quiet, options.get("x265-params")]))
     with av.open(file, "w", format=format) as container:
         stream = container.add_stream(codec, rate=Fraction(rate), options=options)
         stream.height, stream.width = frames[0].shape[:2]
@@ -69,3 +76,35 @@ def encode_video(
 def numbered_video(count=30, size=(128, 192), **settings):
     """A video in which frame n shows the number n. Settings are those of `encode_video`."""
     return encode_video((numbered(n, size) for n in range(count)), **settings)
+
+
+def ffmpeg(arguments, name, source=None):
+    """The file `name` that the ffmpeg command writes. `source` is a file's bytes, or RGB frames.
+
+    Frames come at 10 a second, and are 30 numbered ones unless given.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        before = []
+        if not isinstance(source, bytes):
+            frames = np.stack(source or [numbered(n) for n in range(30)])
+            size = f"{frames.shape[2]}x{frames.shape[1]}"
+            before = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", size, "-r", "10"]
+            source = frames.tobytes()
+        Path(folder, "in").write_bytes(source)
+        early, _, late = arguments.rpartition("INPUT")
+        command = ["ffmpeg", "-v", "error", "-nostdin", *before, *shlex.split(early), "-i", "in"]
+        command += [*shlex.split(late), "-threads", "1", name]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return Path(folder, name).read_bytes()
+
+
+def remux(data, format, edit=list, **muxer_options):
+    """The first video stream in another container. `edit` may change the list of its packets."""
+    file = io.BytesIO()
+    with av.open(io.BytesIO(data)) as source, av.open(file, "w", format, muxer_options) as target:
+        stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
+        for packet in edit([packet for packet in source.demux(video=0) if packet.size]):
+            packet.stream = stream
+            target.mux(packet)
+    return file.getvalue()
