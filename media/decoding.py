@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
@@ -22,6 +22,8 @@ from .reader import Budget, Frame, Frames, Reader, Sizing
 from .threads import default_threads
 from .turn import Size
 from .video.reader import VideoReader
+
+_LEFT_OUT = "is left out"
 
 
 class Sampling(TypedDict, total=False):
@@ -78,8 +80,7 @@ def decode(
     """
     options, sizing = sampling_options(sampling), _sizing(size, limits)
     with opened(source, threads, limits) as reader:
-        clip = collect(reader, reader.choose(options), sizing)
-        return collect(reader, reader.choose(options), sizing) if reader.recounted else clip
+        return collect_choice(reader, lambda: reader.choose(options), sizing)
 
 
 def iter_frames(
@@ -123,10 +124,14 @@ def probe(source: Readable, *, limits: Limits | None = None) -> Probe:
 
 @contextmanager
 def opened(source: Readable, threads: int | None, limits: Limits | None) -> Iterator[Reader]:
-    if threads is not None and threads < 1:
-        raise InputError("bad_option", f"threads is {threads}, but must be 1 or more")
+    try:
+        threads = default_threads() if threads is None else values.whole(1)(threads)
+    except ValueError as error:
+        raise InputError(
+            "bad_option", f"threads is {brief(threads)}, but must be {error}"
+        ) from None
     limits = limits or Limits()
-    budget = Budget(limits, threads or default_threads(), Deadline(limits.seconds))
+    budget = Budget(limits, threads, Deadline(limits.seconds))
     with open_body(source, limits) as body:
         yield open_reader(body, budget)
 
@@ -142,18 +147,21 @@ def sampling_options(given: Sampling) -> Options:
 def collect(reader: Reader, positions: Sequence[int], sizing: Sizing) -> Clip:
     """The frames at `positions` in one array, which has the size of the first."""
     limits = reader.budget.limits
+
+    def check_room(frame_bytes: int) -> None:
+        what = f"decoding {len(positions)} frames"
+        advice = "choose fewer frames, give a smaller size, or use iter_frames"
+        limits.check_bytes("decode_bytes", len(positions) * frame_bytes, what, advice)
+
+    if sizing.size:
+        check_room(sizing.size[0] * sizing.size[1] * 3)
     batch = None
     indices: list[int] = []
     times = []
     with closing(reader.read(positions, sizing, buffer=2**29)) as items:
         for frame in _good_frames(reader, items):
             if batch is None:
-                what, total = (
-                    f"decoding {len(positions)} frames",
-                    len(positions) * frame.pixels.size,
-                )
-                advice = "choose fewer frames, give a smaller size, or use iter_frames"
-                limits.check_bytes("decode_bytes", total, what, advice)
+                check_room(frame.pixels.size)
                 batch = np.empty((len(positions), *frame.pixels.shape), np.uint8)
             height, width = batch.shape[1:3]
             if frame.pixels.shape != batch.shape[1:]:
@@ -163,6 +171,20 @@ def collect(reader: Reader, positions: Sequence[int], sizing: Sizing) -> Clip:
             times.append(frame.time)
     assert batch is not None
     return Clip(batch[: len(indices)], indices, times, list(reader.warnings), reader.source)
+
+
+def collect_choice(reader: Reader, choice: Callable[[], Sequence[int]], sizing: Sizing) -> Clip:
+    """`collect`, with the choice made again if reading proves the timeline wrong."""
+    try:
+        clip = collect(reader, choice(), sizing)
+        if not reader.recounted:
+            return clip
+        del clip
+    except InputError as error:
+        if not reader.recounted or error.code != "damaged":
+            raise
+    reader.warnings = [notice for notice in reader.warnings if _LEFT_OUT not in notice.message]
+    return collect(reader, choice(), sizing)
 
 
 def tell(notices: Sequence[Notice], told: int = 0) -> int:
@@ -184,7 +206,7 @@ def _good_frames(reader: Reader, items: Frames) -> Iterator[Frame]:
         if item.error.code == "too_large":
             raise InputError.from_notice(item.error)
         first_error = first_error or item.error
-        reader.warn("damaged", f"frame {item.index} is left out: {item.error.message}")
+        reader.warn("damaged", f"frame {item.index} {_LEFT_OUT}: {item.error.message}")
     if not any_good:
         raise InputError.from_notice(first_error or Notice("no_frames", "the batch has no frames"))
 

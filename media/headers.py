@@ -11,6 +11,8 @@ from .turn import Size, Turn
 
 # Inside coded data, FF 00 is a stuffed byte and FF D0 to FF D7 are restart markers.
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
+_JPEG_START = re.compile(rb"\xff\xd8\xff(\xe1|[\xdb\xe0\xee\xfe]\0)")
+_PNG_START = re.compile(rb"\x89PNG\r\n\x1a\n")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -54,9 +56,14 @@ def _jpeg(header: Header, data: Buffer, start: int) -> None:
             return
         (length,) = struct.unpack_from(">H", data, found.end())
         position = found.end() + length
+        # A table, or any segment's length, may be cut with the next image starting in it.
+        reach = content if marker >= 0xE0 and length != 16 else position
+        if (cut := _JPEG_START.search(data, found.end(), reach + 5)) and cut.start() < reach:
+            header.end = cut.start()
+            return
         if marker != 0xDA and data[position : position + 1] != b"\xff":
             # No marker follows: either padding, or a cut segment with the next image inside it.
-            inside = bytes(data[content:position]).rfind(b"\xff\xd8\xff")
+            inside = bytes(data[content : position + 2]).rfind(b"\xff\xd8\xff")
             if inside >= 0 and b"\xff\xd9" not in bytes(data[content + inside : position]):
                 header.end = content + inside
                 return
@@ -89,7 +96,13 @@ def _png(header: Header, data: Buffer, start: int) -> None:
     header.size = (height, width)
     position = start + 8
     while not header.complete:
-        length, name = struct.unpack_from(">I4s", data, position)
+        name = bytes(data[position + 4 : position + 8])
+        if not name.isalpha() or len(name) < 4 or (name == b"IHDR" and position > start + 8):
+            # It is cut, perhaps with the next image after it.
+            following = _PNG_START.search(data, start + 8)
+            header.end = following.start() if following else len(data)
+            return
+        (length,) = struct.unpack_from(">I", data, position)
         if name == b"eXIf":
             header.turn = Turn.from_exif(bytes(data[position + 8 : position + 8 + length]))
         header.animated |= name == b"acTL"

@@ -103,7 +103,7 @@ def _flatten(value: Any, path: str, tensors: dict[str, Any]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, bytes | bytearray | memoryview):
-        return store("bytes", np.frombuffer(value, np.uint8))
+        return store("bytes", np.frombuffer(bytes(value), np.uint8))
     if torch and isinstance(value, torch.Tensor):
         if value.layout != torch.strided or not _has_torch_type(torch, value.dtype):
             raise refuse(f"a {value.layout} tensor of {value.dtype}")

@@ -17,6 +17,10 @@ class Unplannable(Exception):
     """Only a decoder can tell which frames this stream gives."""
 
 
+class Spoilt(Unplannable):
+    """The packet is not of this codec at all. Some decoders pass over such a one in silence."""
+
+
 class Picture(NamedTuple):
     """`order` sorts the pictures of a GOP as they are shown. `layer` is HEVC's temporal layer."""
 
@@ -33,6 +37,8 @@ class Inspector:
         self.reconfigured = False
         # Whether the last packet brought a sequence header of its own.
         self.configures = False
+        # Whether that header differs from the one before it. Only MPEG-1, 2 and 4 tell.
+        self.changes = False
 
     def inspect(self, packet: memoryview) -> Picture | None:
         """The packet's picture, or None if it gives no frame."""
@@ -46,13 +52,24 @@ class Inspector:
         self.reconfigured |= unit.rstrip(b"\0") not in self._extradata
 
 
+class Av1(Inspector):
+    def inspect(self, packet: memoryview) -> Picture | None:
+        if not 1 <= packet[0] >> 3 <= 15:  # the type of its first unit
+            raise Spoilt
+        return Picture(0)
+
+
 class Vp8(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
+        if not packet[0] & 1 and packet[3:6] != b"\x9d\x01\x2a":  # a keyframe's mark
+            raise Spoilt
         return Picture(0) if packet[0] & 0x10 else None
 
 
 class Vp9(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
+        if packet[0] >> 6 != 2:  # every frame's mark
+            raise Spoilt
         superframe = packet[-1] & 0xE0 == 0xC0
         flags = packet[0] << 1 if packet[0] & 0x30 == 0x30 else packet[0]  # profile 3 adds a bit
         shows_existing, shows = flags & 0x08, flags & 0x02
@@ -67,16 +84,23 @@ class Mpeg2(Inspector):
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
         self._anchors = 0
+        self._header = b""
 
     def inspect(self, packet: memoryview) -> Picture | None:
+        start = None
         for start in annex_b(packet):
             if packet[start] in self._SEQUENCE:
-                self.note_settings(unit_at(packet, start), whole=True)
+                header = unit_at(packet, start)
+                self.note_settings(header, whole=True)
+                self.changes |= self._header not in (b"", header)
+                self._header = header
             elif packet[start] == self._PICTURE:
                 if self._is_b(packet, start):
                     return Picture(2 * self._anchors)
                 self._anchors += 1
                 return Picture(2 * self._anchors + 1)
+        if start is None:
+            raise Unplannable
         return None
 
     def _is_b(self, packet: memoryview, start: int) -> bool:

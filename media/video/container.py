@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -18,9 +17,10 @@ from ...wire import InputError
 from .. import kinds
 from ..body import Body
 from ..reader import Budget
-from .bitstream import Inspector, Mpeg2, Mpeg4, Unplannable, Vp8, Vp9
+from .bitstream import Av1, Inspector, Mpeg2, Mpeg4, Spoilt, Unplannable, Vp8, Vp9
 from .h26x import H264, Hevc
 from .plan import Record
+from .structure import find_break, transport_end
 
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,ivf,obu,nut,mxf,dv,dhav,yuv4mpegpipe,"
@@ -37,7 +37,8 @@ _OPEN_OPTIONS = {
 }
 _INSPECTORS: dict[str, type[Inspector]] = {
     "h264": H264, "hevc": Hevc, "mpeg1video": Mpeg2, "mpeg2video": Mpeg2, "mpeg4": Mpeg4,
-    "vp8": Vp8, "vp9": Vp9, "av1": Inspector, "gif": Inspector,
+    "vp8": Vp8, "vp9": Vp9, "av1": Av1, "gif": Inspector, "ffv1": Inspector, "png": Inspector,
+    "flv1": Inspector, "h263": Inspector, "msmpeg4v2": Inspector, "msmpeg4v3": Inspector,
 }  # fmt: skip
 _BITSTREAM_ERRORS = (Unplannable, LookupError, ValueError)
 # A stream up to this size is kept after the scan. A larger one is demuxed a second time.
@@ -50,7 +51,10 @@ Packet: TypeAlias = "av.Packet[VideoStream]"
 
 @dataclass(slots=True, kw_only=True)
 class Track:
-    """One video stream. `plannable` says that its records tell which frames it gives."""
+    """One video stream. `plannable` says that its records tell which frames it gives.
+
+    `open_ended` says that nothing in the container shows its last packet to be whole.
+    """
 
     stream: int
     container: str
@@ -64,6 +68,7 @@ class Track:
     kept: list[Packet] | None = None
     cut_short: bool = False
     lost_data: bool = False
+    open_ended: bool = False
 
 
 def open_container(body: Body) -> InputContainer:
@@ -168,6 +173,7 @@ def _scan_stream(
     intra_only = context.codec.intra_only
     records, kept, held = track.records, list[Packet](), 0
     corrupt, unplannable_from = [], None if inspector else 0
+    position, keyed = 0, False
     for number, packet in enumerate(_demux(container, stream, track)):
         if number % 256 == 0:
             budget.deadline.check()
@@ -175,28 +181,24 @@ def _scan_stream(
         record = Record(packet.pts, packet.dts, packet.duration, packet.size, key)
         record.hidden = packet.is_discard
         records.append(record)
+        position, keyed = packet.pos or position, keyed or key
         if packet.is_corrupt:
             corrupt.append(number)
         if inspector:
             try:
                 _inspect(inspector, packet, record)
-            except _BITSTREAM_ERRORS:
+            except _BITSTREAM_ERRORS as error:
                 # What comes before the first keyframe is never decoded, so it need not parse.
-                if any(earlier.key for earlier in records):
+                if keyed:
                     inspector, unplannable_from = None, number
+                    track.lost_data |= isinstance(error, Spoilt)
         held += packet.size + _PACKET_OVERHEAD
         if held <= KEPT_BYTES:
             kept.append(packet)
 
-    ends_badly = len(records) - 1 in corrupt
-    track.cut_short |= ends_badly or _is_cut(body, track.container, stream)
-    if len(records) > 1 and (ends_badly or (track.cut_short and track.container == "mpegts")):
-        records.pop()  # half a picture
-    # Joining two transport streams breaks their counters too, but just before a keyframe.
-    track.lost_data = any(
-        number < len(records) and not any(later.key for later in records[number + 1 : number + 4])
-        for number in corrupt
-    )
+    _find_damage(body, stream, track, corrupt, position)
+    if track.codec == "mpeg1video":
+        _drop_invented_stamps(records)
     track.plannable = unplannable_from is None or unplannable_from >= len(records)
     track.kept = kept[: len(records)] if held <= KEPT_BYTES else None
     return track
@@ -211,29 +213,48 @@ def _inspector(codec: str, context: Any) -> Inspector | None:
 
 
 def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:
-    inspector.configures = False
+    inspector.configures = inspector.changes = False
     if record.key and packet.has_sidedata("new_extradata"):
         inspector.reconfigure(bytes(packet.get_sidedata("new_extradata")))
     record.picture = inspector.inspect(memoryview(packet))
     record.entry = record.key and (inspector.configures or not inspector.reconfigured)
+    record.changes = inspector.changes
 
 
-def _is_cut(body: Body, container: str, stream: VideoStream) -> bool:
-    """Whether the file is shorter than it says. FFmpeg takes most such ends for normal ones."""
-    head = body.read(0, 128)
-    if container == "mov":
-        entries = stream.index_entries
-        return len(entries) > 0 and entries[-1].pos + entries[-1].size > body.size
-    if container == "mpegts":
-        return all(body.read(max(body.size - step, 0), 1) != b"G" for step in (188, 204))
-    if container == "gif":
-        return b";" not in body.read(max(body.size - 16, 0), 16)
-    if container == "avi" and len(head) >= 8:
-        (length,) = struct.unpack_from("<I", head, 4)
-        return bool(body.size < length + 8 < 2**32)
-    if container == "matroska" and 0 < (segment := head.find(b"\x18S\x80g") + 4) < len(head) - 8:
-        width = 9 - head[segment].bit_length()
-        unknown = (1 << 7 * width) - 1  # as live recordings write it
-        length = int.from_bytes(head[segment : segment + width]) & unknown
-        return length != unknown and segment + width + length > body.size
-    return False
+def _find_damage(
+    body: Body, stream: VideoStream, track: Track, corrupt: list[int], position: int
+) -> None:
+    """`corrupt` holds the packets that FFmpeg marked. The last packet lies at `position`."""
+    records = track.records
+    half_a_picture = len(records) - 1 in corrupt
+    if track.container == "mpegts":
+        cut, ended = transport_end(body, position, stream.id)
+        half_a_picture |= cut and not ended
+        track.cut_short |= cut
+        track.open_ended = not (cut or ended)
+    elif track.container == "mov" and len(entries := stream.index_entries):
+        track.cut_short |= entries[-1].pos + entries[-1].size > body.size
+    # Sound and subtitles have elements too, but a body of nothing else must not hold us up.
+    if found := find_break(body, track.container, 100_000 + 50 * len(records)):
+        holds_last = bool(records) and found.position < position + records[-1].size
+        half_a_picture |= track.container == "gif" and found.overruns and holds_last
+        if found.overruns:
+            track.cut_short = True
+        else:
+            track.lost_data = True
+    track.cut_short |= half_a_picture
+    if half_a_picture and len(records) > 1:
+        records.pop()
+    # Joining two transport streams breaks their counters too, but just before a keyframe.
+    track.lost_data |= any(
+        number < len(records) and not any(later.key for later in records[number + 1 : number + 4])
+        for number in corrupt
+    )
+
+
+def _drop_invented_stamps(records: list[Record]) -> None:
+    """FFmpeg fills in MPEG-1's missing stamps as if I- and P-pictures were shown at once."""
+    anchors = [r for r in records if r.picture and r.picture.order % 2 and r.pts is not None]
+    if any(record.dts is not None and record.pts != record.dts for record in anchors):
+        for record in anchors:
+            record.pts = None if record.pts == record.dts else record.pts

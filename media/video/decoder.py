@@ -15,6 +15,7 @@ from .container import Packet, Track, open_container
 
 # The others ignore skip_frame or, like dav1d, read it only once.
 _SKIPPING_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
+_UNSPECIFIED = 2
 
 # A packet's number, the packet, and whether its frame may be skipped if no other needs it.
 Feed = tuple[int, Packet, bool]
@@ -43,23 +44,49 @@ class Decoder:
         self.context = context
         self.faults = 0
         self._track, self._budget = track, budget
+        # The VP8 decoder overwrites the container's colour tags, which browsers go by.
+        self._colours = (context.colorspace, context.color_range) if track.codec == "vp8" else None
         self._skips = track.codec in _SKIPPING_CODECS
 
     def run(self, feed: Iterable[Feed]) -> Iterator[av.VideoFrame]:
         """Decode to the end of `feed` and drain. The decoder can then start at a keyframe."""
+        key = None
         for number, packet, spare in feed:
             self._budget.deadline.check()
+            if self._starts_anew(number):
+                yield from self._drain()
             if packet.is_discard:
-                packet = _shown(packet)
+                packet = copy_packet(packet)
             packet.pts, packet.dts = number, None
             if self._skips:
                 skip: Literal["NONREF", "DEFAULT"] = "NONREF" if spare else "DEFAULT"
                 self.context.skip_frame = skip
-            pictureless = self._track.plannable and self._track.records[number].picture is None
-            yield from self._decode(packet, excused=pictureless)
-        yield from self._decode(None, excused=False)
+            record = self._track.records[number]
+            key = record if record.key else key
+            pictureless = self._skips and self._track.plannable and record.picture is None
+            # An edit list can cut off what the frames that lead a keyframe lean on.
+            orphan = record.hidden and key is not None and (record.pts or 0) < (key.pts or 0)
+            yield from self._decode(packet, excused=pictureless or orphan)
+        yield from self._drain()
+
+    def _drain(self) -> list[av.VideoFrame]:
+        frames = self._decode(None, excused=False)
         if self.context.is_open:
             self.context.flush_buffers()
+        return frames
+
+    def _starts_anew(self, number: int) -> bool:
+        """Whether what comes before this packet must be drained and forgotten."""
+        records = self._track.records
+        record, before = records[number], records[max(number - 1, 0)]
+        if not record.key:
+            return False
+        # Each piece of an edit list goes back to a keyframe, which may have been seen already.
+        if self._track.container == "mov" and before.hidden:
+            return (record.dts or 0) < (before.dts or 0)
+        # When the size changes, FFmpeg's MPEG decoders lose the frame that they held back.
+        pictures = [r.picture for r in records[number : number + 2] if r.picture]
+        return record.changes and pictures == sorted(pictures)
 
     def _decode(self, packet: Packet | None, *, excused: bool) -> list[av.VideoFrame]:
         context, limits = self.context, self._budget.limits
@@ -68,20 +95,30 @@ class Decoder:
         except av.FFmpegError as error:
             limits.check_frame(context.height, context.width)
             # Some decoders clear their size when they refuse it.
-            if error.errno == errno.ERANGE or (error.errno == errno.EINVAL and not context.width):
+            cleared = error.errno == errno.EINVAL and not context.width and self._sized(packet)
+            if error.errno == errno.ERANGE or cleared:
                 limits.refuse_frame("a frame of the video")
             self.faults += not excused
             return []
         for frame in frames:
             limits.check_frame(frame.height, frame.width)
             self.faults += frame.is_corrupt
+            if self._colours and self._colours[0] != _UNSPECIFIED:
+                frame.colorspace = self._colours[0]
+            if self._colours and self._colours[1]:
+                frame.color_range = self._colours[1]
         return frames
 
+    def _sized(self, packet: Packet | None) -> bool:
+        """Whether a size was stated at all. MPEG-4 fails in the same way when none was."""
+        headers = (self.context.extradata or b"") + bytes(packet or b"")
+        return self._track.codec != "mpeg4" or b"\0\0\x01\x20" in headers
 
-def _shown(packet: Packet) -> Packet:
+
+def copy_packet(packet: Packet, suffix: bytes = b"") -> Packet:
     """A copy that the decoder will not hide, so that it can be checked like any other."""
-    copy = cast(Packet, av.Packet(packet.size))
-    copy.update(bytes(packet))
+    copy = cast(Packet, av.Packet(packet.size + len(suffix)))
+    copy.update(bytes(packet) + suffix)
     copy.is_keyframe = packet.is_keyframe
     for side_data in packet.iter_sidedata():
         copy.set_sidedata(side_data)

@@ -58,6 +58,7 @@ class H26x(Inspector):
         self.configures = True
 
     def inspect(self, packet: memoryview) -> Picture | None:
+        start = None
         for start, end in self._units(packet):
             kind = self._kind(packet[start])
             if kind == "slice":
@@ -66,6 +67,8 @@ class H26x(Inspector):
                 unit = bytes(packet[start:end]) if end else unit_at(packet, start)
                 self.note_settings(unit, whole=kind == "sequence")
                 self._parameters(unit)
+        if start is None:
+            raise Unplannable
         return None
 
     def _configure(self, extradata: bytes) -> None:
@@ -84,7 +87,7 @@ class H26x(Inspector):
         end = 0
         while (start := end + self._length_bytes) < len(packet):
             end = start + int.from_bytes(packet[end:start])
-            if end > len(packet):
+            if not start < end <= len(packet):
                 raise Unplannable
             yield start, end
 

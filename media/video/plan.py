@@ -12,7 +12,10 @@ from .bitstream import Picture
 
 @dataclass(slots=True)
 class Record:
-    """One packet. `entry`: a fresh decoder can start here. `hidden`: an edit list cuts it."""
+    """One packet. `entry`: a fresh decoder can start here. `hidden`: an edit list cuts it.
+
+    `changes`: it brings an MPEG sequence header that differs from the one before.
+    """
 
     pts: int | None
     dts: int | None
@@ -22,6 +25,7 @@ class Record:
     hidden: bool = False
     entry: bool = False
     picture: Picture | None = None
+    changes: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,15 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
+import numpy as np
+
 from ...wire.batch import Pixels
 from ..body import Body
 from ..reader import Budget
 from ..threads import ordered_map
 from ..turn import Size
 from .container import KEPT_BYTES, Packet, Track, packets_of
-from .decoder import Decoder, Feed
+from .decoder import Decoder, Feed, copy_packet
 from .picture import Geometry, Painter
 from .plan import Run, join_adjacent, plan_runs, shares_well
 
@@ -76,6 +78,20 @@ class Plan:
             # HEVC calls a picture unreferenced even if a higher layer refers to it.
             spare = picture is not None and picture.layer == self._top_layer
             yield number, packet, skip and spare and number not in wanted
+
+    def ends_in_mid_picture(self) -> bool:
+        """FFmpeg reads on past the end of a cut HEVC picture, so what follows it changes it."""
+        last = len(self._track.records) - 1
+        if not (self._track.codec == "hevc" and self._track.open_ended and last in self.rank):
+            return False
+        [run] = plan_runs(self.rank, self._entries, [last])
+        decoder, pictures = Decoder(self._body, self._track, self._budget), []
+        with closing(packets_of(self._body, self._track)) as packets:
+            *head, (_, end, _) = self.feed(run, islice(packets, run.first, None), skip=True)
+            for filler in (b"\x55", b"\xc3"):
+                frames = decoder.run([*head, (last, copy_packet(end, filler * 256), False)])
+                pictures += [f.to_ndarray(format="rgb24") for f in frames if f.pts == last]
+        return len(pictures) < 2 or not np.array_equal(pictures[0], pictures[1])
 
     def _decode(
         self, run: Run, packets: Numbered, decoder: Decoder, painter: Painter

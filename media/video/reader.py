@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 
 import av
 
@@ -54,7 +54,7 @@ class VideoReader(Reader):
                 f"the video starts in mid-GOP, so its first {self._start} packets show nothing"
             )
             self.warn("skipped", message)
-        if track.cut_short:
+        if track.cut_short or (self._plan and self._plan.ends_in_mid_picture()):
             self.warn("damaged", f"the video breaks off after {len(self._shown)} frames; {_AGAIN}")
         if track.lost_data:
             self.warn("damaged", f"data is missing, so frames may be lost or wrong; {_AGAIN}")
@@ -193,11 +193,11 @@ class VideoReader(Reader):
         self._shown = shown = [number for number in order if not records[number].hidden]
         if not shown:
             raise unreadable(self._body, f"its {track.codec} data is corrupt")
-        stamps = self._stamps()
+        stamps, doubtful = self._stamps()
         usual = usual_step(stamps)
         step = usual or float(1 / ((track.rate or _FALLBACK_RATE) * track.time_base))
         ticks, guessed = frame_times(stamps, step)
-        if guessed:
+        if guessed or doubtful:
             message = "the timestamps are missing or out of order, so times are estimated at"
             rate = 1 / (step * track.time_base)
             self.warn("estimated_times", f"{message} {rate:.4g} frames a second")
@@ -206,7 +206,8 @@ class VideoReader(Reader):
         duration = round((ticks[-1] - ticks[0] + max(stated or step, 0)) * unit, 6)
         self.timeline = Timeline(
             indices=range(len(shown)),
-            keyframes=[position for position, number in enumerate(shown) if number in keys],
+            # An edit list may hide every keyframe, and the first frame then stands in.
+            keyframes=[position for position, number in enumerate(shown) if number in keys] or [0],
             times=[round((tick - ticks[0]) * unit, 6) for tick in ticks],
             duration=duration,
             # Matroska and FLV round to the millisecond: a frame due at 66.7 is stamped 67.
@@ -217,15 +218,18 @@ class VideoReader(Reader):
             kind="video", frames=len(shown), width=width, height=height, duration=duration
         )
 
-    def _stamps(self) -> list[int | None]:
+    def _stamps(self) -> tuple[list[int | None], bool]:
+        """The timestamps of the shown frames, and whether they may belong to their neighbours."""
         records, shown = self.track.records, self._shown
         stamps = [records[number].pts if self.track.timed else None for number in shown]
         if not self.track.timed or any(stamp is not None for stamp in stamps):
-            return stamps
+            return stamps, False
         # AVI stamps only the decoding order, which runs ahead by the depth of the reordering.
         arrival = sorted(shown)
         depth = max(0, *(place - at for at, place in enumerate(_places(shown))))
-        return [records[number].dts for number in arrival[depth:]] + [None] * depth
+        stamps = [records[number].dts for number in arrival[depth:]]
+        steps = {b - a for a, b in pairwise(stamps) if a is not None and b is not None}
+        return stamps + [None] * depth, depth > 0 and len(steps) > 1
 
     def _note_first(self, decoder: Decoder, frame: av.VideoFrame) -> None:
         if self._geometry is None:

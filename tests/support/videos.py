@@ -99,11 +99,18 @@ def ffmpeg(arguments, name, source=None):
         return Path(folder, name).read_bytes()
 
 
-def remux(data, format, edit=list, **muxer_options):
-    """The first video stream in another container. `edit` may change the list of its packets."""
+def remux(data, format, edit=list, size=None, **muxer_options):
+    """The first video stream in another container. `edit` may change the list of its packets.
+
+    `size` is the (height, width) that the container states, if not the true one.
+    """
     file = io.BytesIO()
-    with av.open(io.BytesIO(data)) as source, av.open(file, "w", format, muxer_options) as target:
+    # With no codec allowed, opening decodes nothing.
+    source = av.open(io.BytesIO(data), container_options={"codec_whitelist": "none"})
+    with source, av.open(file, "w", format, muxer_options) as target:
         stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
+        if size:
+            stream.height, stream.width = size
         for packet in edit([packet for packet in source.demux(video=0) if packet.size]):
             packet.stream = stream
             target.mux(packet)
