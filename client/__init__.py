@@ -2,5 +2,6 @@
 
 from .client import Client
 from .errors import ServerError
+from .stream import Stream
 
-__all__ = ["Client", "ServerError"]
+__all__ = ["Client", "ServerError", "Stream"]

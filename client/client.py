@@ -11,7 +11,13 @@ from ..media.body import open_body
 from ..wire import Limits, Options, Prediction
 from .bodies import Sendable, to_body
 from .connection import Connection, Target
+from .engine import Engine
 from .errors import ServerError
+from .lane import Shared
+from .model import Model
+from .settings import split_settings
+from .sources import Sources, find_sources
+from .stream import Stream
 
 T = TypeVar("T")
 
@@ -44,6 +50,25 @@ class Client:
     def describe(self, name: str, *, workflow: bool = False) -> dict[str, Any]:
         """What a model takes and gives: its task, input size, labels, defaults and limits."""
         return _retried(lambda: self._connection.describe(Target(name, workflow)))
+
+    def stream(
+        self, name: str, sources: Sources, *, workflow: bool = False, **options: Any
+    ) -> Stream:
+        """Answer the frames of cameras and files as they come, in order for each source.
+
+        `sources` is one source, a list of them, or a dict that names them. A source is a webcam's
+        number or device, an RTSP, MJPEG or HLS address, a video file, a folder or glob of images,
+        "-" for stdin, or an iterable of uint8 arrays, which are RGB unless `bgr=True`.
+
+        It takes the request options, and `duration`, `max_latency`, `shrink`, `quality`,
+        `passthrough`, `only_changes`, `min_change`, `live`, `bgr`, `transport`, `camera_timeout`,
+        `annotate`, `preview` and `preview_port`. docs/streaming.md describes them.
+        """
+        settings, checked = split_settings(options)
+        reads = find_sources(sources, checked)
+        model = Model.of(self.describe(name, workflow=workflow), settings, checked, workflow)
+        shared = Shared(settings, checked, clips=model.window is not None)
+        return Stream(Engine(self._connection, Target(name, workflow), model, reads, shared))
 
     def close(self) -> None:
         self._connection.close()

@@ -1,0 +1,165 @@
+"""A stream's threads: a reader and an encoder for each source, and the senders."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..wire import InputError
+from .connection import Connection, Target
+from .encoding import Encoder, Windows
+from .lane import POLL, Lane, Shared, Stopped
+from .model import Model
+from .pace import MOST_REQUESTS
+from .records import Answer
+from .sending import Senders
+from .sources import Read
+from .tally import total
+
+# After a stop, how long to wait for a server that has gone silent.
+_DRAIN_SECONDS = 5.0
+
+
+class Engine:
+    def __init__(
+        self,
+        connection: Connection,
+        target: Target,
+        model: Model,
+        sources: Mapping[str, Read],
+        shared: Shared,
+    ) -> None:
+        self.shared, self._model = shared, model
+        self.lanes = [Lane(name, shared) for name in sources]
+        self._reads = list(sources.values())
+        self._senders = Senders(connection, target, model, self.lanes)
+        self._turns = deque(self.lanes)
+        self._threads: list[threading.Thread] = []
+        self._ended: float | None = None
+
+    def answers(self) -> Generator[Answer, None, None]:
+        """Start the threads, and give each answer. A source that failed is raised at the end."""
+        shared = self.shared
+        shared.began = time.monotonic()
+        if shared.settings.duration:
+            shared.reads_until = min(shared.reads_until, shared.began + shared.settings.duration)
+        try:
+            for lane, read in zip(self.lanes, self._reads, strict=True):
+                self._spawn("read", self._read, lane, read)
+                self._spawn("encode", self._encode, lane)
+            for _ in range(MOST_REQUESTS):
+                self._spawn("send", self._senders.run)
+            while answer := self._next_answer():
+                yield answer
+        finally:
+            self.close()
+        for lane in self.lanes:
+            # A camera that never came up is an error only if there is nothing else to show.
+            if lane.error and (lane.state == "failed" or not shared.any_captured):
+                raise lane.error
+
+    def close(self) -> None:
+        shared = self.shared
+        with shared.lock:
+            if shared.closed:
+                return
+            for lane in self.lanes:
+                if not lane.finished:
+                    lane.drop("stopped", lane.tally.pending)
+            shared.closed, self._ended = True, time.monotonic()
+            shared.sendable.notify_all()
+        # A thread that waits on a frozen peer cannot be woken. It ends at its own timeout.
+        until = time.monotonic() + 1
+        for thread in self._threads:
+            if thread is not threading.current_thread():
+                thread.join(max(0, until - time.monotonic()))
+
+    def summary(self) -> dict[str, Any]:
+        with self.shared.lock:
+            seconds = (self._ended or time.monotonic()) - self.shared.began
+            sources = {
+                lane.name: lane.tally.to_dict() | ({"error": str(lane.error)} if lane.error else {})
+                for lane in self.lanes
+            }
+            whole = total(lane.tally for lane in self.lanes).to_dict()
+        return {"version": 1, **whole, "seconds": round(seconds, 3), "sources": sources}
+
+    def _next_answer(self) -> Answer | None:
+        shared, asked = self.shared, time.monotonic()
+        with shared.answered:
+            while not shared.closed:
+                for _ in range(len(self._turns)):
+                    self._turns.rotate(-1)
+                    if answer := self._pop(self._turns[0]):
+                        return answer
+                if shared.fault:
+                    raise shared.fault
+                waited = time.monotonic() - max(asked, shared.reads_until)
+                if waited > max(_DRAIN_SECONDS, 3 * shared.pace.round_trip):
+                    break
+                if all(lane.finished for lane in self.lanes):
+                    break
+                shared.answered.wait(POLL)
+        return None
+
+    def _pop(self, lane: Lane) -> Answer | None:
+        answer = None
+        while answer is None and lane.jobs and (answers := lane.jobs[0].answers) is not None:
+            answer = answers.popleft() if answers else None
+            if not answers:
+                lane.jobs.popleft()
+                self.shared.sendable.notify()
+        if answer is None:
+            return None
+        lane.latest = answer.result
+        if answer.result.error:
+            lane.tally.failed += len(answer.marks)
+        else:
+            lane.tally.answered += len(answer.marks)
+            lane.latency = time.monotonic() - answer.marks[-1].captured
+            lane.tally.note_latency(lane.latency)
+        return answer
+
+    def _spawn(self, role: str, work: Callable[..., None], *arguments: Any) -> None:
+        def run() -> None:
+            try:
+                with suppress(Stopped):
+                    work(*arguments)
+            except BaseException as error:  # raised again in the caller's thread
+                self.shared.fault = self.shared.fault or error
+
+        self._threads.append(threading.Thread(target=run, name=f"framelane-{role}", daemon=True))
+        self._threads[-1].start()
+
+    def _read(self, lane: Lane, read: Read) -> None:
+        try:
+            read(lane)
+        except Stopped:
+            pass
+        except Exception as error:  # the other sources carry on
+            if isinstance(error, InputError):
+                error = InputError(error.code, f"{lane.name}: {error.message}")
+            lane.error, lane.state = error, "failed"
+            if len(self.lanes) > 1:
+                lane.warn(str(error).removeprefix(f"{lane.name}: "))
+        finally:
+            lane.end_reading()
+
+    def _encode(self, lane: Lane) -> None:
+        model = self._model
+        encoder = Encoder(lane, model)
+        windows = Windows(lane, model.window, model.hop) if model.window else None
+        while item := lane.next_shot():
+            unit = encoder.encode(item)
+            if unit is None:
+                lane.drop("unchanged", 1)
+                continue
+            for made in windows.add(unit) if windows else [unit]:
+                lane.add(made)
+        for made in windows.end() if windows else []:
+            lane.add(made)
+        lane.end_encoding()

@@ -1,0 +1,56 @@
+"""What a stream needs to know of the model, from the server's description of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..media.fit import Fit
+from ..wire import InputError, Limits, Options
+from .settings import Settings
+from .shrinking import Shrinker
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Model:
+    """`window` is None for a model that answers single frames."""
+
+    fit: Fit
+    interpolation: str
+    centre_only: bool
+    window: int | None
+    hop: int
+    request_bytes: int
+    results: int
+
+    @classmethod
+    def of(
+        cls, described: Mapping[str, Any], settings: Settings, options: Options, workflow: bool
+    ) -> Model:
+        takes, defaults = described.get("input") or {}, described.get("defaults") or {}
+        limits, usual = described.get("limits") or {}, Limits()
+        window, hop = None, None
+        if described.get("clip_frames") or described["task"] == "clip":
+            window = options.window or defaults.get("window") or described.get("clip_frames") or 16
+            hop = options.hop or (None if options.window else defaults.get("hop")) or window
+            for setting in ("passthrough", "only_changes"):
+                if getattr(settings, setting):
+                    message = f"{setting} cannot make the even windows that a clip model needs"
+                    raise InputError("bad_option", f"{message}; leave it out")
+        elif options.window or options.hop:
+            message = f"window and hop are for clip models, and {described.get('model')} is not one"
+            raise InputError("bad_option", f"{message}; leave them out")
+        return cls(
+            fit=Fit.from_dict(takes) if settings.shrink else Fit(),
+            interpolation=takes.get("interpolation") or "bicubic",
+            # Other views, and a workflow's other nodes, may look outside the centre crop.
+            centre_only=not workflow and (options.views or defaults.get("views") or 1) == 1,
+            window=window,
+            hop=hop or 1,
+            request_bytes=limits.get("request_bytes") or usual.request_bytes,
+            results=limits.get("results") or usual.results,
+        )
+
+    def shrinker(self) -> Shrinker:
+        return Shrinker(self.fit, self.interpolation, crop=self.centre_only)

@@ -1,0 +1,47 @@
+"""How much to have in flight, and how long to wait after a failure. Pure rules over numbers."""
+
+from __future__ import annotations
+
+import math
+import random
+
+MOST_REQUESTS = 8
+_MOST_UNITS = 512
+
+
+class Pace:
+    """Keeps a request's round trip near a budget, by the number of units in flight.
+
+    More in flight fills the server's batches and hides the network. Past that it only queues.
+    """
+
+    def __init__(self) -> None:
+        self._units = 4.0
+        self._quickest = math.inf
+        self.round_trip = 0.0
+
+    @property
+    def requests(self) -> int:
+        if self._units < 2:
+            return 1
+        return min(max(round(math.sqrt(self._units / 2)), 2), MOST_REQUESTS)
+
+    @property
+    def batch(self) -> int:
+        return max(1, round(self._units / self.requests))
+
+    def note(self, seconds: float, budget: float, *, backlog: bool) -> None:
+        """Learn from one reply. `backlog` says that more could have been sent."""
+        self.round_trip = seconds
+        # With one unit in flight nothing queues, so this is what the network and the model cost.
+        self._quickest = seconds if self._units < 2 else min(self._quickest, seconds)
+        if seconds > max(budget, 1.5 * self._quickest):
+            self._units = max(1.0, self._units * 0.8)
+        elif backlog:
+            self._units = min(self._units + max(0.5, self._units / 16), _MOST_UNITS)
+
+
+def backoff(failures: int) -> float:
+    """Seconds to wait. It is capped so that a peer's return is noticed soon, and it is spread so
+    that many clients do not come back at once."""
+    return min(0.1 * 2.0 ** min(failures, 8), 2.0) * random.uniform(0.7, 1)
