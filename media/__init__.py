@@ -1,7 +1,20 @@
-"""From bytes to frames: videos and images, decoded in memory."""
+"""From bytes to frames: videos, images and labelled datasets, decoded in memory."""
 
+from .augment import Augment
+from .datasets import ClipDataset, ClipStream
 from .decoding import Clip, Probe, decode, iter_frames, probe
 from .reader import Frame
 from .tensors import read_video
 
-__all__ = ["Clip", "Frame", "Probe", "decode", "iter_frames", "probe", "read_video"]
+__all__ = [
+    "Augment",
+    "Clip",
+    "ClipDataset",
+    "ClipStream",
+    "Frame",
+    "Probe",
+    "decode",
+    "iter_frames",
+    "probe",
+    "read_video",
+]

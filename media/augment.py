@@ -132,7 +132,7 @@ class Augment:
 
     flip: float = _setting(_up_to(1), 0.0)
     crop: tuple[float, float] = _setting(_areas, (1.0, 1.0))
-    size: Size | None = _setting(_size, None)
+    size: tuple[int, int] | None = _setting(_size, None)
     rotation: float = _setting(_up_to(180), 0.0)
     shear: float = _setting(_up_to(60), 0.0)
     colour: float = _setting(_up_to(1), 0.0)

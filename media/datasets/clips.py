@@ -1,0 +1,72 @@
+"""Which frames of a sample make each of its clips. Pure functions over numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...wire import InputError, values
+from ...wire.errors import brief
+from ..choose import evenly
+
+
+@dataclass(frozen=True, slots=True)
+class Cutting:
+    """With no `step` and no `stride`, a clip's frames are spread over the whole sample."""
+
+    frames: int | None = None
+    step: int | None = None
+    stride: int | None = None
+    placement: str = "even"
+
+    def __post_init__(self) -> None:
+        for name in self.__dataclass_fields__:
+            value = getattr(self, name)
+            check = values.one_of("even", "random") if name == "placement" else values.whole(1)
+            try:
+                if value is not None or name == "placement":
+                    object.__setattr__(self, name, check(value))
+            except ValueError as error:
+                message = f"{name} is {brief(value)}, but must be {error}"
+                raise InputError("bad_option", message) from None
+        if self.stride and not self.frames:
+            raise InputError("bad_option", "stride needs a clip length; give frames too")
+
+    def count(self, length: int) -> int:
+        """How many clips a sample of `length` frames gives."""
+        if not self.frames or not (self.step or self.stride):
+            return 1
+        if length < self._reach:
+            message = f"it has {length} frames, but a clip reaches over {self._reach}"
+            raise InputError("no_frames", f"{message}; lower frames or step")
+        return (length - self._reach) // self.stride + 1 if self.stride else 1
+
+    def clip(self, length: int, number: int, chance: np.random.Generator) -> list[int]:
+        """The frames of clip `number`, counted from the sample's first."""
+        step, at_random = self.step or 1, self.placement == "random"
+        if not self.frames:
+            return list(range(0, length, step))
+        if not (self.step or self.stride):
+            if not at_random or length < self.frames:
+                return spread(length, self.frames)
+            # One frame from each of equal stretches.
+            edges = np.arange(self.frames + 1) * length // self.frames
+            return [int(frame) for frame in chance.integers(edges[:-1], edges[1:])]
+        room = length - self._reach
+        if self.stride:
+            first = number * self.stride
+            first += int(chance.integers(min(self.stride, room - first + 1))) if at_random else 0
+        else:
+            first = int(chance.integers(room + 1)) if at_random else room // 2
+        return list(range(first, first + self._reach, step))
+
+    @property
+    def _reach(self) -> int:
+        return ((self.frames or 1) - 1) * (self.step or 1) + 1
+
+
+def spread(length: int, frames: int) -> list[int]:
+    """The frames that the server gives a clip model. A short sample repeats its last."""
+    steps = evenly(length, frames)
+    return steps + steps[-1:] * (frames - len(steps))

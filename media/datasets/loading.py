@@ -1,0 +1,220 @@
+"""The two faces of the reader: clips by number, and clips as a stream."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any, Self, TypedDict, Unpack
+
+from ...wire import InputError, Options, values
+from ...wire.batch import Pixels
+from ...wire.errors import brief
+from ..augment import Augment, generator
+from ..turn import Size
+from .catalogue import Catalogue, Place
+from .clips import Cutting
+from .items import Item, Recipe, exact_frames, find_classes
+from .ledger import Ledger
+from .sample import SIDECAR_SUFFIXES, Sample
+
+
+class Settings(TypedDict, total=False):
+    """What both readers take. docs/datasets.md explains each."""
+
+    frames: int | None
+    step: int | None
+    stride: int | None
+    placement: str
+    size: Size | None
+    root: Place | None
+    classes: Sequence[str] | None
+    label_key: str | None
+    require: Sequence[str] | None
+    time_axis: int
+    augment: Augment | None
+    transform: Callable[[Pixels], Any] | None
+    strict: bool
+    seed: int
+
+
+class _Clips:
+    def __init__(self, source: Place | Sequence[Place], settings: Settings) -> None:
+        for name in settings:
+            if name not in Settings.__annotations__:
+                hint = values.suggest(name, Settings.__annotations__)
+                raise InputError("bad_option", f"unknown setting {brief(name)}; {hint}")
+        get: Callable[..., Any] = settings.get
+        cutting = Cutting(get("frames"), get("step"), get("stride"), get("placement", "even"))
+        label_key, given, require = get("label_key", "label"), get("classes"), get("require")
+        if get("time_axis", 0) not in (0, 1):
+            message = f"time_axis is {brief(get('time_axis'))}, but must be 0 or 1"
+            raise InputError("bad_option", message)
+        self._strict = get("strict", False)
+        self._catalogue = Catalogue(source, get("root"), label_key)
+        self._ledger = Ledger()
+        if given is None and label_key:
+            given = find_classes(s.label for s in self._catalogue.samples() if s.label)
+        self.classes = [str(name) for name in given or ()]
+        if require is not None:
+            require = [require] if isinstance(require, str) else require
+            require = [k.rpartition(".")[0] if k.endswith(SIDECAR_SUFFIXES) else k for k in require]
+        self._recipe = Recipe(
+            cutting=cutting,
+            size=Augment(size=get("size")).size,
+            classes={name: n for n, name in enumerate(self.classes)} if label_key else None,
+            require=None if require is None else tuple(require),
+            time_axis=get("time_axis", 0),
+            augment=get("augment"),
+            transform=get("transform"),
+            seed=get("seed", 0),
+        )
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The cause for each sample that was left out so far, here or in a worker."""
+        return self._ledger.skipped()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Call this before each pass, for new placements, augmentations and shuffling."""
+        self._ledger.set_epoch(epoch)
+
+    @contextmanager
+    def _skipping(self, sample: Sample) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if self._strict:
+                raise InputError(error.code, f"{sample.name}: {error.message}") from None
+            self._ledger.skip(sample.name, error.message)
+
+    def _nothing_usable(self) -> InputError:
+        causes = [f"{name}: {cause}" for name, cause in self.skipped.items()] or ["it is empty"]
+        message = f"no sample of {self._catalogue.title} can be used; {causes[0]}"
+        return InputError("no_frames", message)
+
+
+class ClipDataset(_Clips):
+    """Labelled clips by number, as a torch `Dataset` gives them.
+
+    `source` is a folder, a list file, or tar shards. Each sample is opened once here, to count
+    its clips and to leave out what is invalid.
+    """
+
+    def __init__(self, source: Place | Sequence[Place], **settings: Unpack[Settings]) -> None:
+        super().__init__(source, settings)
+        self._samples: list[Sample] = []
+        self._starts = [0]
+        for sample in self._catalogue.samples():
+            with self._skipping(sample), sample.open() as reader:
+                count, _ = self._recipe.inspect(sample, reader)
+                self._samples.append(sample.without_data())
+                self._starts.append(self._starts[-1] + count)
+        if not self._samples:
+            raise self._nothing_usable()
+
+    @property
+    def names(self) -> list[str]:
+        """The samples that are in use."""
+        return [sample.name for sample in self._samples]
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Item:
+        """A clip, or {} for one whose damage shows only as it is decoded."""
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no clip {index} among {len(self)}")
+        index = int(index) % len(self)
+        place = bisect_right(self._starts, index) - 1
+        sample, number, recipe = self._samples[place], index - self._starts[place], self._recipe
+        item: Item = {}
+        with self._skipping(sample), sample.open() as reader:
+            _, shared = recipe.inspect(sample, reader)
+            item = recipe.item(sample, reader, shared, number, self._ledger.epoch())
+        return item and recipe.finish(item)
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Item]:
+        # A DataLoader's batch gets shorter: a stand-in for a damaged clip would come twice.
+        return [item for index in indices if (item := self[index])] or [{}]
+
+    def frame(self, sample: str | int, index: int) -> Pixels:
+        """Exactly frame `index` of a sample, which is given by name or by its place in `names`."""
+        if isinstance(sample, str) and sample not in self._by_name:
+            cause = self.skipped.get(sample, "there is no such sample; see names")
+            raise InputError("bad_option", f"{sample}: {cause}")
+        found = self._by_name[sample] if isinstance(sample, str) else self._samples[sample]
+        with found.open() as reader:
+            positions = reader.choose(Options.parse({"indices": [index]}))
+            pixels: Pixels = exact_frames(reader, positions, self._recipe.size)[0]
+        return pixels
+
+    @cached_property
+    def _by_name(self) -> dict[str, Sample]:
+        return {sample.name: sample for sample in self._samples}
+
+
+class ClipStream(_Clips):
+    """Labelled clips in one pass, as a torch `IterableDataset` gives them.
+
+    Distributed ranks and DataLoader workers each get samples of their own. `rank` is (this rank,
+    the number of ranks), and is taken from torch.distributed if None.
+    """
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # A DataLoader asks isinstance, but this module must load without torch.
+        with suppress(ImportError):
+            importlib.import_module("torch.utils.data").IterableDataset.register(cls)
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        source: Place | Sequence[Place],
+        *,
+        shuffle: bool = False,
+        rank: tuple[int, int] | None = None,
+        **settings: Unpack[Settings],
+    ) -> None:
+        if rank is not None and not (isinstance(rank, Sequence) and 0 <= rank[0] < rank[-1]):
+            message = f"rank is {brief(rank)}, but must be (this rank, the number of ranks)"
+            raise InputError("bad_option", message)
+        super().__init__(source, settings)
+        self._shuffle, self._rank = shuffle, rank
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker has no process group to ask.
+        return self.__dict__ | {"_rank": self._rank or _distributed_rank()}
+
+    def __iter__(self) -> Iterator[Item]:
+        epoch, recipe = self._ledger.epoch(), self._recipe
+        shares = [self._rank or _distributed_rank() or (0, 1), _worker()]
+        seed = int(generator(recipe.seed, ("order", epoch)).integers(2**62))
+        any_given = False
+        for sample in self._catalogue.samples(shares, seed if self._shuffle else None):
+            for item in self._items(sample, epoch):
+                any_given = True
+                yield recipe.finish(item)
+        if not any_given and all(count == 1 for _, count in shares):
+            raise self._nothing_usable()
+
+    def _items(self, sample: Sample, epoch: int) -> Iterator[Item]:
+        with self._skipping(sample), sample.open() as reader:
+            count, shared = self._recipe.inspect(sample, reader)
+            for number in range(count):
+                yield self._recipe.item(sample, reader, shared, number, epoch)
+
+
+def _distributed_rank() -> tuple[int, int] | None:
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
+
+
+def _worker() -> tuple[int, int]:
+    data = sys.modules.get("torch.utils.data")
+    info = data and data.get_worker_info()
+    return (info.id, info.num_workers) if info else (0, 1)
