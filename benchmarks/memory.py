@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from itertools import cycle, islice
 from pathlib import Path
@@ -102,4 +103,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         long_videos(Path(name))
         huge_frames(Path(name))
-    many_decodes()
+    with warnings.catch_warnings(action="ignore"):
+        many_decodes()

@@ -12,7 +12,7 @@ from .turn import Size, Turn
 # Inside coded data, FF 00 is a stuffed byte and FF D0 to FF D7 are restart markers.
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _JPEG_START = re.compile(rb"\xff\xd8\xff(\xe1|[\xdb\xe0\xee\xfe]\0)")
-_PNG_START = re.compile(rb"\x89PNG\r\n\x1a\n")
+_PNG_START = re.compile(rb"\x89PNG\r\n\x1a\n\0\0\0\rIHDR")
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -97,12 +97,17 @@ def _png(header: Header, data: Buffer, start: int) -> None:
     position = start + 8
     while not header.complete:
         name = bytes(data[position + 4 : position + 8])
-        if not name.isalpha() or len(name) < 4 or (name == b"IHDR" and position > start + 8):
-            # It is cut, perhaps with the next image after it.
-            following = _PNG_START.search(data, start + 8)
-            header.end = following.start() if following else len(data)
-            return
         (length,) = struct.unpack_from(">I", data, position)
+        # A cut image may have the next one after it. Only optional chunks may hold a picture.
+        if not name.isalpha() or name.isupper():
+            reach = position + length + 12 if name.isalpha() else len(data)
+            since = position if name.isalpha() else start + 8
+            following = _PNG_START.search(data, since, reach + 15)
+            if following and following.start() < reach:
+                header.end = following.start()
+                return
+            if not name.isalpha():
+                return
         if name == b"eXIf":
             header.turn = Turn.from_exif(bytes(data[position + 8 : position + 8 + length]))
         header.animated |= name == b"acTL"

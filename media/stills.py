@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from ..wire import FrameBatch, InputError, Options, Result, Source
 from ..wire.batch import Pixels
+from ..wire.results import Rectangle
 from .bundles import Loader
 from .choose import Timeline
 from .images import decode_image, inspect_image, resize
@@ -49,6 +50,15 @@ class StillReader(Reader):
         threads = max(1, min(self.budget.threads, len(positions)))
         return ordered_map(lambda position: self._read_one(position, sizing), positions, threads)
 
+    def load(self, position: int) -> bytes | Pixels:
+        """A frame as it was sent, for a caller with a decoder of its own."""
+        return self._loaders[position]()
+
+    def place(self, position: int, size: Size) -> tuple[int, float | None, Rectangle]:
+        """The index, time and region of the frame at `position`, whose upright size is `size`."""
+        region = self.batch.regions[position] if self.batch.regions else (0, 0, size[1], size[0])
+        return self.timeline.indices[position], self._times[position], region
+
     def _first_size(self) -> Size | None:
         if self.batch.regions:
             x1, y1, x2, y2 = self.batch.regions[0]
@@ -68,7 +78,7 @@ class StillReader(Reader):
             pixels, (height, width) = self._decode(index, self._loaders[position](), sizing)
         except InputError as error:
             return Result(index=index, time=time, error=error.notice)
-        region = self.batch.regions[position] if self.batch.regions else (0, 0, width, height)
+        _, _, region = self.place(position, (height, width))
         return Frame(index, time, resize(pixels, sizing.size) if sizing.size else pixels, region)
 
     def _decode(self, index: int, content: bytes | Pixels, sizing: Sizing) -> tuple[Pixels, Size]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import codec
 from .errors import InputError, Notice
+from .options import Options
 from .results import Rectangle, Result, Source
 
 Pixels = NDArray[np.uint8]
@@ -27,6 +28,7 @@ class FrameBatch:
     regions   the part of the upright source frame that each shows, as x1, y1, x2, y2. Boxes are
               mapped back through it. x1 > x2 means mirrored. The whole frame if None
     source    set once frames have been chosen from a body. Sampling options then no longer apply
+    options   the request's options, for later nodes, which see only its headers
     results   what earlier nodes answered, frames that failed among it
     error     why an earlier node gave up
     """
@@ -36,6 +38,7 @@ class FrameBatch:
     times: Sequence[float | None] | None = None
     regions: Sequence[Rectangle] | None = None
     source: Source | None = None
+    options: Options | None = None
     warnings: Sequence[Notice] = field(default_factory=list)
     results: Sequence[Result] = field(default_factory=list)
     error: Notice | None = None
@@ -60,6 +63,7 @@ class FrameBatch:
         values |= {
             "frames": list(self.frames),
             "source": self.source and self.source.to_dict(),
+            "options": self.options and self.options.given(),
             "warnings": [warning.to_dict() for warning in self.warnings],
             "results": [result.to_dict() for result in self.results],
             "error": self.error and self.error.to_dict(),
@@ -105,6 +109,7 @@ class FrameBatch:
             times=times and [None if math.isnan(time) else time for time in times],
             regions=regions and [tuple(region) for region in regions],
             source=Source.from_dict(values["source"]) if values.get("source") else None,
+            options=None if values.get("options") is None else Options.parse(values["options"]),
             warnings=[Notice.from_dict(item) for item in values.get("warnings", [])],
             results=[Result.from_dict(item) for item in values.get("results", [])],
             error=Notice.from_dict(values["error"]) if values.get("error") else None,

@@ -37,8 +37,11 @@ class Inspector:
         self.reconfigured = False
         # Whether the last packet brought a sequence header of its own.
         self.configures = False
-        # Whether that header differs from the one before it. Only MPEG-1, 2 and 4 tell.
-        self.changes = False
+        # Counts the times that the sequence header has changed.
+        self.era = 0
+        self._header = b""
+        # The last size stated, padding and all. Only H.264 and HEVC tell.
+        self.size = (0, 0)
 
     def inspect(self, packet: memoryview) -> Picture | None:
         """The packet's picture, or None if it gives no frame."""
@@ -46,10 +49,16 @@ class Inspector:
 
     def reconfigure(self, extradata: bytes) -> None:
         self.reconfigured = True
+        self.era += 1
 
     def note_settings(self, unit: bytes, *, whole: bool) -> None:
+        unit = unit.rstrip(b"\0")
+        new = unit not in self._extradata
         self.configures |= whole
-        self.reconfigured |= unit.rstrip(b"\0") not in self._extradata
+        self.reconfigured |= new
+        if whole:
+            self.era += unit != self._header if self._header else new
+            self._header = unit
 
 
 class Av1(Inspector):
@@ -61,7 +70,7 @@ class Av1(Inspector):
 
 class Vp8(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
-        if not packet[0] & 1 and packet[3:6] != b"\x9d\x01\x2a":  # a keyframe's mark
+        if not packet[0] & 1 and bytes(packet[3:6]) != b"\x9d\x01\x2a":  # a keyframe's mark
             raise Spoilt
         return Picture(0) if packet[0] & 0x10 else None
 
@@ -84,16 +93,12 @@ class Mpeg2(Inspector):
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
         self._anchors = 0
-        self._header = b""
 
     def inspect(self, packet: memoryview) -> Picture | None:
         start = None
         for start in annex_b(packet):
             if packet[start] in self._SEQUENCE:
-                header = unit_at(packet, start)
-                self.note_settings(header, whole=True)
-                self.changes |= self._header not in (b"", header)
-                self._header = header
+                self.note_settings(unit_at(packet, start), whole=True)
             elif packet[start] == self._PICTURE:
                 if self._is_b(packet, start):
                     return Picture(2 * self._anchors)

@@ -44,6 +44,7 @@ _BITSTREAM_ERRORS = (Unplannable, LookupError, ValueError)
 # A stream up to this size is kept after the scan. A larger one is demuxed a second time.
 KEPT_BYTES = 16 * 2**20
 _PACKET_OVERHEAD = 500
+_PADDING = 64  # the most by which an encoder rounds a side up
 _NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
@@ -184,14 +185,18 @@ def _scan_stream(
         position, keyed = packet.pos or position, keyed or key
         if packet.is_corrupt:
             corrupt.append(number)
-        if inspector:
+        if inspector and unplannable_from is None:
             try:
                 _inspect(inspector, packet, record)
             except _BITSTREAM_ERRORS as error:
                 # What comes before the first keyframe is never decoded, so it need not parse.
                 if keyed:
-                    inspector, unplannable_from = None, number
+                    unplannable_from = number
                     track.lost_data |= isinstance(error, Spoilt)
+            # The decoder makes its tables for a size before it looks at max_pixels.
+            height, width = inspector.size
+            if key and max(height - _PADDING, 0) * (width - _PADDING) > budget.limits.frame_pixels:
+                budget.limits.check_frame(height, width)
         held += packet.size + _PACKET_OVERHEAD
         if held <= KEPT_BYTES:
             kept.append(packet)
@@ -213,12 +218,12 @@ def _inspector(codec: str, context: Any) -> Inspector | None:
 
 
 def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:
-    inspector.configures = inspector.changes = False
+    inspector.configures = False
     if record.key and packet.has_sidedata("new_extradata"):
         inspector.reconfigure(bytes(packet.get_sidedata("new_extradata")))
     record.picture = inspector.inspect(memoryview(packet))
     record.entry = record.key and (inspector.configures or not inspector.reconfigured)
-    record.changes = inspector.changes
+    record.era = inspector.era
 
 
 def _find_damage(

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, cast
 
 import av
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from ..body import Body
@@ -27,33 +28,48 @@ class Decoder:
     def __init__(
         self, body: Body, track: Track, budget: Budget, *, threads: int = 1, rough: bool = False
     ) -> None:
+        self._body, self._track, self._budget = body, track, budget
+        self._threads, self._rough = threads, rough
+        self._skips = track.codec in _SKIPPING_CODECS
+        self._era = 0
+        self.faults = 0
+        self.context = context = self._new_context()
+        # The VP8 decoder overwrites the container's colour tags, which browsers go by.
+        self._colours = (context.colorspace, context.color_range) if track.codec == "vp8" else None
+
+    def _new_context(self) -> VideoCodecContext:
+        track = self._track
         # A context made by its container has the colour tags and rotation stored there.
-        with open_container(body) as container:
+        with open_container(self._body) as container:
             context = cast(VideoStream, container.streams[track.stream]).codec_context
-        context.thread_type, context.thread_count = "AUTO", threads
+        context.thread_type, context.thread_count = "AUTO", self._threads
         # FFmpeg counts padding too, so this is a backstop and the exact check is ours.
-        options = {"max_pixels": str(min(budget.limits.frame_pixels * 5 // 4 + 2**16, 2**31 - 1))}
+        most = min(self._budget.limits.frame_pixels * 5 // 4 + 2**16, 2**31 - 1)
+        options = {"max_pixels": str(most)}
         if track.codec == "hevc":
             options["err_detect"] = "explode"  # it reports bad slices in no other way
-        if rough:
+        if self._rough:
             options |= {"skip_loop_filter": "all", "skip_idct": "all"}
         if track.codec == "h264":
             # Where the stream does not state its depth, FFmpeg learns it by dropping a frame.
             context.reorder_depth = max(context.reorder_depth, 4)
         context.options = options
-        self.context = context
-        self.faults = 0
-        self._track, self._budget = track, budget
-        # The VP8 decoder overwrites the container's colour tags, which browsers go by.
-        self._colours = (context.colorspace, context.color_range) if track.codec == "vp8" else None
-        self._skips = track.codec in _SKIPPING_CODECS
+        return context
 
     def run(self, feed: Iterable[Feed]) -> Iterator[av.VideoFrame]:
         """Decode to the end of `feed` and drain. The decoder can then start at a keyframe."""
         key = None
         for number, packet, spare in feed:
             self._budget.deadline.check()
-            if self._starts_anew(number):
+            record = self._track.records[number]
+            # Across a new sequence header, FFmpeg loses the frame that it held back (MPEG) or
+            # mixes up the colour tags of the two sides (H.264).
+            if record.entry and record.era != self._era and (not key or self._is_closed(number)):
+                if self.context.is_open:
+                    yield from self._drain()
+                    self.context = self._new_context()
+                self._era = record.era
+            elif record.key and self._starts_an_edit(number):
                 yield from self._drain()
             if packet.is_discard:
                 packet = copy_packet(packet)
@@ -61,7 +77,6 @@ class Decoder:
             if self._skips:
                 skip: Literal["NONREF", "DEFAULT"] = "NONREF" if spare else "DEFAULT"
                 self.context.skip_frame = skip
-            record = self._track.records[number]
             key = record if record.key else key
             pictureless = self._skips and self._track.plannable and record.picture is None
             # An edit list can cut off what the frames that lead a keyframe lean on.
@@ -75,18 +90,15 @@ class Decoder:
             self.context.flush_buffers()
         return frames
 
-    def _starts_anew(self, number: int) -> bool:
-        """Whether what comes before this packet must be drained and forgotten."""
-        records = self._track.records
-        record, before = records[number], records[max(number - 1, 0)]
-        if not record.key:
-            return False
-        # Each piece of an edit list goes back to a keyframe, which may have been seen already.
-        if self._track.container == "mov" and before.hidden:
-            return (record.dts or 0) < (before.dts or 0)
-        # When the size changes, FFmpeg's MPEG decoders lose the frame that they held back.
-        pictures = [r.picture for r in records[number : number + 2] if r.picture]
-        return record.changes and pictures == sorted(pictures)
+    def _is_closed(self, number: int) -> bool:
+        """Whether no frame leads this keyframe."""
+        pictures = [r.picture for r in self._track.records[number : number + 2] if r.picture]
+        return pictures == sorted(pictures)
+
+    def _starts_an_edit(self, number: int) -> bool:
+        """Each piece of an edit list goes back to a keyframe, which may have been seen already."""
+        record, before = self._track.records[number], self._track.records[max(number - 1, 0)]
+        return before.hidden and (record.dts or 0) < (before.dts or 0)
 
     def _decode(self, packet: Packet | None, *, excused: bool) -> list[av.VideoFrame]:
         context, limits = self.context, self._budget.limits

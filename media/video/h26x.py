@@ -175,8 +175,9 @@ class H264(H26x):
             bits.skip_golombs(bits.golomb())
         bits.golomb()
         bits.take(1)
-        bits.skip_golombs(2)
-        self._sequences[name] = Sequence(planes_apart, order_bits, number_bits, not bits.take(1))
+        width, height, fields = bits.golomb() + 1, bits.golomb() + 1, not bits.take(1)
+        self.size = (height * (32 if fields else 16), width * 16)
+        self._sequences[name] = Sequence(planes_apart, order_bits, number_bits, fields)
 
     @staticmethod
     def _skip_matrix(bits: Bits, length: int) -> None:
@@ -240,7 +241,8 @@ class Hevc(H26x):
         bits.take(sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in present))
         name = bits.golomb()
         planes_apart = bits.golomb() == 3 and bool(bits.take(1))
-        bits.skip_golombs(2)
+        width, height = bits.golomb(), bits.golomb()
+        self.size = (height, width)
         bits.skip_golombs(4 * bits.take(1) + 2)
         self._sequences[name] = Sequence(planes_apart, _bit_count(bits))
 

@@ -14,7 +14,7 @@ from .bitstream import Picture
 class Record:
     """One packet. `entry`: a fresh decoder can start here. `hidden`: an edit list cuts it.
 
-    `changes`: it brings an MPEG sequence header that differs from the one before.
+    `era` rises with each change of the sequence header.
     """
 
     pts: int | None
@@ -25,7 +25,7 @@ class Record:
     hidden: bool = False
     entry: bool = False
     picture: Picture | None = None
-    changes: bool = False
+    era: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
+import av
 import numpy as np
 
 from ...wire.batch import Pixels
@@ -30,9 +31,20 @@ class OffPlan(Exception):
 
 
 class Plan:
-    """`order` holds the packets that give a frame, as they are shown, hidden ones too."""
+    """`order` holds the packets that give a frame, as they are shown, hidden ones too.
 
-    def __init__(self, body: Body, track: Track, budget: Budget, order: list[int]) -> None:
+    `first` is the frame of the first keyframe, if that has been decoded already.
+    """
+
+    def __init__(
+        self,
+        body: Body,
+        track: Track,
+        budget: Budget,
+        order: list[int],
+        first: av.VideoFrame | None,
+    ) -> None:
+        self._first = first
         self._body, self._track, self._budget = body, track, budget
         self.rank = {number: place for place, number in enumerate(order)}
         self.start = min(order)
@@ -46,6 +58,11 @@ class Plan:
     ) -> Generator[Pixels, None, None]:
         """The frames of the `wanted` packets, which come in display order."""
         runs = plan_runs(self.rank, self._entries, wanted)
+        if self._first and runs and runs[0].last == self.start:
+            yield Painter(geometry, size).paint(self._first)
+            del runs[0]
+        if not runs:
+            return
         threads = self._budget.threads
         with closing(packets_of(self._body, self._track)) as packets:
             if threads > 1 and self._suits_threads(runs, size or geometry.size):

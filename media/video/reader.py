@@ -42,9 +42,10 @@ class VideoReader(Reader):
         self._start = next((n for n, record in enumerate(track.records) if record.key), 0)
         self._geometry: Geometry | None = None
         self._plan: Plan | None = None
+        self._first: av.VideoFrame | None = None
         order = display_order(track.records) if track.plannable else None
         if order and (order := self._check_head(order)):
-            self._plan = Plan(body, track, budget, order)
+            self._plan = Plan(body, track, budget, order, self._first)
             self._adopt(order, {number for number in order if track.records[number].key})
         else:
             self._count_by_decoding()
@@ -54,6 +55,10 @@ class VideoReader(Reader):
                 f"the video starts in mid-GOP, so its first {self._start} packets show nothing"
             )
             self.warn("skipped", message)
+        listed = sum(1 for r in track.records[self._start :] if r.picture and not r.hidden)
+        if track.plannable and listed > len(self._shown):
+            message = f"{listed - len(self._shown)} frames lean on pictures that the file lacks"
+            self.warn("skipped", f"{message}, so they show nothing")
         if track.cut_short or (self._plan and self._plan.ends_in_mid_picture()):
             self.warn("damaged", f"the video breaks off after {len(self._shown)} frames; {_AGAIN}")
         if track.lost_data:
@@ -161,6 +166,10 @@ class VideoReader(Reader):
                 self._note_first(decoder, frame)
                 if frame.pts == self._start or not frame.is_corrupt:
                     shown.append(frame.pts)
+                if frame.pts == self._start:
+                    self._first = frame
+        if decoder.faults:
+            self._first = None
         if self._start not in shown:
             return None
         return [number for number in leading if number in shown] + order[len(leading) :]

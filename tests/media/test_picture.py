@@ -66,6 +66,16 @@ def test_wide_pixels(codec, name):
     check_video(data, range(6), warns=None)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "name", "width"),
+    [("-aspect 4:3", "a.dv", 768), ("-aspect 16:9 -flags +ilme+ildct -bf 2 -q:v 2", "a.vob", 1024),
+     ("-aspect 16:9 -c:v mpeg2video -q:v 2", "a.mxf", 1024)],
+)  # fmt: skip
+def test_standard_definition(arguments, name, width):
+    data = ffmpeg(f"-r 25 INPUT -s 720x576 -pix_fmt yuv420p {arguments}", name, SIX[:4])
+    check_video(data, range(4), size=(576, width), rate=25, planned=True)
+
+
 def test_narrow_pixels():
     check_video(ffmpeg("-vf scale=288:128,setsar=2/3", "a.mp4", SIX), range(6))
 

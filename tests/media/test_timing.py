@@ -168,6 +168,34 @@ def test_a_start_at_an_open_gop_leaves_out_the_frames_that_lead_it(codec):
     check_video(remux(whole, "mpegts", from_second_key), range(first, 30), warns=None)
 
 
+def test_frames_that_an_intra_refresh_has_not_yet_covered_are_reported():
+    whole = numbered_video(g=8, bf=0, **{"intra-refresh": 1})
+    check_video(ffmpeg("-ss 1.2 INPUT -c copy", "a.mp4", whole), range(15, 30), warns=["skipped"])
+
+
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_colour_tags_that_change_in_mid_stream(codec):
+    tagged = "-vf scale=out_color_matrix=bt709:out_range=pc -colorspace bt709 -color_range pc"
+    parts = [
+        ffmpeg(
+            f"{tags} -c:v {codec} -pix_fmt yuv420p -g 5", "a.ts", [*map(numbered, range(n, n + 10))]
+        )
+        for n, tags in ((0, ""), (10, tagged), (20, ""))
+    ]
+    clip = check_video(b"".join(parts), warns=["estimated_times"], planned=True)
+    assert np.array_equal(clip.frames, np.concatenate([decode(part).frames for part in parts]))
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.flv"])
+def test_files_of_two_sizes_joined_without_encoding(name, tmp_path):
+    (tmp_path / "a").write_bytes(numbered_video(15, g=5))
+    (tmp_path / "b").write_bytes(
+        encode_video((numbered(n, (192, 288)) for n in range(15, 30)), g=5)
+    )
+    parts = f"file {tmp_path}/a\nfile {tmp_path}/b\n".encode()
+    check_video(ffmpeg("-f concat -safe 0 INPUT -c copy", name, parts), planned=True)
+
+
 @pytest.mark.parametrize("codec", CODECS)
 def test_a_transport_stream_that_starts_at_any_byte(codec):
     whole = numbered_video(format="mpegts", **CODECS[codec])

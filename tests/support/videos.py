@@ -105,8 +105,9 @@ def remux(data, format, edit=list, size=None, **muxer_options):
     `size` is the (height, width) that the container states, if not the true one.
     """
     file = io.BytesIO()
-    # With no codec allowed, opening decodes nothing.
-    source = av.open(io.BytesIO(data), container_options={"codec_whitelist": "none"})
+    # Opening decodes unless no codec is allowed, and a file given a false size may be huge.
+    options = {"codec_whitelist": "none"} if size else {}
+    source = av.open(io.BytesIO(data), container_options=options)
     with source, av.open(file, "w", format, muxer_options) as target:
         stream = target.add_stream_from_template(source.streams.video[0], opaque=True)
         if size:
