@@ -34,6 +34,10 @@ class UserError(Exception):
     """A mistake that the user can mend. It is printed as one line, with no traceback."""
 
 
+def existing_file(meaning: str) -> Any:
+    return typer.Option(help=meaning, exists=True, dir_okay=False)
+
+
 def need_server_extra(command: str) -> None:
     for module in ("torch", "ts", "onnxruntime"):
         if find_spec(module) is None:
@@ -52,7 +56,9 @@ def with_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[...
         option = typer.Option(flag, help=meaning, rich_help_panel="Request options")
         annotation: Any = Annotated[bool, option] if is_flag else Annotated[str | None, option]
         kind = inspect.Parameter.KEYWORD_ONLY
-        return inspect.Parameter(name, kind, default=False if is_flag else None, annotation=annotation)
+        return inspect.Parameter(
+            name, kind, default=False if is_flag else None, annotation=annotation
+        )
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)

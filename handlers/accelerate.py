@@ -1,0 +1,117 @@
+"""Making a torch model fast on a GPU: fp16, channels-last and CUDA graphs.
+
+Each step is checked against the plain model on its first batch, and dropped if it does not hold.
+"""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .runtimes import Outputs, Runtime, TorchRuntime, pad
+
+log = logging.getLogger(__name__)
+
+_MOST_GRAPHS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class _Graph:
+    graph: torch.cuda.CUDAGraph
+    batch: Tensor
+    outputs: Outputs
+
+
+def bucket(count: int) -> int:
+    """The batch size to pad to. A graph has a fixed shape, and there must be few of them."""
+    return 1 << (count - 1).bit_length()
+
+
+def agree(expected: Outputs, found: Outputs, tolerance: float) -> bool:
+    """Whether each float output is within `tolerance` of its range, and the others mostly equal."""
+
+    def close(a: Tensor, b: Tensor) -> bool:
+        if a.shape != b.shape or not a.numel():
+            return a.shape == b.shape
+        if not a.is_floating_point():
+            return bool((a == b).float().mean() >= 1 - 2 * tolerance)
+        a, b = a.float(), b.float()
+        return bool((a - b).abs().max() <= tolerance * a.abs().max() + 1e-6)
+
+    return len(expected) == len(found) and all(map(close, expected.values(), found.values()))
+
+
+class Accelerated(Runtime):
+    def __init__(self, plain: TorchRuntime, device: torch.device) -> None:
+        self._plain, self._device = plain, device
+        self.shape, self.dtype = plain.shape, plain.dtype
+        self.half: bool | None = None
+        self._graphs: dict[torch.Size, _Graph] = {}
+        self._captures = device.type == "cuda"
+        if isinstance(plain.module, torch.nn.Module):
+            for weight in plain.module.parameters():
+                if weight.ndim == 4:
+                    weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+
+    def run(self, batch: Tensor) -> Outputs:
+        if self.half is None:
+            self.half = self._half_holds(batch[: self.shape[0] or 2] if self.shape else batch[:2])
+        count = len(batch)
+        fixed = self.shape[0] if self.shape else None
+        graph = self._graph(pad(batch[:1], fixed or bucket(count)))
+        if graph is None:
+            return self._forward(batch, self.half)
+        graph.batch[:count].copy_(batch)
+        graph.graph.replay()  # type: ignore[no-untyped-call,unused-ignore]
+        # Copied, because the next chunk is started before this one's results are read.
+        return {name: output[:count].clone() for name, output in graph.outputs.items()}
+
+    def _forward(self, batch: Tensor, half: bool) -> Outputs:
+        if half and batch.ndim == 4 and batch.shape[1] == 3:
+            batch = batch.contiguous(memory_format=torch.channels_last)
+        # Cached casts would be freed while a graph still points at them.
+        with torch.autocast(self._device.type, torch.float16, half, cache_enabled=False):
+            return self._plain.run(batch if half else batch.contiguous())
+
+    def _half_holds(self, batch: Tensor) -> bool:
+        expected = self._forward(batch, False)
+        try:
+            if agree(expected, self._forward(batch, True), 0.03):
+                return True
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            log.warning("fp16 fails for this model: %s", error)
+        log.warning("This model runs in fp32, because fp16 changes its output")
+        return False
+
+    def _graph(self, example: Tensor) -> _Graph | None:
+        if example.shape in self._graphs:
+            return self._graphs[example.shape]
+        if not self._captures or len(self._graphs) == _MOST_GRAPHS:
+            return None
+        half = bool(self.half)
+        try:
+            warm_up = torch.cuda.Stream()
+            warm_up.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(warm_up):
+                for _ in range(3):
+                    expected = self._forward(example, half)
+            torch.cuda.current_stream().wait_stream(warm_up)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                outputs = self._forward(example, half)
+            graph.replay()
+            self._captures = agree(expected, outputs, 0.01)
+        except torch.OutOfMemoryError:
+            self._graphs.clear()
+            raise
+        except RuntimeError:
+            self._captures = False
+        if not self._captures:
+            log.warning("This model runs without CUDA graphs, which it does not allow")
+            return None
+        return self._graphs.setdefault(example.shape, _Graph(graph, example, outputs))

@@ -1,0 +1,75 @@
+"""Using a packed archive in this process, with no server."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import torch
+
+from . import config
+from .model import Model
+from .pipeline import Pipeline
+from .textfiles import ConfigError
+from .transform import Transform
+
+CUSTOM_HANDLER = "custom_handler.py"
+REPLY_BYTES = 256 * 2**20
+
+
+def unpack(archive: Path, folder: Path, *names: str) -> None:
+    """Unpack the named files of an archive, or all of them."""
+    try:
+        with zipfile.ZipFile(archive) as files:
+            files.extractall(folder, names or None)
+    except (zipfile.BadZipFile, KeyError):
+        raise ConfigError(f"{archive} is not a whole Framelane archive; pack it again") from None
+
+
+def read_config(archive: Path) -> config.ModelConfig:
+    with tempfile.TemporaryDirectory() as folder:
+        unpack(archive, Path(folder), config.FILE)
+        return config.ModelConfig.read(Path(folder))
+
+
+def load_transform(archive: str | os.PathLike[str]) -> Transform:
+    """The preprocessing of a packed model, to train or evaluate with what the server uses.
+
+    Call it on uint8 frames [T, H, W, 3]. It does not include a custom handler's `preprocess`.
+    """
+    return Transform(read_config(Path(archive)))
+
+
+def load_pipeline(
+    name: str, folder: Path, threads: int, device: torch.device | None = None
+) -> Pipeline:
+    """The pipeline for an unpacked archive, on the GPU if there is one."""
+    if not (folder / config.FILE).exists():
+        raise ConfigError(f"{name} was not packed by Framelane, so only TorchServe can run it")
+    custom = folder / CUSTOM_HANDLER
+    model = custom_class(custom)() if custom.exists() else Model()
+    device = device or torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
+    model.load(folder, threads=threads, device=device)
+    return Pipeline(name, model, threads=threads, reply_bytes=REPLY_BYTES)
+
+
+def custom_class(path: Path) -> type[Model]:
+    """The one subclass of Handler that a user's file defines."""
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec
+    assert spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    own = [
+        value
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, Model) and value.__module__ == spec.name
+    ]
+    if len(own) != 1:
+        message = f"the handler file defines {len(own)} subclasses of framelane.handlers.Handler"
+        raise ConfigError(f"{message}; define exactly one")
+    return own[0]

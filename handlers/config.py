@@ -1,0 +1,203 @@
+"""A model's config: what users write for `pack`, and what an archive holds as framelane.yaml."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..media.fit import Fit
+from ..media.turn import Size
+from ..wire import InputError, Limits, Options, values
+from ..wire.errors import brief
+from .textfiles import ConfigError, parse_labels, read_labels, read_yaml
+
+VERSION = 1
+FILE = "framelane.yaml"
+DEADLINE = 300.0
+
+_side = values.whole(1, 16384)
+
+
+def _size(value: Any) -> Size:
+    try:
+        sides = values.several(_side)(value)
+    except ValueError:
+        sides = ()
+    if len(sides) not in (1, 2):
+        raise ValueError("a number of pixels, or [height, width]")
+    return sides[0], sides[-1]
+
+
+def _resize(value: Any) -> int | Size:
+    size = _size(value)
+    return size[0] if isinstance(value, int) or str(value).isdecimal() else size
+
+
+def _channels(each: values.Check[float]) -> values.Check[tuple[float, ...]]:
+    def check(value: Any) -> tuple[float, ...]:
+        numbers = values.several(each)(value)
+        if len(numbers) not in (1, 3):
+            raise ValueError("one number, or three for red, green and blue")
+        return numbers * (3 // len(numbers))
+
+    return check
+
+
+def check_mapping(value: Any) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError("a mapping of names to values")
+    return value
+
+
+def check_defaults(value: Any) -> Options:
+    return Options.parse(check_mapping(value))
+
+
+def check_limits(value: Any) -> Limits:
+    checks = {limit.name: values.whole(1) for limit in fields(Limits)}
+    given = checked(check_mapping(value), checks | {"seconds": values.positive}, "limits.")
+    return Limits(**{"seconds": DEADLINE} | given)
+
+
+def checked(
+    given: Mapping[str, Any], checks: Mapping[str, values.Check[Any]], prefix: str = ""
+) -> dict[str, Any]:
+    """Each given value after its check. A value of None counts as not given."""
+    parsed = {}
+    for name, value in given.items():
+        if name not in checks:
+            raise ConfigError(
+                f"unknown setting {prefix}{name}; {values.suggest(str(name), checks)}"
+            )
+        try:
+            if value is not None:
+                parsed[name] = checks[name](value)
+        except ConfigError:
+            raise
+        except InputError as error:
+            raise ConfigError(f"{prefix}{name}: {error}") from None
+        except ValueError as error:
+            raise ConfigError(f"{prefix}{name} is {brief(value)}, but must be {error}") from None
+    return parsed
+
+
+def check_version(value: Any) -> int:
+    version = values.whole(1)(value)
+    if version > VERSION:
+        raise ConfigError(
+            f"version is {version}, and this Framelane reads up to {VERSION}; upgrade"
+        )
+    return version
+
+
+def _labels(value: Any) -> list[str]:
+    try:
+        return parse_labels(value)
+    except ValueError as error:
+        raise ConfigError(f"labels: {error}") from None
+
+
+def _setting(check: values.Check[Any], default: Any = None) -> Any:
+    return field(default=default, metadata={"check": check})
+
+
+FIT_CHECKS: dict[str, values.Check[Any]] = {
+    "size": _size,
+    "resize": _resize,
+    "max_side": _side,
+    "interpolation": values.one_of("bicubic", "bilinear", "nearest"),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelConfig:
+    """docs/models.md says what each setting means."""
+
+    version: int = _setting(check_version, VERSION)
+    task: str = _setting(values.one_of("classify", "detect", "embed", "clip", "raw"), "classify")
+    size: Size | None = _setting(FIT_CHECKS["size"])
+    resize: int | Size | None = _setting(FIT_CHECKS["resize"])
+    max_side: int | None = _setting(FIT_CHECKS["max_side"])
+    interpolation: str = _setting(FIT_CHECKS["interpolation"], "bilinear")
+    antialias: bool = _setting(values.flag, True)
+    mean: tuple[float, ...] = _setting(
+        _channels(values.number("a number", lambda _: True)), (0.0,) * 3
+    )
+    std: tuple[float, ...] = _setting(_channels(values.positive), (1.0,) * 3)
+    layout: str = _setting(values.one_of("BCHW", "BHWC", "BCTHW", "BTCHW"), "BCHW")
+    clip_frames: int | None = _setting(values.whole(1, 1024))
+    labels: list[str] | None = _setting(_labels)
+    activation: str = _setting(values.one_of("softmax", "sigmoid", "none"), "softmax")
+    box_format: str = _setting(
+        values.one_of("xyxy", "cxcywh", "xyxy_fraction", "cxcywh_fraction"), "xyxy"
+    )
+    reduced_jpeg: bool = _setting(values.flag, True)
+    chunk: int | None = _setting(values.whole(1))
+    batch_size: int = _setting(values.whole(1, 1024), 8)
+    defaults: Options = _setting(check_defaults, Options())
+    limits: Limits = _setting(check_limits, Limits(seconds=DEADLINE))
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> ModelConfig:
+        parsed = check_settings(given)
+        if parsed.get("task") == "clip" or "clip_frames" in parsed:
+            parsed.setdefault("layout", "BCTHW")
+        if "T" in parsed.get("layout", "") and parsed.get("task", "classify") == "classify":
+            parsed["task"] = "clip"
+        return cls(**parsed)
+
+    @classmethod
+    def read(cls, folder: Path) -> ModelConfig:
+        return cls.parse(read_yaml(folder / FILE))
+
+    def __post_init__(self) -> None:
+        over_time = "T" in self.layout
+        if self.size is None and (self.resize is None or over_time):
+            raise ConfigError("size is missing; give the model's input, such as `size: 224`")
+        if not over_time and (self.task == "clip" or self.clip_frames):
+            raise ConfigError(f"layout is {self.layout}, but a clip needs BCTHW or BTCHW")
+        if over_time and not self.clip_frames:
+            raise ConfigError("clip_frames is missing; give the number of frames the model takes")
+        if over_time and self.task == "detect":
+            raise ConfigError(f"layout is {self.layout}, but a detector needs BCHW or BHWC")
+        if self.max_side and (self.size or not isinstance(self.resize, int)):
+            raise ConfigError("max_side goes with a short side in resize, and without size")
+        if self.size and self.resize:
+            least = (self.resize,) * 2 if isinstance(self.resize, int) else self.resize
+            if least[0] < self.size[0] or least[1] < self.size[1]:
+                raise ConfigError(f"resize is {self.resize}, too small to crop {self.size} from")
+        if max(self.mean) > 1.5 and min(self.std) >= 1:
+            raise ConfigError(
+                f"mean is {self.mean}, but pixels run from 0 to 1; divide mean and std by 255"
+            )
+
+    @property
+    def fit(self) -> Fit:
+        return Fit(size=self.size, resize=self.resize, max_side=self.max_side)
+
+    def to_yaml(self) -> str:
+        plain = {item.name: getattr(self, item.name) for item in fields(self)}
+        plain |= {"defaults": self.defaults.given(), "limits": asdict(self.limits)}
+        plain["labels"] = plain.pop("labels")  # the long one goes last
+        return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
+
+
+def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    return checked(given, {item.name: item.metadata["check"] for item in fields(ModelConfig)})
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A user's config file, unchecked, with the labels read if it names a file of them."""
+    settings = read_yaml(path)
+    if isinstance(settings.get("labels"), str):
+        labels = path.parent / settings["labels"]
+        if not labels.is_file():
+            raise ConfigError(
+                f"{path}: labels names {labels}, which is no file; give one, or a list"
+            )
+        settings["labels"] = read_labels(labels)
+    return settings

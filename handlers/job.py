@@ -1,0 +1,150 @@
+"""One request on its way through a model: its inputs going out, and its results coming back."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..media.reader import Budget, Reader
+from ..media.stills import StillReader
+from ..wire import InputError, Notice, Options, Result
+from ..wire.results import Rectangle
+from .inputs import Prepared, PreparedFrames, prepare_frames
+from .model import Model, overrides
+from .nvjpeg import prepare_on_device
+from .replies import Answers, describe
+from .request import Reply, Request, Upload, as_notice, split_name
+from .tasks import Sample
+from .windows import plan_inputs, with_defaults
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """The input for one result, as one tensor for each view. `head` starts the result."""
+
+    job: Job
+    slot: int
+    views: list[Tensor]
+    sample: Sample
+    head: dict[str, Any]
+    shows: Rectangle
+
+
+class Job:
+    """`reply` is set once the outcome is known."""
+
+    def __init__(
+        self, name: str, request: Request, model: Model, budget: Budget, reply_bytes: int
+    ) -> None:
+        self.request = request
+        self.reply: Reply | None = None
+        self.frames = 0
+        self.answers: Answers | None = None
+        self._name, self._model, self._budget, self._reply_bytes = name, model, budget, reply_bytes
+        self._items = self._produce()
+
+    def next_item(self) -> Item | None:
+        try:
+            return None if self.reply else next(self._items, None)
+        except Exception as error:
+            self.fail(error)
+            return None
+
+    def fail(self, error: Exception) -> None:
+        if self.reply is None:
+            notice = as_notice(error, self.request, split_name(self._name)[1])
+            self.reply = self.answers.failure(notice) if self.answers else Reply.failure(notice)
+        self._items.close()
+
+    def finish(self) -> Reply:
+        try:
+            if self.reply is None and self.answers:
+                self.reply = self.answers.finish()
+        except Exception as error:
+            self.fail(error)
+        assert self.reply
+        return self.reply
+
+    def _produce(self) -> Generator[Item, None, None]:
+        config = self._model.config
+        upload = Upload.of(self.request, config.limits)
+        if upload.options.describe:
+            self.reply = describe(self._name, config, upload.earlier_facts)
+            return
+        reader, options = upload.open(self._budget)
+        options = with_defaults(options, reader, config.defaults)
+        self._check_views(options)
+        inputs = plan_inputs(reader, options, config)
+        self.answers = answers = Answers(
+            self._name, reader, len(inputs), self._reply_bytes,
+            raw=config.task == "raw", streams=options.stream, send=self.request.send,
+        )  # fmt: skip
+        # Frames are read once, in rising order, and each is kept only until its last use.
+        uses = Counter(position for positions in inputs for position in set(positions))
+        due = sorted(range(len(inputs)), key=lambda slot: max(inputs[slot]), reverse=True)
+        held: dict[int, Prepared | Result] = {}
+        with closing(self._prepare(reader, sorted(uses), options.views or 1)) as frames:
+            for position, frame in zip(sorted(uses), frames, strict=True):
+                self._budget.deadline.check()
+                self.frames += 1
+                held[position] = frame
+                while due and max(inputs[due[-1]]) == position:
+                    slot = due.pop()
+                    made = self._item(slot, [held[p] for p in inputs[slot]], options)
+                    for used in set(inputs[slot]):
+                        uses[used] -= 1
+                        if not uses[used]:
+                            del held[used]
+                    if isinstance(made, Item):
+                        yield made
+                    else:
+                        answers.add(slot, made, None)
+
+    def _check_views(self, options: Options) -> None:
+        views, model = options.views or 1, self._model
+        if views > 1 and (
+            model.config.task in ("detect", "raw") or overrides(model, "postprocess")
+        ):
+            raise InputError("bad_option", "views averages labels or embeddings; leave it out")
+        if views > 2 and overrides(model, "preprocess"):
+            message = f"views is {views}, but this handler crops for itself; use views=2 to mirror"
+            raise InputError("bad_option", message)
+
+    def _prepare(self, reader: Reader, positions: list[int], views: int) -> PreparedFrames:
+        model = self._model
+        on_device = model.device.type == "cuda" and not overrides(model, "preprocess")
+        if on_device and isinstance(reader, StillReader):
+            return prepare_on_device(model, reader, positions, views)
+        return prepare_frames(model, reader, positions, views)
+
+    def _item(
+        self, slot: int, frames: list[Prepared | Result], options: Options
+    ) -> Item | dict[str, Any]:
+        """The model's input, or the result if a frame failed."""
+        first = frames[0]
+        head: dict[str, Any] = {"index": first.index, "time": first.time}
+        is_clip = self._model.config.clip_frames is not None
+        if is_clip:
+            indices = [frame.index for frame in frames]
+            head |= {"start": first.time, "end": frames[-1].time, "indices": indices}
+        good = [frame for frame in frames if isinstance(frame, Prepared)]
+        if len(good) < len(frames):
+            error = next(frame.error for frame in frames if isinstance(frame, Result))
+            assert isinstance(error, Notice)
+            return head | {"error": error.to_dict()}
+        views = good[0].views
+        if is_clip:
+            device = self._model.device
+            each_view = zip(*(frame.views for frame in good), strict=True)
+            views = [torch.stack([tensor.to(device) for tensor in view]) for view in each_view]
+        size = (views[0].shape[-2], views[0].shape[-1])
+        sample = Sample(
+            index=first.index, time=first.time, size=size, region=good[0].seen, options=options
+        )
+        return Item(self, slot, views, sample, head, good[0].shows)

@@ -1,0 +1,20 @@
+"""The counters that every engine exports. docs/deployment.md lists them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from .pipeline import Usage
+from .request import Reply
+
+
+def counters(usage: Usage, replies: Sequence[Reply]) -> Iterator[tuple[str, float, dict[str, str]]]:
+    """Each counter's name, what one batch adds to it, and its labels beside the model's name."""
+    yield "framelane_frames_total", usage.frames, {}
+    yield "framelane_decode_seconds_total", round(usage.decode_seconds, 4), {}
+    yield "framelane_model_seconds_total", round(usage.model_seconds, 4), {}
+    yield "framelane_chunks_total", usage.chunks, {}
+    yield "framelane_chunk_fill_total", round(usage.fills, 4), {}
+    for code, count in Counter(reply.error.code for reply in replies if reply.error).items():
+        yield "framelane_errors_total", count, {"code": code}

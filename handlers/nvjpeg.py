@@ -1,0 +1,88 @@
+"""Decoding and scaling a request's JPEGs on the device, many at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from ..media.headers import Header
+from ..media.images import inspect_image
+from ..media.stills import StillReader
+from ..media.turn import Turn
+from ..wire import InputError
+from .inputs import Prepared, PreparedFrames, prepare_frames
+from .model import Model
+
+_GROUP_PIXELS = 64 * 1280 * 720
+
+Jpeg = tuple[int, bytes, Header]
+
+
+def prepare_on_device(
+    model: Model, reader: StillReader, positions: Sequence[int], views: int
+) -> PreparedFrames:
+    """Like `prepare_frames`. Whatever the device does not take goes that way, alone."""
+    waiting: list[int] = []
+    jpegs: list[Jpeg] = []
+    held = 0
+    for count, position in enumerate(positions, 1):
+        reader.budget.deadline.check()
+        waiting.append(position)
+        with suppress(InputError):
+            data = reader.load(position)
+            if isinstance(data, bytes):
+                header, (height, width) = inspect_image(data, reader.budget.limits)
+                if header.kind == "jpeg" and header.complete:
+                    jpegs.append((position, data, header))
+                    held += height * width
+        if held >= _GROUP_PIXELS or count == len(positions):
+            done = _prepare_group(model, reader, jpegs, views)
+            for each in waiting:
+                yield from (
+                    [done[each]] if each in done else prepare_frames(model, reader, [each], views)
+                )
+            waiting, jpegs, held = [], [], 0
+
+
+def _prepare_group(
+    model: Model, reader: StillReader, jpegs: list[Jpeg], views: int
+) -> dict[int, Prepared]:
+    done = {}
+    for (height, width), alike in groupby(_decode(jpegs, model.device), lambda p: p[1].shape[1:]):
+        positions, images = zip(*alike, strict=True)
+        try:
+            fitted = model.transform.fit(torch.stack(images), views)
+        except (InputError, torch.OutOfMemoryError):
+            continue
+        for row, position in enumerate(positions):
+            index, time, shows = reader.place(position, (height, width))
+            seen = model.config.fit.region((height, width), shows)
+            done[position] = Prepared(index, time, [view[row] for view in fitted], shows, seen)
+    return done
+
+
+def _decode(jpegs: list[Jpeg], device: torch.device) -> list[tuple[int, Tensor]]:
+    """The upright images of those that decode. One refusal fails a call, so calls are halved."""
+    from torchvision.io import ImageReadMode, decode_jpeg
+
+    if not jpegs:
+        return []
+    encoded = [
+        torch.frombuffer(bytearray(data[: h.end]), dtype=torch.uint8) for _, data, h in jpegs
+    ]
+    try:
+        images = decode_jpeg(encoded, mode=ImageReadMode.RGB, device=device)
+    except RuntimeError:
+        half = len(jpegs) // 2
+        return _decode(jpegs[:half], device) + _decode(jpegs[half:], device) if half else []
+    return [(p, _upright(image, h.turn)) for (p, _, h), image in zip(jpegs, images, strict=True)]
+
+
+def _upright(image: Tensor, turn: Turn) -> Tensor:
+    image = image.transpose(1, 2) if turn.transpose else image
+    axes = [axis for axis, flips in ((2, turn.flip_x), (1, turn.flip_y)) if flips]
+    return image.flip(axes) if axes else image

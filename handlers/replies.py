@@ -1,0 +1,145 @@
+"""Gathering one request's results into a reply that the server can carry."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..media.reader import Reader
+from ..wire import InputError, Limits, Notice, codec
+from ..wire.errors import in_units
+from ..wire.results import Rectangle, to_json
+from .config import ModelConfig
+from .earlier import Fields, combine
+from .request import Reply, batch_of, split_name
+
+JSON_LINES = "application/x-ndjson"
+
+
+def check_reply_size(size: int, limit: int, advice: str) -> None:
+    """TorchServe kills a worker whose reply is too large, so one is never sent."""
+    if size > limit:
+        raise InputError(
+            "too_large",
+            f"the reply would pass the server's limit max_response_size ({in_units(limit)}); {advice}",
+        )
+
+
+def limit_facts(limits: Limits) -> dict[str, int]:
+    return {name: getattr(limits, name) for name in ("request_bytes", "results", "frame_pixels")}
+
+
+def describe(name: str, config: ModelConfig, earlier: Mapping[str, Any]) -> Reply:
+    """In a workflow, what to send is for the first node to say, and the task for the first model."""
+    facts = {
+        "model": split_name(name)[0],
+        "task": config.task,
+        "input": config.fit.to_dict() | {"interpolation": config.interpolation},
+        "clip_frames": config.clip_frames,
+        "labels": config.labels,
+        "defaults": config.defaults.given(),
+        "limits": limit_facts(config.limits),
+    }
+    return Reply(to_json(facts | dict(earlier)))
+
+
+class Answers:
+    """Results arrive in any order, each for its slot, and leave in the order of the slots."""
+
+    def __init__(
+        self,
+        name: str,
+        reader: Reader,
+        count: int,
+        reply_bytes: int,
+        *,
+        raw: bool,
+        streams: bool,
+        send: Callable[[Reply], None] | None,
+    ) -> None:
+        self._reader, self._limit, self._raw = reader, reply_bytes, raw
+        self._name, node = split_name(name)
+        self._earlier = [result.to_dict() for result in batch_of(reader).results]
+        # A workflow passes on only the first piece of a stream, so a node never streams.
+        self._streams = streams and not node and not self._earlier
+        if raw and self._streams:
+            raise InputError("bad_option", "this model gives tensors, not JSON; leave stream out")
+        self._send = send
+        self._slots: list[tuple[Fields, Rectangle | None, bytes] | None] = [None] * count
+        self._held = self._sent = 0
+        self._any_good = False
+
+    def add(self, slot: int, fields: Fields, region: Rectangle | None) -> None:
+        text = b"" if self._raw else self._encode(fields)
+        self._held += (
+            len(text) + 1 if text else sum(getattr(v, "nbytes", 0) for v in fields.values())
+        )
+        # The text is a small part of the size of the values, so it alone is kept where it will do.
+        keep = self._raw or self._earlier or "error" in fields
+        self._slots[slot] = (fields if keep else {}, region, text)
+        self._any_good |= "error" not in fields
+        self._check_size(self._held)
+
+    def flush(self) -> None:
+        """Stream the results that are ready. The first piece fixes the status, so it waits."""
+        if self._streams and self._send and self._any_good and (lines := self._ready_lines()):
+            self._send(self._piece(lines))
+
+    def failure(self, error: Notice) -> Reply:
+        if not self._sent:
+            return Reply.failure(error)
+        return replace(self._piece(to_json({"error": error.to_dict()}) + b"\n"), error=error)
+
+    def finish(self) -> Reply:
+        slots = [slot for slot in self._slots if slot]
+        assert len(slots) == len(self._slots), "a frame got no result"
+        if slots and not self._any_good:
+            raise InputError.from_notice(Notice.from_dict(slots[0][0]["error"]))
+        warnings = [warning.to_dict() for warning in self._reader.warnings]
+        if self._streams:
+            last = to_json({"warnings": warnings}) + b"\n" if warnings else b""
+            return self._checked(self._piece(self._ready_lines() + last))
+        head = {"model": self._name, "source": self._reader.source.to_dict()}
+        if self._raw or self._earlier:
+            results = combine(self._earlier, [(fields, region) for fields, region, _ in slots])
+            whole = head | {"results": results, "warnings": warnings}
+            if self._raw:
+                return self._checked(Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE))
+            return self._checked(Reply(to_json(whole)))
+        texts = b",".join(text for _, _, text in slots)
+        body = b'%s,"results":[%s],"warnings":%s}' % (to_json(head)[:-1], texts, to_json(warnings))
+        return self._checked(Reply(body))
+
+    def _encode(self, fields: Fields) -> bytes:
+        try:
+            return to_json(fields)
+        except ValueError:
+            raise ValueError(
+                f"the model gave NaN or infinity for frame {fields['index']}"
+            ) from None
+
+    def _ready_lines(self) -> bytes:
+        lines = []
+        while self._sent < len(self._slots) and (slot := self._slots[self._sent]):
+            lines.append(slot[2] + b"\n")
+            self._slots[self._sent] = (slot[0], None, b"")
+            self._sent += 1
+        self._held -= sum(map(len, lines))
+        return b"".join(lines)
+
+    def _piece(self, lines: bytes) -> Reply:
+        headers = {"Framelane-Source": to_json(self._reader.source.to_dict()).decode()}
+        return Reply(lines, content_type=JSON_LINES, headers=headers)
+
+    def _checked(self, reply: Reply) -> Reply:
+        self._check_size(len(reply.body))
+        return reply
+
+    def _check_size(self, size: int) -> None:
+        ways = (
+            "choose fewer frames"
+            if self._raw
+            else "choose fewer frames, lower top_k, use stream=true"
+        )
+        check_reply_size(size, self._limit, f"{ways}, or raise the limit")

@@ -1,0 +1,79 @@
+"""TorchServe's rows and context as requests, and replies back into them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+from ts.handler_utils.utils import send_intermediate_predict_response
+from ts.service import Service
+
+from ..media.bundles import natural_key
+from .request import Part, Reply, Request
+
+Row = dict[str, Any]
+
+
+class _Row(dict[str, Any]):
+    parts: list[Part]
+
+
+def keep_every_part() -> None:
+    """Make each row remember its parts.
+
+    The worker receives them all, then puts them in a dict, where a repeated name loses frames
+    without a trace. Content-Length cannot show the loss of a small one.
+    """
+    stock = Service.retrieve_data_for_inference
+    if stock.__module__ == __name__:
+        return
+
+    def retrieve(batch: list[Row]) -> tuple[Any, list[_Row], Any]:
+        headers, plain_rows, ids = stock(batch)
+        rows = [_Row(row) for row in plain_rows]
+        for row, request in zip(rows, batch, strict=True):
+            row.parts = [
+                Part(p["name"], p["value"], bool(p["contentType"]) or p["name"] == "body")
+                for p in request["parameters"]
+            ]
+        return headers, rows, ids
+
+    Service.retrieve_data_for_inference = staticmethod(retrieve)
+
+
+def read_requests(data: Sequence[Row], context: Any) -> list[Request]:
+    requests = []
+    for place, row in enumerate(data):
+        # Beside the headers, this dict holds a dict for each part.
+        fields = context.get_all_request_header(place).items()
+        headers = {name.lower(): value for name, value in fields if isinstance(value, str)}
+        parts = row.parts if isinstance(row, _Row) else [Part(*item) for item in row.items()]
+        if "host" not in headers:  # gRPC, which keeps no order
+            parts = sorted(parts, key=lambda part: natural_key(part.name))
+        send = partial(_send_piece, context, place) if "host" in headers else None
+        requests.append(
+            Request(parts=parts, headers=headers, id=context.get_request_id(place), send=send)
+        )
+    return requests
+
+
+def write_replies(replies: Sequence[Reply], context: Any) -> list[bytes]:
+    for place, reply in enumerate(replies):
+        _describe(reply, context, place)
+    return [reply.body for reply in replies]
+
+
+def _describe(reply: Reply, context: Any, place: int) -> None:
+    # A phrase that is not one ASCII line kills the worker, so the message stays in the body.
+    context.set_response_status(reply.status, HTTPStatus(reply.status).phrase, place)
+    context.set_response_content_type(place, reply.content_type)
+    for name, value in reply.headers.items():
+        context.set_response_header(place, name, value)
+
+
+def _send_piece(context: Any, place: int, piece: Reply) -> None:
+    _describe(piece, context, place)
+    ids = {place: context.request_ids[place]}
+    send_intermediate_predict_response({place: piece.body}, ids, "OK", 200, context)

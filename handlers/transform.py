@@ -1,0 +1,73 @@
+"""From pixels to the tensor that a model takes. Frames stay uint8 until the last step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..media.turn import Size
+from ..wire.batch import Pixels, check_pixels
+from .config import ModelConfig
+
+
+def as_tensor(pixels: Pixels) -> Tensor:
+    """[3, H, W] over the same memory, which is the layout that torch scales fastest."""
+    return torch.from_numpy(np.require(pixels, requirements="CW")).permute(2, 0, 1)
+
+
+def scale(images: Tensor, size: Size, interpolation: str, antialias: bool = True) -> Tensor:
+    """Scale uint8 [N, 3, H, W] to within a level of Pillow, which the models were trained with."""
+    if images.shape[-2:] == size:
+        return images
+    if interpolation == "nearest":
+        return torch.nn.functional.interpolate(images, size, mode="nearest-exact")
+    source = images if images.is_cpu else images.float()  # only the CPU has uint8 kernels
+    scaled = torch.nn.functional.interpolate(source, size, mode=interpolation, antialias=antialias)
+    return scaled if images.is_cpu else scaled.round_().clamp_(0, 255).to(torch.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Transform:
+    """A model's preprocessing."""
+
+    config: ModelConfig
+
+    def __call__(self, frames: Pixels | Sequence[Pixels]) -> Tensor:
+        """uint8 [T, H, W, 3] as the model gets it: one clip, or T inputs of a frame model."""
+        for frame in frames:
+            check_pixels(frame)
+        fitted = torch.cat([self.fit(as_tensor(frame)[None])[0] for frame in frames])
+        return self.finish(fitted[None])[0] if self.config.clip_frames else self.finish(fitted)
+
+    def fit(self, images: Tensor, views: int = 1) -> list[Tensor]:
+        """Each view of uint8 [N, 3, H, W]: the centre, then the corners, each also mirrored."""
+        fit = self.config.fit
+        size = fit.scaled((images.shape[-2], images.shape[-1]))
+        self.config.limits.check_frame(*size)  # a sliver grows a great deal
+        scaled = scale(images, size, self.config.interpolation, self.config.antialias)
+        top, left, height, width = fit.window(size)
+        low, right = size[0] - height, size[1] - width
+        corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)]
+        crops = (scaled[..., y : y + height, x : x + width] for y, x in corners[: (views + 1) // 2])
+        if views == 1:
+            return list(crops)
+        return [view for crop in crops for view in (crop, crop.flip(-1))][:views]
+
+    def finish(self, batch: Tensor) -> Tensor:
+        """Normalise uint8 [B, 3, H, W] or [B, T, 3, H, W], and give it the model's layout."""
+        if batch.dtype == torch.uint8:
+            mean, std = (
+                torch.tensor(values, device=batch.device).view(3, 1, 1)
+                for values in (self.config.mean, self.config.std)
+            )
+            batch = batch.contiguous().float().mul_(1 / (255 * std)).sub_(mean / std)
+        return self.arrange(batch)
+
+    def arrange(self, batch: Tensor) -> Tensor:
+        layout = self.config.layout
+        held = "BTCHW" if "T" in layout else "BCHW"
+        return batch if layout == held else batch.permute([held.index(axis) for axis in layout])

@@ -1,0 +1,42 @@
+"""The entry point: the commands, and one clear line for a user's mistake."""
+
+from __future__ import annotations
+
+import sys
+
+import typer
+
+from ..client import ServerError
+from ..handlers.textfiles import ConfigError
+from ..wire import InputError
+from .common import UserError
+from .doctor import doctor
+from .pack import pack
+from .predict import predict
+from .probe import probe
+from .serve import serve
+from .stream import stream
+
+app = typer.Typer(
+    help="Serve models on video: a timed answer for each frame.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (pack, serve, predict, stream, probe, doctor):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        _fail(f"{error.code}: {error}")
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (UserError, ConfigError, ServerError) as error:
+        _fail(str(error))
+
+
+def _fail(message: str) -> None:
+    sys.exit(f"error: {' '.join(message.split())}")

@@ -1,0 +1,1 @@
+"""Building .mar and .war archives."""

@@ -1,0 +1,66 @@
+"""Run as a script: load an archive as TorchServe's worker does, and check what it answers.
+
+    trial.py MODEL.mar TRIALS.safetensors
+    trial.py NODE.mar
+    trial.py WORKFLOW.war FUNCTION_NODE...
+
+Nothing of Framelane is imported before the archive is loaded, so its own copy is what runs.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+
+def load(folder: Path, entry: str) -> Any:
+    from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
+    from ts.model_loader import TsModelLoader
+
+    settings = Path(importlib.import_module("ts").__path__[0], "configs", "metrics.yaml")
+    metrics = MetricsCacheYamlImpl(str(settings))
+    return TsModelLoader().load("trial", str(folder), entry, None, 1, None, True, metrics)
+
+
+def check_model(service: Any, trials_file: Path) -> None:
+    from ts.context import RequestProcessor
+
+    trials = importlib.import_module("framelane.wire").loads(trials_file.read_bytes())
+    agree = importlib.import_module("framelane.handlers.accelerate").agree
+    handler = service._entry_point.__self__
+    for batch, expected in trials["trials"]:
+        if not agree(expected, handler.runtime(batch), trials["tolerance"]):
+            sys.exit("its output differs from the original model's")
+    context = service.context
+    context.request_ids, context.request_processor = {0: "trial"}, [RequestProcessor({})]
+    [body] = handler.handle([{"body": trials["body"]}], context)
+    if context.get_response_status(0)[0] != 200:
+        sys.exit(json.loads(body)["error"]["message"].partition(" (the log has")[0])
+
+
+def main(archive: str, *arguments: str) -> None:
+    folder = Path("unpacked").resolve()
+    with zipfile.ZipFile(archive) as files:
+        files.extractall(folder)
+    sys.path.insert(0, str(folder))
+    if archive.endswith(".war"):
+        module = importlib.import_module("handler")
+        for name in arguments:
+            if not callable(getattr(module, name, None)):
+                sys.exit(
+                    f"the node {name} is unknown; list it under models, or define a function "
+                    "of that name in the file given with --handler"
+                )
+            load(folder, f"handler.py:{name}")
+        return
+    service = load(folder, "handler.py")
+    if arguments:
+        check_model(service, Path(arguments[0]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

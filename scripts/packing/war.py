@@ -1,0 +1,169 @@
+"""Packing a workflow as a .war, with the archives that it needs."""
+
+from __future__ import annotations
+
+import ast
+import math
+import shutil
+import zipfile
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...handlers import config as configs
+from ...handlers.archive import CUSTOM_HANDLER, read_config
+from ...handlers.config import ModelConfig
+from ...wire import values
+from ...workflows.packed import NODES
+from ..common import UserError, progress
+from .mar import GRACE, pack_model, pack_node
+from .spec import Spec, read_spec
+from .workshop import workshop
+
+USER_NODES = "workflow_nodes"
+# TorchServe's own are 10 s and a second try, which fail a video and then double its load.
+_TUNING = {"min-workers": 1, "max-workers": 2, "max-batch-delay": 2, "retry-attempts": 0}
+
+
+def shipped_spec(name: str) -> Path:
+    folder = Path(str(resources.files("framelane.workflows")))
+    known = sorted(path.stem for path in folder.glob("*.yaml"))
+    if name not in known:
+        raise UserError(f"there is no workflow:{name}; {values.suggest(name, known)}")
+    return folder / f"{name}.yaml"
+
+
+def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> Path:
+    spec = read_spec(path, name)
+    handler = handler or spec.handler
+    _check_functions(spec, handler)
+    for node, model in spec.models.items():
+        if not (model.pack or (store / model.url).exists() or (path.parent / model.url).exists()):
+            raise UserError(
+                f"the node {node} needs {model.url}, which is neither in {store} nor beside the "
+                "spec; pack it first, or give its source under pack"
+            )
+    models = _gather_models(spec, path.parent, store)
+    for node, model in spec.models.items():
+        if model.pack and model.pack.startswith("node:"):
+            progress.print(f"Packing the node {node}")
+            kind = model.pack.removeprefix("node:")
+            implied = _decode_settings(spec, node, models, store) if kind == "decode" else {}
+            pack_node(kind, model.url.removesuffix(".mar"), store, implied | model.settings)
+    with workshop() as shop:
+        spec_file = shop.folder / "workflow.yaml"
+        spec_file.write_text(yaml.safe_dump(_standard(spec, models), sort_keys=False))
+        # The workflow archiver takes no folders, and Python imports from a zip.
+        shop.copy_code(shop.content)
+        extras = [shutil.make_archive(str(shop.folder / "framelane"), "zip", shop.content)]
+        imports = [f"from framelane.workflows import {', '.join(NODES)}"]
+        rest = ""
+        if handler:
+            extras.append(str(shutil.copy(handler, shop.folder / f"{USER_NODES}.py")))
+            imports.append(f"import {USER_NODES}")
+            rest = f"globals().update(item for item in vars({USER_NODES}).items() if item[0][0] != '_')"
+        entry = shop.write_entry(imports, rest)
+        extras.append(str(shop.folder / "requirements.txt"))
+        shop.run(
+            "torch-workflow-archiver failed",
+            *("-m", "workflow_archiver.workflow_packaging", "--workflow-name", name),
+            *("--spec-file", spec_file, "--handler", entry, "--extra-files", ",".join(extras)),
+            *("--export-path", shop.folder),
+        )
+        archive = shop.folder / f"{name}.war"
+        if spec.functions:
+            shop.try_out(archive, *spec.functions)
+        return shop.deliver(archive, store)
+
+
+def _check_functions(spec: Spec, handler: Path | None) -> None:
+    """A quick look for a misspelt node, before any model is packed. The test run is the proof."""
+    known = {*NODES, *spec.models}
+    if handler:
+        try:
+            tree = ast.parse(handler.read_bytes(), handler)
+        except SyntaxError as error:
+            raise UserError(f"{handler} is not valid Python: {error}") from None
+        known |= {getattr(n, key, "") for n in ast.walk(tree) for key in ("id", "name", "asname")}
+    for name in spec.functions:
+        if name not in known and "*" not in known:
+            raise UserError(
+                f"the node {name} is unknown; list it under models, or define a function of that "
+                "name in the file given with --handler"
+            )
+
+
+def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConfig]:
+    """Bring each model into the store. Return the configs of those that Framelane packed."""
+    found = {}
+    for node, model in spec.models.items():
+        archive = store / model.url
+        if model.pack and model.pack.startswith("node:"):
+            continue
+        if not archive.exists() and (beside / model.url).exists():
+            store.mkdir(parents=True, exist_ok=True)
+            shutil.copy(beside / model.url, archive)
+        elif model.pack and (model.settings or not archive.exists()):
+            pack_model(model.pack, archive.stem, store, model.settings)
+        if configs.FILE in _names(archive):
+            found[node] = read_config(archive)
+    return found
+
+
+def _names(archive: Path) -> list[str]:
+    if not zipfile.is_zipfile(archive):
+        raise UserError(f"{archive} is not a whole archive; pack it again")
+    with zipfile.ZipFile(archive) as files:
+        return files.namelist()
+
+
+def _decode_settings(
+    spec: Spec, node: str, models: dict[str, ModelConfig], store: Path
+) -> dict[str, Any]:
+    """Choose and scale frames as the next models would, so that the hop carries no spare pixels."""
+    later = list(spec.dag)[list(spec.dag).index(node) :]
+    first = next((models[name] for name in later if name in models), None)
+    if first is None:
+        return {}
+    defaults = (
+        {"frames": first.clip_frames} if not first.defaults.chooses else {}
+    ) | first.defaults.given()
+    settings: dict[str, Any] = {"defaults": defaults}
+    children = [
+        models[name]
+        for name in spec.dag[node]
+        if name in models
+        and models[name].antialias
+        and CUSTOM_HANDLER not in _names(store / spec.models[name].url)
+    ]
+    if not children or len(children) < len(spec.dag[node]):
+        return settings
+    largest = max(children, key=lambda config: math.prod(config.fit.scaled((1080, 1920))))
+    resize = largest.resize or largest.size
+    # Stretching for one model would distort the frames of another that keeps their shape.
+    if not isinstance(resize, int) and any((c.resize or c.size) != resize for c in children):
+        return settings
+    return settings | {
+        "resize": resize,
+        "max_side": largest.max_side,
+        "interpolation": largest.interpolation,
+        "reduced_jpeg": all(config.reduced_jpeg for config in children),
+    }
+
+
+def _standard(spec: Spec, models: dict[str, ModelConfig]) -> dict[str, Any]:
+    """The spec as TorchServe reads it. It applies a shared setting only to the models after it."""
+    deadline = max((c.limits.seconds or 0 for c in models.values()), default=configs.DEADLINE)
+    shared = _TUNING | {"timeout-ms": math.ceil(deadline + GRACE) * 1000} | spec.tuning
+    entries = {}
+    for name, model in spec.models.items():
+        batches = name in models and "batch-size" not in shared
+        entries[name] = (
+            {"url": model.url}
+            | ({"batch-size": models[name].batch_size} if batches else {})
+            | model.tuning
+        )
+    dag = {name: children for name, children in spec.dag.items() if children or len(spec.dag) == 1}
+    return {"version": configs.VERSION, "models": shared | entries, "dag": dag}

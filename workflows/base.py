@@ -1,0 +1,186 @@
+"""What every node does: read its settings, never raise, and keep its hop within the limit."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import cv2
+import torch
+
+from ..handlers import config
+from ..handlers.replies import check_reply_size, limit_facts
+from ..handlers.request import (
+    Reply,
+    Request,
+    Upload,
+    as_notice,
+    batch_of,
+    log_failure,
+    split_name,
+)
+from ..handlers.rows import keep_every_part, read_requests, write_replies
+from ..handlers.settings import ServerSettings
+from ..handlers.windows import with_defaults
+from ..media import Frame
+from ..media.fit import Fit
+from ..media.reader import Budget, Sizing
+from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
+from ..wire.limits import Deadline
+from ..wire.results import to_json
+
+_SMALLER_HOP = (
+    "this node's frames are too large to pass on, so choose fewer with fps or frames, "
+    "or set resize on the node"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where a node runs: its name on the server, its threads and its largest reply."""
+
+    name: str
+    threads: int
+    reply_bytes: int
+
+
+@functools.cache
+def _server() -> ServerSettings:
+    keep_every_part()
+    settings = ServerSettings.find()
+    torch.set_num_threads(settings.threads())
+    cv2.setNumThreads(settings.threads())
+    return settings
+
+
+class Node:
+    """A TorchServe function node. `using` gives a copy with other settings."""
+
+    CHECKS: ClassVar[dict[str, values.Check[Any]]] = {
+        "defaults": config.check_defaults,
+        "limits": config.check_limits,
+    }
+
+    def __init__(self) -> None:
+        self.settings: dict[str, Any] = {}
+
+    def using(self, **settings: Any) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(
+            vars(self), settings=self.settings | config.checked(settings, self.CHECKS)
+        )
+        return other
+
+    def __call__(self, data: list[dict[str, Any]] | None, context: Any) -> list[bytes] | None:
+        server = _server()
+        if data is None:  # TorchServe calls once at load
+            return None
+        place = Place(context.model_name, server.threads(), server.reply_bytes)
+        return write_replies([self.answer(r, place) for r in read_requests(data, context)], context)
+
+    def answer(self, request: Request, place: Place) -> Reply:
+        # An exception would lose its message and leak a thread in the JVM, so errors are data.
+        try:
+            reply = self.work(request, place)
+            check_reply_size(len(reply.body), place.reply_bytes, _SMALLER_HOP)
+            return reply
+        except Exception as error:
+            notice = as_notice(error, request, split_name(place.name)[1] or place.name)
+            log_failure(place.name, request, notice)
+            return Reply.failure(notice)
+
+    @property
+    def limits(self) -> Limits:
+        return self.settings.get("limits") or Limits(seconds=config.DEADLINE)
+
+    def work(self, request: Request, place: Place) -> Reply:
+        raise NotImplementedError
+
+
+class FrameNode(Node):
+    """A node that takes an upload or a frame batch, and passes on a frame batch."""
+
+    def work(self, request: Request, place: Place) -> Reply:
+        upload = Upload.of(request, self.limits)
+        if upload.options.describe:
+            return Reply(to_json(self.facts() | dict(upload.earlier_facts)))
+        hop = Hop(upload, self, place)
+        return hop.reply(self.frames(hop))
+
+    def frames(self, hop: Hop) -> Iterator[Frame]:
+        return hop.frames(Sizing())
+
+    @property
+    def defaults(self) -> Options:
+        return self.settings.get("defaults") or Options(fps=1)
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "input": Fit().to_dict() | {"interpolation": "bicubic"},
+            "defaults": self.defaults.given(),
+            "limits": limit_facts(self.limits),
+        }
+
+
+class Hop:
+    """The frames that come into a node, and the batch that leaves it."""
+
+    def __init__(self, upload: Upload, node: FrameNode, place: Place) -> None:
+        self._limits, self._place = node.limits, place
+        budget = Budget(node.limits, place.threads, Deadline(node.limits.seconds))
+        self.reader, self.options = upload.open(budget)
+        self._positions = self.reader.choose(
+            with_defaults(self.options, self.reader, node.defaults)
+        )
+        self._limits.check_results(len(self._positions))
+        self.results = list(batch_of(self.reader).results)
+
+    def frames(self, sizing: Sizing) -> Iterator[Frame]:
+        failed: list[Result] = []
+        with closing(self.reader.read(self._positions, sizing)) as items:
+            for item in items:
+                if isinstance(item, Result):
+                    failed.append(item)
+                else:
+                    yield item
+        if failed and len(failed) == len(self._positions) and failed[0].error:
+            raise InputError.from_notice(failed[0].error)
+        self.results += failed
+
+    def gather(self, frames: Iterator[Frame]) -> list[Frame]:
+        """Stop as soon as the frames are too many to pass on, before the memory is spent."""
+        gathered, size = [], 0
+        for frame in frames:
+            gathered.append(frame)
+            size += frame.pixels.nbytes
+            check_reply_size(size, self._place.reply_bytes, _SMALLER_HOP)
+        return gathered
+
+    def reply(self, frames: Iterator[Frame], without: tuple[str, ...] = ()) -> Reply:
+        gathered = self.gather(frames)
+        batch = FrameBatch(
+            frames=[frame.pixels for frame in gathered],
+            indices=[frame.index for frame in gathered],
+            times=[frame.time for frame in gathered],
+            regions=[frame.region for frame in gathered],
+            source=self.reader.source,
+            options=self.options.without(*without),
+            warnings=self.reader.warnings,
+        )
+        body = replace(batch, results=self.results).to_bytes()
+        return Reply(body, content_type=codec.CONTENT_TYPE)
+
+
+def parents(request: Request) -> Mapping[str, Any]:
+    """What each parent sent, by name, with JSON parsed. An error among them is raised."""
+    sent = {}
+    for part in sorted(request.parts, key=lambda part: part.name):
+        upload = Upload.of(replace(request, parts=[replace(part, is_file=True)]), _ANY_SIZE)
+        sent[part.name] = upload.files[0] if upload.files else b""
+    return sent
+
+
+_ANY_SIZE = Limits(request_bytes=2**62)

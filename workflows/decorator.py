@@ -1,0 +1,53 @@
+"""Making a node of a user's function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from ..handlers.request import Reply, Request, Upload
+from ..media import Frame
+from ..wire.batch import Pixels
+from .base import FrameNode, Hop, Place
+from .frames import Decode
+
+Function = Callable[[list[Frame]], Iterable[Frame | Pixels] | bytes]
+
+
+class FunctionNode(Decode):
+    function: Function
+
+    def work(self, request: Request, place: Place) -> Reply:
+        upload = Upload.of(request, self.limits)
+        if upload.options.describe:
+            return FrameNode.work(self, request, place)
+        hop = Hop(upload, self, place)
+        frames = hop.gather(self.frames(hop))
+        made = self.function(frames)
+        if isinstance(made, bytes):
+            return Reply(made, content_type="application/octet-stream")
+        return hop.reply(_as_frames(list(made), frames))
+
+
+def node(function: Function) -> FunctionNode:
+    """Turn a function from frames to frames into a node that may stand first, or after another.
+
+    It gets the chosen frames as a list of Frame. It returns frames, or one array for each frame,
+    or bytes for a stock TorchServe model to take. Whatever it raises reaches the caller.
+    """
+    made = FunctionNode()
+    made.function = function
+    return made
+
+
+def _as_frames(made: list[Frame | Pixels], given: list[Frame]) -> Iterator[Frame]:
+    for place, item in enumerate(made):
+        if isinstance(item, Frame):
+            yield item
+        elif len(made) == len(given):
+            yield replace(given[place], pixels=item)
+        else:
+            raise ValueError(
+                f"the function gave {len(made)} arrays for {len(given)} frames, so their times are "
+                "unknown; return Frame objects to drop or add frames"
+            )

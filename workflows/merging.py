@@ -1,0 +1,62 @@
+"""The node that joins branches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from ..handlers.earlier import Fields, join
+from ..handlers.request import Reply, Request, split_name
+from ..wire import FrameBatch, InputError, codec
+from ..wire.results import to_json
+from .base import Node, Place, parents
+
+_SHARED = {"index", "time", "start", "end", "indices", "error"}
+
+
+class Merge(Node):
+    """Joins its parents' results by frame index.
+
+    A field that several parents give is named after each, as in `labels.resnet18`. The plain
+    name keeps the value of the parent that comes first in the alphabet.
+    """
+
+    def work(self, request: Request, place: Place) -> Reply:
+        branches = {name: _as_reply(name, sent) for name, sent in parents(request).items()}
+        first = next(iter(branches.values()))
+        if "input" in first:  # they answer `describe`
+            return Reply(to_json(first))
+        givers = Counter(
+            field
+            for branch in branches.values()
+            for field in {field for result in branch["results"] for field in result} - _SHARED
+        )
+
+        def renamed(name: str, result: Fields) -> Fields:
+            return result | {f"{k}.{name}": v for k, v in result.items() if givers[k] > 1}
+
+        results = [
+            [renamed(name, r) for r in branch["results"]] for name, branch in branches.items()
+        ]
+        warnings = [warning for branch in branches.values() for warning in branch["warnings"]]
+        merged = {
+            "model": split_name(place.name)[0],
+            "source": first["source"],
+            "results": join(reversed(results)),
+            "warnings": [w for at, w in enumerate(warnings) if w not in warnings[:at]],
+        }
+        return Reply(to_json(merged))
+
+
+def _as_reply(name: str, sent: Any) -> Mapping[str, Any]:
+    if not isinstance(sent, Mapping | list) and codec.is_safetensors(bytes(sent[:16])):
+        data, sent = sent, codec.loads(sent)
+        if "frames" in sent and (error := FrameBatch.from_bytes(data).error):
+            raise InputError.from_notice(error)
+    if not isinstance(sent, Mapping) or not ("input" in sent or "results" in sent):
+        raise ValueError(f"merge joins Framelane results, but {name} sent something else")
+    return sent
+
+
+merge = Merge()

@@ -1,0 +1,33 @@
+"""A node that is packed as a .mar of its own, so that it can have several workers."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from ..handlers.config import check_version
+from ..handlers.textfiles import ConfigError, read_yaml
+from ..wire import values
+from .base import Node
+from .frames import crop_to_boxes, decode, transform
+from .merging import merge
+
+FILE = "framelane-node.yaml"
+NODES: dict[str, Node] = {
+    "decode": decode,
+    "transform": transform,
+    "crop_to_boxes": crop_to_boxes,
+    "merge": merge,
+}
+
+
+def make_node(kind: str, settings: dict[str, Any]) -> Node:
+    if kind not in NODES:
+        raise ConfigError(f"there is no node {kind}; {values.suggest(kind, NODES)}")
+    return NODES[kind].using(**settings)
+
+
+def load_node(folder: Path) -> Node:
+    fields = read_yaml(folder / FILE)
+    check_version(fields["version"])
+    return make_node(fields["node"], fields["settings"] or {})
