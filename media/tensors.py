@@ -8,6 +8,7 @@ import math
 import sys
 from bisect import bisect_right
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -19,7 +20,7 @@ from ..wire.errors import brief
 from ..wire.limits import Deadline
 from .audio import read_audio
 from .body import Body, Readable, open_body
-from .decoding import collect, tell
+from .decoding import collect, collect_choice, tell
 from .opening import open_reader
 from .reader import Budget, Reader, Sizing
 from .threads import default_threads
@@ -62,16 +63,18 @@ def read_video(
     unit = Fraction(1) if in_seconds else None
     with open_body(source, limits) as body:
         reader = _open_pictures(body, Budget(limits, default_threads(), Deadline(limits.seconds)))
-        positions = range(len(reader.timeline.indices) if reader else 0)
         if isinstance(reader, VideoReader):
             unit = unit or reader.track.time_base
-            positions = _positions(reader, start * unit, end and end * unit)
+            choice = partial(_positions, reader, start * unit, end and end * unit)
+            positions = choice()
+            if with_opencv:
+                stop = sys.maxsize if end is None else positions.stop
+                frames = _read_with_opencv(body, range(positions.start, stop), limits)
+            elif positions:
+                frames = collect_choice(reader, choice, Sizing()).frames
             info["video_fps"] = reader.rate
-        if with_opencv and isinstance(reader, VideoReader):
-            stop = sys.maxsize if end is None else positions.stop
-            frames = _read_with_opencv(body, range(positions.start, stop), limits)
-        elif reader and positions:
-            frames = collect(reader, positions, Sizing()).frames
+        elif reader:
+            frames = collect(reader, range(len(reader.timeline.indices)), Sizing()).frames
         has_streams = reader is None or isinstance(reader, VideoReader)
         sound = read_audio(body, start, end, unit, limits) if has_streams else None
     if reader is None and sound is None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from array import array
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -20,7 +21,7 @@ from ..reader import Budget
 from .bitstream import Av1, Inspector, Mpeg2, Mpeg4, Spoilt, Unplannable, Vp8, Vp9
 from .h26x import H264, Hevc
 from .plan import Record
-from .structure import find_break, transport_end
+from .structure import find_break, is_a_join, transport_end
 
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,ivf,obu,nut,mxf,dv,dhav,yuv4mpegpipe,"
@@ -174,7 +175,7 @@ def _scan_stream(
     intra_only = context.codec.intra_only
     records, kept, held = track.records, list[Packet](), 0
     corrupt, unplannable_from = [], None if inspector else 0
-    position, keyed = 0, False
+    positions, keyed = array("q"), False
     for number, packet in enumerate(_demux(container, stream, track)):
         if number % 256 == 0:
             budget.deadline.check()
@@ -182,7 +183,8 @@ def _scan_stream(
         record = Record(packet.pts, packet.dts, packet.duration, packet.size, key)
         record.hidden = packet.is_discard
         records.append(record)
-        position, keyed = packet.pos or position, keyed or key
+        positions.append(packet.pos or (positions[-1] if positions else 0))
+        keyed |= key
         if packet.is_corrupt:
             corrupt.append(number)
         if inspector and unplannable_from is None:
@@ -201,7 +203,7 @@ def _scan_stream(
         if held <= KEPT_BYTES:
             kept.append(packet)
 
-    _find_damage(body, stream, track, corrupt, position)
+    _find_damage(body, stream, track, corrupt, positions)
     if track.codec == "mpeg1video":
         _drop_invented_stamps(records)
     track.plannable = unplannable_from is None or unplannable_from >= len(records)
@@ -227,10 +229,11 @@ def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:
 
 
 def _find_damage(
-    body: Body, stream: VideoStream, track: Track, corrupt: list[int], position: int
+    body: Body, stream: VideoStream, track: Track, corrupt: list[int], positions: Sequence[int]
 ) -> None:
-    """`corrupt` holds the packets that FFmpeg marked. The last packet lies at `position`."""
+    """`corrupt` holds the packets that FFmpeg marked, and `positions` says where each lies."""
     records = track.records
+    position = positions[-1] if positions else 0
     half_a_picture = len(records) - 1 in corrupt
     if track.container == "mpegts":
         cut, ended = transport_end(body, position, stream.id)
@@ -250,11 +253,15 @@ def _find_damage(
     track.cut_short |= half_a_picture
     if half_a_picture and len(records) > 1:
         records.pop()
-    # Joining two transport streams breaks their counters too, but just before a keyframe.
-    track.lost_data |= any(
-        number < len(records) and not any(later.key for later in records[number + 1 : number + 4])
-        for number in corrupt
-    )
+
+    def joins(number: int) -> bool:
+        """Joining two transport streams breaks their counters too, but just before a keyframe."""
+        if not any(later.key for later in records[number + 1 : number + 4]):
+            return False
+        end = positions[number + 4] if number + 4 < len(positions) else body.size
+        return track.container == "mpegts" and is_a_join(body, positions[number], end, stream.id)
+
+    track.lost_data |= not all(joins(number) for number in corrupt if number < len(records))
 
 
 def _drop_invented_stamps(records: list[Record]) -> None:

@@ -17,7 +17,7 @@ Walk = Iterator[int | None]
 
 _SEGMENT, _CLUSTER = b"\x18S\x80g", b"\x1fC\xb6u"
 _ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
-_TS_PACKET = 188
+_TS_PACKET, _SYNC = 188, 0x47
 
 
 class Break(NamedTuple):
@@ -44,31 +44,50 @@ def find_break(body: Body, container: str, most_steps: int) -> Break | None:
 def transport_end(body: Body, position: int, pid: int) -> tuple[bool, bool]:
     """Whether a transport stream stops inside a packet, and whether `pid` is seen to end.
 
-    `position` is near the start of a packet. A stream's last packet is padded unless it fits.
+    `position` is where its last picture starts.
     """
     position = max(0, min(position, body.size - 4 * 204), body.size - 2**20)
-    tail = body.read(position, 2**20)
-    for start in (at for at in range(min(204, len(tail))) if tail[at] == 0x47):
-        for stride in (188, 192, 204):
-            if set(tail[start : start + 4 * stride : stride]) == {0x47}:
-                return _last_packets(tail, start, stride, pid)
-    return False, True
-
-
-def _last_packets(tail: bytes, start: int, stride: int, pid: int) -> tuple[bool, bool]:
-    padded = True
-    for at in range(start, len(tail), stride):
-        packet = tail[at : at + _TS_PACKET]
-        if packet[0] != 0x47:
+    ended = True
+    for packet in _transport_packets(body.read(position, 2**20)):
+        if packet[0] != _SYNC:
             break
         if len(packet) < _TS_PACKET:
-            return True, padded
-        if int.from_bytes(packet[1:3]) & 0x1FFF == pid and packet[3] & 0x10:
-            length = min(packet[4], 183)
-            padded = bool(packet[3] & 0x20) and (
-                length == 0 or packet[5] == 0 or packet[4 + length] == 0xFF
-            )
-    return False, padded
+            return True, ended
+        if _carries(packet, pid):
+            ended = _is_padded(packet)
+    return False, ended
+
+
+def is_a_join(body: Body, start: int, end: int, pid: int) -> bool:
+    """Whether the counter of `pid` jumps only between two pictures, as where files were joined."""
+    before = None
+    for packet in _transport_packets(body.read(start, min(max(end - start, 0), 2**24))):
+        if packet[0] != _SYNC:
+            return False
+        if len(packet) == _TS_PACKET and _carries(packet, pid):
+            jumps = before is not None and (packet[3] - before[3]) % 16 != 1
+            if jumps and not packet[1] & 0x40:
+                return False
+            before = packet
+    return True
+
+
+def _transport_packets(data: bytes) -> Iterator[bytes]:
+    for start in (at for at in range(min(204, len(data))) if data[at] == _SYNC):
+        for stride in (188, 192, 204):
+            if set(data[start : start + 4 * stride : stride]) == {_SYNC}:
+                return (data[at : at + _TS_PACKET] for at in range(start, len(data), stride))
+    return iter(())
+
+
+def _carries(packet: bytes, pid: int) -> bool:
+    return int.from_bytes(packet[1:3]) & 0x1FFF == pid and bool(packet[3] & 0x10)
+
+
+def _is_padded(packet: bytes) -> bool:
+    """A picture's last packet is padded, unless it happens to fit."""
+    length = min(packet[4], 183)
+    return bool(packet[3] & 0x20) and (length == 0 or packet[5] == 0 or packet[4 + length] == 0xFF)
 
 
 def _only_padding(body: Body, position: int) -> bool:

@@ -77,6 +77,16 @@ def test_a_transport_stream_cut_between_its_packets(name):
         assert intact or "damaged" in codes(clip), end
 
 
+@pytest.mark.parametrize("name", ["h264-ts", "hevc-ts", "mpeg2-ts"])
+def test_transport_packets_lost_just_before_a_keyframe(name):
+    data, _ = clean(name)
+    with av.open(io.BytesIO(data)) as container:
+        packets = list(container.demux(video=0))
+    key = [number for number, packet in enumerate(packets) if packet.is_keyframe][1]
+    for packet in packets[key - 3 : key + 1]:
+        assert "damaged" in codes(decode(data[: packet.pos + 188] + data[packet.pos + 376 :]))
+
+
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("filler", [b"\0", b"\xff"])
 def test_a_hole_in_the_middle_carries_a_warning(name, filler):
