@@ -19,6 +19,7 @@ from .catalogue import Catalogue, Place
 from .clips import Cutting
 from .items import Item, Recipe, exact_frames, find_classes
 from .ledger import Ledger
+from .recent import RecentVideos
 from .sample import SIDECAR_SUFFIXES, Sample
 
 
@@ -108,9 +109,10 @@ class ClipDataset(_Clips):
         super().__init__(source, settings)
         self._samples: list[Sample] = []
         self._starts = [0]
+        self._recent = RecentVideos()
         for sample in self._catalogue.samples():
-            with self._skipping(sample), sample.open() as reader:
-                count, _ = self._recipe.inspect(sample, reader)
+            with self._skipping(sample):
+                count, _ = self._recipe.inspect(sample, sample.open())
                 self._samples.append(sample.without_data())
                 self._starts.append(self._starts[-1] + count)
         if not self._samples:
@@ -132,7 +134,7 @@ class ClipDataset(_Clips):
         place = bisect_right(self._starts, index) - 1
         sample, number, recipe = self._samples[place], index - self._starts[place], self._recipe
         item: Item = {}
-        with self._skipping(sample), sample.open() as reader:
+        with self._skipping(sample), self._recent.open(sample) as reader:
             _, shared = recipe.inspect(sample, reader)
             item = recipe.item(sample, reader, shared, number, self._ledger.epoch())
         return item and recipe.finish(item)
@@ -147,7 +149,7 @@ class ClipDataset(_Clips):
             cause = self.skipped.get(sample, "there is no such sample; see names")
             raise InputError("bad_option", f"{sample}: {cause}")
         found = self._by_name[sample] if isinstance(sample, str) else self._samples[sample]
-        with found.open() as reader:
+        with self._recent.open(found) as reader:
             positions = reader.choose(Options.parse({"indices": [index]}))
             pixels: Pixels = exact_frames(reader, positions, self._recipe.size)[0]
         return pixels
@@ -201,7 +203,8 @@ class ClipStream(_Clips):
             raise self._nothing_usable()
 
     def _items(self, sample: Sample, epoch: int) -> Iterator[Item]:
-        with self._skipping(sample), sample.open() as reader:
+        with self._skipping(sample):
+            reader = sample.open()
             count, shared = self._recipe.inspect(sample, reader)
             for number in range(count):
                 yield self._recipe.item(sample, reader, shared, number, epoch)

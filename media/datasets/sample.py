@@ -7,18 +7,17 @@ import io
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 from ...wire import InputError, Limits, Options
 from ...wire.limits import Deadline
-from ..body import Body, FileBody
+from ..body import Body
 from ..bundles import IMAGE_SUFFIXES, is_hidden, natural_key
 from ..choose import span
 from ..opening import open_reader
@@ -33,11 +32,25 @@ VIDEO_SUFFIXES = (
 SIDECAR_SUFFIXES = (".npy", ".json")
 
 
-class _Slice(FileBody):
-    def __init__(self, file: IO[bytes], offset: int, size: int | None) -> None:
-        file.seek(offset)
-        super().__init__(file)
-        self.size = self.size if size is None else min(size, self.size)
+class _Slice(Body):
+    """Part of a file. It holds no open file, so it can be kept, and survives a fork."""
+
+    def __init__(self, path: str, offset: int, size: int | None) -> None:
+        self._path, self._offset = path, offset
+        rest = max(0, os.stat(path).st_size - offset)
+        self.size = rest if size is None else min(size, rest)
+
+    def read(self, offset: int, count: int) -> bytes:
+        try:
+            with open(self._path, "rb") as file:
+                file.seek(self._offset + min(offset, self.size))
+                return file.read(max(0, min(count, self.size - offset)))
+        except OSError as error:
+            raise unreadable(self._path, error) from None
+
+    def whole(self, limits: Limits) -> memoryview:
+        limits.check_bytes("decode_bytes", self.size, "the file", "split it")
+        return memoryview(self.read(0, self.size))
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,24 +68,21 @@ class Part:
     def of(cls, path: Path) -> Part:
         return cls(path.name, str(path))
 
-    @contextmanager
-    def open(self) -> Iterator[Body]:
+    def body(self) -> Body:
+        if self.data is not None:
+            return Body(self.data)
         try:
-            if self.data is not None:
-                yield Body(self.data)
-            elif self.gzipped:
-                with gzip.open(self.path) as packed:
-                    packed.seek(self.offset)
-                    yield Body(packed.read(self.size or 0))
-            else:
-                with open(self.path, "rb") as file:
-                    yield _Slice(file, self.offset, self.size)
+            if not self.gzipped:
+                return _Slice(self.path, self.offset, self.size)
+            with gzip.open(self.path) as packed:
+                packed.seek(self.offset)
+                return Body(packed.read(self.size or 0))
         except (OSError, EOFError, zlib.error) as error:
             raise unreadable(self.path, error) from None
 
     def read(self) -> bytes:
-        with self.open() as body:
-            return body.read(0, body.size)
+        body = self.body()
+        return body.read(0, body.size)
 
     def load(self) -> Any:
         """The value of a .npy or .json file."""
@@ -118,19 +128,21 @@ class Sample:
             raise InputError("no_frames", f"{message} label/sequence/frame.jpg or label/video.mp4")
         return tuple(map(Part.of, paths))
 
-    @contextmanager
-    def open(self) -> Iterator[Reader]:
+    def open(self) -> Reader:
         if self.fault:
             raise InputError("bad_request", self.fault)
         # One thread, because a DataLoader's workers already fill the cores.
         budget = Budget(Limits(), 1, Deadline(None))
         if self.video is None:
-            yield StillReader([partial(Part.read, part) for part in self.frame_parts()], budget)
-            return
-        with self.video.open() as body:
-            if not body.size:
-                raise InputError("damaged", f"{self.video.name} is empty; copy it again")
-            yield open_reader(body, budget)
+            return StillReader([partial(Part.read, part) for part in self.frame_parts()], budget)
+        return open_reader(self.video_body(), budget)
+
+    def video_body(self) -> Body:
+        assert self.video
+        body = self.video.body()
+        if not body.size:
+            raise InputError("damaged", f"{self.video.name} is empty; copy it again")
+        return body
 
     def span(self, reader: Reader) -> range:
         """The frames between `start` and `end`."""
