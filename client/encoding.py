@@ -153,7 +153,7 @@ def shots_of(gop: Gop) -> Iterator[Shot]:
     done = 0
     with suppress(InputError), opened(gop.data, 1, None) as reader:
         if reader.source.frames == gop.count:
-            with closing(reader.read(gop.positions, Sizing())) as frames:
+            with closing(reader.read(gop.positions, Sizing(size=gop.size))) as frames:
                 for mark, frame in zip(gop.marks, frames, strict=True):
                     done += 1
                     yield Shot(mark, frame.pixels if isinstance(frame, Frame) else _broken(mark))

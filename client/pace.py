@@ -16,7 +16,8 @@ class Pace:
     """
 
     def __init__(self) -> None:
-        self._units = 4.0
+        self._units = 1.0
+        self._replies = 0
         self._quickest = math.inf
         self.round_trip = 0.0
 
@@ -28,17 +29,19 @@ class Pace:
 
     @property
     def batch(self) -> int:
-        return max(1, round(self._units / self.requests))
+        return int(self._units // self.requests)
 
-    def note(self, seconds: float, budget: float, *, backlog: bool) -> None:
-        """Learn from one reply. `backlog` says that more could have been sent."""
+    def note(self, seconds: float, budget: float, *, backlog: bool, alone: bool) -> None:
+        """Learn from one reply. `backlog` says that more could have been sent, and `alone` that
+        it held one unit and nothing else was in flight."""
         self.round_trip = seconds
-        # With one unit in flight nothing queues, so this is what the network and the model cost.
-        self._quickest = seconds if self._units < 2 else min(self._quickest, seconds)
+        self._replies += 1
+        # Such a request met no queue of ours, so its time is what the network and the model cost.
+        self._quickest = seconds if alone else min(self._quickest, seconds)
         if seconds > max(budget, 1.5 * self._quickest):
             self._units = max(1.0, self._units * 0.8)
-        elif backlog:
-            self._units = min(self._units + max(0.5, self._units / 16), _MOST_UNITS)
+        elif backlog and self._replies > 1:  # the first reply may have waited for a cold model
+            self._units = min(self._units + max(0.5, self._units / 12), _MOST_UNITS)
 
 
 def backoff(failures: int) -> float:

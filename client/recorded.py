@@ -69,7 +69,7 @@ def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool
             if chosen:
                 marks = [Mark(index, times[index], time.monotonic()) for _, index in chosen]
                 data = gops.remux(stream, packets)
-                lane.put(Gop(marks, [at for at, _ in chosen], len(run), data))
+                lane.put(Gop(marks, [at for at, _ in chosen], len(run), data, reader.geometry.size))
             lane.check()
     return True
 

@@ -38,12 +38,16 @@ class Shot:
 
 @dataclass(frozen=True, slots=True)
 class Gop:
-    """A small video of `count` frames. `marks` are those wanted, at `positions` in it."""
+    """A small video of `count` frames. `marks` are those wanted, at `positions` in it.
+
+    `size` is that of the file it was cut from, which holds even where the stored size changes.
+    """
 
     marks: Sequence[Mark]
     positions: Sequence[int]
     count: int
     data: bytes
+    size: Size | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,8 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ..media.body import Body
+from ..media.fit import map_box
+from ..media.turn import Size
 from ..wire import FrameBatch, InputError, Notice, Options, Prediction, Result
 from ..wire.options import SAMPLING
 from .connection import Connection, Target
@@ -137,7 +139,7 @@ class Senders:
         shared, began = self._shared, time.monotonic()
         # A broken link gives no sign, and a live frame is not worth waiting minutes for.
         timeout = min(self._live_timeout if lane.live else math.inf, self._connection.timeout)
-        reached = True
+        reached, alone = True, count == self._in_flight == 1
         try:
             prediction = self._connection.predict(self._target, Body(body), options, timeout)
         except ServerError as error:
@@ -157,7 +159,7 @@ class Senders:
             hurried = any(other.live and not other.finished for other in self._lanes)
             budget = TRIP_SHARE * shared.settings.max_latency if hurried else _FILE_TRIP
             backlog = count >= shared.pace.batch or self._in_flight >= shared.pace.requests
-            shared.pace.note(seconds, budget, backlog=backlog)
+            shared.pace.note(seconds, budget, backlog=backlog, alone=alone)
         return prediction
 
     def _pause(self, error: ServerError, lost: int) -> None:
@@ -211,10 +213,19 @@ class Senders:
             if prediction.source.frames != gop.count:
                 return self._as_frames(lane, units[0], "it does not decode by itself")
             pictures = {picture.mark: [picture] for picture in units[0].pictures}
+            own = (prediction.source.height or 1, prediction.source.width or 1)
+            if gop.size and gop.size != own:
+                results = {at: _rescaled(result, own, gop.size) for at, result in results.items()}
             pairs = zip(gop.positions, gop.marks, strict=True)
             return [Answer(result_for(at, m), [m], pictures.get(m, ())) for at, m in pairs]
         firsts = ((unit, unit.frames[0].mark) for unit in units)
         return [Answer(result_for(m.index, m), unit.marks, unit.pictures) for unit, m in firsts]
+
+
+def _rescaled(result: Result, size: Size, wanted: Size) -> Result:
+    region = (0, 0, wanted[1], wanted[0])
+    boxes = result.boxes and [replace(b, box=map_box(b.box, size, region)) for b in result.boxes]
+    return replace(result, boxes=boxes)
 
 
 def _failed(lane: Lane, units: list[Unit], error: Notice) -> list[Answer]:

@@ -1,0 +1,131 @@
+import io
+import json
+
+import numpy as np
+import pytest
+
+from framelane.client import Client, ServerError
+from framelane.client.replies import parse_reply
+from framelane.wire import FrameBatch, InputError, dumps
+from support.cameras import Gate, Site, unused_port
+from support.videos import jpeg, png
+
+
+def test_a_video_goes_as_a_path_as_bytes_or_as_a_file(client, video, colours):
+    data = video.read_bytes()
+    for source in (video, str(video), [video], data, io.BytesIO(data)):
+        prediction = client.predict("colours", source, every=7)
+        colours.check(prediction.results, range(0, 60, 7))
+        assert (prediction.model, prediction.source.frames) == ("colours", 60)
+
+
+def test_frames_go_in_every_form(client, colours, tmp_path):
+    frames = colours.frames(12)
+    paths = [tmp_path / f"{n}.jpg" for n in range(12)]
+    for path, frame in zip(paths, frames, strict=True):
+        path.write_bytes(jpeg(frame))
+    (tmp_path / "notes.txt").write_text("not a frame")
+    (tmp_path / "._0.jpg").write_text("not a frame")
+    mixed = [paths[0], png(frames[1]), *frames[2:]]
+    for source in (tmp_path, paths, frames, mixed, FrameBatch(frames=list(frames))):
+        colours.check(client.predict("colours", source).results, range(12))
+    colours.check(client.predict("colours", frames[0]).results, [0])
+
+
+def test_a_streamed_reply_gives_the_same_prediction(client, video):
+    whole = client.predict("colours", video, fps=5)
+    assert client.predict("colours", video, fps=5, stream=True) == whole
+    assert len(client.predict("colours", video, frames=1, stream=True).results) == 1
+
+
+def test_options_too_long_for_a_header_still_arrive(client, video, colours):
+    indices = [n % 60 for n in range(3300)]
+    colours.check(client.predict("colours", video, indices=indices, top_k=1).results, indices)
+
+
+def test_describe_gives_the_input_size(client):
+    assert client.describe("colours")["input"]["size"] == [32, 32]
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "code"),
+    [
+        (b"plain words, and no picture", {}, "unsupported"),
+        (b"", {}, "bad_request"),
+        (b"x", {"fsp": 2}, "bad_option"),
+        ([], {}, "no_frames"),
+        (np.zeros((8, 8), np.uint8), {}, "unsupported"),
+    ],
+)
+def test_bad_input_raises_its_code(client, source, options, code):
+    with pytest.raises(InputError) as caught:
+        client.predict("colours", source, **options)
+    assert caught.value.code == code
+
+
+@pytest.mark.parametrize("workflow", [False, True])
+def test_a_wrong_name_is_named(client, video, workflow):
+    with pytest.raises(ServerError, match="named colors") as caught:
+        client.predict("colors", video, workflow=workflow)
+    assert caught.value.code == "no_model"
+
+
+def test_a_wrong_address_is_named_without_its_password(server, video, tmp_path):
+    with Site(tmp_path) as site:
+        addresses = {
+            f"http://me:hunter2@127.0.0.1:{unused_port()}": "unreachable",
+            f"{server.url}/v9": "bad_url",
+            site.url: "bad_url",
+            "ftp://me:hunter2@127.0.0.1": "bad_url",
+        }
+        for url, code in addresses.items():
+            with pytest.raises(ServerError, match=r"127\.0\.0\.1") as caught:
+                Client(url).predict("colours", video)
+            assert caught.value.code == code
+            assert "hunter2" not in repr(caught.value)
+
+
+def test_the_token_is_sent_and_never_shown(server, video):
+    def rule(body, headers):
+        refusal = {"code": 400, "type": "InvalidKeyException", "message": "Token Auth failed"}
+        right = headers["Authorization"] == "Bearer right"
+        return None if right else (400, json.dumps(refusal).encode())
+
+    with Gate(server.url, rule) as gate:
+        assert Client(gate.url, token="right").predict("colours", video).results
+        with pytest.raises(ServerError, match="refused the token") as caught:
+            Client(gate.url, token="hunter2").predict("colours", video)
+    assert "hunter2" not in repr(caught.value)
+
+
+@pytest.mark.parametrize("status", [500, 503, 507])
+def test_what_torchserve_lost_is_sent_again(server, video, status):
+    answers = iter([(status, json.dumps({"code": status, "message": "Worker died."}).encode())])
+    with Gate(server.url, lambda *_: next(answers, None)) as gate, video.open("rb") as file:
+        assert len(Client(gate.url).predict("colours", file).results) == 3
+    assert gate.bodies == [video.read_bytes()] * 2
+
+
+def test_the_handlers_own_failure_is_not_sent_again(server, video):
+    body = b'{"error": {"code": "internal", "message": "the model raised"}}'
+    with Gate(server.url, lambda *_: (500, body)) as gate, pytest.raises(ServerError) as caught:
+        Client(gate.url).predict("colours", video)
+    assert (caught.value.code, len(gate.bodies)) == ("internal", 1)
+
+
+def test_errors_inside_a_reply_are_raised():
+    error = b'{"error": {"code": "damaged", "message": "cut", "node": "decode"}}'
+    for content in (error, b'{"index": 0, "time": 0}\n' + error + b"\n"):
+        with pytest.raises(InputError) as caught:
+            parse_reply(content, "application/json")
+        assert (caught.value.code, caught.value.node) == ("damaged", "decode")
+    for content in (b"", b"<html>", b"[1]", b'{"cat": 0.9}'):
+        with pytest.raises(ServerError, match="not Framelane's"):
+            parse_reply(content, "text/html")
+
+
+def test_a_raw_reply_keeps_its_arrays():
+    results = [{"index": 0, "time": None, "depth": np.eye(2)}]
+    source = {"kind": "images", "frames": 1}
+    content = dumps({"model": "m", "source": source, "results": results, "warnings": []})
+    assert parse_reply(content, "").results[0].extra["depth"].tolist() == [[1, 0], [0, 1]]

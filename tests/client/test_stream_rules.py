@@ -1,0 +1,116 @@
+"""The stream's rules that need no server."""
+
+import subprocess
+import sys
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from framelane.client.errors import redact
+from framelane.client.pace import Pace, backoff
+from framelane.client.sampling import LiveClock, Sampler
+from framelane.client.shrinking import Shrinker
+from framelane.client.tally import Tally
+from framelane.media.fit import Fit
+from framelane.wire import Options
+
+
+def test_the_client_loads_without_torch():
+    code = "import sys, framelane.client; sys.exit('torch' in sys.modules or 'ts' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("interpolation", ["bicubic", "bilinear"])
+@pytest.mark.parametrize("full", [(720, 1280), (641, 361), (270, 480)])
+def test_shrinking_gives_the_model_what_the_server_would(full, interpolation):
+    fit = Fit(size=(224, 224), resize=235)
+    frame = np.random.default_rng(0).integers(0, 256, (*full, 3), np.uint8)
+    size = fit.scaled(full)
+    tensor = torch.from_numpy(frame).permute(2, 0, 1)[None]
+    scaled = torch.nn.functional.interpolate(tensor, size, mode=interpolation, antialias=True)
+    shrinker = Shrinker(fit, interpolation, crop=True)
+    assert shrinker.size_for(full) == size
+    difference = shrinker.shrink(frame, size).astype(int) - scaled[0].permute(1, 2, 0).numpy()
+    top, left, height, width = fit.window(size)
+    assert np.abs(difference[top : top + height, left : left + width]).mean() < 0.6
+
+
+def test_a_small_frame_is_never_enlarged():
+    assert Shrinker(Fit(resize=235), "bicubic", crop=True).size_for((90, 160)) == (90, 160)
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"fps": 2}, [0, 15, 30, 45]),
+        ({"fps": 1000}, list(range(60))),
+        ({"fps": 30}, list(range(60))),
+        ({"fps": 2, "start": 0.2, "end": 1.2}, [6, 21]),
+        ({"every": 20, "start": 0.1}, [3, 23, 43]),
+        ({"keyframes": True, "fps": 1}, [0, 36]),
+    ],
+)
+def test_sampling_as_frames_come(options, expected):
+    sampler = Sampler(Options.parse(options))
+    assert [n for n in range(60) if sampler.takes(round(n / 30, 3), n % 12 == 0)] == expected
+
+
+def test_a_gap_is_not_made_up_for_with_a_burst():
+    sampler = Sampler(Options(fps=1))
+    assert [t for t in (0, 0.5, 60, 60.1, 60.2, 61) if sampler.takes(t)] == [0, 60, 61]
+
+
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.tuples(st.floats(0, 5), st.none() | st.floats(-1e6, 1e6)), max_size=30))
+def test_live_times_rise_and_stay_near_our_clock_whatever_the_camera_says(steps):
+    clock, now, times = LiveClock(), 0, []
+    for step, stamp in steps:
+        now += step
+        times.append(clock.time(now, stamp))
+        assert abs(times[-1] - now) < 2.01
+    assert all(a < b for a, b in pairwise(times))
+
+
+@pytest.mark.parametrize(("link", "each"), [(0.002, 0.025), (0.4, 0.001), (0.002, 0.5)])
+def test_the_pace_settles_near_the_budget_or_the_links_own_delay(link, each):
+    pace, trips, rates = Pace(), [], []
+    for _ in range(400):
+        units = pace.requests * pace.batch
+        trips.append(link + units * each)
+        rates.append(units / trips[-1])
+        pace.note(trips[-1], 0.2, backlog=True, alone=units == 1)
+    assert max(trips[200:]) <= 2 * max(0.2, link + each)
+    assert np.mean(rates[200:]) > 0.25 / each
+
+
+def test_backoff_is_capped():
+    assert backoff(0) <= 0.1 < 1 < backoff(10**6) <= 2
+
+
+def test_percentiles_take_no_more_memory_as_they_go_on():
+    tally = Tally()
+    for n in range(50_000):
+        tally.note_latency((n % 1000 + 1) / 1000)
+    assert tally.to_dict()["latency_ms"] == pytest.approx({"p50": 500, "p99": 990}, rel=0.01)
+    assert len(tally.latencies) < 700
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rtsp://me:hunter2@cam/live",
+        "rtsp://me:a@b/hunter2#@cam/live",
+        "http://cam/video?user=me&pwd=hunter2",
+        "http://cam/live.m3u8?X-Amz-Signature=hunter2&access_token=hunter2",
+        "rtsp://cam/user=me&password=hunter2&channel=1",
+        "rtsp://cam/user=me_password=hunter2_channel=1",
+        "srt://cam:9000?passphrase=hunter2",
+    ],
+)
+def test_secrets_are_taken_out_of_addresses(url):
+    assert "hunter2" not in redact(url)
+    assert "cam" in redact(url)
