@@ -27,7 +27,9 @@ class Scorer:
         self._url, self._token, self._name, self._workflow = url, token, name, workflow
         self._local, self._clients = threading.local(), list[Client]()
         self.about: Mapping[str, Any] = self._client().describe(name, workflow=workflow)
-        if self.about.get("task") in ("detect", "embed", "raw"):
+        # A workflow describes one of its models, and another branch may classify.
+        refused = ("detect",) if workflow else ("detect", "embed", "raw")
+        if self.about.get("task") in refused:
             message = f"{name} has the task {self.about['task']}, so it gives no class scores"
             raise UserError(f"{message}; eval takes a classifier of frames or of clips")
         # A class that is always sixth can have the highest mean, so none may be left out.
