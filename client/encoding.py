@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from typing import cast
 
 import av
 import cv2
 import numpy as np
-import simplejpeg
 
 from ..media.decoding import opened
 from ..media.images import decode_image, inspect_image, resize
@@ -18,6 +16,7 @@ from ..media.reader import Frame, Sizing
 from ..media.turn import Size
 from ..wire import InputError, Limits, Notice
 from ..wire.batch import Pixels
+from .compressing import Compressor, to_jpeg
 from .lane import Lane
 from .model import Model
 from .records import Encoded, Gop, Mark, Picture, Shot, Unit
@@ -34,6 +33,7 @@ class Encoder:
     def __init__(self, lane: Lane, model: Model) -> None:
         self._lane, self._settings = lane, lane.shared.settings
         self._shrinker = model.shrinker()
+        self._compressor = Compressor(self._settings.quality)
         self._last_cells: Pixels | None = None
         self._trial: tuple[Size, int] | None = None
         self._forwarded = 0
@@ -80,9 +80,9 @@ class Encoder:
             return None
         if not forward:
             small = self._shrinker.shrink(pixels, self._shrinker.size_for(full))
-            jpeg = _jpeg(small, self._settings.quality, "444")
-            self._trial = full, len(jpeg)
-            data = data if 0 < len(data) <= len(jpeg) else jpeg
+            made = self._compressor.compress(small, pixels, full, len(data))
+            self._trial = full, len(made)
+            data = data if 0 < len(data) <= len(made) else made
         pictures = self._pictures(mark, pixels)
         return Unit(marks=[mark], frames=[_encoded(mark, data, full)], pictures=pictures)
 
@@ -102,7 +102,7 @@ class Encoder:
         height, width = pixels.shape[:2]
         scale = min(1, _PICTURE_SIDE / max(height, width))
         small = resize(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
-        return [Picture(mark, _jpeg(small, 90, "420"), (height, width))]
+        return [Picture(mark, to_jpeg(small, 90), (height, width))]
 
 
 class Windows:
@@ -167,8 +167,3 @@ def _broken(mark: Mark) -> Notice:
 
 def _encoded(mark: Mark, data: bytes, full: Size) -> Encoded:
     return Encoded(mark, data, (0, 0, full[1], full[0]))
-
-
-def _jpeg(pixels: Pixels, quality: int, chroma: str) -> bytes:
-    pixels = np.ascontiguousarray(pixels)
-    return cast(bytes, simplejpeg.encode_jpeg(pixels, quality, "RGB", chroma, fastdct=False))

@@ -50,7 +50,7 @@ def _draw(prediction: Prediction) -> Pixels:
     edges, rows = [*places, last], max(len(labels), 1)
 
     pixels = np.full((_HEAD + rows * _ROW + _FOOT, _WIDTH, 3), 255, np.uint8)
-    names = [name if len(name) <= 28 else f"{name[:26]}..." for name in labels] or ["nothing found"]
+    names = [_short(label) for label in labels] or ["nothing found"]
     left = _MARGIN + 20 + max(text_width(name, _TEXT) for name in names)
     right, bottom = _WIDTH - _MARGIN, _HEAD + rows * _ROW
 
@@ -111,6 +111,12 @@ def _leading(scores: list[dict[str, float]]) -> list[str]:
             first.setdefault(leader, place)
     kept = sorted(sums, key=lambda label: (-leads[label], -sums[label]))[:_MOST_ROWS]
     return sorted(kept, key=lambda label: first.get(label, len(scores)))
+
+
+def _short(label: str) -> str:
+    """ImageNet's labels list their synonyms, of which the first will do."""
+    name = label.partition(", ")[0] if len(label) > 28 else label
+    return name if len(name) <= 28 else f"{name[:26]}..."
 
 
 def _ticks(first: float, last: float, *, whole: bool) -> list[float]:

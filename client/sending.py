@@ -194,7 +194,7 @@ class Senders:
 
     def _as_frames(self, lane: Lane, unit: Unit, reason: str) -> list[Answer]:
         assert unit.gop
-        lane.warn(f"a GOP is sent as JPEG frames, because {reason}")
+        lane.warn(f"a GOP is sent as images, because {reason}")
         encoder = Encoder(lane, self._model)
         units = [made for shot in shots_of(unit.gop) if (made := encoder.encode(shot))]
         return self._settle(lane, units)

@@ -28,8 +28,7 @@ class Settings:
     duration: float | None = _setting(None, values.positive)
     max_latency: float = _setting(0.5, values.positive)
     shrink: bool = _setting(True, values.flag)
-    # Lower, or with less chroma, and a frame of the model's size changes over a tenth of labels.
-    quality: int = _setting(98, values.whole(1, 100))
+    quality: int | None = _setting(None, values.whole(1, 100))
     passthrough: bool = _setting(False, values.flag)
     only_changes: bool = _setting(False, values.flag)
     min_change: float = _setting(0.05, values.fraction)

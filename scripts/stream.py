@@ -51,7 +51,7 @@ def stream(
     transport: Annotated[str, _flag("Reading", "For RTSP: tcp or udp")] = "tcp",
     camera_timeout: Annotated[float, _flag("Reading", "Reconnect after this much silence")] = 3.0,
     shrink: Annotated[bool, _flag("Sending", "Scale frames to the model's size first")] = True,
-    quality: Annotated[int, _flag("Sending", "JPEG quality; lower changes more answers")] = 98,
+    quality: Annotated[int | None, _flag("Sending", "Always send JPEGs of this quality")] = None,
     passthrough: Annotated[
         bool, _flag("Sending", "Send H.264 or HEVC as it is, a GOP at a time", "--passthrough")
     ] = False,

@@ -4,17 +4,20 @@ import subprocess
 import sys
 from itertools import pairwise
 
+import cv2
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from framelane.client.compressing import Compressor
 from framelane.client.errors import redact
 from framelane.client.pace import Pace, backoff
 from framelane.client.sampling import LiveClock, Sampler
 from framelane.client.shrinking import Shrinker
 from framelane.client.tally import Tally
+from framelane.media import decode
 from framelane.media.fit import Fit
 from framelane.wire import Options
 
@@ -37,6 +40,23 @@ def test_shrinking_gives_the_model_what_the_server_would(full, interpolation):
     difference = shrinker.shrink(frame, size).astype(int) - scaled[0].permute(1, 2, 0).numpy()
     top, left, height, width = fit.window(size)
     assert np.abs(difference[top : top + height, left : left + width]).mean() < 0.6
+
+
+def test_a_smooth_frame_goes_lossless_and_a_grainy_one_as_a_third_of_its_jpeg():
+    rng, shrinker = (
+        np.random.default_rng(0),
+        Shrinker(Fit(size=(224, 224), resize=235), "bicubic", crop=True),
+    )
+    ramp = np.linspace(40, 200, 1280)[None, :, None] * np.ones((720, 1, 3))
+    blobs = cv2.resize(rng.normal(0, 9, (240, 426, 3)), (1280, 720), interpolation=cv2.INTER_CUBIC)
+    for frame, lossless in (
+        (ramp.astype(np.uint8), True),
+        ((ramp + blobs).astype(np.uint8), False),
+    ):
+        small = shrinker.shrink(frame, (235, 417))
+        data = Compressor(None).compress(small, frame, (720, 1280), 0)
+        assert np.array_equal(decode(data).frames[0], small) == lossless
+        assert len(data) < len(cv2.imencode(".jpg", frame)[1]) / 3
 
 
 def test_a_small_frame_is_never_enlarged():
