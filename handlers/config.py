@@ -60,7 +60,8 @@ def check_defaults(value: Any) -> Options:
 def check_limits(value: Any) -> Limits:
     checks = {limit.name: values.whole(1) for limit in fields(Limits)}
     given = checked(check_mapping(value), checks | {"seconds": values.positive}, "limits.")
-    return Limits(**{"seconds": DEADLINE} | given)
+    given.setdefault("seconds", DEADLINE)
+    return Limits(**given)
 
 
 def checked(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -67,15 +68,18 @@ def _prepare_group(
 
 def _decode(jpegs: list[Jpeg], device: torch.device) -> list[tuple[int, Tensor]]:
     """The upright images of those that decode. One refusal fails a call, so calls are halved."""
-    from torchvision.io import ImageReadMode, decode_jpeg
-
+    try:
+        from torchvision.io import ImageReadMode, decode_jpeg
+    except ImportError:
+        return []
     if not jpegs:
         return []
     encoded = [
         torch.frombuffer(bytearray(data[: h.end]), dtype=torch.uint8) for _, data, h in jpegs
     ]
     try:
-        images = decode_jpeg(encoded, mode=ImageReadMode.RGB, device=device)
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            images = decode_jpeg(encoded, mode=ImageReadMode.RGB, device=device)
     except RuntimeError:
         half = len(jpegs) // 2
         return _decode(jpegs[:half], device) + _decode(jpegs[half:], device) if half else []

@@ -76,7 +76,7 @@ class Pipeline:
         return replies
 
     def _chunks(self, jobs: list[Job]) -> Iterator[list[Item]]:
-        """Inputs of one shape. The jobs take turns, so a long one cannot use up a short one's time."""
+        """Inputs of one shape. Jobs take turns, so a long one cannot use up a short one's time."""
         turns = deque(jobs)
         groups: dict[tuple[torch.Size, torch.dtype], list[Item]] = {}
         while turns:

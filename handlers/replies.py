@@ -22,7 +22,8 @@ def check_reply_size(size: int, limit: int, advice: str) -> None:
     if size > limit:
         raise InputError(
             "too_large",
-            f"the reply would pass the server's limit max_response_size ({in_units(limit)}); {advice}",
+            f"the reply would pass the server's limit max_response_size ({in_units(limit)}); "
+            f"{advice}",
         )
 
 
@@ -31,7 +32,7 @@ def limit_facts(limits: Limits) -> dict[str, int]:
 
 
 def describe(name: str, config: ModelConfig, earlier: Mapping[str, Any]) -> Reply:
-    """In a workflow, what to send is for the first node to say, and the task for the first model."""
+    """In a workflow, the first node says what to send, and the first model what the task is."""
     facts = {
         "model": split_name(name)[0],
         "task": config.task,

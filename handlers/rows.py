@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -11,7 +12,8 @@ from ts.handler_utils.utils import send_intermediate_predict_response
 from ts.service import Service
 
 from ..media.bundles import natural_key
-from .request import Part, Reply, Request
+from .race import outlast_caller
+from .request import Part, Reply, Request, split_name
 
 Row = dict[str, Any]
 
@@ -43,7 +45,7 @@ def keep_every_part() -> None:
     Service.retrieve_data_for_inference = staticmethod(retrieve)
 
 
-def read_requests(data: Sequence[Row], context: Any) -> list[Request]:
+def _read_requests(data: Sequence[Row], context: Any) -> list[Request]:
     requests = []
     for place, row in enumerate(data):
         # Beside the headers, this dict holds a dict for each part.
@@ -59,9 +61,15 @@ def read_requests(data: Sequence[Row], context: Any) -> list[Request]:
     return requests
 
 
-def write_replies(replies: Sequence[Reply], context: Any) -> list[bytes]:
+def serve_rows(
+    data: Sequence[Row], context: Any, answer: Callable[[list[Request]], list[Reply]]
+) -> list[bytes]:
+    began = time.monotonic()
+    replies = answer(_read_requests(data, context))
     for place, reply in enumerate(replies):
         _describe(reply, context, place)
+    if split_name(context.model_name)[1]:
+        outlast_caller(began)
     return [reply.body for reply in replies]
 
 

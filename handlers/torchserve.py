@@ -13,7 +13,8 @@ from ts.torch_handler.base_handler import BaseHandler
 from .metrics import counters
 from .model import Model
 from .pipeline import Pipeline
-from .rows import Row, keep_every_part, read_requests, write_replies
+from .request import Reply, Request
+from .rows import Row, keep_every_part, serve_rows
 from .settings import ServerSettings
 
 
@@ -36,11 +37,14 @@ class Handler(Model, BaseHandler):  # type: ignore[misc]
 
     def handle(self, data: list[Row], context: Any) -> list[bytes]:
         self.context = context
-        replies = self._pipeline.answer(read_requests(data, context))
+        return serve_rows(data, context, self._answer)
+
+    def _answer(self, requests: list[Request]) -> list[Reply]:
+        replies = self._pipeline.answer(requests)
         if self._settings.prometheus:
             for name, value, labels in counters(self._pipeline.usage, replies):
                 dimensions = [Dimension(*pair) for pair in labels.items()]
-                context.metrics.add_metric(
+                self.context.metrics.add_metric(
                     name, value, "count", None, dimensions, MetricTypes.COUNTER
                 )
-        return write_replies(replies, context)
+        return replies

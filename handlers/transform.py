@@ -16,7 +16,7 @@ from .config import ModelConfig
 
 def as_tensor(pixels: Pixels) -> Tensor:
     """[3, H, W] over the same memory, which is the layout that torch scales fastest."""
-    return torch.from_numpy(np.require(pixels, requirements="CW")).permute(2, 0, 1)
+    return torch.from_numpy(np.require(pixels, requirements=["C", "W"])).permute(2, 0, 1)
 
 
 def scale(images: Tensor, size: Size, interpolation: str, antialias: bool = True) -> Tensor:

@@ -11,6 +11,7 @@ from ..handlers.textfiles import ConfigError
 from ..wire import InputError
 from .common import UserError
 from .doctor import doctor
+from .evaluate import evaluate
 from .pack import pack
 from .predict import predict
 from .probe import probe
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for command in (pack, serve, predict, stream, probe, doctor):
     app.command()(command)
+app.command("eval")(evaluate)
 
 
 def main() -> None:

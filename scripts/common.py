@@ -42,8 +42,8 @@ def need_server_extra(command: str) -> None:
     for module in ("torch", "ts", "onnxruntime"):
         if find_spec(module) is None:
             raise UserError(
-                f'{command} needs the server extra, and {module} is missing; run pip install ".[server]" '
-                "in Framelane's folder"
+                f"{command} needs the server extra, and {module} is missing; "
+                """run pip install ".[server]" in Framelane's folder"""
             )
 
 

@@ -60,9 +60,8 @@ def predict(
 def show(prediction: Prediction) -> None:
     source = prediction.source
     length = f", {source.duration:.2f} s" if source.duration else ""
-    print(
-        f"{prediction.model}: {source.kind}, {source.frames} frames of {source.width}x{source.height}{length}"
-    )
+    size = f"{source.width}x{source.height}"
+    print(f"{prediction.model}: {source.kind}, {source.frames} frames of {size}{length}")
     table = Table(box=None, pad_edge=False)
     for column in ("frame", "time", "score"):
         table.add_column(column, justify="right")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 import threading
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -14,10 +15,16 @@ from .common import DEFAULT_STORE, Store, UserError, existing_file, need_server_
 from .serving.setup import Setup, busy_port, check_tls, find_archives, is_loopback
 
 
+class Engine(StrEnum):
+    TORCHSERVE = "torchserve"
+    RAY = "ray"
+
+
 def serve(
     store: Store = DEFAULT_STORE,
     port: Annotated[int, typer.Option(min=1, max=65531, help="The first of five ports")] = 8080,
     workers: Annotated[int | None, typer.Option(min=1, help="Workers for each model")] = None,
+    engine: Annotated[Engine, typer.Option(help="What runs the models")] = Engine.TORCHSERVE,
     host: Annotated[str, typer.Option(help="Where the inference port listens")] = "127.0.0.1",
     auth: Annotated[
         bool | None, typer.Option(help="Ask for a token. On by default beyond loopback")
@@ -29,9 +36,17 @@ def serve(
     tls_cert: Annotated[Path | None, existing_file("A PEM certificate, for HTTPS")] = None,
     tls_key: Annotated[Path | None, existing_file("The certificate's RSA key")] = None,
     ts_config: Annotated[Path | None, existing_file("More TorchServe properties")] = None,
+    ray_address: Annotated[str | None, typer.Option(help="A Ray cluster to join")] = None,
+    max_workers: Annotated[
+        int | None, typer.Option(min=1, help="How far Ray may scale each model out")
+    ] = None,
 ) -> None:
     """Serve every archive in the store, until Ctrl-C."""
     need_server_extra("serve")
+    if engine == Engine.RAY and ts_config:
+        raise UserError("--ts-config is for TorchServe; leave it out with --engine ray")
+    if engine != Engine.RAY and (ray_address or max_workers):
+        raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
     if bool(tls_cert) != bool(tls_key):
         raise UserError("HTTPS needs both --tls-cert and --tls-key")
     tls = (tls_cert.absolute(), tls_key.absolute()) if tls_cert and tls_key else None
@@ -61,6 +76,9 @@ def serve(
     progress.print(f"Starting with {setup.workers} workers for each model")
     if setup.key_file:
         progress.print(f"Requests need the inference key in {setup.key_file}")
-    from .serving import torchserve
+    from .serving import ray_engine, torchserve
 
-    torchserve.run(setup, stop, ts_config)
+    if engine == Engine.RAY:
+        ray_engine.run(setup, stop, ray_address, max_workers)
+    else:
+        torchserve.run(setup, stop, ts_config)

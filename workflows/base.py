@@ -22,7 +22,7 @@ from ..handlers.request import (
     log_failure,
     split_name,
 )
-from ..handlers.rows import keep_every_part, read_requests, write_replies
+from ..handlers.rows import keep_every_part, serve_rows
 from ..handlers.settings import ServerSettings
 from ..handlers.windows import with_defaults
 from ..media import Frame
@@ -79,7 +79,7 @@ class Node:
         if data is None:  # TorchServe calls once at load
             return None
         place = Place(context.model_name, server.threads(), server.reply_bytes)
-        return write_replies([self.answer(r, place) for r in read_requests(data, context)], context)
+        return serve_rows(data, context, lambda requests: [self.answer(r, place) for r in requests])
 
     def answer(self, request: Request, place: Place) -> Reply:
         # An exception would lose its message and leak a thread in the JVM, so errors are data.

@@ -73,7 +73,7 @@ class Transform(Decode):
         frames = self._cut(super().frames(hop))
         augment: Augment | None = self.settings.get("augment")
         if augment and (augment.rotation or augment.shear):
-            hop.reader.warn("augmented", "the frames are turned or sheared, so boxes are approximate")
+            hop.reader.warn("augmented", "frames are turned or sheared, so boxes are rough")
         return _augmented(frames, augment) if augment else frames
 
     def _cut(self, frames: Iterator[Frame]) -> Iterator[Frame]:

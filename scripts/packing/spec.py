@@ -47,7 +47,7 @@ class Spec:
 
 
 def read_spec(path: Path, workflow: str) -> Spec:
-    checks = {
+    checks: dict[str, values.Check[Any]] = {
         "version": check_version,
         "models": check_mapping,
         "dag": check_mapping,
@@ -65,7 +65,7 @@ def read_spec(path: Path, workflow: str) -> Spec:
         for name, entry in entries.items()
         if isinstance(entry, dict)
     }
-    dag = _sorted({name: _children(children) for name, children in fields["dag"].items()})
+    dag = parents_first(fields["dag"])
     for name in models.keys() - dag.keys():
         raise ConfigError(f"the model {name} is not in the dag; {values.suggest(name, dag)}")
     handler = path.parent / fields["handler"] if "handler" in fields else None
@@ -96,7 +96,8 @@ def _children(value: Any) -> list[str]:
     return [str(child) for child in (value if isinstance(value, list) else [value]) if child]
 
 
-def _sorted(dag: dict[str, list[str]]) -> dict[str, list[str]]:
+def parents_first(given: dict[str, Any]) -> dict[str, list[str]]:
+    dag = {name: _children(children) for name, children in given.items()}
     try:
         order = list(graphlib.TopologicalSorter(dag).static_order())[::-1]
     except graphlib.CycleError as error:

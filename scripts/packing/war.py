@@ -23,6 +23,7 @@ from .spec import Spec, read_spec
 from .workshop import workshop
 
 USER_NODES = "workflow_nodes"
+_TAKE_USER_NODES = f"globals().update(i for i in vars({USER_NODES}).items() if i[0][:2] != '__')"
 # TorchServe's own are 10 s and a second try, which fail a video and then double its load.
 _TUNING = {"min-workers": 1, "max-workers": 2, "max-batch-delay": 2, "retry-attempts": 0}
 
@@ -63,7 +64,7 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
         if handler:
             extras.append(str(shutil.copy(handler, shop.folder / f"{USER_NODES}.py")))
             imports.append(f"import {USER_NODES}")
-            rest = f"globals().update(item for item in vars({USER_NODES}).items() if item[0][0] != '_')"
+            rest = _TAKE_USER_NODES
         entry = shop.write_entry(imports, rest)
         extras.append(str(shop.folder / "requirements.txt"))
         shop.run(

@@ -16,7 +16,8 @@ _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 _MASKS = re.compile(r"RuntimeError: 50\d - |No module named 'ts\.torch_handler\.|^java\.|^org\.")
 _CHATTER = re.compile(
     r"Backend received inference|^$|s_name_part0|Listening on port|Successfully loaded|\[PID\]"
-    r"|Torch worker started|Python runtime|Connection accepted|model_name: |not enabled|ONNX enabled"
+    r"|Torch worker started|Python runtime|Connection accepted|model_name: "
+    r"|not enabled|ONNX enabled"
 )
 
 

@@ -6,7 +6,10 @@ import ipaddress
 import re
 import socket
 import ssl
+import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +20,7 @@ _NODE_FILE = "framelane-node.yaml"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
-    """`key_file` is where tokens are written, or None with auth off. `tls` is certificate and key."""
+    """`key_file` takes the tokens, and is None with auth off. `tls` is certificate and key."""
 
     store: Path
     host: str
@@ -39,6 +42,14 @@ class Setup:
         names = [path.stem for path in self.models]
         names += (f"{path.stem} (workflow)" for path in self.workflows)
         return f"ready at {self.url}: {', '.join(names)}"
+
+
+@contextmanager
+def private_folder() -> Iterator[Path]:
+    """For one server. Its workers' sockets live here, and a socket's path must be short."""
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp"
+    with tempfile.TemporaryDirectory("", "framelane-", parent, ignore_cleanup_errors=True) as name:
+        yield Path(name)
 
 
 def is_loopback(host: str) -> bool:

@@ -8,7 +8,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,7 +22,7 @@ from ...handlers.settings import read_properties
 from ..common import UserError
 from .java import find_java
 from .log import ServerLog
-from .setup import Setup
+from .setup import Setup, private_folder
 
 _STARTUP_SECONDS = 900
 _PR_SET_PDEATHSIG = 1
@@ -32,10 +31,8 @@ _PR_SET_PDEATHSIG = 1
 def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
     """Serve until `stop` is set."""
     java, _ = find_java()
-    # The workers' sockets live in this folder, and a socket's path is limited to 107 bytes.
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 60 else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="framelane-", dir=parent) as name:
-        process = _launch(java, setup, Path(name), config)
+    with private_folder() as folder:
+        process = _launch(java, setup, folder, config)
         try:
             assert process.stdout
             log = ServerLog(process.stdout)
@@ -93,8 +90,8 @@ def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subpr
         f"-Dmodel_server_home={home.parent}",
         f"-Djava.io.tmpdir={folder}",
         f"-Dlog4j.configurationFile={Path(__file__).with_name('log4j2.xml').as_uri()}",
-        # Each workflow request blocks a thread of this pool, which has one for each core by
-        # default. That is the stall of pytorch/serve#3069.
+        # Each workflow request blocks a thread of this pool, which by default has one for each
+        # core, so the rest would wait however idle the nodes are.
         "-Djava.util.concurrent.ForkJoinPool.common.parallelism=64",
         *properties.get("vmargs", "").split(),
         *("-cp", str(home / "frontend" / "*"), "org.pytorch.serve.ModelServer"),

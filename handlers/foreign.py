@@ -1,0 +1,48 @@
+"""Calling code written for TorchServe, such as a stock handler, with no TorchServe running."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import ts
+from ts.context import RequestProcessor
+from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
+from ts.model_loader import TsModelLoader
+
+from ..wire.results import to_json
+from .request import JSON, Reply, Request, as_notice, log_failure, split_name
+
+
+class Foreign:
+    """`entry` is a handler as a manifest names one, or `file.py:function`."""
+
+    def __init__(self, name: str, folder: Path, entry: str | None = None) -> None:
+        manifest = folder / "MAR-INF" / "MANIFEST.json"
+        metrics = MetricsCacheYamlImpl(str(Path(ts.__path__[0], "configs", "metrics.yaml")))
+        entry = entry or json.loads(manifest.read_text())["model"]["handler"]
+        self._name = name
+        self._service = TsModelLoader().load(name, str(folder), entry, None, 1, None, True, metrics)
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        return [self._answer(request) for request in requests]
+
+    def _answer(self, request: Request) -> Reply:
+        context = self._service.context
+        context.request_ids = context.metrics.request_ids = {0: request.id}
+        context.request_processor = [RequestProcessor(dict(request.headers))]
+        row: dict[str, Any] = {part.name: bytearray(part.value) for part in request.parts}
+        try:
+            if "body" in row and request.headers.get("content-type", "").startswith(JSON):
+                row["body"] = json.loads(row["body"])
+            [answer] = self._service._entry_point([row], context)
+            answer = answer.encode() if isinstance(answer, str) else answer
+            body = bytes(answer) if isinstance(answer, bytes | bytearray) else to_json(answer)
+        except Exception as error:
+            notice = as_notice(error, request, split_name(self._name)[1])
+            log_failure(self._name, request, notice)
+            return Reply.failure(notice)
+        status = context.get_response_status(0)[0] or 200
+        return Reply(body, status, context.get_response_content_type(0) or JSON)

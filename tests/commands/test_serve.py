@@ -1,0 +1,100 @@
+import json
+import signal
+import subprocess
+import zipfile
+
+import psutil
+import pytest
+import requests
+
+from framelane.client import Client, ServerError
+from support.pictures import encode, plain, tops
+from support.server import Server, framelane
+
+JPEG = encode(plain(1))
+
+
+def listening(server):
+    return {
+        (connection.laddr.ip.removeprefix("::ffff:"), connection.laddr.port)
+        for process in server.family()
+        for connection in process.net_connections("tcp")
+        if connection.status == psutil.CONN_LISTEN
+    }
+
+
+def test_five_ports_on_loopback_and_no_others(server):
+    assert listening(server) == {("127.0.0.1", server.port + step) for step in range(5)}
+
+
+def test_archives_load_only_from_the_store(server, store, tmp_path):
+    outside = tmp_path / "outside.war"
+    outside.write_bytes((store / "colours.mar").read_bytes())
+    for url in (outside.as_uri(), f"{server.url}/outside.war", f"../{tmp_path.name}/outside.war"):
+        for route in ("models", "workflows"):
+            reply = requests.post(f"{server.management}/{route}", params={"url": url}, timeout=30)
+            assert reply.status_code in (400, 404, 405), reply.text
+    assert not (store / "outside.war").exists()
+
+
+def test_a_port_in_use_and_an_empty_store_are_named(server, store, tmp_path):
+    assert (
+        f"port {server.port}" in framelane("serve", "--store", store, "--port", server.port).stderr
+    )
+    assert "framelane pack" in framelane("serve", "--store", tmp_path).stderr
+
+
+def test_a_worker_that_fails_to_load_is_reported_with_its_cause(store, tmp_path):
+    with (
+        zipfile.ZipFile(store / "colours.mar") as old,
+        zipfile.ZipFile(tmp_path / "bad.mar", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name,
+                b"import simplejpeg_gone"
+                if name == "framelane/media/images.py"
+                else old.read(name),
+            )
+    server = Server(tmp_path, tmp_path).launch()
+    assert server.process.wait(200) == 1
+    assert "bad failed to load" in server.log.splitlines()[-1]
+    assert "needs the package simplejpeg_gone" in server.log.splitlines()[-1]
+
+
+@pytest.mark.parametrize("engine", ["torchserve", "ray"])
+def test_tokens_tls_and_a_clean_stop(store, tmp_path, monkeypatch, engine):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
+    flags = ["--engine", engine, "--host", "0.0.0.0", "--tls-cert", certificate, "--tls-key", key]
+    with Server(store, tmp_path, ["colours"], flags=flags) as server:
+        url, key_file = server.url.replace("http", "https"), tmp_path / "key_file.json"
+        keys = json.loads(key_file.read_text())
+        token = keys["inference"]["key"]
+        assert key_file.stat().st_mode & 0o077 == 0
+        assert {port for host, port in listening(server) if host in ("0.0.0.0", "::")} == {
+            server.port
+        }
+
+        def ask(token):
+            headers = {"Authorization": f"Bearer {token}"} if token else {}
+            return requests.post(f"{url}/predictions/colours", JPEG, headers=headers, timeout=30)
+
+        assert [ask(wrong).status_code for wrong in (None, "wrong")] == [400, 400]
+        assert tops(ask(token).json()) == ["green"]
+        with Client(url, token="wrong") as client, pytest.raises(ServerError, match="token"):
+            client.predict("colours", JPEG)
+        if engine == "torchserve":
+            headers = {"Authorization": f"Bearer {keys['API']['key']}"}
+            requests.get(f"{server.management}/token?type=inference", headers=headers, timeout=30)
+            assert not ask(token).ok
+            assert ask(json.loads(key_file.read_text())["inference"]["key"]).ok
+        family = server.family()
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(60) == 0
+    _, alive = psutil.wait_procs(family, timeout=5)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert token not in server.log

@@ -1,0 +1,81 @@
+"""The GPU path. Each test runs on the CPU as far as it can, and on CUDA where there is one."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from framelane.handlers.accelerate import Accelerated, agree, bucket
+from framelane.handlers.archive import load_pipeline
+from framelane.handlers.config import ModelConfig
+from framelane.handlers.inputs import prepare_frames
+from framelane.handlers.model import Model
+from framelane.handlers.nvjpeg import prepare_on_device
+from framelane.handlers.runtimes import TorchRuntime
+from framelane.media.decoding import opened
+from framelane.wire import FrameBatch, Result
+from support.pictures import encode, photos, tops
+from support.videos import encode_video
+
+AWKWARD = Path(__file__).parents[1] / "awkward"
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+on_each_device = pytest.mark.parametrize(
+    "device", [torch.device("cpu"), pytest.param(torch.device("cuda:0"), marks=needs_cuda)], ids=str
+)
+
+
+@on_each_device
+def test_batched_decoding_gives_what_one_at_a_time_does(unpacked, device):
+    names = ["exif_3.jpg", "exif_6.jpg", "cmyk.jpg", "cut_short.jpg", "exif_8.jpg", "alpha.png"]
+    names += ["grey.jpg", "no_huffman_tables.jpg", "progressive.jpg", "two_pictures.jpg"]
+    files = [(AWKWARD / name).read_bytes() for name in names]
+    files.insert(2, files[0].replace(b"\xff\xc0", b"\xff\xc5"))  # a kind that no decoder takes
+    model = Model()
+    model.load(unpacked / "colours", threads=1, device=device)
+    with opened(FrameBatch(frames=files).to_bytes(), 1, None) as reader:
+        positions = range(len(files))
+        model.config = ModelConfig.parse({"size": 32, "reduced_jpeg": False})
+        expected = list(prepare_frames(model, reader, positions, 1))
+        found = list(prepare_on_device(model, reader, positions, 1))
+    assert [n for n, frame in enumerate(found) if isinstance(frame, Result)] == [2, 4]
+    for ours, theirs in zip(found, expected, strict=True):
+        if not isinstance(theirs, Result):
+            assert (ours.index, ours.seen) == (theirs.index, theirs.seen)
+            assert (ours.views[0].cpu().float() - theirs.views[0].float()).abs().mean() < 3
+
+
+@on_each_device
+def test_the_accelerated_model_agrees_with_the_plain_one(unpacked, device):
+    file = unpacked / "resnet18" / "model.pt2"
+    plain, fast = TorchRuntime(file, device), Accelerated(TorchRuntime(file, device), device)
+    # fp16 convolutions crawl on most processors, so the CPU gets one frame.
+    for count in (3, 1, 4) if device.type == "cuda" else (1,):
+        batch = torch.randn(count, 3, 224, 224, generator=torch.Generator().manual_seed(count))
+        assert agree(plain(batch.to(device)), fast(batch.to(device)), 0.03)
+    assert fast.half
+
+
+@on_each_device
+def test_a_model_that_overflows_fp16_stays_in_fp32(tmp_path, device):
+    model = torch.nn.Linear(4, 4)
+    torch.nn.init.constant_(model.weight, 1e5)
+    batch = torch.ones(2, 4)
+    torch.export.save(torch.export.export(model, (batch,)), tmp_path / "model.pt2")
+    fast = Accelerated(TorchRuntime(tmp_path / "model.pt2", device), device)
+    assert torch.allclose(fast(batch.to(device))["output"].cpu(), model(batch))
+    assert fast.half is False
+
+
+def test_batches_are_padded_to_few_sizes():
+    assert [bucket(count) for count in (1, 2, 3, 8, 9, 128)] == [1, 2, 4, 8, 16, 128]
+
+
+@needs_cuda
+def test_the_gpu_gives_the_labels_of_the_cpu(unpacked, ask):
+    large = photos((720, 1280))
+    bodies = [b"".join(map(encode, large * 50)), encode_video(large, rate=1)]
+    cpu, gpu = (
+        ask(load_pipeline("resnet18", unpacked / "resnet18", 2, torch.device(name)), *bodies)
+        for name in ("cpu", "cuda:0")
+    )
+    assert [tops(reply) for _, reply in gpu] == [tops(reply) for _, reply in cpu]

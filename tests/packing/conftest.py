@@ -1,0 +1,23 @@
+import io
+
+import numpy as np
+import pytest
+
+from framelane.client.replies import parse_reply
+from framelane.handlers.archive import load_pipeline, unpack
+from framelane.handlers.request import Part, Request
+
+
+@pytest.fixture
+def run(tmp_path):
+    """The results of an archive for some frames."""
+
+    def answer(archive, frames, **options):
+        unpack(archive, tmp_path / archive.stem)
+        body = io.BytesIO()
+        np.save(body, np.stack(frames))
+        request = Request(parts=[Part("body", body.getvalue()), Part("options", options)])
+        [reply] = load_pipeline(archive.stem, tmp_path / archive.stem, 1).answer([request])
+        return parse_reply(reply.body, reply.content_type).results
+
+    return answer

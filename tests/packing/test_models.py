@@ -1,0 +1,150 @@
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from framelane.handlers.config import ModelConfig
+from framelane.scripts.common import UserError
+from framelane.scripts.packing.export import check_preprocessing
+from framelane.scripts.packing.mar import pack_model
+from framelane.scripts.packing.sources import find_original
+from support import models
+from support.pictures import NAMES, photos, plain
+from support.server import framelane
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+FRAMES = [plain(number) for number in range(3)]
+COLOURS = {"size": 32, "labels": NAMES}
+
+
+def labels(results):
+    return [result.labels[0].label for result in results]
+
+
+def files_in(archive):
+    return set(zipfile.ZipFile(archive).namelist())
+
+
+def test_an_archive_carries_code_weights_and_requirements(store):
+    wanted = {"framelane/__init__.py", "model.onnx", "model.pt2", "framelane.yaml", "handler.py"}
+    assert wanted <= files_in(store / "resnet18.mar")
+    listed = zipfile.ZipFile(store / "resnet18.mar").read("requirements.txt").decode()
+    assert "onnxruntime" in listed
+    assert "framelane" not in listed
+    assert "timm" not in listed
+
+
+def test_a_pt2_with_a_fixed_batch_needs_no_size_and_takes_any_count(tmp_path, run):
+    program = torch.export.export(models.Colours(), (torch.zeros(2, 3, 24, 40),))
+    torch.export.save(program, tmp_path / "own.pt2")
+    archive = pack_model(str(tmp_path / "own.pt2"), "own", tmp_path, {"labels": NAMES})
+    assert labels(run(archive, FRAMES)) == NAMES
+
+
+def test_an_onnx_file_gives_raw_tensors(store, tmp_path, run):
+    zipfile.ZipFile(store / "colours.mar").extract("model.onnx", tmp_path)
+    archive = pack_model(str(tmp_path / "model.onnx"), "raw", tmp_path, {"task": "raw"})
+    outputs = np.stack([result.extra["output"] for result in run(archive, FRAMES)])
+    assert outputs == pytest.approx(10 * np.stack(FRAMES).mean((1, 2)) / 255, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_torchscript_with_the_example_handler(tmp_path, run):
+    torch.jit.script(models.Colours()).save(tmp_path / "own.pt")
+    handler = EXAMPLES / "custom_handler.py"
+    archive = pack_model(str(tmp_path / "own.pt"), "own", tmp_path, COLOURS, handler=handler)
+    sure, unsure = run(archive, [plain(1), plain(1, 20)])
+    assert sure.labels[0].label == "green"
+    assert sure.extra["entropy"] < 0.1
+    assert unsure.extra["entropy"] == pytest.approx(np.log(3), abs=0.001)
+
+
+FACTORY = """
+import torch
+
+class Branching(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = torch.nn.Linear(3, 3, bias=False)
+
+    def forward(self, frames):
+        if bool(frames.max() > 99):
+            frames = frames / 255
+        return self.mix(frames.mean((2, 3)))
+
+class Noisy(torch.nn.Module):
+    def forward(self, frames):
+        return torch.rand_like(frames.mean((2, 3)))
+"""
+
+
+def test_a_factory_with_weights_that_will_not_export_runs_in_torch(tmp_path, run):
+    (tmp_path / "branching.py").write_text(FACTORY)
+    weights = tmp_path / "weights.safetensors"
+    save_file({"mix.weight": torch.eye(3).flip(0)}, weights)
+    source = f"{tmp_path / 'branching.py'}:Branching"
+    archive = pack_model(source, "own", tmp_path, COLOURS, weights=weights)
+    assert "model.onnx" not in files_in(archive)
+    assert labels(run(archive, FRAMES)) == NAMES[::-1]
+
+
+def test_a_mismatch_is_refused(tmp_path):
+    (tmp_path / "noisy.py").write_text(FACTORY)
+    with pytest.raises(UserError, match="original's output"):
+        pack_model(f"{tmp_path / 'noisy.py'}:Noisy", "own", tmp_path, COLOURS)
+
+
+def test_a_pack_that_fails_its_test_run_leaves_the_old_archive_whole(store, tmp_path):
+    zipfile.ZipFile(store / "colours.mar").extract("model.onnx", tmp_path)
+    old = Path(shutil.copy(store / "motion.mar", tmp_path / "own.mar"))
+    with pytest.raises(UserError, match="3 scores, but there are 2 labels"):
+        pack_model(str(tmp_path / "model.onnx"), "own", tmp_path, {"labels": ["a", "b"]})
+    assert old.read_bytes() == (store / "motion.mar").read_bytes()
+    assert {path.name for path in tmp_path.iterdir()} == {"own.mar", "model.onnx"}
+
+
+def test_a_mistake_gets_one_line(tmp_path):
+    done = framelane("pack", tmp_path / "missing.onnx", "--store", tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1] == f"error: there is no file {tmp_path / 'missing.onnx'}"
+    assert "Traceback" not in done.stderr
+
+
+def test_a_hugging_face_video_model_gives_its_eager_output(tmp_path, run):
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.VideoMAEConfig(
+        image_size=32, patch_size=16, num_frames=4, hidden_size=16, num_hidden_layers=1,
+        num_attention_heads=2, intermediate_size=16, initializer_range=0.3,
+        id2label=dict(enumerate("abc")),
+    )  # fmt: skip
+    model = transformers.VideoMAEForVideoClassification(config).eval()
+    processor = transformers.VideoMAEImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+    model.save_pretrained(tmp_path / "folder")
+    processor.save_pretrained(tmp_path / "folder")
+    archive = pack_model(str(tmp_path / "folder"), "clips", tmp_path, {})
+
+    def served(frames):
+        [result] = run(archive, frames)
+        return [label.score for label in sorted(result.labels, key=lambda label: label.label)]
+
+    frames = [*photos((64, 96)), plain(0, size=(64, 96))]
+    with torch.no_grad():
+        eager = model(**processor(frames, return_tensors="pt")).logits.softmax(1)[0].tolist()
+    assert served(frames) == pytest.approx(eager, abs=0.005)
+    assert served(frames[::-1]) != pytest.approx(eager, abs=0.005)
+
+
+def test_a_torchvision_video_model_brings_its_preprocessing_and_labels(tmp_path):
+    from torchvision.models.video import mc3_18
+
+    torch.save(mc3_18().state_dict(), tmp_path / "weights.pth")
+    original = find_original("torchvision/mc3_18", tmp_path / "weights.pth", None)
+    config = ModelConfig.parse(original.settings)
+    check_preprocessing(original, config)
+    assert (config.layout, config.size, config.labels[0]) == ("BCTHW", (112, 112), "abseiling")
