@@ -47,6 +47,7 @@ def read_url(url: str, lane: Lane) -> None:
         "analyzeduration": "500000",
         "fpsprobesize": "0",
         "live_start_index": "-2",
+        "seg_max_retry": "3",
     }
     if url.lower().startswith("rtsp"):
         options |= {"rtsp_transport": settings.transport, "allowed_media_types": "video"}
@@ -75,6 +76,10 @@ def read_url(url: str, lane: Lane) -> None:
                 raise InputError(
                     "bad_request", f"{message} @ : / # in them as %40 and so on"
                 ) from None
+            if isinstance(error, av.InvalidDataError) and counter.count and not lane.live:
+                # Reading a recording again would only find the same fault.
+                lane.warn(f"it breaks off after {counter.count} frames ({error.strerror})")
+                return
             silent = isinstance(error, av.ExitError | TimeoutError)
             raise _Lost("it is silent" if silent else error.strerror) from None
         if lane.live:
@@ -89,6 +94,8 @@ def read_webcam(device: int | str, lane: Lane) -> None:
     """Through OpenCV, which finds a webcam by its number on every system."""
 
     def connect(counter: Counter) -> None:
+        # OpenCV would print its own lines about each backend that it tries, at every try.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
         capture = cv2.VideoCapture(device)
         try:
             if not capture.isOpened():

@@ -9,7 +9,6 @@ import av
 import cv2
 import numpy as np
 import simplejpeg
-from av.video.codeccontext import VideoCodecContext
 
 from ..media.turn import Size
 from ..wire.batch import Pixels
@@ -57,7 +56,7 @@ def to_jpeg(pixels: Pixels, quality: int, chroma: str | None = None) -> bytes:
 
 def _to_webp(pixels: Pixels) -> bytes:
     # Through FFmpeg, because OpenCV has no way to ask for the quick search.
-    context = cast(VideoCodecContext, av.CodecContext.create("libwebp", "w"))
+    context = av.CodecContext.create("libwebp", "w")
     context.height, context.width = pixels.shape[:2]
     context.pix_fmt, context.time_base = "bgra", Fraction(1)
     context.options = {"lossless": "1", "compression_level": "0", "quality": "0"}

@@ -61,7 +61,10 @@ class Counter:
             self.time = self._clock.time(captured - self._lane.shared.began, stamp)
         elif stamp is not None:
             self._origin = stamp if self._origin is None else self._origin
-            self.time = round(stamp - self._origin, 6)
+            before, self.time = self.time, round(stamp - self._origin, 6)
+            # FFmpeg passes over a segment that it cannot fetch, and tells no one.
+            if self.count > 2 and self.time - before > max(0.5, 5 * before / (self.count - 2)):
+                self._lane.warn(f"there are no frames between {before:g} and {self.time:g} s")
         else:
             self.time = round(captured - self._lane.shared.began, 6)
         if self._sampler.is_past_end(self.time):

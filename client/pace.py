@@ -25,7 +25,7 @@ class Pace:
     def requests(self) -> int:
         if self._units < 2:
             return 1
-        return min(max(round(math.sqrt(self._units / 2)), 2), MOST_REQUESTS)
+        return min(max(round(math.sqrt(self._units)), 2), MOST_REQUESTS)
 
     @property
     def batch(self) -> int:
@@ -41,7 +41,8 @@ class Pace:
         if seconds > max(budget, 1.5 * self._quickest):
             self._units = max(1.0, self._units * 0.8)
         elif backlog and self._replies > 1:  # the first reply may have waited for a cold model
-            self._units = min(self._units + max(0.5, self._units / 12), _MOST_UNITS)
+            step = max(1, self._units / 4) if seconds < budget / 2 else max(0.5, self._units / 16)
+            self._units = min(self._units + step, _MOST_UNITS)
 
 
 def backoff(failures: int) -> float:

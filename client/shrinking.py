@@ -29,7 +29,7 @@ class Shrinker:
     def __init__(self, fit: Fit, interpolation: str, *, crop: bool) -> None:
         self._fit, self._crop = fit, crop
         self._filter = _FILTERS.get(interpolation)
-        self._graph: tuple[tuple[Size, Size], av.filter.Graph] | None = None
+        self._scaler: _Scaler | None = None
 
     def size_for(self, full: Size) -> Size:
         """The size to send: what the server would scale to, if that has fewer pixels."""
@@ -41,7 +41,10 @@ class Shrinker:
     def shrink(self, pixels: Pixels, size: Size) -> Pixels:
         if pixels.shape[:2] == size:
             return pixels
-        small = self._scale(pixels, size)
+        full = (pixels.shape[0], pixels.shape[1])
+        if self._scaler is None or self._scaler.sizes != (full, size):
+            self._scaler = _Scaler(full, size, self._filter)
+        small = self._scaler.scale(pixels)
         if self._crop:
             # Flat blocks cost a JPEG next to nothing, and the frame keeps its geometry.
             top, left, height, width = self._fit.window(size)
@@ -51,23 +54,26 @@ class Shrinker:
             small[:, -(-(left + width) // _BLOCK) * _BLOCK :] = 128
         return small
 
-    def _scale(self, pixels: Pixels, size: Size) -> Pixels:
-        full = (pixels.shape[0], pixels.shape[1])
-        # swscale takes RGB through YUV and back. Called YUV, the planes are only scaled.
-        frame = av.VideoFrame(full[1], full[0], "yuv444p")
-        for channel, plane in enumerate(_planes(frame)):
-            plane[:] = cv2.extractChannel(pixels, channel)
-        if self._graph is None or self._graph[0] != (full, size):
-            graph = av.filter.Graph()
-            graph.threads = 1
-            source = graph.add_buffer(
-                width=full[1], height=full[0], format=frame.format, time_base=Fraction(1)
-            )
-            scale = graph.add("scale", f"{size[1]}:{size[0]}:{self._filter}")
-            graph.link_nodes(source, scale, graph.add("buffersink")).configure()
-            self._graph = (full, size), graph
-        self._graph[1].vpush(frame)
-        return cast(Pixels, cv2.merge(_planes(self._graph[1].vpull())))
+
+class _Scaler:
+    """From one size to another. swscale takes RGB through YUV and back, so the three channels are
+    passed off as YUV planes, which it only scales."""
+
+    def __init__(self, full: Size, size: Size, flags: str | None) -> None:
+        self.sizes = full, size
+        self._frame = av.VideoFrame(full[1], full[0], "yuv444p")
+        self._graph = graph = av.filter.Graph()
+        graph.threads = 1
+        source = graph.add_buffer(
+            width=full[1], height=full[0], format=self._frame.format, time_base=Fraction(1)
+        )
+        scale = graph.add("scale", f"{size[1]}:{size[0]}:{flags}")
+        graph.link_nodes(source, scale, graph.add("buffersink")).configure()
+
+    def scale(self, pixels: Pixels) -> Pixels:
+        cv2.split(pixels, _planes(self._frame))
+        self._graph.vpush(self._frame)
+        return cast(Pixels, cv2.merge(_planes(self._graph.vpull())))
 
 
 def _planes(frame: av.VideoFrame) -> list[Pixels]:

@@ -48,8 +48,8 @@ class LiveTable:
         now = time.monotonic()
         self._history.append((now, [row["answered"] for row in rows]))
         then, counts = self._history[0]
-        table = Table(box=None, header_style="dim", pad_edge=False)
-        table.add_column("source", no_wrap=True, max_width=24)
+        table = Table(box=None, header_style="dim", padding=(0, 1, 0, 0))
+        table.add_column("source", no_wrap=True, max_width=20)
         table.add_column("", no_wrap=True)
         for name in ("answered", "per s", "latency", "dropped"):
             table.add_column(name, justify="right", no_wrap=True, min_width=len(name))
@@ -58,9 +58,9 @@ class LiveTable:
             state: Text | ProgressBar = Text(row["state"], _STYLES.get(row["state"], "yellow"))
             if row["total"] and row["state"] == "reading":
                 done = row["answered"] + row["failed"] + row["dropped"]
-                state = ProgressBar(row["total"], done, width=12)
+                state = ProgressBar(row["total"], done, width=8)
             table.add_row(
-                Text(row["name"] if len(row["name"]) <= 24 else f"…{row['name'][-23:]}"),
+                Text(row["name"] if len(row["name"]) <= 20 else f"…{row['name'][-19:]}"),
                 state,
                 f"{row['answered']}",
                 f"{(row['answered'] - before) / max(now - then, 0.1):.1f}",

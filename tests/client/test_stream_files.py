@@ -2,6 +2,7 @@
 
 import io
 import os
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -115,6 +116,15 @@ def test_a_finished_playlist_is_read_like_a_file(client, video, colours, tmp_pat
     assert [result.time for result in results] == [n / 20 for n in range(60)]
 
 
+def test_a_missing_segment_is_reported(client, video, tmp_path, caplog):
+    command = [need("ffmpeg"), "-v", "error", "-nostdin", "-i", video, "-c", "copy"]
+    subprocess.run([*command, "-hls_time", "1", tmp_path / "part.m3u8"], check=True)
+    (tmp_path / "part1.ts").unlink()
+    with Site(tmp_path) as site:
+        assert len(list(client.stream("colours", f"{site.url}/part.m3u8"))) == 40
+    assert "no frames between 0.95 and 2 s" in caplog.text
+
+
 def test_frames_are_shrunk_and_boxes_come_back_in_source_pixels(server):
     frame = bright_square()
     with Gate(server.url) as gate:
@@ -198,7 +208,9 @@ def test_windows_are_those_of_the_server(client, window, hop, dropped):
 @pytest.mark.parametrize("passthrough", [False, True])
 def test_a_batch_is_split_after_a_413(server, video, colours, passthrough):
     def rule(body, headers):
-        too_large = b"ftyp" in body[:8] if passthrough else len(body) > 2000
+        too_large = (
+            b"ftyp" in body[:8] if passthrough else len(FrameBatch.from_bytes(body).frames) > 1
+        )
         return (413, b"") if too_large else None
 
     with Gate(server.url, rule) as gate:
