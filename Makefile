@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := wire media handlers workflows client scripts
 
-.PHONY: setup demo test lint serve bench java test-tools
+.PHONY: setup demo test lint serve bench soak java test-tools
 
 setup: .venv/ready java
 
@@ -36,3 +36,17 @@ lint: .venv/ready
 
 serve: setup
 	$(BIN)/framelane serve
+
+# The benchmarks start their servers with the tests' helpers.
+MEASURE := PYTHONPATH=tests PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python
+BENCH_STORE := .bench/store
+BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming
+
+bench: setup
+	@test -d "$(VIDEOS)" || { echo "Name a folder of videos: make bench VIDEOS=folder"; exit 1; }
+	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(BENCHMARKS)
+
+soak: setup test-tools
+	$(MEASURE) benchmarks/soak.py
+	$(BIN)/pytest -m slow

@@ -1,7 +1,7 @@
 """Keeping a quick workflow node's reply from being lost.
 
 TorchServe queues a node's job first, and only then says where its reply goes. A reply that comes
-in between is dropped, and the request hangs until its timeout (pytorch/serve#3069). That gap is
+in between is dropped, and the request hangs until its timeout. That gap is
 open only while the thread that queued the job is waiting for a core, which Linux lets us see.
 """
 

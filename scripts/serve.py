@@ -35,6 +35,9 @@ def serve(
     token_days: Annotated[float, typer.Option(min=0, help="How long a token lasts")] = 365,
     tls_cert: Annotated[Path | None, existing_file("A PEM certificate, for HTTPS")] = None,
     tls_key: Annotated[Path | None, existing_file("The certificate's RSA key")] = None,
+    memory: Annotated[
+        float | None, typer.Option(min=1, help="GiB for requests that wait. Half of RAM by default")
+    ] = None,
     ts_config: Annotated[Path | None, existing_file("More TorchServe properties")] = None,
     ray_address: Annotated[str | None, typer.Option(help="A Ray cluster to join")] = None,
     max_workers: Annotated[
@@ -43,8 +46,8 @@ def serve(
 ) -> None:
     """Serve every archive in the store, until Ctrl-C."""
     need_server_extra("serve")
-    if engine == Engine.RAY and ts_config:
-        raise UserError("--ts-config is for TorchServe; leave it out with --engine ray")
+    if engine == Engine.RAY and (ts_config or memory):
+        raise UserError("--ts-config and --memory are for TorchServe; leave them out with Ray")
     if engine != Engine.RAY and (ray_address or max_workers):
         raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
     if bool(tls_cert) != bool(tls_key):
@@ -69,6 +72,7 @@ def serve(
         key_file=key_file.absolute() if asks_token else None,
         token_days=token_days,
         tls=tls,
+        memory=memory,
     )
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -65,6 +65,7 @@ class Track:
     rate: Fraction | None
     aspect: Fraction | None
     timed: bool
+    extradata: bytes | None
     plannable: bool = False
     records: list[Record] = field(default_factory=list)
     kept: list[Packet] | None = None
@@ -169,6 +170,7 @@ def _scan_stream(
         time_base=stream.time_base,
         rate=stream.guessed_rate,
         aspect=stream.sample_aspect_ratio,
+        extradata=context.extradata,
         timed=not container.format.flags & _NO_TIMESTAMPS,
     )
     inspector = _inspector(track.codec, context)

@@ -18,6 +18,9 @@ from .container import Packet, Track, open_container
 _SKIPPING_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
 _UNSPECIFIED = 2
 
+# These store nothing about the picture, and opening one again means parsing seconds of it.
+_BARE_CONTAINERS = ("mpeg", "mpegts")
+
 # A packet's number, the packet, and whether its frame may be skipped if no other needs it.
 Feed = tuple[int, Packet, bool]
 
@@ -39,9 +42,13 @@ class Decoder:
 
     def _new_context(self) -> VideoCodecContext:
         track = self._track
-        # A context made by its container has the colour tags and rotation stored there.
-        with open_container(self._body) as container:
-            context = cast(VideoStream, container.streams[track.stream]).codec_context
+        if track.container in _BARE_CONTAINERS and track.codec in ("mpeg1video", "mpeg2video"):
+            context = cast(VideoCodecContext, av.CodecContext.create(track.codec, "r"))
+            context.extradata = track.extradata
+        else:
+            # A context made by its container has the colour tags and rotation stored there.
+            with open_container(self._body) as container:
+                context = cast(VideoStream, container.streams[track.stream]).codec_context
         context.thread_type, context.thread_count = "AUTO", self._threads
         # FFmpeg counts padding too, so this is a backstop and the exact check is ours.
         most = min(self._budget.limits.frame_pixels * 5 // 4 + 2**16, 2**31 - 1)

@@ -30,6 +30,7 @@ class Setup:
     workflows: list[Path]
     key_file: Path | None
     token_days: float
+    memory: float | None
     tls: tuple[Path, Path] | None
 
     @property

@@ -93,6 +93,7 @@ def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subpr
         # Each workflow request blocks a thread of this pool, which by default has one for each
         # core, so the rest would wait however idle the nodes are.
         "-Djava.util.concurrent.ForkJoinPool.common.parallelism=64",
+        *_memory_flags(setup.memory),
         *properties.get("vmargs", "").split(),
         *("-cp", str(home / "frontend" / "*"), "org.pytorch.serve.ModelServer"),
         *("--python", sys.executable, "-f", str(settings), "-ncs"),
@@ -111,6 +112,17 @@ def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subpr
         start_new_session=True,
         preexec_fn=_die_with_parent if sys.platform == "linux" else None,
     )
+
+
+def _memory_flags(gibibytes: float | None) -> list[str]:
+    """An upload arrives in direct memory and waits on the heap. Each gets half, and has a cap.
+
+    An upload that fits in neither is refused with 413, and the JVM carries on. By default, the
+    cap on direct memory is that of the heap, and the percentage respects a container's limit.
+    """
+    heap = f"-Xmx{int(gibibytes * 512)}m" if gibibytes else "-XX:MaxRAMPercentage=25"
+    # The last flag hands the heap back once a flood is over.
+    return [heap, "-XX:+UseG1GC", "-XX:G1PeriodicGCInterval=60000"]
 
 
 def _die_with_parent() -> None:

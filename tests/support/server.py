@@ -30,7 +30,7 @@ class Server:
     """Serves `store`, or only the archives named in `models`."""
 
     def __init__(self, store, folder, models=None, workers=1, flags=(), program=FRAMELANE):
-        self.folder, self.store = Path(folder), Path(store)
+        self.folder, self.store = Path(folder).resolve(), Path(store).resolve()
         self.folder.mkdir(parents=True, exist_ok=True)
         if models is not None:
             self.store = self.folder / "store"

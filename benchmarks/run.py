@@ -1,0 +1,59 @@
+"""Run the named benchmarks one after another, and pack what they need first."""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from peers.servers import pack_peers
+
+from framelane.media.threads import cores
+from support.server import Server, framelane
+
+NEEDS_NO_MODEL = ("decoding", "memory", "shards")
+
+
+def script(name: str, *arguments: object) -> None:
+    print(f"\n## {name}\n", flush=True)
+    path = Path(__file__).with_name(f"{name}.py")
+    subprocess.run([sys.executable, path, *map(str, arguments)], check=True)
+
+
+def pack(source: str, name: str, store: Path) -> None:
+    if not (store / f"{name}.mar").exists():
+        done = framelane("pack", source, "--name", name, "--store", store)
+        if done.returncode:
+            sys.exit(done.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="+")
+    parser.add_argument("--store", type=Path, required=True)
+    arguments = parser.parse_args()
+    folder, store = arguments.folder, arguments.store.resolve()
+    for name in arguments.names:
+        if name in NEEDS_NO_MODEL:
+            script(name, *([folder] if name == "decoding" else []))
+            continue
+        pack("timm/resnet18.a1_in1k", "resnet18", store)
+        if name == "agreement":
+            pack("facebook/dinov2-small", "dinov2", store)
+        if name != "streaming":
+            chart = ["--chart", store.parent / "serving.png"] if name == "serving" else []
+            script(name, folder, "--store", store, *chart)
+            continue
+        pack_peers(store)
+        with (
+            tempfile.TemporaryDirectory(dir=store) as scratch,
+            Server(store, scratch, ["resnet18", "stock"], cores()) as server,
+        ):
+            script(name, folder, "--url", server.url)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""ResNet-18 on Framelane, stock TorchServe and LitServe, taking turns, on a GPU if there is one."""
+
+from __future__ import annotations
+
+import argparse
+import base64
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import matplotlib.pyplot as plt
+import numpy as np
+import requests
+import torch
+from frames import hd_jpegs, hd_video
+from peers import servers
+from peers.opencv_frames import even_frames
+from timing import print_machine, print_table
+
+from framelane.handlers.archive import load_pipeline, unpack
+from framelane.media.threads import cores
+from support.server import Server
+
+GPU = torch.cuda.is_available()
+BATCH = 64 if GPU else 16
+TUNED = "Stock, tuned"
+
+
+@dataclass
+class Contender:
+    """`call` does one request of `frames` frames, and `callers` of them run at once."""
+
+    call: Callable[[requests.Session], object]
+    frames: int
+    callers: int
+    latencies: list[float] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)
+
+    def run(self, seconds: float) -> None:
+        def caller(_: int) -> list[float]:
+            times = []
+            with requests.Session() as session:
+                while not times or time.perf_counter() < began + seconds:
+                    sent = time.perf_counter()
+                    reply = self.call(session)
+                    if isinstance(reply, requests.Response):
+                        reply.raise_for_status()
+                    times.append(time.perf_counter() - sent)
+            return times
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(self.callers) as pool:
+            times = [each for done in pool.map(caller, range(self.callers)) for each in done]
+        if seconds:
+            self.latencies += times
+            self.rates.append(len(times) * self.frames / (time.perf_counter() - began))
+
+    @property
+    def rate(self) -> float:
+        return float(np.median(self.rates))
+
+
+def model_alone(archive: Path, folder: Path) -> Contender:
+    """The archive's own runtime on ready tensors: a thread a core, or one caller on a GPU."""
+    unpack(archive, folder)
+    model = load_pipeline("alone", folder, 1).model
+    batch = torch.randn(128 if GPU else 4, 3, 224, 224, device=model.device)
+    return Contender(
+        lambda _: model.runtime(batch)["output"].cpu(), len(batch), 1 if GPU else cores()
+    )
+
+
+def cases(urls: dict[str, str], folder: Path, workers: int) -> dict[str, dict[str, Contender]]:
+    jpegs, path = hd_jpegs(folder, BATCH), hd_video(folder)
+    joined, video = b"".join(jpegs), path.read_bytes()
+    one, many, few = jpegs[BATCH // 2], max(32, 11 * workers), 2 * workers
+
+    def as_json(frames: list[bytes]) -> dict[str, str]:
+        return {str(n): base64.b64encode(jpeg).decode() for n, jpeg in enumerate(frames, 1)}
+
+    def decoded_here() -> list[bytes]:
+        return [cv2.imencode(".jpg", frame)[1].tobytes() for frame in even_frames(path, 16)]
+
+    def each_frame(name: str, at_once: int) -> None:
+        with ThreadPoolExecutor(at_once) as pool:
+            for reply in pool.map(lambda jpeg: requests.post(urls[name], jpeg), decoded_here()):
+                reply.raise_for_status()
+
+    sixteen = {"Framelane-Options": "frames=16"}
+    return {
+        "720p JPEGs": {
+            "Stock, plain": Contender(lambda s: s.post(urls["stock"], one), 1, 1),
+            TUNED: Contender(lambda s: s.post(urls["tuned"], one), 1, many),
+            "Stock, base64 batches": Contender(
+                lambda s: s.post(urls["base64"], json=as_json(jpegs)), BATCH, few
+            ),
+            "LitServe, batching": Contender(
+                lambda s: s.post(urls["lit"], files={"request": one}), 1, many
+            ),
+            "Framelane": Contender(lambda s: s.post(urls["ours"], joined), BATCH, few),
+        },
+        "16 frames of a 720p video": {
+            "Stock, plain": Contender(lambda _: each_frame("stock", 1), 16, 1),
+            TUNED: Contender(lambda _: each_frame("tuned", 16), 16, few),
+            "Stock, base64 batches": Contender(
+                lambda s: s.post(urls["base64"], json=as_json(decoded_here())), 16, few
+            ),
+            "LitServe, batching": Contender(
+                lambda s: s.post(urls["lit"], files={"request": video}), 16, few
+            ),
+            "Framelane": Contender(lambda s: s.post(urls["ours"], video, headers=sixteen), 16, few),
+        },
+    }
+
+
+def chart(measured: dict[str, dict[str, Contender]], path: Path) -> None:
+    figure, panels = plt.subplots(1, len(measured), figsize=(10, 2.9), layout="constrained")
+    for panel, (title, contenders) in zip(panels, measured.items(), strict=True):
+        colours = ["#1f6feb" if name == "Framelane" else "#b6bec8" for name in contenders]
+        bars = panel.barh(list(contenders), [c.rate for c in contenders.values()], color=colours)
+        panel.bar_label(bars, fmt="%.0f", padding=3)
+        panel.set(title=title, xlabel="frames a second")
+        panel.invert_yaxis()
+        panel.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--store", type=Path, required=True, help="holds resnet18.mar")
+    parser.add_argument("--chart", type=Path)
+    parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    store, workers = arguments.store, max(2, cores() * 3 // 4) if GPU else cores()
+    servers.pack_peers(store)
+    print_machine("torchserve", "litserve", "onnxruntime", "torch")
+    print(torch.cuda.get_device_name() if GPU else "No GPU")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=store.resolve())))
+        ours = stack.enter_context(Server(store, scratch / "ours", ["resnet18"], workers))
+        plain = stack.enter_context(
+            Server(store, scratch / "plain", ["stock"], 1 if GPU else cores())
+        )
+        tuned = Server(store, scratch / "tuned", ["tuned", "base64"], workers)
+        stack.enter_context(servers.single_threaded(tuned))
+        urls = {name: f"{tuned.url}/predictions/{name}" for name in ("tuned", "base64")}
+        urls["stock"] = f"{plain.url}/predictions/stock"
+        urls["ours"] = f"{ours.url}/predictions/resnet18"
+        urls["lit"] = stack.enter_context(servers.litserve(workers))
+        measured = cases(urls, arguments.folder, workers)
+        measured["720p JPEGs"]["The model alone"] = model_alone(
+            store / "resnet18.mar", scratch / "alone"
+        )
+        for title, contenders in measured.items():
+            for seconds in (0, *[arguments.seconds] * arguments.rounds):  # the first warms up
+                for contender in contenders.values():
+                    contender.run(seconds)
+            rows = [
+                [
+                    name,
+                    f"{each.rate:.1f}",
+                    f"{contenders['Framelane'].rate / each.rate:.2f}x",
+                    f"{each.callers} of {each.frames}",
+                    *(f"{p * 1e3:.0f}" for p in np.percentile(each.latencies, [50, 99])),
+                ]
+                for name, each in contenders.items()
+            ]
+            head = ["Server", "Frames/s", "Framelane against it", "Requests in flight, of frames"]
+            print_table(title, [*head, "p50, ms", "p99, ms"], rows)
+    if arguments.chart:
+        chart(measured, arguments.chart)
+
+
+if __name__ == "__main__":
+    main()
