@@ -124,6 +124,7 @@ class ModelConfig:
     resize: int | Size | None = _setting(FIT_CHECKS["resize"])
     max_side: int | None = _setting(FIT_CHECKS["max_side"])
     interpolation: str = _setting(FIT_CHECKS["interpolation"], "bilinear")
+    crop_rounding: str = _setting(values.one_of("nearest", "down"), "nearest")
     antialias: bool = _setting(values.flag, True)
     mean: tuple[float, ...] = _setting(
         _channels(values.number("a number", lambda _: True)), (0.0,) * 3
@@ -178,7 +179,12 @@ class ModelConfig:
 
     @property
     def fit(self) -> Fit:
-        return Fit(size=self.size, resize=self.resize, max_side=self.max_side)
+        return Fit(
+            size=self.size,
+            resize=self.resize,
+            max_side=self.max_side,
+            crop_rounding=self.crop_rounding,
+        )
 
     def to_yaml(self) -> str:
         plain = {item.name: getattr(self, item.name) for item in fields(self)}

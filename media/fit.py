@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..wire.results import Rectangle
@@ -21,6 +22,7 @@ class Fit:
     size: Size | None = None
     resize: int | Size | None = None
     max_side: int | None = None
+    crop_rounding: str = "nearest"
 
     def scaled(self, full: Size) -> Size:
         """The size before the crop. Scaling a frame of that size again changes nothing."""
@@ -36,7 +38,9 @@ class Fit:
     def window(self, scaled: Size) -> tuple[int, int, int, int]:
         """Top, left, height and width of the crop from a scaled frame."""
         height, width = self.size or scaled
-        return round((scaled[0] - height) / 2), round((scaled[1] - width) / 2), height, width
+        # torchvision rounds and transformers floors. That one pixel moves an embedding by 2%.
+        place = math.floor if self.crop_rounding == "down" else round
+        return place((scaled[0] - height) / 2), place((scaled[1] - width) / 2), height, width
 
     def region(self, full: Size, region: Rectangle) -> Rectangle:
         """The part of `region` that the model sees, for a frame of size `full` that shows it."""
@@ -46,11 +50,11 @@ class Fit:
         return map_box(part, scaled, region)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"size": self.size, "resize": self.resize, "max_side": self.max_side}
+        return asdict(self)
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Fit:
-        given = {name: fields.get(name) for name in cls.__dataclass_fields__}
+        given = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
         sized: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
         return cls(**sized)
 

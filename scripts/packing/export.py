@@ -50,11 +50,11 @@ def trial_frames(count: int, size: Size) -> Pixels:
 
 def check_preprocessing(original: Original, config: ModelConfig) -> None:
     assert original.preprocess
-    frames = trial_frames(config.clip_frames or 1, (360, 480))
+    frames = trial_frames(config.clip_frames or 1, (360, 640))
     theirs, ours = original.preprocess(frames), Transform(config)(frames)
     ours = ours[None] if config.clip_frames else ours
-    # Libraries round a crop's place differently, which moves it by a pixel.
-    if ours.shape != theirs.shape or (ours - theirs).abs().mean() > 0.08 * theirs.std():
+    # Rounding differs by a level here and there. A crop that is one pixel off is about 0.04.
+    if ours.shape != theirs.shape or (ours - theirs).abs().mean() > 0.02 * theirs.std():
         raise UserError(
             "this model's preprocessing is not a resize, a centre crop and a normalisation; "
             "give size, mean and std with --config, or your own preprocess with --handler"

@@ -119,6 +119,7 @@ def _preprocessing(processor: Any) -> dict[str, Any]:
     normalises = stated("do_normalize", False)
     mean, std = (stated("image_mean"), stated("image_std")) if normalises else ([0], [1])
     return settings | {
+        "crop_rounding": "down",
         "interpolation": _RESAMPLING.get(int(stated("resample", 2)), "bicubic"),
         "mean": [round((value + offset) / gain, 8) for value in mean],
         "std": [round(value / gain, 8) for value in std],

@@ -23,7 +23,15 @@ from .sources import find_original
 from .workshop import Workshop, workshop
 
 _GEOMETRY = ("size", "resize", "max_side")
-_PREPROCESSING = (*_GEOMETRY, "interpolation", "antialias", "mean", "std", "layout")
+_PREPROCESSING = (
+    *_GEOMETRY,
+    "crop_rounding",
+    "interpolation",
+    "antialias",
+    "mean",
+    "std",
+    "layout",
+)
 # Seconds between the deadline, when a request gets its error, and when TorchServe kills a worker.
 GRACE = 60
 

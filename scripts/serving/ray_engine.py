@@ -10,6 +10,7 @@ import secrets
 import signal
 import threading
 import zipfile
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
@@ -22,6 +23,7 @@ from ...media.threads import cores
 from ..common import UserError
 from ..packing.spec import parents_first
 from . import ray_local
+from .ray_metrics import relayed_metrics
 from .setup import Setup, is_loopback, private_folder
 
 APPLICATION = "framelane"
@@ -42,7 +44,10 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
     if not find_spec("ray") or not find_spec("python_multipart"):
         raise UserError("""--engine ray needs the ray extra; run pip install ".[ray]" """)
     units, graphs = _units(setup)
-    with private_folder() as folder:
+    with (
+        private_folder() as folder,
+        nullcontext() if address else relayed_metrics(setup.port + 2, folder) as metrics_port,
+    ):
         os.environ.update(ray_local.QUIET)
         if address is None:
             os.environ.update(ray_local.head_environment(folder))
@@ -55,7 +60,7 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
             "num_cpus": cores(),
             "include_dashboard": False,
             "_temp_dir": str(folder),
-            "_metrics_export_port": setup.port + 2,
+            "_metrics_export_port": metrics_port,
         }
         handler = signal.getsignal(signal.SIGTERM)
         try:
@@ -82,7 +87,7 @@ def _deploy(setup: Setup, stop: threading.Event, application: Any) -> None:
     http: dict[str, Any] = {"host": setup.host, "port": setup.port, "keep_alive_timeout_s": 600}
     if setup.tls:
         http |= {"ssl_certfile": str(setup.tls[0]), "ssl_keyfile": str(setup.tls[1])}
-    logs = {"enable_access_log": False, "log_level": "WARNING"}
+    logs = {"enable_access_log": False, "log_level": "ERROR"}
     serve.start("HeadOnly", http, logging_config=logs)
     target = serve.RunTarget(application, APPLICATION, logging_config=logs)
     serve.run_many(

@@ -18,6 +18,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from ...handlers.request import Part, Reply, Request
 from ...wire import InputError, Limits
+from .ray_local import keep_replica_to_loopback
 from .ray_replica import MORE
 
 # A little above the handler's own limit, as in config.properties.
@@ -33,6 +34,7 @@ class Gateway:
         graphs: dict[str, dict[str, list[str]]],
         token: tuple[str, float] | None,
     ) -> None:
+        keep_replica_to_loopback()
         self._replicas = {name: handle.options(stream=True) for name, handle in replicas.items()}
         self._graphs, self._token = graphs, token
 

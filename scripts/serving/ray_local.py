@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import importlib
+import os
 import site
 from pathlib import Path
+from typing import Any
 
 # Ray reads these when it is imported.
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DEDUP_LOGS": "0",
-    "RAY_SERVE_LOG_TO_STDERR": "0",
+    "RAY_COLOR_PREFIX": "0",
     "PYTHONWARNINGS": "ignore::DeprecationWarning",
 }
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
@@ -23,3 +26,16 @@ def head_environment(folder: Path) -> dict[str, str]:
     """
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     return QUIET | LOOPBACK | {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+
+
+def keep_replica_to_loopback() -> None:
+    """Call this in a replica's constructor.
+
+    Each replica opens a gRPC port for other replicas on every interface, whatever address its
+    node has, and Ray has no setting for it.
+    """
+    if not LOOPBACK.items() <= os.environ.items():
+        return
+    replica: Any = importlib.import_module("ray.serve._private.replica")
+    if add_port := getattr(replica, "add_port_to_grpc_server", None):
+        replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")

@@ -18,6 +18,7 @@ from ray import serve
 from ray.util.metrics import Counter
 
 from ...handlers.request import Reply, Request
+from .ray_local import keep_replica_to_loopback
 
 # The header that marks a piece with more to come. TorchServe uses the same one.
 MORE = "ts_stream_next"
@@ -37,6 +38,7 @@ class Replica:
         threads: int,
         batch: int,
     ) -> None:
+        keep_replica_to_loopback()
         self._name = name
         self._folder = tempfile.TemporaryDirectory(prefix="framelane-")
         ZipFile(BytesIO(ray.get(archive[0]))).extractall(self._folder.name)

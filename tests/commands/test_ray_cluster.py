@@ -23,7 +23,7 @@ import sys
 from ray.cluster_utils import Cluster
 
 cluster = Cluster()
-cluster.add_node(num_cpus=1, include_dashboard=False, temp_dir=sys.argv[1])
+cluster.add_node(num_cpus=1, include_dashboard=False)
 worker = cluster.add_node(num_cpus=1)
 print(cluster.address, flush=True)
 sys.stdin.readline()
@@ -39,8 +39,9 @@ def cluster(monkeypatch):
     with private_folder() as folder:
         for name, value in head_environment(folder).items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv("RAY_TMPDIR", str(folder))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen([sys.executable, "-c", CLUSTER, folder], **pipes) as process:
+        with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as process:
             yield process
 
 

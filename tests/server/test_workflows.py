@@ -45,6 +45,13 @@ def test_an_error_reaches_the_caller_with_its_node(engine, flow):
     assert raised.value.code == "unsupported"
 
 
+def test_a_stream_goes_through_a_workflow(engine):
+    frames = [spot(box, channel) for channel, box in enumerate(BOXES)]
+    with Client(engine.url) as client:
+        results = list(client.stream("crops", frames, workflow=True))
+    assert [result.boxes[0].labels[0].label for result in results] == NAMES
+
+
 def test_a_bad_frame_keeps_its_place(flow):
     jpeg = encode(plain(0))
     results = flow("video_classify", files={"a": jpeg, "b": jpeg[:-200], "c": jpeg}).json()[
