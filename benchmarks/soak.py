@@ -151,7 +151,7 @@ def long_uploads(server: Server, count: int = 4) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=10_000)
-    parser.add_argument("--kill-every", type=float, default=60, help="seconds")
+    parser.add_argument("--kill-every", type=float, default=8, help="seconds")
     parser.add_argument("--memory", help="as for framelane serve")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

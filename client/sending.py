@@ -155,7 +155,8 @@ class Senders:
             if self._failures:
                 log.warning("%s answers again", self._connection.shown)
             self._failures, self._missing_since = 0, None
-            self._live_timeout = max(_LIVE_TIMEOUT, 4 * seconds)
+            # Soon enough to get past a long upload that happens to share a server batch.
+            self._live_timeout = 4 * max(seconds, shared.settings.max_latency, 0.5)
             hurried = any(other.live and not other.finished for other in self._lanes)
             budget = TRIP_SHARE * shared.settings.max_latency if hurried else _FILE_TRIP
             backlog = count >= shared.pace.batch or self._in_flight >= shared.pace.requests

@@ -36,7 +36,7 @@ def serve(
     tls_cert: Annotated[Path | None, existing_file("A PEM certificate, for HTTPS")] = None,
     tls_key: Annotated[Path | None, existing_file("The certificate's RSA key")] = None,
     memory: Annotated[
-        float | None, typer.Option(min=1, help="GiB for requests that wait. Half of RAM by default")
+        float | None, typer.Option(min=1, help="GiB for requests that wait; about 3 by default")
     ] = None,
     ts_config: Annotated[Path | None, existing_file("More TorchServe properties")] = None,
     ray_address: Annotated[str | None, typer.Option(help="A Ray cluster to join")] = None,

@@ -101,7 +101,16 @@ def _archive(
     serving.write_text(f"batchSize: {batch_size}\nmaxBatchDelay: 2\nresponseTimeout: {timeout}\n")
     shop.run(
         "torch-model-archiver failed",
-        *("-m", "model_archiver.model_packaging", "--model-name", name, "--version", "1.0"),
+        *(
+            "-W",
+            "ignore",
+            "-m",
+            "model_archiver.model_packaging",
+            "--model-name",
+            name,
+            "--version",
+            "1.0",
+        ),
         *("--handler", entry, "--extra-files", shop.content, "--config-file", serving),
         *("--requirements-file", shop.folder / "requirements.txt", "--export-path", shop.folder),
         *("--archive-format", "zip-store"),  # weights hardly compress, and this loads faster

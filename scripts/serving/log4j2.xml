@@ -8,6 +8,9 @@
   </Appenders>
   <Loggers>
     <Logger name="MODEL_LOG" level="info"/>
+    <Logger name="org.pytorch.serve.wlm.WorkerThread" level="info">
+      <RegexFilter regex="(?s)(Flushing|Looping|Backend response|Connecting).*" onMatch="DENY" onMismatch="NEUTRAL"/>
+    </Logger>
     <Logger name="io.netty" level="error"/>
     <Root level="warn">
       <AppenderRef ref="out"/>

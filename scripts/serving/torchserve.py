@@ -93,7 +93,7 @@ def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subpr
         # Each workflow request blocks a thread of this pool, which by default has one for each
         # core, so the rest would wait however idle the nodes are.
         "-Djava.util.concurrent.ForkJoinPool.common.parallelism=64",
-        *_memory_flags(setup.memory),
+        *_memory_flags(setup, int(properties["max_request_size"])),
         *properties.get("vmargs", "").split(),
         *("-cp", str(home / "frontend" / "*"), "org.pytorch.serve.ModelServer"),
         *("--python", sys.executable, "-f", str(settings), "-ncs"),
@@ -103,7 +103,8 @@ def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subpr
     return subprocess.Popen(
         command,
         cwd=folder,
-        env=environment | {"PYTHONUNBUFFERED": "1"},
+        # Huge pages make the copies of a large upload cheap.
+        env={"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"} | environment | {"PYTHONUNBUFFERED": "1"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -114,15 +115,15 @@ def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subpr
     )
 
 
-def _memory_flags(gibibytes: float | None) -> list[str]:
-    """An upload arrives in direct memory and waits on the heap. Each gets half, and has a cap.
+def _memory_flags(setup: Setup, request_bytes: int) -> list[str]:
+    """An upload arrives in direct memory and waits on the heap, and each gets half.
 
-    An upload that fits in neither is refused with 413, and the JVM carries on. By default, the
-    cap on direct memory is that of the heap, and the percentage respects a container's limit.
+    One that fits in neither is refused with 507, and the JVM carries on. More memory would only
+    make a flood slow, since Netty copies all of an upload again for each 8 MB that it grows.
     """
-    heap = f"-Xmx{int(gibibytes * 512)}m" if gibibytes else "-XX:MaxRAMPercentage=25"
-    # The last flag hands the heap back once a flood is over.
-    return [heap, "-XX:+UseG1GC", "-XX:G1PeriodicGCInterval=60000"]
+    total = setup.memory * 2**30 if setup.memory else max(12, 2 * setup.workers) * request_bytes
+    half = max(512, int(total / 2**21))
+    return [f"-Xmx{half}m", f"-XX:MaxDirectMemorySize={half}m"]
 
 
 def _die_with_parent() -> None:

@@ -17,8 +17,9 @@ def pack_stock(module, labels, store, name="stock", handler="image_classifier", 
         torch.jit.trace(module.eval(), torch.zeros(2, 3, 224, 224)).save(str(folder / "model.pt"))
         (folder / "index_to_name.json").write_text(json.dumps(dict(enumerate(labels))))
         (folder / "model-config.yaml").write_text(settings or "batchSize: 1\n")
-        command = [sys.executable, "-m", "model_archiver.model_packaging", "--version", "1.0"]
+        command = [sys.executable, "-W", "ignore", "-m", "model_archiver.model_packaging"]
         command += ["--model-name", name, "--handler", handler, "--export-path", store]
         command += ["--serialized-file", "model.pt", "--extra-files", "index_to_name.json"]
+        command += ["--version", "1.0"]
         command += ["--config-file", "model-config.yaml", "--archive-format", "zip-store"]
         subprocess.run(command, cwd=folder, env=os.environ | {"TMPDIR": scratch}, check=True)
