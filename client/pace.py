@@ -40,6 +40,9 @@ class Pace:
         self._quickest = seconds if alone else min(self._quickest, seconds)
         if seconds > max(budget, 1.5 * self._quickest):
             self._units = max(1.0, self._units * 0.8)
+        elif alone and backlog and 4 * seconds < budget:
+            # Even one after another, this many fit half the budget, so there is no need to creep.
+            self._units = max(self._units + 1, min(budget / max(2 * seconds, 1e-6), 16))
         elif backlog and self._replies > 1:  # the first reply may have waited for a cold model
             step = max(1, self._units / 4) if seconds < budget / 2 else max(0.5, self._units / 16)
             self._units = min(self._units + step, _MOST_UNITS)

@@ -55,7 +55,9 @@ class Fit:
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Fit:
         given = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
-        sized: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+        sized: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in given.items()
+        }
         return cls(**sized)
 
 

@@ -139,19 +139,18 @@ def _decode_settings(
         and models[name].antialias
         and CUSTOM_HANDLER not in _names(store / spec.models[name].url)
     ]
-    if not children or len(children) < len(spec.dag[node]):
-        return settings
-    largest = max(children, key=lambda config: math.prod(config.fit.scaled((1080, 1920))))
-    resize = largest.resize or largest.size
-    # Stretching for one model would distort the frames of another that keeps their shape.
-    if not isinstance(resize, int) and any((c.resize or c.size) != resize for c in children):
-        return settings
-    return settings | {
-        "resize": resize,
-        "max_side": largest.max_side,
-        "interpolation": largest.interpolation,
-        "reduced_jpeg": all(config.reduced_jpeg for config in children),
-    }
+    wishes = [
+        {
+            "resize": config.resize or config.size,
+            "max_side": config.max_side,
+            "interpolation": config.interpolation,
+            "reduced_jpeg": config.reduced_jpeg,
+        }
+        for config in children
+    ]
+    # Scaling twice changes close calls, so frames stay whole unless every child wants the same.
+    agreed = wishes and wishes == wishes[:1] * len(spec.dag[node])
+    return settings | wishes[0] if agreed else settings
 
 
 def _standard(spec: Spec, models: dict[str, ModelConfig]) -> dict[str, Any]:
