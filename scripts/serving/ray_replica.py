@@ -97,7 +97,7 @@ class Replica:
         node = ray.get_runtime_context().get_node_id()
         yield replace(reply, headers={**reply.headers, "Framelane-Node": node})
 
-    @serve.batch(batch_wait_timeout_s=0.002)
+    @serve.batch(batch_wait_timeout_s=0.002)  # type: ignore[untyped-decorator]
     async def _answer(self, requests: list[Request]) -> list[Reply]:
         return await asyncio.to_thread(self._work, requests)  # health checks go on meanwhile
 
