@@ -14,6 +14,9 @@ import yaml
 
 from ..wire.errors import brief
 
+_NAME_HEADINGS = ("name", "display_name", "class_name", "label", "labels", "class", "classes")
+_NUMBER = re.compile(r"[0-9]+(\.0+)?")
+
 
 class ConfigError(ValueError):
     """A config, label list, workflow spec or archive that cannot be used."""
@@ -103,18 +106,26 @@ def _lines(lines: list[str]) -> list[str] | dict[str, str]:
 
 
 def _table(lines: list[str]) -> list[str] | dict[str, str]:
+    """Names alone, or a class number and a name. A header may say which column is the name."""
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
-    table = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter))
-    rows = [cells for row in table if (cells := [cell for cell in row if cell])]
-    pairs = [row if row[0].isdecimal() else row[::-1] for row in rows]
-    first = next((i for i, row in enumerate(pairs) if len(row) > 1 and row[0].isdecimal()), None)
-    if first is None and all(len(row) == 1 for row in rows):
-        headed = rows and rows[0][0].lower() in ("label", "labels", "name", "class", "classes")
-        return [row[0] for row in rows[bool(headed) :]]
-    for row in pairs[first or 0 :]:
-        if len(row) != 2 or not row[0].isdecimal():
-            raise ValueError(f"the row {brief(row)} is not a class number and a name")
-    labels = {row[0]: row[1] for row in pairs[first:]}
-    if len(labels) < len(pairs[first:]):
-        raise ValueError("a class number is repeated; give each class one row")
+    table = csv.reader((f"{line}\n" for line in lines), delimiter=delimiter)
+    rows = [cells for row in table if any(cells := [cell.strip() for cell in row])]
+    column = None
+    for at, row in enumerate(rows[:5]):
+        headings = [cell.lower().replace(" ", "_") for cell in row]
+        named = [headings.index(name) for name in _NAME_HEADINGS if name in headings]
+        if named and not any(map(_NUMBER.fullmatch, row)):
+            rows, column = rows[at + 1 :], named[0]
+            break
+    labels: dict[str, str] = {}
+    for place, row in enumerate(rows):
+        words = [cell for cell in row if cell and not _NUMBER.fullmatch(cell)]
+        names = words if column is None else row[column : column + 1]
+        numbers = [cell for at, cell in enumerate(row) if at != column and _NUMBER.fullmatch(cell)]
+        if len(names) != 1:
+            raise ValueError(f"the row {brief(row)} has no one name; head that column `name`")
+        number = numbers[0].partition(".")[0] if numbers else str(place)
+        if number in labels:
+            raise ValueError(f"class {number} has two rows; give each class one, with its number")
+        labels[number] = names[0]
     return labels

@@ -61,6 +61,7 @@ def test_a_mistake_is_named(tmp_path, text, says):
         ("a.txt", "0 tabby, tabby cat\n2 café 2\n1 no"),
         ("a.csv", 'id,name\n0,"tabby, tabby cat"\n\n1,no\n2,café 2\n'),
         ("a.csv", "My classes;\nname;id\nno;1\ntabby, tabby cat;0\ncafé 2;2\n;\n"),
+        ("a.tsv", "index\t\tmid\tname\n0.0\t\t/m/1\ttabby, tabby cat\n1\t\tx\tno\n2\t\ty\tcafé 2"),
         ("a.json", '["tabby, tabby cat", "no", "café 2"]'),
         (
             "a.json",
