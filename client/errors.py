@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from ..wire.errors import CodedError
+
 # A password may itself hold "@", "/" or a space, so everything up to the last "@" goes.
 _USER = re.compile(r"(?<=://).*@", re.DOTALL)
 _SECRET = re.compile(
@@ -13,7 +15,7 @@ _SECRET = re.compile(
 )
 
 
-class ServerError(RuntimeError):
+class ServerError(CodedError, RuntimeError):
     """The server gave no answer, and the input is not at fault. `code` is one of:
 
     bad_url, no_model, bad_token   the address, the name or the token is wrong
@@ -21,15 +23,6 @@ class ServerError(RuntimeError):
     busy, worker_lost              TorchServe's queue is full, or its worker died
     internal                       the handler or the model failed
     """
-
-    def __init__(self, code: str, message: str, node: str | None = None) -> None:
-        super().__init__(code, message, node)
-        self.code = code
-        self.message = message
-        self.node = node
-
-    def __str__(self) -> str:
-        return f"node {self.node}: {self.message}" if self.node else self.message
 
 
 def redact(url: str) -> str:

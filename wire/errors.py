@@ -35,8 +35,8 @@ class Notice:
         return cls(str(fields["code"]), str(fields["message"]), str(node) if node else None)
 
 
-class InputError(ValueError):
-    """Input that cannot be used. The message gives the bad value and the way out."""
+class CodedError(Exception):
+    """A `Notice`, raised."""
 
     def __init__(self, code: str, message: str, node: str | None = None) -> None:
         super().__init__(code, message, node)
@@ -46,6 +46,10 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         return f"node {self.node}: {self.message}" if self.node else self.message
+
+
+class InputError(CodedError, ValueError):
+    """Input that cannot be used. The message gives the bad value and the way out."""
 
     @property
     def notice(self) -> Notice:
