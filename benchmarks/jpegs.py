@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -31,16 +32,16 @@ def main() -> None:
 
     def ours() -> None:
         with opened(body, 1, None) as reader:
-            fitted = [frame.views[0] for frame in prepare_frames(model, reader, range(32), 1)]
-        for first in range(0, 32, 4):
-            model.transform.finish(torch.stack(fitted[first : first + 4]))
+            frames = prepare_frames(model, reader, range(32), 1)
+            while chunk := [frame.views[0] for frame in islice(frames, 4)]:  # as the pipeline does
+                model.transform.finish(torch.stack(chunk))
 
     def theirs() -> None:
         for first in range(0, 32, 4):
             stock.preprocess(rows[first : first + 4])
 
     print_machine("pillow", "simplejpeg", "torch")
-    times = take_turns({"Framelane": ours, "Stock handler": theirs}, 15)
+    times = take_turns({"Framelane": ours, "Stock handler": theirs}, 50)
     table = [
         [n, f"{t / 32 * 1e3:.2f}", f"{times['Stock handler'] / t:.2f}x"] for n, t in times.items()
     ]

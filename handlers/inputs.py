@@ -49,10 +49,10 @@ def prepare(model: Model, frame: Frame, views: int) -> Prepared | Result:
             tensor = model.preprocess(frame)
             tensors, seen = [tensor, tensor.flip(-1)][:views], frame.region
         else:
-            tensors = [
-                view[0] for view in model.transform.fit(as_tensor(frame.pixels)[None], views)
-            ]
             height, width, _ = frame.pixels.shape
+            shrunk = width < abs(frame.region[2] - frame.region[0]) - 1
+            fitted = model.transform.fit(as_tensor(frame.pixels)[None], views, shrunk)
+            tensors = [view[0] for view in fitted]
             seen = model.config.fit.region((height, width), frame.region)
     except InputError as error:
         return Result(index=frame.index, time=frame.time, error=error.notice)

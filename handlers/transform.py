@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from torch import Tensor
 from ..media.turn import Size
 from ..wire.batch import Pixels, check_pixels
 from .config import ModelConfig
+
+_FILTER_REACH = 2  # of the bicubic filter, in scaled pixels
 
 
 def as_tensor(pixels: Pixels) -> Tensor:
@@ -30,6 +33,19 @@ def scale(images: Tensor, size: Size, interpolation: str, antialias: bool = True
     return scaled if images.is_cpu else scaled.round_().clamp_(0, 255).to(torch.uint8)
 
 
+@functools.lru_cache(maxsize=256)
+def _margin(source: int, scaled: int, kept: int) -> tuple[int, int]:
+    """Pixels to leave off each end of a side that a centre crop cuts: of the source, and scaled.
+
+    The two must cover the same stretch, to 1/50 of a pixel, or what is kept would shift.
+    """
+    for cut in range((scaled - kept) // 2 - _FILTER_REACH, 0, -1):
+        exact = cut * source / scaled
+        if source > scaled and abs(exact - round(exact)) <= 1 / 50:
+            return round(exact), cut
+    return 0, 0
+
+
 @dataclass(frozen=True, slots=True)
 class Transform:
     """A model's preprocessing."""
@@ -43,13 +59,25 @@ class Transform:
         fitted = torch.cat([self.fit(as_tensor(frame)[None])[0] for frame in frames])
         return self.finish(fitted[None])[0] if self.config.clip_frames else self.finish(fitted)
 
-    def fit(self, images: Tensor, views: int = 1) -> list[Tensor]:
-        """Each view of uint8 [N, 3, H, W]: the centre, then the corners, each also mirrored."""
+    def fit(self, images: Tensor, views: int = 1, shrunk: bool = False) -> list[Tensor]:
+        """Each view of uint8 [N, 3, H, W]: the centre, then the corners, each also mirrored.
+
+        Images that were `shrunk` on the way can no longer match the original to the last level,
+        so of those only the part around the crop is scaled, which is faster.
+        """
         fit = self.config.fit
-        size = fit.scaled((images.shape[-2], images.shape[-1]))
+        rows, columns = images.shape[-2:]
+        size = fit.scaled((rows, columns))
         self.config.limits.check_frame(*size)  # a sliver grows a great deal
-        scaled = scale(images, size, self.config.interpolation, self.config.antialias)
         top, left, height, width = fit.window(size)
+        if shrunk and views <= 2:
+            (y, down), (x, across) = (
+                _margin(rows, size[0], height),
+                _margin(columns, size[1], width),
+            )
+            images = images[..., y : rows - y, x : columns - x]
+            size, top, left = (size[0] - 2 * down, size[1] - 2 * across), top - down, left - across
+        scaled = scale(images, size, self.config.interpolation, self.config.antialias)
         low, right = size[0] - height, size[1] - width
         corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)]
         crops = (scaled[..., y : y + height, x : x + width] for y, x in corners[: (views + 1) // 2])

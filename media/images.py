@@ -18,8 +18,11 @@ from .turn import Size
 _END = b"\xff\xd9"
 
 
-def inspect_image(data: bytes, limits: Limits) -> tuple[Header, Size]:
-    """The header and the upright size of an image that is within the limits."""
+def inspect_image(data: bytes, limits: Limits, known: Header | None = None) -> tuple[Header, Size]:
+    """The header and the upright size of an image that is within the limits.
+
+    `known` saves reading the header again. That of a cut image may describe the next one's bytes.
+    """
     head = data[: kinds.HEAD]
     kind = kinds.kind_of(head)
     if not data:
@@ -31,7 +34,7 @@ def inspect_image(data: bytes, limits: Limits) -> tuple[Header, Size]:
             f"this is not a JPEG, PNG, WebP or BMP image (it starts with {head[:16]!r}); "
             "convert it, and send a video in a request of its own",
         )
-    header = read_header(kind, data)
+    header = known if known and known.complete else read_header(kind, data)
     if header.size is None:
         raise _damaged(header, "its header is cut or corrupt")
     limits.check_frame(*header.size)

@@ -11,7 +11,7 @@ from ..wire import FrameBatch, InputError
 from ..wire.batch import Pixels
 from . import bundles, kinds
 from .body import Body, Buffer, empty_body
-from .headers import read_header
+from .headers import Header, read_header
 from .reader import Budget, Reader
 from .split import split_images
 from .stills import StillReader
@@ -46,14 +46,15 @@ def open_reader(body: Body, budget: Budget) -> Reader:
 
 def open_images(parts: Sequence[Buffer], budget: Budget) -> StillReader:
     """Each part is an image, or several end to end. Any other part is one frame that fails."""
-    images: list[Buffer] = []
+    images: list[tuple[Buffer, Header | None]] = []
     for part in parts:
         if kinds.kind_of(bytes(part[:32])) in kinds.IMAGES:
             images += islice(split_images(memoryview(part)), bundles.MOST_FILES + 1)
         else:
-            images.append(part[: kinds.HEAD])
+            images.append((part[: kinds.HEAD], None))
         bundles.check_count(len(images))
-    return StillReader([partial(bytes, image) for image in images], budget)
+    loaders = [partial(bytes, image) for image, _ in images]
+    return StillReader(loaders, budget, headers=[header for _, header in images])
 
 
 def open_json(value: Any, budget: Budget) -> StillReader:

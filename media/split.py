@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 
 from . import kinds
-from .headers import read_header
+from .headers import Header, read_header
 
 _START = re.compile(rb"\xff\xd8\xff[\xc0-\xfe]|\x89PNG\r\n\x1a\n")
 _PADDING = re.compile(rb"[\s\0]*")
@@ -17,7 +18,7 @@ _SAMSUNG_END = re.compile(rb"SEFH.{8,1000}?SEFT", re.DOTALL)
 _MP4 = re.compile(rb"\0\0\0.ftyp", re.DOTALL)
 
 
-def split_images(data: memoryview) -> Iterator[memoryview]:
+def split_images(data: memoryview) -> Iterator[tuple[memoryview, Header]]:
     """Each image, without what cameras append to one: more pictures, a video, padding."""
     position = 0
     companions: list[int] = []
@@ -39,7 +40,7 @@ def split_images(data: memoryview) -> Iterator[memoryview]:
             companions.pop(0)
         else:
             companions = header.companions
-            yield data[position : header.end]
+            yield data[position : header.end], replace(header, end=length)
         position = max(header.end, position + 2)
 
 

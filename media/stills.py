@@ -11,6 +11,7 @@ from ..wire.batch import Pixels
 from ..wire.results import Rectangle
 from .bundles import Loader
 from .choose import Timeline
+from .headers import Header
 from .images import decode_image, inspect_image, resize
 from .reader import Budget, Frame, Frames, Reader, Sizing
 from .threads import ordered_map
@@ -21,10 +22,15 @@ class StillReader(Reader):
     """`batch` supplies indices, times and regions where the images came with them."""
 
     def __init__(
-        self, loaders: Sequence[Loader], budget: Budget, batch: FrameBatch | None = None
+        self,
+        loaders: Sequence[Loader],
+        budget: Budget,
+        batch: FrameBatch | None = None,
+        headers: Sequence[Header | None] = (),
     ) -> None:
         super().__init__(budget)
         self._loaders = loaders
+        self._headers = headers or [None] * len(loaders)
         self.batch = batch = batch or FrameBatch()
         self.warnings += batch.warnings
         count = len(loaders)
@@ -75,17 +81,18 @@ class StillReader(Reader):
         self.budget.deadline.check()
         index, time = self.timeline.indices[position], self._times[position]
         try:
-            pixels, (height, width) = self._decode(index, self._loaders[position](), sizing)
+            pixels, (height, width) = self._decode(position, sizing)
         except InputError as error:
             return Result(index=index, time=time, error=error.notice)
         _, _, region = self.place(position, (height, width))
         return Frame(index, time, resize(pixels, sizing.size) if sizing.size else pixels, region)
 
-    def _decode(self, index: int, content: bytes | Pixels, sizing: Sizing) -> tuple[Pixels, Size]:
+    def _decode(self, position: int, sizing: Sizing) -> tuple[Pixels, Size]:
+        index, content = self.timeline.indices[position], self._loaders[position]()
         if not isinstance(content, bytes):
             self.budget.limits.check_frame(*content.shape[:2])
             return content, (content.shape[0], content.shape[1])
-        header, size = inspect_image(content, self.budget.limits)
+        header, size = inspect_image(content, self.budget.limits, self._headers[position])
         pixels, fault = decode_image(content, header, sizing.least(size))
         if fault:
             self.warn("damaged", f"frame {index} may be wrong in part ({fault}); send it again")

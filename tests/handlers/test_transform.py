@@ -1,0 +1,21 @@
+from dataclasses import replace
+
+import cv2
+import pytest
+
+from framelane.handlers.archive import read_config
+from framelane.handlers.transform import Transform, as_tensor
+from support.pictures import photos
+
+
+@pytest.mark.parametrize("size", [(360, 640), (640, 360), (270, 480), (300, 1201), (120, 213)])
+@pytest.mark.parametrize("views", [1, 2, 10])
+@pytest.mark.parametrize("rounding", ["nearest", "down"])
+def test_scaling_only_around_the_crop_shifts_nothing(store, size, views, rounding):
+    config = replace(read_config(store / "resnet18.mar"), crop_rounding=rounding)
+    images = as_tensor(cv2.resize(photos()[0], size[::-1]))[None]
+    whole, part = (Transform(config).fit(images, views, shrunk) for shrunk in (False, True))
+    assert len(part) == views
+    for expected, found in zip(whole, part, strict=True):
+        assert found.shape == (1, 3, 224, 224)
+        assert (found.int() - expected).abs().max() <= 2
