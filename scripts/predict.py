@@ -61,7 +61,8 @@ def show(prediction: Prediction) -> None:
     source = prediction.source
     length = f", {source.duration:.2f} s" if source.duration else ""
     size = f"{source.width}x{source.height}"
-    print(f"{prediction.model}: {source.kind}, {source.frames} frames of {size}{length}")
+    count = "1 frame" if source.frames == 1 else f"{source.frames} frames"
+    print(f"{prediction.model}: {source.kind}, {count} of {size}{length}")
     table = Table(box=None, pad_edge=False)
     for column in ("frame", "time", "score"):
         table.add_column(column, justify="right")
