@@ -13,7 +13,7 @@ from ..media.reader import Reader, Sizing
 from ..wire import InputError, Result
 from ..wire.results import Rectangle
 from .model import Model, overrides
-from .transform import as_tensor
+from .transform import as_tensor, is_shrunk
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +50,7 @@ def prepare(model: Model, frame: Frame, views: int) -> Prepared | Result:
             tensors, seen = [tensor, tensor.flip(-1)][:views], frame.region
         else:
             height, width, _ = frame.pixels.shape
-            shrunk = width < abs(frame.region[2] - frame.region[0]) - 1
-            fitted = model.transform.fit(as_tensor(frame.pixels)[None], views, shrunk)
+            fitted = model.transform.fit(as_tensor(frame.pixels)[None], views, is_shrunk(frame))
             tensors = [view[0] for view in fitted]
             seen = model.config.fit.region((height, width), frame.region)
     except InputError as error:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..media import Frame
 from ..media.turn import Size
 from ..wire.batch import Pixels, check_pixels
 from .config import ModelConfig
@@ -46,6 +47,38 @@ def _margin(source: int, scaled: int, kept: int) -> tuple[int, int]:
     return 0, 0
 
 
+def is_shrunk(frame: Frame) -> bool:
+    width: int = frame.pixels.shape[1]
+    return width < abs(frame.region[2] - frame.region[0]) - 1
+
+
+def _centre_square(size: Size) -> tuple[int, int, int]:
+    """Top, left and side."""
+    side = min(size)
+    return (size[0] - side) // 2, (size[1] - side) // 2, side
+
+
+def _scale_square(images: Tensor, size: Size, interpolation: str, antialias: bool) -> Tensor:
+    """The centre square of `scale`, to within two levels, without scaling the rest."""
+    rows, columns = images.shape[-2:]
+    top, left, side = _centre_square(size)
+    (y, down), (x, across) = _margin(rows, size[0], side), _margin(columns, size[1], side)
+    part = images[..., y : rows - y, x : columns - x]
+    scaled = scale(part, (size[0] - 2 * down, size[1] - 2 * across), interpolation, antialias)
+    return scaled.narrow(-2, top - down, side).narrow(-1, left - across, side)
+
+
+def scale_shrunk(images: Tensor, size: Size, interpolation: str, antialias: bool = True) -> Tensor:
+    """`scale`, with the very pixels in its centre square that a model gets from a shrunk image."""
+    if images.shape[-2:] == size:
+        return images
+    top, left, side = _centre_square(size)
+    scaled = scale(images, size, interpolation, antialias)
+    square = _scale_square(images, size, interpolation, antialias)
+    scaled[..., top : top + side, left : left + side] = square
+    return scaled
+
+
 @dataclass(frozen=True, slots=True)
 class Transform:
     """A model's preprocessing."""
@@ -63,21 +96,20 @@ class Transform:
         """Each view of uint8 [N, 3, H, W]: the centre, then the corners, each also mirrored.
 
         Images that were `shrunk` on the way can no longer match the original to the last level,
-        so of those only the part around the crop is scaled, which is faster.
+        so of those only the centre square is scaled if it holds the crop, which is faster.
         """
         fit = self.config.fit
         rows, columns = images.shape[-2:]
         size = fit.scaled((rows, columns))
         self.config.limits.check_frame(*size)  # a sliver grows a great deal
         top, left, height, width = fit.window(size)
-        if shrunk and views <= 2:
-            (y, down), (x, across) = (
-                _margin(rows, size[0], height),
-                _margin(columns, size[1], width),
-            )
-            images = images[..., y : rows - y, x : columns - x]
-            size, top, left = (size[0] - 2 * down, size[1] - 2 * across), top - down, left - across
-        scaled = scale(images, size, self.config.interpolation, self.config.antialias)
+        how = (size, self.config.interpolation, self.config.antialias)
+        y, x, side = _centre_square(size)
+        in_square = y <= top <= y + side - height and x <= left <= x + side - width
+        if shrunk and in_square and views <= 2:
+            scaled, top, left = _scale_square(images, *how), top - y, left - x
+        else:
+            scaled = (scale_shrunk if shrunk else scale)(images, *how)
         low, right = size[0] - height, size[1] - width
         corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)]
         crops = (scaled[..., y : y + height, x : x + width] for y, x in corners[: (views + 1) // 2])

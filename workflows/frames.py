@@ -14,7 +14,7 @@ import numpy as np
 from ..handlers.config import FIT_CHECKS
 from ..handlers.earlier import join
 from ..handlers.request import Reply, Request, Upload
-from ..handlers.transform import as_tensor, scale
+from ..handlers.transform import as_tensor, is_shrunk, scale, scale_shrunk
 from ..media import Frame
 from ..media.augment import Augment
 from ..media.fit import Fit, map_box
@@ -27,7 +27,8 @@ from .base import FrameNode, Hop, Node, Place, parents
 
 def _scaled(frame: Frame, size: Size, interpolation: str, limits: Limits) -> Frame:
     limits.check_frame(*size)
-    image = scale(as_tensor(frame.pixels)[None], size, interpolation)[0]
+    scaler = scale_shrunk if is_shrunk(frame) else scale
+    image = scaler(as_tensor(frame.pixels)[None], size, interpolation)[0]
     return replace(frame, pixels=np.ascontiguousarray(image.permute(1, 2, 0).numpy()))
 
 

@@ -4,7 +4,7 @@ import cv2
 import pytest
 
 from framelane.handlers.archive import read_config
-from framelane.handlers.transform import Transform, as_tensor
+from framelane.handlers.transform import Transform, as_tensor, scale_shrunk
 from support.pictures import photos
 
 
@@ -19,3 +19,16 @@ def test_scaling_only_around_the_crop_shifts_nothing(store, size, views, roundin
     for expected, found in zip(whole, part, strict=True):
         assert found.shape == (1, 3, 224, 224)
         assert (found.int() - expected).abs().max() <= 2
+
+
+@pytest.mark.parametrize("size", [(360, 640), (640, 360), (270, 480), (300, 1201), (120, 213)])
+@pytest.mark.parametrize("views", [1, 10])
+@pytest.mark.parametrize("crop", [(224, 224), (235, 235), (200, 235)])
+def test_a_shrunk_frame_gives_the_same_input_if_a_node_scales_it(store, size, views, crop):
+    transform = Transform(replace(read_config(store / "resnet18.mar"), size=crop))
+    images = as_tensor(cv2.resize(photos()[0], size[::-1]))[None]
+    from_node = scale_shrunk(images, transform.config.fit.scaled(size), "bicubic")
+    direct, through_node = (transform.fit(each, views, True) for each in (images, from_node))
+    for expected, found in zip(direct, through_node, strict=True):
+        assert found.shape == (1, 3, *crop)
+        assert found.equal(expected)
