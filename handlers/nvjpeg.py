@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..media.headers import Header
-from ..media.images import inspect_image
 from ..media.stills import StillReader
 from ..media.turn import Turn
 from ..wire import InputError
@@ -36,7 +35,7 @@ def prepare_on_device(
         with suppress(InputError):
             data = reader.load(position)
             if isinstance(data, bytes):
-                header, (height, width) = inspect_image(data, reader.budget.limits)
+                header, (height, width) = reader.inspect(position, data)
                 if header.kind == "jpeg" and header.complete:
                     jpegs.append((position, data, header))
                     held += height * width

@@ -60,6 +60,10 @@ class StillReader(Reader):
         """A frame as it was sent, for a caller with a decoder of its own."""
         return self._loaders[position]()
 
+    def inspect(self, position: int, data: bytes) -> tuple[Header, Size]:
+        """The header and the upright size of what `load` gave for `position`."""
+        return inspect_image(data, self.budget.limits, self._headers[position])
+
     def place(self, position: int, size: Size) -> tuple[int, float | None, Rectangle]:
         """The index, time and region of the frame at `position`, whose upright size is `size`."""
         region = self.batch.regions[position] if self.batch.regions else (0, 0, size[1], size[0])
@@ -69,11 +73,11 @@ class StillReader(Reader):
         if self.batch.regions:
             x1, y1, x2, y2 = self.batch.regions[0]
             return round(abs(y2 - y1)), round(abs(x2 - x1))
-        for load in self._loaders[:100]:
+        for position, load in enumerate(self._loaders[:100]):
             with suppress(InputError):
                 content = load()
                 if isinstance(content, bytes):
-                    return inspect_image(content, self.budget.limits)[1]
+                    return self.inspect(position, content)[1]
                 return content.shape[0], content.shape[1]
         return None
 
@@ -92,7 +96,7 @@ class StillReader(Reader):
         if not isinstance(content, bytes):
             self.budget.limits.check_frame(*content.shape[:2])
             return content, (content.shape[0], content.shape[1])
-        header, size = inspect_image(content, self.budget.limits, self._headers[position])
+        header, size = self.inspect(position, content)
         pixels, fault = decode_image(content, header, sizing.least(size))
         if fault:
             self.warn("damaged", f"frame {index} may be wrong in part ({fault}); send it again")
