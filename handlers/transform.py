@@ -24,7 +24,7 @@ def as_tensor(pixels: Pixels) -> Tensor:
 
 
 def scale(images: Tensor, size: Size, interpolation: str, antialias: bool = True) -> Tensor:
-    """Scale uint8 [N, 3, H, W] to within a level of Pillow, which the models were trained with."""
+    """Scale uint8 [N, 3, H, W] to within two levels of Pillow, which models were trained with."""
     if images.shape[-2:] == size:
         return images
     if interpolation == "nearest":
