@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any, cast
 
 import av
+import av.filter
 import cv2
 from av.video.reformatter import VideoReformatter
 
@@ -29,10 +30,25 @@ class Geometry:
 
     @classmethod
     def of(cls, frame: av.VideoFrame, aspect: Fraction | None) -> Geometry:
-        matrix = frame.side_data.get("DISPLAYMATRIX")
-        turn = Turn.from_matrix(bytes(matrix)) if matrix else Turn()
+        turn = _turn_of(frame)
         width = max(1, round(frame.width * (aspect or 1)))
         return cls(turn.size((frame.height, width)), turn)
+
+
+def _turn_of(frame: av.VideoFrame) -> Turn:
+    # Reading `side_data` makes PyAV free each entry's metadata twice, which ends the process.
+    # The entry that has any is a PNG's ICC profile, and a PNG never decodes to YUV.
+    if not frame.format.name.startswith("yuv"):
+        graph = av.filter.Graph()
+        source = graph.add_buffer(
+            width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)
+        )
+        strip = graph.add("sidedata", "mode=delete:type=ICC_PROFILE")
+        graph.link_nodes(source, strip, graph.add("buffersink")).configure()
+        graph.push(frame)
+        frame = cast(av.VideoFrame, graph.pull())
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    return Turn.from_matrix(bytes(matrix)) if matrix else Turn()
 
 
 class Painter:
