@@ -12,8 +12,9 @@ from pathlib import Path
 
 from ...wire import InputError
 from ...wire.errors import brief
+from ..textfiles import heading, read_lines
 from .sample import Sample, is_image, is_video, sample_at
-from .tables import DELIMITERS, parse_number, plain_label, read_lines, split, unquote
+from .tables import DELIMITERS, parse_number, plain_label, split, unquote
 
 _TIME = "(time|seconds?|secs?|s|frames?|ms)"
 # Earlier patterns win, so a column "path" is preferred to a column "name".
@@ -51,7 +52,7 @@ class _ListFile:
     def samples(self) -> list[Sample]:
         layout, lines = self._layout()
         rows = [(number, self._cells(line, layout)) for number, line in lines]
-        rows = [row for row in rows if tuple(map(_heading, row[1])) != layout.header]
+        rows = [row for row in rows if tuple(map(heading, row[1])) != layout.header]
         if not layout.header:
             rows = self._without_titles(rows, layout)
         samples, seen = [], Counter[str]()
@@ -105,10 +106,10 @@ class _ListFile:
 
     def _header(self, line: str, delimiter: str | None) -> _Layout | None:
         cells = split(line, delimiter) if delimiter else line.split()
-        names = tuple(map(_heading, cells))
+        names = tuple(map(heading, cells))
         headings, named = _HEADINGS, self._label_key not in (None, "label")
         if named:
-            headings = headings | {"label": (re.escape(_heading(self._label_key or "")),)}
+            headings = headings | {"label": (re.escape(heading(self._label_key or "")),)}
         columns = {}
         for column, patterns in headings.items():
             places = [i for p in patterns for i, name in enumerate(names) if re.fullmatch(p, name)]
@@ -213,10 +214,6 @@ class _ListFile:
             except (OSError, ValueError):
                 continue
         return None
-
-
-def _heading(cell: str) -> str:
-    return re.sub(r"[\W_]", "", cell.casefold())
 
 
 def _is_media(text: str) -> bool:

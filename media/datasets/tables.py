@@ -1,64 +1,20 @@
-"""The text of a list file as rows of cells, however it was saved."""
+"""What the cells of a list file mean: paths, labels and times, as spreadsheets write them."""
 
 from __future__ import annotations
 
-import codecs
-import csv
 import re
 import unicodedata
-from pathlib import Path
 
-from ...wire import InputError
+from ..textfiles import read_lines, split_cells
+
+__all__ = ["DELIMITERS", "parse_number", "plain_label", "read_lines", "split", "unquote"]
 
 DELIMITERS = ("\t", ";", ",", "|")
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# A line, or several where a whole quoted cell holds line ends, as a spreadsheet's notes do.
-_ROW = re.compile(r'((?:(?<![^,;\t\n])"(?:[^"]|""){0,2000}+"(?![^,;\t\n])|[^\n])*+)\n')
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\x1a\0"))
-
-
-def read_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that are neither blank nor comments, with their numbers."""
-    with path.open("rb") as file:
-        head = file.read(4096)
-        encoding = next((name for mark, name in _MARKS if head.startswith(mark)), None)
-        if encoding is None and len(head) > 3:
-            zeros = {"utf-16-le": head[1::2].count(0), "utf-16-be": head[::2].count(0)}
-            encoding = next((name for name in zeros if zeros[name] > 0.4 * len(head)), None)
-        if encoding is None and len(re.findall(rb"[\0-\x08]", head.rstrip(b"\0"))) > 3:
-            sheet = path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers")
-            advice = "save it as CSV" if sheet else "give a folder, a list file or tar shards"
-            raise InputError("unsupported", f"{path} is not a text file; {advice}")
-        data = head + file.read()
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode(encoding or "cp1252", "replace")
-    rows, number = [], 1
-    for row in _ROW.findall(re.sub(r"\r\n?", "\n", text.translate(_INVISIBLE)) + "\n"):
-        if not _is_noise(row):
-            rows.append((number, row.replace("\n", " ")))
-        number += row.count("\n") + 1
-    return rows
-
-
-def _is_noise(line: str) -> bool:
-    # "#1.mp4" is a file, and "# 1.mp4" a comment. "sep=;" is a hint for Excel.
-    return bool(re.fullmatch(r"""[\s,;|"=-]*|\s*#+(\s.*)?|```\w*|"?sep=.?"?\W*""", line))
 
 
 def split(line: str, delimiter: str) -> list[str]:
-    """The cells of a line. Each line is read alone, so a stray quote cannot swallow the next."""
-    try:
-        [cells] = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-    except csv.Error:
-        cells = line.split(delimiter)
-    cells = [unquote(cell) for cell in cells]
+    """The cells of a line, without their quotes and without the empty ones at its end."""
+    cells = [unquote(cell) for cell in split_cells(line, delimiter)]
     while cells and not cells[-1]:
         cells.pop()
     return cells
