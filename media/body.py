@@ -18,6 +18,8 @@ Readable = Buffer | str | os.PathLike[str] | IO[bytes]
 class Body:
     """Bytes that several threads may read at once."""
 
+    in_memory = True
+
     def __init__(self, data: Buffer) -> None:
         self._view = memoryview(data).cast("B")
         self.size = len(self._view)
@@ -34,6 +36,8 @@ class Body:
 
 class FileBody(Body):
     """A seekable file, from its present position on."""
+
+    in_memory = False
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

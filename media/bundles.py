@@ -21,6 +21,7 @@ import numpy as np
 from ..wire import InputError, Limits, Notice
 from ..wire.batch import Pixels
 from ..wire.errors import brief
+from ..wire.json_cost import check_json
 from . import kinds
 from .body import Body
 
@@ -28,7 +29,12 @@ from .body import Body
 Loader = Callable[[], bytes | Pixels]
 
 MOST_FILES = 200_000
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp")
+IMAGE_SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif",
+    ".heic", ".heif", ".hif",
+)  # fmt: skip
+# Cameras' raw files start as a TIFF does, and lie beside the JPEG of the same shot.
+RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".nrw", ".pef", ".sr2", ".srw", ".3fr", ".iiq")
 _ARCHIVE_ERRORS = (
     tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError,
     NotImplementedError, OverflowError, RecursionError, LookupError,
@@ -36,8 +42,13 @@ _ARCHIVE_ERRORS = (
 
 
 def natural_key(name: str) -> tuple[list[tuple[int, str] | str], str]:
-    """A sort key that puts 2 before 10, whatever the case."""
-    pieces = re.split(r"([0-9]+)", name.casefold())
+    """A sort key that puts 2 before 10, whatever the case.
+
+    An image's suffix only breaks ties, so frame.jpg comes before frame-1.jpg.
+    """
+    folded = name.casefold()
+    stem = folded.rpartition(".")[0] if folded.endswith(IMAGE_SUFFIXES) else folded
+    pieces = re.split(r"([0-9]+)", stem)
     digits = [piece.lstrip("0") for piece in pieces]
     return [(len(digits[i]), digits[i]) if i % 2 else p for i, p in enumerate(pieces)], name
 
@@ -92,7 +103,7 @@ def unpack_archive(kind: str, body: Body, limits: Limits) -> tuple[list[Loader],
         message = "this holds a pickle, which could run code; send .npy or safetensors"
         raise InputError("unsupported", message)
     if not frames:
-        message = f"the {kind} holds no JPEG, PNG, WebP or BMP file; send a video by itself"
+        message = f"the {kind} holds no {kinds.IMAGE_NAMES} file; send a video by itself"
         raise InputError("no_frames", message)
     if strays:
         message = f"left out {len(strays)} files that are not images: {brief(strays, 200)}"
@@ -101,6 +112,8 @@ def unpack_archive(kind: str, body: Body, limits: Limits) -> tuple[list[Loader],
 
 
 def _starts_as_image(member: Member) -> bool:
+    if member.name.lower().endswith(RAW_SUFFIXES):
+        return False
     try:
         return kinds.kind_of(member.read(32)) in kinds.IMAGES
     except _ARCHIVE_ERRORS:
@@ -192,7 +205,10 @@ def unpack_npy(body: Body, limits: Limits) -> list[Loader]:
     return [partial(load, index) for index in range(count)]
 
 
-def parse_json(text: str | bytes) -> Any:
+def parse_json(text: str | bytes, limits: Limits | None = None) -> Any:
+    """The value of a JSON body. One that would pass `limits.parsed_bytes` is refused unparsed."""
+    check_json(text.encode(errors="replace") if isinstance(text, str) else text, limits or Limits())
+
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         fields = dict(pairs)
         if len(fields) < len(pairs):

@@ -21,7 +21,8 @@ class Header:
     """`end` is where the image stops in the data. `size` is as stored, or None if not found.
 
     `companions` holds the lengths of pictures that follow and belong to this one (MPO: a preview,
-    a depth map, a gain map).
+    a depth map, a gain map). `animated` says that the file has later pictures or pages, and
+    `alpha` that it may have transparent parts.
     """
 
     kind: str
@@ -31,6 +32,7 @@ class Header:
     complete: bool = False
     progressive: bool = False
     animated: bool = False
+    alpha: bool = False
     companions: list[int] = field(default_factory=list)
 
 
@@ -92,8 +94,8 @@ def _companions(tiff: bytes) -> list[int]:
 
 
 def _png(header: Header, data: Buffer, start: int) -> None:
-    width, height = struct.unpack_from(">II", data, start + 16)
-    header.size = (height, width)
+    width, height, colour_type = struct.unpack_from(">IIxB", data, start + 16)
+    header.size, header.alpha = (height, width), bool(colour_type & 4)
     position = start + 8
     while not header.complete:
         name = bytes(data[position + 4 : position + 8])
@@ -111,6 +113,7 @@ def _png(header: Header, data: Buffer, start: int) -> None:
         if name == b"eXIf":
             header.turn = Turn.from_exif(bytes(data[position + 8 : position + 8 + length]))
         header.animated |= name == b"acTL"
+        header.alpha |= name == b"tRNS"
         header.complete = name == b"IEND"
         position += length + 12
     header.end = min(position, len(data))
@@ -125,7 +128,7 @@ def _webp(header: Header, data: Buffer, start: int) -> None:
         content = position + 8
         if name == b"VP8X":
             flags, width_bytes, height_bytes = struct.unpack_from("<B3x3s3s", data, content)
-            header.animated = bool(flags & 2)
+            header.animated, header.alpha = bool(flags & 2), bool(flags & 0x10)
             height, width = (int.from_bytes(n, "little") + 1 for n in (height_bytes, width_bytes))
             header.size = (height, width)
         elif name == b"VP8 " and header.size is None:
@@ -134,6 +137,7 @@ def _webp(header: Header, data: Buffer, start: int) -> None:
         elif name == b"VP8L" and header.size is None:
             (bits,) = struct.unpack_from("<I", data, content + 1)
             header.size = ((bits >> 14 & 0x3FFF) + 1, (bits & 0x3FFF) + 1)
+            header.alpha = bool(bits >> 28 & 1)
         elif name == b"EXIF":
             header.turn = Turn.from_exif(bytes(data[content : content + length]))
         position = content + length + length % 2
@@ -143,6 +147,7 @@ def _bmp(header: Header, data: Buffer, start: int) -> None:
     length, version = struct.unpack_from("<I8xI", data, start + 2)
     width, height = struct.unpack_from("<HH" if version == 12 else "<ii", data, start + 18)
     header.size, header.complete = (abs(height), width), True
+    header.alpha = version >= 56 and data[start + 28 : start + 29] == b"\x20"  # 32 bits a pixel
     # Writers often get the length wrong, so it counts only where another BMP starts.
     if length > 26 and data[start + length : start + length + 2] == b"BM":
         header.end = start + length

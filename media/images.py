@@ -11,7 +11,8 @@ import simplejpeg
 
 from ..wire import InputError, Limits
 from ..wire.batch import Pixels
-from . import kinds
+from . import kinds, photos
+from .alpha import on_white
 from .headers import Header, read_header
 from .turn import Size
 
@@ -31,10 +32,14 @@ def inspect_image(data: bytes, limits: Limits, known: Header | None = None) -> t
         kinds.refuse_known(head)
         raise InputError(
             "unsupported",
-            f"this is not a JPEG, PNG, WebP or BMP image (it starts with {head[:16]!r}); "
+            f"this is not a {kinds.IMAGE_NAMES} image (it starts with {head[:16]!r}); "
             "convert it, and send a video in a request of its own",
         )
-    header = known if known and known.complete else read_header(kind, data)
+    if kind in photos.KINDS:
+        photo = photos.Photo(kind, data)
+        header = Header(kind, len(data), photo.size, complete=True, animated=len(photo.pages) > 1)
+    else:
+        header = known if known and known.complete else read_header(kind, data)
     if header.size is None:
         raise _damaged(header, "its header is cut or corrupt")
     limits.check_frame(*header.size)
@@ -49,6 +54,10 @@ def decode_image(data: bytes, header: Header, least: Size | None) -> tuple[Pixel
     data = data[: header.end]
     if header.kind == "jpeg":
         pixels, fault = _decode_jpeg(data, header, least and header.turn.size(least))
+    # OpenCV ignores the transparent shade of a grey PNG, whose colour type is 0.
+    elif header.kind in photos.KINDS or (header.kind == "png" and header.alpha and not data[25]):
+        photo = photos.Photo(header.kind, data)
+        pixels, fault = photo.read(photo.pages[0]), None
     else:
         pixels, fault = _decode_with_opencv(data, header), None
     return header.turn.apply(pixels), fault
@@ -100,12 +109,21 @@ def _decode_with_opencv(data: bytes, header: Header) -> Pixels:
     if not header.complete:
         raise _damaged(header, "it is cut short")
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = cv2.IMREAD_UNCHANGED if header.alpha else flags
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     except cv2.error:
         pixels = None
     if pixels is None:
         raise _damaged(header, "its data is cut or corrupt")
+    if pixels.dtype == np.uint16:
+        pixels = (pixels.astype(np.uint16, copy=False) >> 8).astype(np.uint8)
+    if pixels.ndim == 2:
+        return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB))
+    if pixels.shape[2] == 4:
+        # Many programs fill a BMP's fourth channel with zeros, and mean nothing by it.
+        unused = header.kind == "bmp" and not pixels[..., 3].any()
+        pixels = pixels[..., :3].copy() if unused else on_white(cast(Pixels, pixels))
     return cast(Pixels, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, dst=pixels))
 
 

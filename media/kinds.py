@@ -8,8 +8,9 @@ from ..wire import InputError
 from ..wire.codec import is_safetensors
 
 HEAD = 1024
-IMAGES = ("jpeg", "png", "webp", "bmp")
-ACCEPTED = "send a video, or JPEG, PNG, WebP or BMP images"
+IMAGES = ("jpeg", "png", "webp", "bmp", "tiff", "avif", "heic")
+IMAGE_NAMES = "JPEG, PNG, WebP, BMP, TIFF, AVIF or HEIC"
+ACCEPTED = f"send a video, or {IMAGE_NAMES} images"
 
 
 def _pattern(text: bytes) -> re.Pattern[bytes]:
@@ -23,6 +24,9 @@ _KINDS = {
     "png": _pattern(rb"\x89PNG\r\n\x1a\n"),
     "webp": _pattern(rb"RIFF....WEBP"),
     "bmp": _pattern(rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    "tiff": _pattern(rb"II[*+]\0|MM\0[*+]"),
+    "avif": _pattern(rb"....ftyp(avif|mif1(....){1,4}avif)"),
+    "heic": _pattern(rb"....ftyp(hei[cxms]|mif1)"),
     "zip": _pattern(rb"PK(\x03\x04|\x05\x06)"),
     "npy": _pattern(rb"\x93NUMPY"),
     "json": _pattern(rb"(\xef\xbb\xbf)?\s*(\{|\[(?!playlist))[^\0-\x08]{0,30}(\Z|[^\0-\x08]{30})"),
@@ -30,7 +34,7 @@ _KINDS = {
     "media": _pattern(
         rb"....(ftyp|moov|mdat|free|wide|skip|styp|moof)|\x1aE\xdf\xa3|RIFF....(AVI |WAVE)|FLV\x01"
         rb"|GIF8[79]a|OggS|fLaC|ID3|\xff[\xfb\xf1\xf3]|0&\xb2u|DKIF|YUV4MPEG2|\0\0\x01[\xba\xb3]"
-        rb"|G.{187}G.{187}G|....G.{191}G.{191}G"
+        rb"|G.{187}G.{187}G|....G.{191}G.{191}G|HXV[ST]"
     ),
 }
 
@@ -42,10 +46,10 @@ _REFUSED = {
     _pattern(rb"\x1f\x8b\x08|BZh[1-9]|\xfd7zXZ|\x28\xb5\x2f\xfd"): (
         "compressed; send it uncompressed, or send frames as a plain tar or a zip"
     ),
-    # FFmpeg would give one tile of the picture.
-    _pattern(rb"....ftyp(hei[cxms]|mif1|avif)"): "a HEIC or AVIF picture; convert it to JPEG",
-    _pattern(rb"II\*\0|MM\0\*"): "a TIFF picture; convert it to PNG",
 }
+
+# Lines of text, among them a boundary or a header, and then a picture.
+_SAVED_STREAM = _pattern(rb"(?=\s*(--|HTTP/|[\w-]+:))[\t\r\n -~]*\n(?=\xff\xd8\xff|\x89PNG\r\n)")
 
 
 def kind_of(head: bytes) -> str | None:
@@ -53,6 +57,12 @@ def kind_of(head: bytes) -> str | None:
     if is_safetensors(head):
         return "safetensors"
     return next((kind for kind, pattern in _KINDS.items() if pattern.match(head)), None)
+
+
+def stream_preamble(head: bytes) -> int:
+    """Where the first picture starts in an HTTP camera's stream, saved as it came. Otherwise 0."""
+    found = _SAVED_STREAM.match(head)
+    return found.end() if found else 0
 
 
 def refuse_known(head: bytes) -> None:

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from ..wire import FrameBatch, InputError
+from ..wire import FrameBatch, InputError, codec
 from ..wire.batch import Pixels
-from . import bundles, kinds
+from . import bundles, kinds, photos
 from .body import Body, Buffer, empty_body
 from .headers import Header, read_header
 from .reader import Budget, Reader
@@ -25,6 +25,8 @@ def open_reader(body: Body, budget: Budget) -> Reader:
     head = body.read(0, kinds.HEAD)
     kind = kinds.kind_of(head)
     if kind in (None, "media"):
+        if start := kinds.stream_preamble(head):
+            return open_images([body.whole(limits)[start:]], budget)
         kinds.refuse_known(head)
         return VideoReader(body, budget)
     if kind in ("tar", "zip"):
@@ -36,11 +38,15 @@ def open_reader(body: Body, budget: Budget) -> Reader:
         return StillReader(bundles.unpack_npy(body, limits), budget)
     data = body.whole(limits)
     if kind == "json":
-        return open_json(bundles.parse_json(bytes(data)), budget)
+        return open_json(bundles.parse_json(bytes(data), limits), budget)
     if kind == "safetensors":
+        codec.check_header(data, limits)
         return open_batch(FrameBatch.from_bytes(data), budget)
     if kind == "png" and read_header(kind, data).animated:
         return VideoReader(body, budget)
+    if kind in photos.KINDS and len((photo := photos.Photo(kind, data)).pages) > 1:
+        limits.check_frame(*photo.size)
+        return StillReader([partial(photo.read, page, limits) for page in photo.pages], budget)
     return open_images([data], budget)
 
 

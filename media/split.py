@@ -7,11 +7,13 @@ import struct
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import kinds
+from . import kinds, photos
 from .headers import Header, read_header
 
 _START = re.compile(rb"\xff\xd8\xff[\xc0-\xfe]|\x89PNG\r\n\x1a\n")
 _PADDING = re.compile(rb"[\s\0]*")
+# What an HTTP camera sends between two pictures: a boundary, and lines such as Content-Type.
+_PART_HEADERS = re.compile(rb"[\0\t\r\n -~]{1,1024}\n")
 # Samsung phones append named blocks, some of which are pictures, and a table that ends "SEFT".
 _SAMSUNG_BLOCK = re.compile(rb"\0\0...\0\0\0[A-Za-z_]{5}", re.DOTALL)
 _SAMSUNG_END = re.compile(rb"SEFH.{8,1000}?SEFT", re.DOTALL)
@@ -30,6 +32,9 @@ def split_images(data: memoryview) -> Iterator[tuple[memoryview, Header]]:
             kind = kinds.kind_of(bytes(data[position : position + 32]))
         if kind is None or kind not in kinds.IMAGES:
             return
+        if kind in photos.KINDS:  # nothing says where these end
+            yield data[position:], Header(kind, end=len(data) - position)
+            return
         header = read_header(kind, data, position)
         length = header.end - position
         if not adjoins and not (header.size and header.complete):
@@ -45,13 +50,14 @@ def split_images(data: memoryview) -> Iterator[tuple[memoryview, Header]]:
 
 
 def _next_start(data: memoryview, position: int) -> tuple[int, bool]:
-    """Where the next image may start, and whether only padding comes before it."""
+    """Where the next image may start, and whether only padding or headers come before it."""
     if _SAMSUNG_BLOCK.match(data, position) and (end := _SAMSUNG_END.search(data, position)):
         position = end.end()
     while found := _START.search(data, position):
         video = _MP4.search(data, position, found.start())
         if video is None:
-            return found.start(), bool(_PADDING.fullmatch(data, position, found.start()))
+            gap = (data, position, found.start())
+            return found.start(), bool(_PADDING.fullmatch(*gap) or _PART_HEADERS.fullmatch(*gap))
         position = max(_end_of_boxes(data, video.start()), video.end())
     return len(data), False
 

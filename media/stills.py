@@ -9,6 +9,7 @@ from itertools import pairwise
 from ..wire import FrameBatch, InputError, Options, Result, Source
 from ..wire.batch import Pixels
 from ..wire.results import Rectangle
+from . import photos
 from .bundles import Loader
 from .choose import Timeline
 from .headers import Header
@@ -100,7 +101,10 @@ class StillReader(Reader):
         pixels, fault = decode_image(content, header, sizing.least(size))
         if fault:
             self.warn("damaged", f"frame {index} may be wrong in part ({fault}); send it again")
-        if header.animated:
+        if header.animated and header.kind in photos.KINDS:
+            message = f"frame {index} has several pages, and only the first was read"
+            self.warn("skipped", f"{message}; send that file by itself to have them all")
+        elif header.animated:
             message = f"frame {index} is an animation, and only its first picture was read"
             self.warn("skipped", f"{message}; convert it to MP4 or GIF")
         return pixels, size

@@ -33,7 +33,7 @@ _NO_FRAMES = (0, 1, 1, 3)
 
 
 def read_video(
-    source: Readable,
+    filename: Readable | None = None,
     start_pts: float | Fraction = 0,
     end_pts: float | Fraction | None = None,
     pts_unit: str = "pts",
@@ -41,13 +41,22 @@ def read_video(
     *,
     backend: str = "pyav",
     limits: Limits | None = None,
+    source: Readable | None = None,
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """Return video frames, audio samples [channels, length] and `video_fps` and `audio_fps`.
+
+    `filename` is a path, bytes or a binary file. `source` is another name for it.
 
     As in torchvision, the range is on the file's own clock and includes both ends, and it begins
     with the frame that shows at `start_pts`. "pts" are ticks of the video stream, or of the audio
     stream if there is no video. No limit applies to the amount decoded unless `limits` is given.
     """
+    if source is None:
+        source = filename
+    elif filename is not None:
+        raise TypeError("read_video takes filename or source, but was given both")
+    if source is None:
+        raise TypeError("read_video needs filename: a path, bytes or a binary file")
     in_seconds = _choice("pts_unit", pts_unit, "pts", "sec") == "sec"
     channels_first = _choice("output_format", output_format, "THWC", "TCHW") == "TCHW"
     with_opencv = _choice("backend", backend, "pyav", "cv2") == "cv2"

@@ -18,6 +18,8 @@ import safetensors
 import safetensors.numpy
 
 from .errors import InputError
+from .json_cost import check_json
+from .limits import Limits
 
 VERSION = 1
 CONTENT_TYPE = "application/x-safetensors"
@@ -32,6 +34,11 @@ _NUMPY_TYPES = {
 
 def is_safetensors(head: bytes) -> bool:
     return head[8:9] == b"{" and head[4:8] == bytes(4)
+
+
+def check_header(data: bytes | bytearray | memoryview, limits: Limits) -> None:
+    """Refuse safetensors data whose header, which is JSON, would take too much memory to load."""
+    check_json(bytes(data[8 : 8 + int.from_bytes(data[:8], "little")]), limits, len(data))
 
 
 def dumps(values: Mapping[str, Any]) -> bytes:

@@ -11,12 +11,19 @@ from .errors import InputError, in_units
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Passing any of these is a `too_large` error that names it."""
+    """The most that a request or call may cost. Passing one is a `too_large` error that names it.
+
+    `parsed_bytes` is the memory that a body's JSON may take as lists and objects. `video_frames`
+    is the length of a video that is given as bytes, as every upload is. It is four hours at 30
+    frames a second, and a video that is read from a file may be of any length.
+    """
 
     request_bytes: int = 256 * 2**20
     frame_pixels: int = 100_000_000
     results: int = 10_000
     decode_bytes: int = 4 * 2**30
+    parsed_bytes: int = 64 * 2**20
+    video_frames: int = 432_000
     seconds: float | None = None
 
     def check_frame(self, height: int, width: int) -> None:
@@ -37,6 +44,14 @@ class Limits:
                 "too_large",
                 f"{what} is {in_units(count)}, past the limit {limit} ({in_units(allowed)}); "
                 f"{advice}",
+            )
+
+    def check_video_frames(self, count: int) -> None:
+        if count > self.video_frames:
+            raise InputError(
+                "too_large",
+                f"the video has more frames than the limit video_frames ({self.video_frames}); "
+                "read it from its file with stream or iter_frames, split it, or raise the limit",
             )
 
     def check_results(self, count: int) -> None:

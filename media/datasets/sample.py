@@ -20,6 +20,7 @@ from ...wire.limits import Deadline
 from ..body import Body
 from ..bundles import IMAGE_SUFFIXES, is_hidden, natural_key
 from ..choose import span
+from ..kinds import IMAGE_NAMES
 from ..opening import open_reader
 from ..reader import Budget, Reader
 from ..stills import StillReader
@@ -27,13 +28,15 @@ from ..stills import StillReader
 VIDEO_SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".m2v", ".vob", ".ts",
     ".mts", ".m2ts", ".flv", ".wmv", ".asf", ".ogv", ".3gp", ".mxf", ".gif", ".y4m", ".h264",
-    ".h265", ".hevc",
+    ".h265", ".hevc", ".264", ".265", ".mjpg", ".mjpeg",
 )  # fmt: skip
 SIDECAR_SUFFIXES = (".npy", ".json")
 
 
 class _Slice(Body):
     """Part of a file. It holds no open file, so it can be kept, and survives a fork."""
+
+    in_memory = False
 
     def __init__(self, path: str, offset: int, size: int | None) -> None:
         self._path, self._offset = path, offset
@@ -124,7 +127,7 @@ class Sample:
         except OSError as error:
             raise unreadable(self.folder, error) from None
         if not paths:
-            message = "the folder holds no JPEG, PNG, WebP or BMP file; lay the dataset out as"
+            message = f"the folder holds no {IMAGE_NAMES} file; lay the dataset out as"
             raise InputError("no_frames", f"{message} label/sequence/frame.jpg or label/video.mp4")
         return tuple(map(Part.of, paths))
 
@@ -198,9 +201,7 @@ def entries(folder: Path) -> list[Path]:
 
 
 def frames_in(folder: Path) -> list[Path]:
-    paths = [path for path in entries(folder) if is_image(path.name)]
-    # By stem, so that a.png and a_1.jpg sort alike whatever their extensions are.
-    return sorted(paths, key=lambda path: natural_key(path.stem))
+    return [path for path in entries(folder) if is_image(path.name)]
 
 
 def is_image(name: str) -> bool:

@@ -37,6 +37,8 @@ class Inspector:
         self.reconfigured = False
         # Whether the last packet brought a sequence header of its own.
         self.configures = False
+        # Whether the last picture needs no other. VP8, VP9, MPEG, H.264 and HEVC tell.
+        self.stands_alone = False
         # Counts the times that the sequence header has changed.
         self.era = 0
         self._header = b""
@@ -72,6 +74,7 @@ class Vp8(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
         if not packet[0] & 1 and bytes(packet[3:6]) != b"\x9d\x01\x2a":  # a keyframe's mark
             raise Spoilt
+        self.stands_alone = not packet[0] & 1
         return Picture(0) if packet[0] & 0x10 else None
 
 
@@ -82,6 +85,7 @@ class Vp9(Inspector):
         superframe = packet[-1] & 0xE0 == 0xC0
         flags = packet[0] << 1 if packet[0] & 0x30 == 0x30 else packet[0]  # profile 3 adds a bit
         shows_existing, shows = flags & 0x08, flags & 0x02
+        self.stands_alone = not flags & 0x0C
         return Picture(0) if superframe or shows_existing or shows else None
 
 
@@ -100,6 +104,7 @@ class Mpeg2(Inspector):
             if packet[start] in self._SEQUENCE:
                 self.note_settings(unit_at(packet, start), whole=True)
             elif packet[start] == self._PICTURE:
+                self.stands_alone = self._is_i(packet, start)
                 if self._is_b(packet, start):
                     return Picture(2 * self._anchors)
                 self._anchors += 1
@@ -108,6 +113,9 @@ class Mpeg2(Inspector):
             raise Unplannable
         return None
 
+    def _is_i(self, packet: memoryview, start: int) -> bool:
+        return packet[start + 2] >> 3 & 7 == 1
+
     def _is_b(self, packet: memoryview, start: int) -> bool:
         return packet[start + 2] >> 3 & 7 == 3
 
@@ -115,6 +123,9 @@ class Mpeg2(Inspector):
 class Mpeg4(Mpeg2):
     _PICTURE, _SEQUENCE = 0xB6, tuple(range(0x20, 0x30))  # type: ignore[assignment]
     _PLANE = re.compile(rb"\0\0\x01\xb6")
+
+    def _is_i(self, packet: memoryview, start: int) -> bool:
+        return packet[start + 1] >> 6 == 0
 
     def _is_b(self, packet: memoryview, start: int) -> bool:
         # DivX and Xvid pack two pictures into a packet and follow it with an empty one.

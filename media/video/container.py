@@ -7,17 +7,21 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import islice
 from typing import Any, TypeAlias, cast
 
 import av
+from av.codec.context import Flags
 from av.container import InputContainer
 from av.stream import Discard, Disposition
+from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from ...wire import InputError
 from .. import kinds
 from ..body import Body
 from ..reader import Budget
+from .aperture import Aperture, find_aperture
 from .bitstream import Av1, Inspector, Mpeg2, Mpeg4, Spoilt, Unplannable, Vp8, Vp9
 from .h26x import H264, Hevc
 from .plan import Record
@@ -25,7 +29,7 @@ from .structure import find_break, is_a_join, transport_end
 
 _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,apng,ivf,obu,nut,mxf,dv,dhav,yuv4mpegpipe,"
-    "h264,hevc,mpegvideo,m4v,wav,mp3,aac,flac,aiff"
+    "h264,hevc,mpegvideo,m4v,hxvs,wav,mp3,aac,flac,aiff"
 )
 _OPEN_OPTIONS = {
     # A playlist in a body would otherwise make FFmpeg read local files and URLs.
@@ -45,6 +49,8 @@ _BITSTREAM_ERRORS = (Unplannable, LookupError, ValueError)
 # A stream up to this size is kept after the scan. A larger one is demuxed a second time.
 KEPT_BYTES = 16 * 2**20
 _PACKET_OVERHEAD = 500
+_FEW_STILLS = 10
+_LONG = 20_000  # packets, after which a video's length is checked before more are listed
 _PADDING = 64  # the most by which an encoder rounds a side up
 _NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 
@@ -56,6 +62,7 @@ class Track:
     """One video stream. `plannable` says that its records tell which frames it gives.
 
     `open_ended` says that nothing in the container shows its last packet to be whole.
+    `side_alpha` says that transparency is stored beside the pictures, as WebM does it.
     """
 
     stream: int
@@ -66,6 +73,8 @@ class Track:
     aspect: Fraction | None
     timed: bool
     extradata: bytes | None
+    aperture: Aperture | None = None
+    side_alpha: bool = False
     plannable: bool = False
     records: list[Record] = field(default_factory=list)
     kept: list[Packet] | None = None
@@ -97,7 +106,10 @@ def unreadable(body: Body, reason: str, code: str = "damaged") -> InputError:
 
 
 def video_streams(container: InputContainer) -> list[VideoStream]:
-    """The streams that could be the video, the likeliest first. Cover art is not among them."""
+    """The streams that could be the video, the likeliest first. Cover art is not among them.
+
+    Their decoders are set to crop exactly.
+    """
 
     def merit(stream: VideoStream) -> tuple[int, bool]:
         context = stream.codec_context
@@ -105,7 +117,15 @@ def video_streams(container: InputContainer) -> list[VideoStream]:
         return area, bool(stream.disposition & Disposition.default)
 
     moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    for stream in moving:
+        if stream.codec_context:
+            crop_exactly(stream.codec_context)
     return sorted(moving, key=merit, reverse=True)
+
+
+def crop_exactly(context: VideoCodecContext) -> None:
+    """FFmpeg otherwise keeps columns that a header crops from the left, to keep rows aligned."""
+    context.flags |= Flags.unaligned
 
 
 def scan(body: Body, budget: Budget) -> Track:
@@ -118,16 +138,27 @@ def scan(body: Body, budget: Budget) -> Track:
         others = [stream.index for stream in streams[1:8] if stream.codec_context]
         track = _scan_stream(body, container, streams[0], budget)
     for other in others:
-        if len(track.records) > 1:
+        if not _may_be_stills(track):
             break
-        # The largest stream was a poster that is not marked as one.
+        # The largest stream may be a poster, or the full-size shots of a motion photo.
         with open_container(body) as container:
             stream = cast(VideoStream, container.streams[other])
             following = _scan_stream(body, container, stream, budget)
-        track = max(track, following, key=lambda track: len(track.records))
+        count = len(track.records)
+        if len(following.records) > (2 * count if count > 1 else count):
+            track = following
     if not track.records:
         raise unreadable(body, "it ends before its first picture")
     return track
+
+
+def _may_be_stills(track: Track) -> bool:
+    """Whether a stream has only a few pictures, or only keyframes that are far apart."""
+    records = track.records
+    if len(records) <= _FEW_STILLS:
+        return True
+    seconds = ((records[-1].pts or 0) - (records[0].pts or 0)) * track.time_base
+    return len(records) <= 2 * seconds and all(record.key for record in records)
 
 
 def packets_of(body: Body, track: Track) -> Generator[tuple[int, Packet], None, None]:
@@ -173,6 +204,9 @@ def _scan_stream(
         extradata=context.extradata,
         timed=not container.format.flags & _NO_TIMESTAMPS,
     )
+    track.aperture = find_aperture(body, track.container, stream)
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    track.side_alpha = track.codec in ("vp8", "vp9") and tags.get("alpha_mode") == "1"
     inspector = _inspector(track.codec, context)
     intra_only = context.codec.intra_only
     records, kept, held = track.records, list[Packet](), 0
@@ -181,6 +215,8 @@ def _scan_stream(
     for number, packet in enumerate(_demux(container, stream, track)):
         if number % 256 == 0:
             budget.deadline.check()
+        if body.in_memory and number == min(_LONG, budget.limits.video_frames):
+            _check_length(body, track, budget)
         key = packet.is_keyframe or intra_only
         record = Record(packet.pts, packet.dts, packet.duration, packet.size, key)
         record.hidden = packet.is_discard
@@ -197,6 +233,9 @@ def _scan_stream(
                 if keyed:
                     unplannable_from = number
                     track.lost_data |= isinstance(error, Spoilt)
+            # An index may leave out the first keyframe, which the picture itself then tells.
+            if not keyed and record.picture and inspector.stands_alone:
+                key = keyed = record.key = record.entry = True
             # The decoder makes its tables for a size before it looks at max_pixels.
             height, width = inspector.size
             if key and max(height - _PADDING, 0) * (width - _PADDING) > budget.limits.frame_pixels:
@@ -211,6 +250,16 @@ def _scan_stream(
     track.plannable = unplannable_from is None or unplannable_from >= len(records)
     track.kept = kept[: len(records)] if held <= KEPT_BYTES else None
     return track
+
+
+def _check_length(body: Body, track: Track, budget: Budget) -> None:
+    """Count a long video's packets, which costs a small part of what listing them does."""
+    most = budget.limits.video_frames
+    with open_container(body) as container:
+        stream = cast(VideoStream, container.streams[track.stream])
+        budget.limits.check_video_frames(len(stream.index_entries))
+        with closing(_demux(container, stream, track)) as packets:
+            budget.limits.check_video_frames(sum(1 for _ in islice(packets, most + 1)))
 
 
 def _inspector(codec: str, context: Any) -> Inspector | None:

@@ -12,7 +12,7 @@ from av.video.stream import VideoStream
 
 from ..body import Body
 from ..reader import Budget
-from .container import Packet, Track, open_container
+from .container import Packet, Track, crop_exactly, open_container
 
 # The others ignore skip_frame or, like dav1d, read it only once.
 _SKIPPING_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
@@ -49,6 +49,9 @@ class Decoder:
             # A context made by its container has the colour tags and rotation stored there.
             with open_container(self._body) as container:
                 context = cast(VideoStream, container.streams[track.stream]).codec_context
+            if track.side_alpha:
+                context = _with_alpha(context, track.codec)
+        crop_exactly(context)
         context.thread_type, context.thread_count = "AUTO", self._threads
         # FFmpeg counts padding too, so this is a backstop and the exact check is ours.
         most = min(self._budget.limits.frame_pixels * 5 // 4 + 2**16, 2**31 - 1)
@@ -132,6 +135,15 @@ class Decoder:
         """Whether a size was stated at all. MPEG-4 fails in the same way when none was."""
         headers = (self.context.extradata or b"") + bytes(packet or b"")
         return self._track.codec != "mpeg4" or b"\0\0\x01\x20" in headers
+
+
+def _with_alpha(usual: VideoCodecContext, codec: str) -> VideoCodecContext:
+    """WebM stores alpha beside each VP8 or VP9 picture, and only libvpx reads it there."""
+    name = "libvpx" if codec == "vp8" else "libvpx-vp9"
+    context = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
+    for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
+        setattr(context, tag, getattr(usual, tag))
+    return context
 
 
 def copy_packet(packet: Packet, suffix: bytes = b"") -> Packet:

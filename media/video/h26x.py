@@ -201,7 +201,8 @@ class H264(H26x):
         # A field may or may not share its packet with the other half of the frame.
         if first_block or (sequence.may_have_fields and bits.take(1)):
             raise Unplannable
-        if unit[0] & 0x1F == 5:
+        self.stands_alone = unit[0] & 0x1F == 5
+        if self.stands_alone:
             bits.golomb()
             self._restart()
         if sequence.order_bits:
@@ -256,7 +257,8 @@ class Hevc(H26x):
         bits = Bits(unit[2:])
         if not bits.take(1):
             raise Unplannable
-        if kind >= self._BLA[0]:
+        self.stands_alone = kind >= self._BLA[0]
+        if self.stands_alone:
             bits.take(1)
             self._spliced = kind in self._BLA
             if kind != self._CRA:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, cast
@@ -11,14 +10,17 @@ from typing import Any, cast
 import av
 import av.filter
 import cv2
+import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ...wire.batch import Pixels
+from ..alpha import on_white
 from ..images import resize
 from ..turn import Size, Turn
+from . import hdr
+from .aperture import Aperture
 
-_PQ, _HLG = 16, 18
-_BT709, _UNSPECIFIED = 1, 2
+_UNSPECIFIED = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,12 +29,18 @@ class Geometry:
 
     size: Size
     turn: Turn
+    aperture: Aperture | None = None
 
     @classmethod
-    def of(cls, frame: av.VideoFrame, aspect: Fraction | None) -> Geometry:
+    def of(
+        cls, frame: av.VideoFrame, aspect: Fraction | None, aperture: Aperture | None = None
+    ) -> Geometry:
         turn = _turn_of(frame)
-        width = max(1, round(frame.width * (aspect or 1)))
-        return cls(turn.size((frame.height, width)), turn)
+        height, width = frame.height, frame.width
+        if aperture:
+            height, width = (side.stop - side.start for side in aperture.window((height, width)))
+        width = max(1, round(width * (aspect or 1)))
+        return cls(turn.size((height, width)), turn, aperture)
 
 
 def _turn_of(frame: av.VideoFrame) -> Turn:
@@ -58,41 +66,45 @@ class Painter:
         self._geometry = geometry
         self._size = size or geometry.size
         self._reformatter = VideoReformatter()
+        self._for_alpha = VideoReformatter()
 
     def paint(self, frame: av.VideoFrame) -> Pixels:
-        turn = self._geometry.turn
-        height, width = turn.size(self._size)
+        turn, aperture = self._geometry.turn, self._geometry.aperture
+        size, whole = turn.size(self._size), (frame.height, frame.width)
         try:
-            pixels = self._convert(frame, width=width, height=height)
+            pixels = self._convert(frame, whole if aperture else size)
         except av.FFmpegError:
             # swscale refuses reserved colour tags, and scaling by very large ratios.
             frame.color_trc = frame.colorspace = _UNSPECIFIED
-            pixels = resize(self._convert(frame), (height, width))
-        return turn.apply(pixels)
+            pixels = self._convert(frame, whole)
+        if aperture:
+            pixels = np.ascontiguousarray(pixels[aperture.window(whole)])
+        return turn.apply(resize(pixels, size))
 
-    def _convert(self, frame: av.VideoFrame, **size: Any) -> Pixels:
-        if frame.color_trc not in (_PQ, _HLG):
-            if size and (frame.width, frame.height) != (size["width"], size["height"]):
-                # When it scales, swscale has SIMD code for four channels but not for three.
-                rgba = self._reformatter.reformat(frame, format="bgra", threads=1, **size)
-                return cast(Pixels, cv2.cvtColor(rgba.to_ndarray(), cv2.COLOR_BGRA2RGB))
-            rgb = self._reformatter.reformat(frame, format="rgb24", threads=1)
-        else:
-            look = (frame.color_trc, frame.color_primaries, frame.format.name)
-            mapper, lock = _tone_mapper((*look, frame.width, frame.height, *size.values()))
-            with lock:
-                rgb = mapper.reformat(
-                    frame,
-                    format="rgb24",
-                    dst_color_trc=_BT709,
-                    dst_color_primaries=_BT709,
-                    threads=1,
-                    **size,
-                )
-        return cast(Pixels, rgb.to_ndarray())
+    def _convert(self, frame: av.VideoFrame, size: Size) -> Pixels:
+        def reformat(layout: str) -> Any:
+            made = self._reformatter.reformat(frame, size[1], size[0], layout, threads=1)
+            return made.to_ndarray()
+
+        if frame.color_trc in (hdr.PQ, hdr.HLG):
+            return hdr.to_sdr(reformat("rgb48le"), frame.color_trc, frame.color_primaries)
+        if _has_alpha(frame.format.name) and (pixels := self._if_transparent(frame)) is not None:
+            return resize(pixels, size)
+        if (frame.height, frame.width) == size:
+            return cast(Pixels, reformat("rgb24"))
+        # When it scales, swscale has SIMD code for four channels but not for three.
+        return cast(Pixels, cv2.cvtColor(reformat("bgra"), cv2.COLOR_BGRA2RGB))
+
+    def _if_transparent(self, frame: av.VideoFrame) -> Pixels | None:
+        """The frame on white, or None if it is opaque."""
+        rgba = cast(Pixels, self._for_alpha.reformat(frame, format="rgba", threads=1).to_ndarray())
+        least, most, _, _ = cv2.minMaxLoc(cv2.extractChannel(rgba, 3))
+        # Screen recorders write 32-bit pixels whose fourth byte is zero and means nothing.
+        unused = most == 0 and frame.format.name == "bgra"
+        return None if least == 255 or unused else on_white(rgba)
 
 
-@functools.lru_cache(maxsize=6)
-def _tone_mapper(settings: tuple[object, ...]) -> tuple[VideoReformatter, threading.Lock]:
-    """swscale takes over a second to build its HDR table, so mappers outlive their videos."""
-    return VideoReformatter(), threading.Lock()
+@functools.cache
+def _has_alpha(layout: str) -> bool:
+    described = av.VideoFormat(layout)
+    return described.has_palette or any(part.is_alpha for part in described.components)

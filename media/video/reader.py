@@ -243,7 +243,7 @@ class VideoReader(Reader):
     def _note_first(self, decoder: Decoder, frame: av.VideoFrame) -> None:
         if self._geometry is None:
             aspect = self.track.aspect or decoder.context.sample_aspect_ratio
-            self._geometry = Geometry.of(frame, aspect)
+            self._geometry = Geometry.of(frame, aspect, self.track.aperture)
             self.budget.limits.check_frame(*self._geometry.size)
 
     def _note_faults(self, decoder: Decoder) -> None:

@@ -213,7 +213,20 @@ def _gif(body: Body) -> Walk:
         yield position
 
 
+def _hxvs(body: Body) -> Walk:
+    """A camera's own format: pictures and sound with 16-byte headers, and then an index."""
+    position = 16
+    while position < body.size and (head := body.read(position, 8))[:4] != b"HXFI":
+        name, length = struct.unpack("<4sI", head)
+        if name not in (b"HXVF", b"HXAF"):
+            if not _only_padding(body, position):
+                yield None
+            return
+        position += 16 + length
+        yield position
+
+
 _WALKS: dict[str, Callable[[Body], Walk]] = {
     "matroska": _matroska, "avi": _avi, "mov": _fragments, "flv": _flv, "ogg": _ogg, "asf": _asf,
-    "gif": _gif,
+    "gif": _gif, "hxvs": _hxvs,
 }  # fmt: skip

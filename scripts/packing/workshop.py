@@ -20,6 +20,7 @@ from ..common import UserError
 _PACKAGES = {
     "av": "av", "cv2": "opencv-python-headless", "numpy": "numpy", "psutil": "psutil",
     "safetensors": "safetensors", "simplejpeg": "simplejpeg", "torch": "torch", "yaml": "pyyaml",
+    "PIL": "pillow", "pillow_heif": "pillow-heif",
 }  # fmt: skip
 
 # TorchServe reports an ImportError in a handler as a missing built-in handler, so it is renamed.

@@ -91,6 +91,8 @@ def test_rare_chroma_sampling(sampling):
 @pytest.mark.parametrize("channels", [[2, 1, 0], [2, 1, 0, 0], 1])
 def test_sixteen_bits(channels):
     deep = numbered(5)[..., channels].astype(np.uint16) * 257
+    if deep.shape[2:] == (4,):
+        deep[..., 3] = 65535  # opaque
     frame = check(cv2.imencode(".png", deep)[1].tobytes(), tolerance=None)
     assert np.array_equal(frame[..., 1], numbered(5)[..., 1])
 
