@@ -7,19 +7,21 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import requests
+from requests.auth import HTTPBasicAuth
 
 from ..media.body import Body
 from ..wire import InputError, Options, Prediction
 from ..wire.errors import in_units
 from ..wire.options import HEADER
+from .addresses import escape_login
 from .bodies import Upload
 from .errors import ServerError, redact
 from .replies import foreign, parse_fields, parse_reply
+from .transport import new_session
 
-_CONNECT_SECONDS = 4.0
 # TorchServe refuses a request whose headers pass 8 KB together.
 _LONGEST_HEADER = 6000
 
@@ -42,6 +44,10 @@ class Connection:
         self.shown = redact(self._url)
         self.timeout = timeout
         try:
+            self._url = escape_login(self._url)
+        except ValueError as error:
+            raise ServerError("bad_url", str(error)) from None
+        try:
             parts = urlsplit(self._url)
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
@@ -49,6 +55,9 @@ class Connection:
         if not usable:
             message = f"the URL is {self.shown}, but must look like http://127.0.0.1:8080"
             raise ServerError("bad_url", message)
+        # As bytes, because requests can encode only a Latin-1 password.
+        user, password = (unquote_to_bytes(part or "") for part in (parts.username, parts.password))
+        self._login = HTTPBasicAuth(user, password) if parts.password is not None else None
         self._token = token.strip() if token else None
         if self._token and not (self._token.isascii() and self._token.isprintable()):
             raise ServerError("bad_token", "the token holds odd characters; copy it again")
@@ -85,14 +94,14 @@ class Connection:
         if query and fits:
             headers[HEADER] = query
         with self._lock:
-            session = self._idle.pop() if self._idle else requests.Session()
+            session = self._idle.pop() if self._idle else new_session()
         try:
             reply = session.post(
                 self._url + target.path,
                 data=upload if len(upload) else b"",
                 headers=headers,
-                auth=self._authorise if self._token else None,
-                timeout=(min(_CONNECT_SECONDS, timeout), timeout),
+                auth=self._authorise if self._token else self._login,
+                timeout=timeout,
                 allow_redirects=False,
             )
         except requests.RequestException as error:
@@ -113,6 +122,9 @@ class Connection:
         if isinstance(error, requests.ReadTimeout):
             message = f"{self.shown} did not answer within {timeout:g} s; raise the timeout"
             return ServerError("timeout", f"{message} or send less")
+        if _stalled(error):
+            message = f"{self.shown} stopped taking the upload for {timeout:g} s"
+            return ServerError("timeout", f"{message}; check the link, or raise the timeout")
         if isinstance(error, requests.exceptions.SSLError | requests.exceptions.InvalidURL):
             message = f"no connection to {self.shown} can be made ({type(error).__name__})"
             return ServerError("bad_url", f"{message}; check the URL and its certificate")
@@ -148,3 +160,9 @@ class Connection:
             return ServerError("worker_lost", f"{message}; see the server's log")
         message = f"{self.shown} answered {status} ({said}) to {target.path}"
         return ServerError("bad_url", f"{message}; give the server's inference address")
+
+
+def _stalled(error: requests.RequestException) -> bool:
+    """Whether sending timed out, which requests reports as a connection that was aborted."""
+    cause = error.args[0] if error.args else None
+    return any(isinstance(reason, TimeoutError) for reason in getattr(cause, "args", ()))
