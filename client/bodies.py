@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import io
+import logging
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
@@ -15,19 +16,26 @@ import numpy as np
 from ..media import kinds
 from ..media.body import Body, Buffer
 from ..media.bundles import IMAGE_SUFFIXES, is_hidden, natural_key
-from ..wire import FrameBatch, InputError
+from ..wire import FrameBatch, InputError, Notice
 from ..wire.batch import Pixels
+from ..wire.errors import brief
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Sendable: TypeAlias = (
     Buffer | PathLike | IO[bytes] | Pixels | FrameBatch | Iterable[PathLike | Buffer | Pixels]
 )
 
+Warn: TypeAlias = Callable[[Notice], None]
+
 _PIECE = 2**18
 
 
-def to_body(source: Sendable) -> bytes | Path:
-    """The bytes to send, or the file that holds them."""
+def _log(notice: Notice) -> None:
+    logging.getLogger("framelane.client").warning("%s", notice.message)
+
+
+def to_body(source: Sendable, warn: Warn = _log) -> bytes | Path:
+    """The bytes to send, or the file that holds them. `warn` hears what a folder leaves out."""
     if isinstance(source, Buffer):
         return bytes(source)
     if isinstance(source, FrameBatch):
@@ -37,30 +45,44 @@ def to_body(source: Sendable) -> bytes | Path:
             message = "predict takes files, not an address; use stream for a camera or a URL"
             raise InputError("unsupported", message)
         path = Path(source)
-        return _batch(images_in(path)) if path.is_dir() else path
+        return _batch([path], warn) if path.is_dir() else path
     if isinstance(source, np.ndarray):
-        return _batch(source if source.ndim == 4 else [source])
+        return _batch(source if source.ndim == 4 else [source], warn)
     if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
         return bytes(source.read())
     if isinstance(source, io.TextIOBase) or not isinstance(source, Iterable):
         expected = "bytes, a path, a binary file, frames or a FrameBatch"
         raise TypeError(f"expected {expected}, not {type(source).__name__}")
     items = list(source)
-    return to_body(items[0]) if len(items) == 1 else _batch(items)
+    return to_body(items[0], warn) if len(items) == 1 else _batch(items, warn)
 
 
-def images_in(folder: Path) -> list[Path]:
-    """A folder's images in natural order, without hidden and stray files."""
-    images = only_images(folder.iterdir())
+def images_in(folder: Path, warn: Warn) -> list[Path]:
+    """A folder's images in natural order. `warn` hears of its other files and its subfolders."""
+    return only_images(folder.iterdir(), f"the folder {folder}", warn)
+
+
+def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
+    """The images among `paths`, in natural order. `place` says in messages where they are from.
+
+    Hidden files are passed over, and `warn` hears of all else that is left out.
+    """
+    images, others = [], []
+    for path in sorted(paths, key=lambda path: natural_key(str(path))):
+        if is_hidden(path.name):
+            continue
+        if path.is_file() and _is_image(path):
+            images.append(path)
+        else:
+            others.append(path.name + "/" * path.is_dir())
     if not images:
-        message = f"the folder {folder} holds no JPEG, PNG, WebP or BMP file"
-        raise InputError("no_frames", f"{message}; name a video by its own path")
+        found = f", only {brief(others, 200)}" if others else ""
+        message = f"{place} holds no image that can be read{found}"
+        raise InputError("no_frames", f"{message}; {kinds.ACCEPTED}, and name a video by itself")
+    if others:
+        message = f"left out {len(others)} of {len(others) + len(images)} entries in {place}"
+        warn(Notice("skipped", f"{message}, which are not readable images: {brief(others, 200)}"))
     return images
-
-
-def only_images(paths: Iterable[Path]) -> list[Path]:
-    images = [p for p in paths if p.is_file() and not is_hidden(p.name) and _is_image(p)]
-    return sorted(images, key=lambda path: natural_key(str(path)))
 
 
 def _is_image(path: Path) -> bool:
@@ -71,11 +93,11 @@ def _is_image(path: Path) -> bool:
     return False
 
 
-def _batch(items: Iterable[Any]) -> bytes:
+def _batch(items: Iterable[Any], warn: Warn) -> bytes:
     frames: list[bytes | Pixels] = []
     for item in items:
         if isinstance(item, str | os.PathLike):
-            paths = images_in(Path(item)) if Path(item).is_dir() else [Path(item)]
+            paths = images_in(Path(item), warn) if Path(item).is_dir() else [Path(item)]
             frames += [path.read_bytes() for path in paths]
         else:
             frames.append(bytes(item) if isinstance(item, Buffer) else cast(Pixels, item))

@@ -18,76 +18,20 @@ import cv2
 from ..media import kinds
 from ..wire import InputError
 from ..wire.batch import Pixels
-from .demuxing import Counter, Demuxer, Ended
+from .demuxing import Counter, Demuxer, Ended, Lost
 from .lane import Lane, log
+from .network import NetworkSource
 from .pace import backoff
 from .recorded import read_file
 from .records import Shot
 
 # With no source up after this long, the addresses are more likely wrong than the cameras down.
 FIRST_FRAME_SECONDS = 15.0
-# A live playlist is silent for a whole segment at a time.
-_PLAYLIST_SECONDS = 30.0
-_REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError)
-_NETWORK = "rtsp,rtsps,rtmp,rtmps,rtp,srtp,srt,udp,tcp,tls,http,https,httpproxy,crypto,data"
-
-
-class _Lost(Exception):
-    """The source went away. The text says how, and holds no address."""
+_OPENCV_ERRORS_ONLY = 2
 
 
 def read_url(url: str, lane: Lane) -> None:
-    settings = lane.shared.settings
-    seconds = settings.camera_timeout
-    options = {
-        # A remote playlist must not name local files.
-        "protocol_whitelist": _NETWORK,
-        "rw_timeout": str(int(seconds * 1e6)),
-        # FFmpeg otherwise watches for five seconds, and all that it saw is stale by then.
-        "analyzeduration": "500000",
-        "fpsprobesize": "0",
-        "live_start_index": "-2",
-        "seg_max_retry": "3",
-    }
-    if url.lower().startswith("rtsp"):
-        options |= {"rtsp_transport": settings.transport, "allowed_media_types": "video"}
-        options["timeout"] = options["rw_timeout"]
-    patience = max(seconds, _PLAYLIST_SECONDS) if url.lower().startswith("http") else seconds
-
-    def connect(counter: Counter) -> None:
-        try:
-            with av.open(
-                url,
-                "r",
-                container_options=options,
-                timeout=(max(patience, 2 * seconds), patience),
-                metadata_errors="ignore",
-            ) as container:
-                length = (container.duration or 0) / av.time_base
-                if not counter.count:
-                    # A snapshot address gives one picture, and is asked again and again.
-                    lane.live = settings.live or length <= 0 or "jp" in container.format.name
-                counter.restart()
-                Demuxer(container, lane, counter).run()
-        except av.FFmpegError as error:
-            # Not chained, and not quoted whole: PyAV's errors hold the address with its password.
-            if isinstance(error, _REFUSED) and not counter.count:
-                message = "the camera refused the user or password; check them, and write any of"
-                raise InputError(
-                    "bad_request", f"{message} @ : / # in them as %40 and so on"
-                ) from None
-            if isinstance(error, av.InvalidDataError) and counter.count and not lane.live:
-                # Reading a recording again would only find the same fault.
-                lane.warn(f"it breaks off after {counter.count} frames ({error.strerror})")
-                return
-            silent = isinstance(error, av.ExitError | TimeoutError)
-            raise _Lost("it is silent" if silent else error.strerror) from None
-        if lane.live:
-            raise _Lost("it ended")
-        if counter.time < length - 2:
-            lane.warn(f"it ended after {counter.time:.1f} s of {length:.1f} s")
-
-    _reconnecting(connect, lane)
+    _reconnecting(NetworkSource(url, lane).connect, lane)
 
 
 def read_webcam(device: int | str, lane: Lane) -> None:
@@ -95,21 +39,22 @@ def read_webcam(device: int | str, lane: Lane) -> None:
 
     def connect(counter: Counter) -> None:
         # OpenCV would print its own lines about each backend that it tries, at every try.
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+        # Its 4.12 has the function at the top, and later ones have it in utils.logging.
+        cast(Any, getattr(cv2.utils, "logging", cv2)).setLogLevel(_OPENCV_ERRORS_ONLY)
         capture = cv2.VideoCapture(device)
         try:
             if not capture.isOpened():
                 if not counter.count:
                     message = "no such webcam opens; check that it is plugged in and not in use"
                     raise InputError("bad_request", message)
-                raise _Lost("it does not open")
+                raise Lost("it does not open")
             counter.restart()
             while (frame := capture.read())[0]:
                 if mark := counter.mark(None, True, time.monotonic()):
                     lane.put(Shot(mark, partial(_from_bgr, frame[1])))
         finally:
             capture.release()
-        raise _Lost("it gives no frames")
+        raise Lost("it gives no frames")
 
     lane.live = True
     _reconnecting(connect, lane)
@@ -128,7 +73,7 @@ def _reconnecting(connect: Callable[[Counter], None], lane: Lane) -> None:
             with suppress(Ended):
                 connect(counter)
             return
-        except _Lost as lost:
+        except Lost as lost:
             lane.check()
             reason = str(lost)
         if not counter.count:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import IO, Any, Self, TypeVar, cast
 
 from ..media.body import open_body
-from ..wire import Limits, Options, Prediction
+from ..wire import Limits, Notice, Options, Prediction
 from .bodies import Sendable, to_body
 from .connection import Connection, Target
 from .engine import Engine
@@ -41,11 +41,16 @@ class Client:
         `source` is bytes, a path, a binary file, a folder of images, a list of paths, bytes or RGB
         arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. Raises InputError for
         input that cannot be used, and ServerError when the server is at fault or is not there.
+        What a folder holds beside images is named in the `warnings` of the prediction.
         """
         checked, target = Options.parse(options), Target(name, workflow)
         is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
-        with open_body(cast(IO[bytes], source) if is_file else to_body(source), Limits()) as body:
-            return _retried(lambda: self._connection.predict(target, body, checked))
+        left_out: list[Notice] = []
+        data = cast(IO[bytes], source) if is_file else to_body(source, left_out.append)
+        with open_body(data, Limits()) as body:
+            prediction = _retried(lambda: self._connection.predict(target, body, checked))
+        prediction.warnings[:0] = left_out
+        return prediction
 
     def describe(self, name: str, *, workflow: bool = False) -> dict[str, Any]:
         """What a model takes and gives: its task, input size, labels, defaults and limits."""
@@ -62,7 +67,8 @@ class Client:
 
         It takes the request options, and `duration`, `max_latency`, `shrink`, `quality`,
         `passthrough`, `only_changes`, `min_change`, `live`, `bgr`, `transport`, `camera_timeout`,
-        `annotate`, `preview` and `preview_port`. docs/streaming.md describes them.
+        `verify_tls`, `ca_file`, `annotate`, `preview` and `preview_port`. docs/streaming.md
+        describes them.
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)

@@ -20,10 +20,16 @@ from .sampling import LiveClock, Sampler
 
 # FFmpeg invents 25 frames a second for these.
 _UNTIMED = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "image2pipe", "h264", "hevc")
+# Frames that are merely out of order are never this far out.
+_REORDER_SECONDS = 1.0
 
 
 class Ended(Exception):
     """The source has passed the option `end`."""
+
+
+class Lost(Exception):
+    """The source went away. The text says how, and holds no address."""
 
 
 class Counter:
@@ -47,8 +53,18 @@ class Counter:
         self._run += self._lane.live
         self._replayed = 0 if self._lane.live else self.count
 
-    def mark(self, stamp: float | None, key: bool, captured: float) -> Mark | None:
-        """The next frame's mark, or None if it is not chosen."""
+    def next_wanted(self) -> float | None:
+        """When a live source's next frame will be chosen, by time.monotonic, if `fps` is set."""
+        due = self._sampler.next_tick()
+        return None if due is None else self._lane.shared.began + due
+
+    def mark(
+        self, stamp: float | None, key: bool, captured: float, in_order: bool = True
+    ) -> Mark | None:
+        """The next frame's mark, or None if it is not chosen.
+
+        `in_order` is False for a packet that was never decoded, and so may come before its turn.
+        """
         self._lane.check()
         if self._restarted:
             self._lane.tally.reconnects += self.count > 0
@@ -58,10 +74,14 @@ class Counter:
             return None
         self.count += 1
         if self._lane.live:
-            self.time = self._clock.time(captured - self._lane.shared.began, stamp)
+            self.time = self._clock.time(captured - self._lane.shared.began, stamp, in_order)
         elif stamp is not None:
             self._origin = stamp if self._origin is None else self._origin
             before, self.time = self.time, round(stamp - self._origin, 6)
+            if self.time < before - _REORDER_SECONDS:
+                self._lane.warn(f"its clock steps back at {before:g} s, so times run on from there")
+                self.time = round(before + before / max(1, self.count - 2), 6)
+                self._origin = stamp - self.time
             # FFmpeg passes over a segment that it cannot fetch, and tells no one.
             if self.count > 2 and self.time - before > max(0.5, 5 * before / (self.count - 2)):
                 self._lane.warn(f"there are no frames between {before:g} and {self.time:g} s")
@@ -123,7 +143,8 @@ class Demuxer:
         return self._counter.mark(self._seconds(stamp), key, captured or time.monotonic())
 
     def _lose(self, reason: str, packet: Packet) -> None:
-        if self._mark(packet.pts, packet.is_keyframe):
+        stamp = self._seconds(packet.pts)
+        if self._counter.mark(stamp, packet.is_keyframe, time.monotonic(), in_order=False):
             self._lane.lose(reason)
 
     def _as_images(self) -> None:

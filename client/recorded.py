@@ -74,7 +74,10 @@ def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool
     return True
 
 
-def read_images(paths: Sequence[Path], lane: Lane) -> None:
+def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -> None:
+    """Image files as frames. `left_out` tells of the files beside them that are no images."""
+    for notice in left_out:
+        lane.warn(notice.message)
     everything = range(len(paths))
     positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
     lane.total = len(positions)

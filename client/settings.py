@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -21,6 +22,15 @@ def _path(value: Any) -> str:
     return os.fsdecode(value)
 
 
+def _certificates(value: Any) -> str:
+    path = os.path.expanduser(_path(value))
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
+    except OSError:
+        raise ValueError("a readable file of certificates in PEM form") from None
+    return path
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
     """The keyword arguments of `Client.stream`. docs/streaming.md says what each does."""
@@ -36,6 +46,8 @@ class Settings:
     bgr: bool = _setting(False, values.flag)
     transport: str = _setting("tcp", values.one_of("tcp", "udp"))
     camera_timeout: float = _setting(3.0, values.positive)
+    verify_tls: bool = _setting(False, values.flag)
+    ca_file: str | None = _setting(None, _certificates)
     annotate: str | None = _setting(None, _path)
     preview: bool = _setting(False, values.flag)
     preview_port: int = _setting(0, values.whole(0, 65535))
@@ -44,6 +56,11 @@ class Settings:
         if self.passthrough and self.only_changes:
             message = "passthrough sends video as it is, so only_changes cannot skip frames"
             raise InputError("bad_option", f"{message}; keep one")
+
+    @property
+    def checks_certificates(self) -> bool:
+        """Whether a camera that is reached over TLS must prove who it is."""
+        return self.verify_tls or self.ca_file is not None
 
     @property
     def watched(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import glob
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -17,8 +18,9 @@ from urllib.request import url2pathname
 import numpy as np
 
 from ..media.threads import default_threads
-from ..wire import InputError, Options
+from ..wire import InputError, Notice, Options
 from ..wire.batch import Pixels
+from .addresses import escape_login
 from .bodies import PathLike, images_in, only_images
 from .cameras import read_pipe, read_url, read_webcam
 from .errors import redact
@@ -30,7 +32,7 @@ Streamable: TypeAlias = int | PathLike | IO[bytes] | Iterable[Pixels]
 Sources: TypeAlias = Streamable | Iterable[Streamable] | Mapping[str, Streamable]
 Read: TypeAlias = Callable[[Lane], None]
 
-_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "srt", "udp", "tcp")
+_SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "udp", "tcp")
 
 
 def find_sources(sources: Sources, options: Options) -> dict[str, Read]:
@@ -86,8 +88,13 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, Read]:
         raw = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
         return "stdin", partial(read_pipe, raw, threads)
     scheme, is_url, rest = text.partition("://")
-    if is_url and scheme.lower() in _SCHEMES:
-        return incremental(redact(text), partial(read_url, f"{scheme.lower()}://{rest}"))
+    # SRT works only where PyAV was built against an FFmpeg that has it, so it is not suggested.
+    if is_url and scheme.lower() in (*_SCHEMES, "srt"):
+        try:
+            url = escape_login(f"{scheme.lower()}://{rest}")
+        except ValueError as error:
+            raise InputError("bad_request", str(error)) from None
+        return incremental(redact(text), partial(read_url, url))
     if is_url and scheme != "file":
         message = f"{redact(text)} is no address that can be read; use {', '.join(_SCHEMES)}"
         raise InputError("unsupported", message)
@@ -96,21 +103,26 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, Read]:
         return incremental(text, partial(read_webcam, text))
     if path.is_fifo():
         return text, partial(_read_fifo, path, threads)
+    left_out: list[Notice] = []
     if path.is_dir():
-        return text, partial(read_images, images_in(path))
+        return text, partial(read_images, images_in(path, left_out.append), left_out)
     if path.exists():
         return text, partial(read_file, path, threads)
     if text.isdecimal():
         return incremental(text, partial(read_webcam, int(text)))
-    if any(sign in text for sign in "*?["):
-        images = only_images(map(Path, glob.iglob(os.path.expanduser(text), recursive=True)))
-        if not images:
-            message = f"{text} matches no JPEG, PNG, WebP or BMP file; name videos one by one"
-            raise InputError("no_frames", message)
-        return text, partial(read_images, images)
+    if any(sign in text for sign in "*?[") and not _lacks_scheme(text):
+        matches = map(Path, glob.iglob(os.path.expanduser(text), recursive=True))
+        files = (match for match in matches if not match.is_dir())
+        images = only_images(files, f"the pattern {text}", left_out.append)
+        return text, partial(read_images, images, left_out)
     # An address that lacks its scheme ends up here, with its password.
     shown = redact(f"://{text}")[3:] if ":" in text else text
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), shown)
+
+
+def _lacks_scheme(text: str) -> bool:
+    """Whether it starts with user:password@, whose ? or * must not make it a pattern."""
+    return bool(re.match(r"[^/\\:]{2,}:.*@", text)) and not any(glob.iglob(text, recursive=True))
 
 
 def _read_fifo(path: Path, threads: int, lane: Lane) -> None:

@@ -1,5 +1,8 @@
 import io
 import json
+import socket
+import time
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ import pytest
 from framelane.client import Client, ServerError
 from framelane.client.replies import parse_reply
 from framelane.wire import FrameBatch, InputError, dumps
-from support.cameras import Gate, Site, unused_port
+from support.cameras import Gate, Peer, Quiet, Site, unused_port
 from support.videos import jpeg, png
 
 
@@ -129,3 +132,57 @@ def test_a_raw_reply_keeps_its_arrays():
     source = {"kind": "images", "frames": 1}
     content = dumps({"model": "m", "source": source, "results": results, "warnings": []})
     assert parse_reply(content, "").results[0].extra["depth"].tolist() == [[1, 0], [0, 1]]
+
+
+def test_what_a_folder_leaves_out_is_named(client, colours, tmp_path, caplog):
+    for n, frame in enumerate(colours.frames(2)):
+        (tmp_path / f"{n}.jpg").write_bytes(jpeg(frame))
+    (tmp_path / "2.jxl").write_bytes(b"\xff\x0a" + bytes(40))
+    (tmp_path / "3.jpg").symlink_to("gone.jpg")
+    (tmp_path / "more").mkdir()
+    (tmp_path / ".DS_Store").write_text("hidden")
+    for source in (tmp_path, [tmp_path]):
+        prediction = client.predict("colours", source)
+        colours.check(prediction.results, range(2))
+        [warning] = prediction.warnings
+        assert warning.code == "skipped"
+        assert warning.message.endswith("['2.jxl', '3.jpg', 'more/']")
+    for source, named in ((tmp_path, "'3.jpg', 'more/']"), (f"{tmp_path}/**", "'3.jpg']")):
+        colours.check(list(client.stream("colours", source)), range(2))
+        assert caplog.messages[-1].endswith(f"['2.jxl', {named}")
+    with pytest.raises(InputError, match=r"no image that can be read, only \['2.jxl'\]"):
+        client.stream("colours", f"{tmp_path}/*.jxl")
+
+
+class SlowReader(Peer):
+    """Takes no more of an upload for `seconds`, and then answers that it has no such model."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def handler(peer):
+        class Handler(Quiet, BaseHTTPRequestHandler):
+            def do_POST(self):
+                time.sleep(peer.seconds)
+                self.rfile.read(int(self.headers["Content-Length"]))
+                self.send_response(404)
+                self.end_headers()
+                self.wfile.write(b'{"type": "ModelNotFoundException"}')
+
+        return Handler
+
+
+@pytest.mark.parametrize(("timeout", "code"), [(30, "no_model"), (0.3, "timeout")])
+def test_a_slow_upload_gets_the_whole_timeout(monkeypatch, timeout, code):
+    monkeypatch.setattr("framelane.client.transport.CONNECT_SECONDS", 0.1)
+    with SlowReader(1) as peer, pytest.raises(ServerError) as caught:
+        Client(peer.url, timeout=timeout).predict("colours", bytes(2**25))
+    assert caught.value.code == code
+
+
+def test_connecting_does_not_get_the_whole_timeout(monkeypatch):
+    monkeypatch.setattr("framelane.client.transport.CONNECT_SECONDS", 0.1)
+    # It never accepts, so the TLS handshake gets no answer.
+    with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(ServerError) as caught:
+        Client(f"https://127.0.0.1:{listener.getsockname()[1]}").describe("colours")
+    assert caught.value.code == "unreachable"

@@ -5,6 +5,7 @@ import itertools
 import shutil
 import signal
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -32,24 +33,40 @@ def wait_for(condition, seconds=10, what="the condition"):
         time.sleep(0.02)
 
 
+def self_signed(path, name="IP:127.0.0.1"):
+    """Writes a certificate for `name` to `path`, and its key beside it."""
+    command = [need("openssl"), "req", "-x509", "-nodes", "-newkey", "ec", "-subj", "/CN=camera"]
+    command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-addext", f"subjectAltName={name}"]
+    command += ["-out", path, "-keyout", path.with_suffix(".key")]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
 class Quiet:
     def log_message(self, *_):
         pass
 
     def handle(self):
-        with suppress(ConnectionError):
+        with suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
 
 class Peer:
-    """An HTTP server that keeps its port across restarts."""
+    """An HTTP server that keeps its port across restarts. With a `certificate`, it speaks TLS."""
 
     port = 0
     server = None
+    certificate = None
 
     def start(self):
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), self.handler())
         self.port = self.server.server_port
+        if self.certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(self.certificate, self.certificate.with_suffix(".key"))
+            self.server.socket = context.wrap_socket(
+                self.server.socket, server_side=True, do_handshake_on_connect=False
+            )
         threading.Thread(target=self.server.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
@@ -61,7 +78,7 @@ class Peer:
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}"
+        return f"{'https' if self.certificate else 'http'}://127.0.0.1:{self.port}"
 
     def __enter__(self):
         return self.start()
@@ -104,6 +121,30 @@ class MjpegCamera(Peer):
                     if not camera.frozen:
                         head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
                         self.wfile.write(head % len(jpeg) + jpeg + b"\r\n")
+
+        return Handler
+
+
+class RawCamera(Peer):
+    """Answers each request with the next of `replies`, in a loop. A reply is a list of pieces."""
+
+    def __init__(self, content_type, replies, sized=False):
+        self.content_type, self.replies, self.sized = content_type, itertools.cycle(replies), sized
+        self.requests = 0
+
+    def handler(camera):
+        class Handler(Quiet, BaseHTTPRequestHandler):
+            def do_GET(self):
+                camera.requests += 1
+                pieces = next(camera.replies)
+                self.send_response(200)
+                self.send_header("Content-Type", camera.content_type)
+                if camera.sized:
+                    self.send_header("Content-Length", str(sum(map(len, pieces))))
+                self.end_headers()
+                for piece in pieces:
+                    self.wfile.write(piece)
+                    time.sleep(0.02)
 
         return Handler
 
@@ -155,19 +196,30 @@ class Gate(Peer):
 
 
 class RtspCamera:
-    """mediamtx, to which ffmpeg plays `video` in a loop."""
+    """mediamtx, to which ffmpeg plays `video` in a loop.
 
-    def __init__(self, video, folder):
+    With a `certificate`, it also answers at `secure_url`.
+    """
+
+    def __init__(self, video, folder, certificate=None):
         self.programs = need("mediamtx"), need("ffmpeg")
         self.video, self.folder = video, folder
         self.port = unused_port()
         self.url = f"rtsp://127.0.0.1:{self.port}/live"
         self.processes = []
+        self.encryption = ""
+        if certificate:
+            place = f"127.0.0.1:{unused_port()}"
+            self.secure_url = f"rtsps://{place}/live"
+            self.encryption = (
+                f"rtspEncryption: optional\nrtspsAddress: {place}\nrtspServerCert: {certificate}\n"
+                f"rtspServerKey: {certificate.with_suffix('.key')}\n"
+            )
 
     def start(self):
         config = self.folder / "mediamtx.yml"
         config.write_text(
-            f"rtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\n"
+            f"rtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\n{self.encryption}"
             "rtmp: no\nhls: no\nwebrtc: no\nsrt: no\npaths:\n  live:\n"
         )
         self._run(self.programs[0], config)
