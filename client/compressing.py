@@ -22,10 +22,11 @@ class Compressor:
 
     At a classifier's size even a JPEG of quality 100 changes a tenth of the top labels, by the
     rounding of its colours. Smooth scenes suffer most, and they are the ones that pack well.
+    With `exact`, and no `quality`, every frame is a PNG, which is the quickest lossless form.
     """
 
-    def __init__(self, quality: int | None) -> None:
-        self._quality = quality
+    def __init__(self, quality: int | None, *, exact: bool = False) -> None:
+        self._quality, self._exact = quality, exact
         self._count = 0
         self._allowed = 0.0
 
@@ -34,6 +35,8 @@ class Compressor:
         area = small.shape[0] * small.shape[1]
         if self._quality is not None:
             return to_jpeg(small, self._quality)
+        if self._exact:
+            return cv2.imencode(".png", cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1].tobytes()
         if area > _SMALL:
             return to_jpeg(small, 95 if area <= _MEDIUM else 90)
         if self._count % _TRIAL_EVERY == 0 and "libwebp" in av.codecs_available:

@@ -33,7 +33,8 @@ class Encoder:
     def __init__(self, lane: Lane, model: Model) -> None:
         self._lane, self._settings = lane, lane.shared.settings
         self._shrinker = model.shrinker()
-        self._compressor = Compressor(self._settings.quality)
+        self._takes = model.takes
+        self._compressor = Compressor(self._settings.quality, exact=model.takes.own_preprocess)
         self._last_cells: Pixels | None = None
         self._trial: tuple[Size, int] | None = None
         self._forwarded = 0
@@ -62,13 +63,15 @@ class Encoder:
         header, full = inspect_image(data, Limits())
         size = self._shrinker.size_for(full)
         known = self._trial and self._trial[0] == full and self._forwarded % _TRIAL_EVERY
-        forward = (size == full and header.kind == "jpeg") or bool(
+        as_it_is = header.kind == "jpeg" or self._takes.own_preprocess
+        forward = (size == full and as_it_is) or bool(
             known and self._trial and len(data) <= self._trial[1]
         )
         self._forwarded += 1
         if forward and not self._settings.only_changes and not self._settings.watched:
             return Unit(marks=[mark], frames=[_encoded(mark, data, full)])
-        pixels, fault = decode_image(data, header, None if self._settings.watched else size)
+        reduces = size != full and not self._settings.watched
+        pixels, fault = decode_image(data, header, self._takes.least(full) if reduces else None)
         if fault:
             self._lane.warn(f"frame {mark.index} may be wrong in part ({fault})")
         return self._from_pixels(mark, pixels, full, data, forward)

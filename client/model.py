@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..media.fit import Fit
+from ..media.model_input import ModelInput
 from ..wire import InputError, Limits, Options
 from .settings import Settings
 from .shrinking import Shrinker
@@ -16,8 +17,7 @@ from .shrinking import Shrinker
 class Model:
     """`window` is None for a model that answers single frames."""
 
-    fit: Fit
-    interpolation: str
+    takes: ModelInput
     centre_only: bool
     window: int | None
     hop: int
@@ -28,7 +28,8 @@ class Model:
     def of(
         cls, described: Mapping[str, Any], settings: Settings, options: Options, workflow: bool
     ) -> Model:
-        takes, defaults = described.get("input") or {}, described.get("defaults") or {}
+        takes = ModelInput.from_dict(described.get("input") or {})
+        defaults = described.get("defaults") or {}
         limits, usual = described.get("limits") or {}, Limits()
         window, hop = None, None
         if described.get("clip_frames") or described["task"] == "clip":
@@ -42,8 +43,7 @@ class Model:
             message = f"window and hop are for clip models, and {described.get('model')} is not one"
             raise InputError("bad_option", f"{message}; leave them out")
         return cls(
-            fit=Fit.from_dict(takes) if settings.shrink else Fit(),
-            interpolation=takes.get("interpolation") or "bicubic",
+            takes=takes if settings.shrink else replace(takes, fit=Fit()),
             # Other views, and a workflow's other nodes, may look outside the centre crop.
             centre_only=not workflow and (options.views or defaults.get("views") or 1) == 1,
             window=window,
@@ -53,4 +53,7 @@ class Model:
         )
 
     def shrinker(self) -> Shrinker:
-        return Shrinker(self.fit, self.interpolation, crop=self.centre_only)
+        takes = self.takes
+        return Shrinker(
+            takes.early_fit, takes.interpolation, antialias=takes.antialias, crop=self.centre_only
+        )

@@ -20,13 +20,16 @@ _FILTERS = {
     "bicubic": "flags=bicubic+accurate_rnd:param0=0:param1=0.5",
     "bilinear": "flags=bilinear+accurate_rnd",
 }
+# With no antialiasing, OpenCV's filters are torch's.
+_PLAIN_FILTERS = {"bicubic": cv2.INTER_CUBIC, "bilinear": cv2.INTER_LINEAR}
 _BLOCK = 8
 
 
 class Shrinker:
     """Each thread needs its own. `crop` says that only the centre crop reaches the model."""
 
-    def __init__(self, fit: Fit, interpolation: str, *, crop: bool) -> None:
+    def __init__(self, fit: Fit, interpolation: str, *, crop: bool, antialias: bool = True) -> None:
+        self._plain_filter = None if antialias else _PLAIN_FILTERS.get(interpolation)
         self._fit, self._crop = fit, crop
         self._filter = _FILTERS.get(interpolation)
         self._scaler: _Scaler | None = None
@@ -41,10 +44,7 @@ class Shrinker:
     def shrink(self, pixels: Pixels, size: Size) -> Pixels:
         if pixels.shape[:2] == size:
             return pixels
-        full = (pixels.shape[0], pixels.shape[1])
-        if self._scaler is None or self._scaler.sizes != (full, size):
-            self._scaler = _Scaler(full, size, self._filter)
-        small = self._scaler.scale(pixels)
+        small = self._scale(pixels, size)
         if self._crop:
             # Flat blocks cost a JPEG next to nothing, and the frame keeps its geometry.
             top, left, height, width = self._fit.window(size)
@@ -53,6 +53,14 @@ class Shrinker:
             small[:, : max(left, 0) // _BLOCK * _BLOCK] = 128
             small[:, -(-(left + width) // _BLOCK) * _BLOCK :] = 128
         return small
+
+    def _scale(self, pixels: Pixels, size: Size) -> Pixels:
+        if self._plain_filter is not None:
+            return cast(Pixels, cv2.resize(pixels, size[::-1], interpolation=self._plain_filter))
+        full = (pixels.shape[0], pixels.shape[1])
+        if self._scaler is None or self._scaler.sizes != (full, size):
+            self._scaler = _Scaler(full, size, self._filter)
+        return self._scaler.scale(pixels)
 
 
 class _Scaler:

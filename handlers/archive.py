@@ -11,8 +11,9 @@ from pathlib import Path
 
 import torch
 
+from ..media.model_input import ModelInput
 from . import config
-from .model import Model
+from .model import Model, input_of
 from .pipeline import Pipeline
 from .textfiles import ConfigError
 from .transform import Transform
@@ -36,6 +37,13 @@ def read_config(archive: Path) -> config.ModelConfig:
         return config.ModelConfig.read(Path(folder))
 
 
+def read_input(archive: Path) -> ModelInput:
+    """What `describe` says of an archive's input, found without loading its model."""
+    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive) as files:
+        unpack(archive, Path(folder), *{config.FILE, CUSTOM_HANDLER} & set(files.namelist()))
+        return input_of(_model_class(Path(folder)), config.ModelConfig.read(Path(folder)))
+
+
 def load_transform(archive: str | os.PathLike[str]) -> Transform:
     """The preprocessing of a packed model, to train or evaluate with what the server uses.
 
@@ -50,11 +58,21 @@ def load_pipeline(
     """The pipeline for an unpacked archive, on the GPU if there is one."""
     if not (folder / config.FILE).exists():
         raise ConfigError(f"{name} was not packed by Framelane, so only TorchServe can run it")
-    custom = folder / CUSTOM_HANDLER
-    model = custom_class(custom)() if custom.exists() else Model()
+    model = _model_class(folder)()
     device = device or torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
-    model.load(folder, threads=threads, device=device)
+    if type(model) is Model:
+        model.load(folder, threads=threads, device=device)
+    else:
+        from .torchserve import Handler, initialize_here
+
+        assert isinstance(model, Handler)
+        initialize_here(model, name, folder, threads, device)
     return Pipeline(name, model, threads=threads, reply_bytes=REPLY_BYTES)
+
+
+def _model_class(folder: Path) -> type[Model]:
+    custom = folder / CUSTOM_HANDLER
+    return custom_class(custom) if custom.exists() else Model
 
 
 def custom_class(path: Path) -> type[Model]:

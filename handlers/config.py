@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ..media.fit import Fit
+from ..media.model_input import ModelInput
 from ..media.turn import Size
 from ..wire import InputError, Limits, Options, values
 from ..wire.errors import brief
@@ -184,6 +185,15 @@ class ModelConfig:
             resize=self.resize,
             max_side=self.max_side,
             crop_rounding=self.crop_rounding,
+        )
+
+    def model_input(self, own_preprocess: bool = False) -> ModelInput:
+        return ModelInput(
+            fit=self.fit,
+            interpolation=self.interpolation,
+            antialias=self.antialias,
+            reduced_jpeg=self.reduced_jpeg,
+            own_preprocess=own_preprocess,
         )
 
     def to_yaml(self) -> str:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..wire.results import Rectangle
+from ..wire import FrameBatch
 
 Fields = dict[str, Any]
 
@@ -24,15 +24,23 @@ def join(branches: Iterable[Sequence[Fields]]) -> list[Fields]:
     return [joined[key] for key in (sorted(joined) if interleaved else joined)]
 
 
-def combine(earlier: list[Fields], own: Sequence[tuple[Fields, Rectangle | None]]) -> list[Fields]:
-    """A frame that shows just one box of an earlier result is a crop, and answers for that box."""
+def combine(
+    earlier: list[Fields], own: Sequence[tuple[Fields, int]], batch: FrameBatch
+) -> list[Fields]:
+    """Add a model's `own` results, each given with its frame's position in `batch`.
+
+    The answer for a frame that was cut out of a box goes into that box.
+    """
     boxes: dict[tuple[int, Any], list[Fields]] = {}
     for fields in earlier:
-        for box in fields.get("boxes", ()):
-            boxes.setdefault((fields["index"], tuple(box["box"])), []).append(box)
+        for number, box in enumerate(fields.get("boxes", ())):
+            # Nodes packed by the first release number no crops, and give the box as the region.
+            key = number if batch.crops else tuple(box["box"])
+            boxes.setdefault((fields["index"], key), []).append(box)
+    keys = batch.crops or batch.regions
     whole_frames = []
-    for fields, region in own:
-        matches = boxes.get((fields["index"], region), [])
+    for fields, position in own:
+        matches = boxes.get((fields["index"], keys[position]), []) if keys else []
         for box in matches:
             box.update({k: v for k, v in fields.items() if k not in ("index", "time")})
         if not matches:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import ts
-from ts.context import RequestProcessor
+import yaml
+from ts.context import Context, RequestProcessor
 from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 from ts.model_loader import TsModelLoader
 
@@ -16,15 +17,33 @@ from ..wire.results import to_json
 from .request import JSON, Reply, Request, as_notice, log_failure, split_name
 
 
+def _metrics() -> Any:
+    return MetricsCacheYamlImpl(str(Path(ts.__path__[0], "configs", "metrics.yaml")))
+
+
+def _manifest(folder: Path) -> Any:
+    return json.loads((folder / "MAR-INF" / "MANIFEST.json").read_text())
+
+
+def make_context(name: str, folder: Path, gpu: int | None) -> Any:
+    """The context that TorchServe gives to the handler of the archive unpacked in `folder`."""
+    manifest = _manifest(folder)
+    settings = yaml.safe_load((folder / manifest["model"]["configFile"]).read_text())
+    batch = settings["batchSize"]
+    return Context(
+        name, str(folder), manifest, batch, gpu, ts.__version__, True, _metrics(), settings
+    )
+
+
 class Foreign:
     """`entry` is a handler as a manifest names one, or `file.py:function`."""
 
     def __init__(self, name: str, folder: Path, entry: str | None = None) -> None:
-        manifest = folder / "MAR-INF" / "MANIFEST.json"
-        metrics = MetricsCacheYamlImpl(str(Path(ts.__path__[0], "configs", "metrics.yaml")))
-        entry = entry or json.loads(manifest.read_text())["model"]["handler"]
+        entry = entry or _manifest(folder)["model"]["handler"]
         self._name = name
-        self._service = TsModelLoader().load(name, str(folder), entry, None, 1, None, True, metrics)
+        self._service = TsModelLoader().load(
+            name, str(folder), entry, None, 1, None, True, _metrics()
+        )
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         return [self._answer(request) for request in requests]

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from torch import Tensor
 
 from ..media import Frame
 from ..media.reader import Reader, Sizing
 from ..wire import InputError, Result
 from ..wire.results import Rectangle
-from .model import Model, overrides
+from .hook_geometry import read_hook_result
+from .model import Model, input_of, overrides, passed_on
 from .transform import as_tensor, is_shrunk
 
 
@@ -34,11 +36,8 @@ def prepare_frames(
     model: Model, reader: Reader, positions: Sequence[int], views: int
 ) -> PreparedFrames:
     """One item for each position. A frame that fails comes as a Result with its error."""
-    config = model.config
-    reduced = config.reduced_jpeg and config.antialias and not overrides(model, "preprocess")
-    with closing(
-        reader.read(positions, Sizing(needed=config.fit.scaled if reduced else None))
-    ) as frames:
+    sizing = Sizing(needed=input_of(model, model.config).least)
+    with closing(reader.read(positions, sizing)) as frames:
         for frame in frames:
             yield frame if isinstance(frame, Result) else prepare(model, frame, views)
 
@@ -46,8 +45,11 @@ def prepare_frames(
 def prepare(model: Model, frame: Frame, views: int) -> Prepared | Result:
     try:
         if overrides(model, "preprocess"):
-            tensor = model.preprocess(frame)
-            tensors, seen = [tensor, tensor.flip(-1)][:views], frame.region
+            frame = replace(frame, pixels=np.ascontiguousarray(frame.pixels))
+            passed_on.set(None)
+            made = model.preprocess(frame)
+            tensor, seen = read_hook_result(made, frame, passed_on.get(), model.config.fit)
+            tensors = [tensor, tensor.flip(-1)] if views > 1 else [tensor]
         else:
             height, width, _ = frame.pixels.shape
             fitted = model.transform.fit(as_tensor(frame.pixels)[None], views, is_shrunk(frame))

@@ -14,7 +14,6 @@ from torch import Tensor
 from ..media.reader import Budget, Reader
 from ..media.stills import StillReader
 from ..wire import InputError, Notice, Options, Result
-from ..wire.results import Rectangle
 from .inputs import Prepared, PreparedFrames, prepare_frames
 from .model import Model, overrides
 from .nvjpeg import prepare_on_device
@@ -33,7 +32,6 @@ class Item:
     views: list[Tensor]
     sample: Sample
     head: dict[str, Any]
-    shows: Rectangle
 
 
 class Job:
@@ -75,14 +73,14 @@ class Job:
         config = self._model.config
         upload = Upload.of(self.request, config.limits)
         if upload.options.describe:
-            self.reply = describe(self._name, config, upload.earlier_facts)
+            self.reply = describe(self._name, self._model, upload.earlier_facts)
             return
         reader, options = upload.open(self._budget)
         options = with_defaults(options, reader, config.defaults)
         self._check_views(options)
         inputs = plan_inputs(reader, options, config)
         self.answers = answers = Answers(
-            self._name, reader, len(inputs), self._reply_bytes,
+            self._name, reader, [positions[0] for positions in inputs], self._reply_bytes,
             raw=config.task == "raw", streams=options.stream, send=self.request.send,
         )  # fmt: skip
         # Frames are read once, in rising order, and each is kept only until its last use.
@@ -104,7 +102,7 @@ class Job:
                     if isinstance(made, Item):
                         yield made
                     else:
-                        answers.add(slot, made, None)
+                        answers.add(slot, made)
 
     def _check_views(self, options: Options) -> None:
         views, model = options.views or 1, self._model
@@ -145,6 +143,11 @@ class Job:
             views = [torch.stack([tensor.to(device) for tensor in view]) for view in each_view]
         size = (views[0].shape[-2], views[0].shape[-1])
         sample = Sample(
-            index=first.index, time=first.time, size=size, region=good[0].seen, options=options
+            index=first.index,
+            time=first.time,
+            size=size,
+            region=good[0].seen,
+            bounds=good[0].shows,
+            options=options,
         )
-        return Item(self, slot, views, sample, head, good[0].shows)
+        return Item(self, slot, views, sample, head)

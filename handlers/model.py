@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,17 @@ import torch
 from torch import Tensor
 
 from ..media import Frame
+from ..media.model_input import ModelInput
+from ..wire.results import Rectangle
 from . import tasks
 from .accelerate import Accelerated
 from .config import ModelConfig
 from .runtimes import Outputs, Runtime, TorchRuntime, load_runtime, named
 from .tasks import Sample
 from .transform import Transform, as_tensor
+
+# The frame that a custom `preprocess` last handed to the standard one, which tells its geometry.
+passed_on: ContextVar[Frame | None] = ContextVar("passed_on", default=None)
 
 
 class Model:
@@ -32,8 +38,17 @@ class Model:
         if device.type == "cuda" and isinstance(self.runtime, TorchRuntime):
             self.runtime = Accelerated(self.runtime, device)
 
-    def preprocess(self, frame: Frame) -> Tensor:
-        """One frame as [3, H, W]. If it is uint8, `inference` normalises it."""
+    def preprocess(self, frame: Frame) -> Tensor | tuple[Tensor, Rectangle]:
+        """Turn one frame into the model's input, a tensor [3, H, W].
+
+        If the tensor is uint8, `inference` normalises it. An override that crops or pads returns
+        the tensor together with the x1, y1, x2, y2 of `frame.pixels` that it covers, so that boxes
+        can be mapped back. What this method does itself is known, and need not be stated.
+
+        Args:
+            frame: The frame, at full size.
+        """
+        passed_on.set(frame)
         return self.transform.fit(as_tensor(frame.pixels)[None])[0][0]
 
     def inference(self, batch: Tensor) -> Tensor | Outputs:
@@ -52,5 +67,10 @@ class Model:
         return tasks.answer(self.config, named(output), sample)
 
 
-def overrides(model: Model, hook: str) -> bool:
-    return getattr(type(model), hook) is not getattr(Model, hook)
+def overrides(model: Model | type[Model], hook: str) -> bool:
+    kind = model if isinstance(model, type) else type(model)
+    return getattr(kind, hook) is not getattr(Model, hook)
+
+
+def input_of(model: Model | type[Model], config: ModelConfig) -> ModelInput:
+    return config.model_input(own_preprocess=overrides(model, "preprocess"))

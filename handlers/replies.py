@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..media.model_input import ModelInput
 from ..media.reader import Reader
 from ..wire import InputError, Limits, Notice, codec
 from ..wire.errors import in_units
-from ..wire.results import Rectangle, to_json
-from .config import ModelConfig
+from ..wire.results import to_json
 from .earlier import Fields, combine
+from .model import Model, input_of
 from .request import Reply, batch_of, split_name
 
 JSON_LINES = "application/x-ndjson"
@@ -31,28 +32,42 @@ def limit_facts(limits: Limits) -> dict[str, int]:
     return {name: getattr(limits, name) for name in ("request_bytes", "results", "frame_pixels")}
 
 
-def describe(name: str, config: ModelConfig, earlier: Mapping[str, Any]) -> Reply:
+def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
     """In a workflow, the first node says what to send, and the first model what the task is."""
+    config = model.config
     facts = {
         "model": split_name(name)[0],
         "task": config.task,
-        "input": config.fit.to_dict() | {"interpolation": config.interpolation},
+        "input": input_of(model, config).to_dict(),
         "clip_frames": config.clip_frames,
         "labels": config.labels,
         "defaults": config.defaults.given(),
         "limits": limit_facts(config.limits),
     }
-    return Reply(to_json(facts | dict(earlier)))
+    return Reply(to_json(join_facts(earlier, facts)))
+
+
+def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str, Any]:
+    """One answer to `describe` from those of a workflow's nodes. Of two values, the first wins."""
+    joined = dict(first)
+    for facts in others:
+        later = ModelInput.from_dict(facts["input"])
+        takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
+        joined = {**facts, **joined, "input": takes.to_dict()}
+    return joined
 
 
 class Answers:
-    """Results arrive in any order, each for its slot, and leave in the order of the slots."""
+    """Results arrive in any order, each for its slot, and leave in the order of the slots.
+
+    `positions` has, for each slot, the position of its first frame in the reader.
+    """
 
     def __init__(
         self,
         name: str,
         reader: Reader,
-        count: int,
+        positions: Sequence[int],
         reply_bytes: int,
         *,
         raw: bool,
@@ -67,18 +82,19 @@ class Answers:
         if raw and self._streams:
             raise InputError("bad_option", "this model gives tensors, not JSON; leave stream out")
         self._send = send
-        self._slots: list[tuple[Fields, Rectangle | None, bytes] | None] = [None] * count
+        self._slots: list[tuple[Fields, bytes] | None] = [None] * len(positions)
+        self._positions = positions
         self._held = self._sent = 0
         self._any_good = False
 
-    def add(self, slot: int, fields: Fields, region: Rectangle | None) -> None:
+    def add(self, slot: int, fields: Fields) -> None:
         text = b"" if self._raw else self._encode(fields)
         self._held += (
             len(text) + 1 if text else sum(getattr(v, "nbytes", 0) for v in fields.values())
         )
         # The text is a small part of the size of the values, so it alone is kept where it will do.
         keep = self._raw or self._earlier or "error" in fields
-        self._slots[slot] = (fields if keep else {}, region, text)
+        self._slots[slot] = (fields if keep else {}, text)
         self._any_good |= "error" not in fields
         self._check_size(self._held)
 
@@ -103,12 +119,13 @@ class Answers:
             return self._checked(self._piece(self._ready_lines() + last))
         head = {"model": self._name, "source": self._reader.source.to_dict()}
         if self._raw or self._earlier:
-            results = combine(self._earlier, [(fields, region) for fields, region, _ in slots])
+            own = [(fields, at) for (fields, _), at in zip(slots, self._positions, strict=True)]
+            results = combine(self._earlier, own, batch_of(self._reader))
             whole = head | {"results": results, "warnings": warnings}
             if self._raw:
                 return self._checked(Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE))
             return self._checked(Reply(to_json(whole)))
-        texts = b",".join(text for _, _, text in slots)
+        texts = b",".join(text for _, text in slots)
         body = b'%s,"results":[%s],"warnings":%s}' % (to_json(head)[:-1], texts, to_json(warnings))
         return self._checked(Reply(body))
 
@@ -123,8 +140,8 @@ class Answers:
     def _ready_lines(self) -> bytes:
         lines = []
         while self._sent < len(self._slots) and (slot := self._slots[self._sent]):
-            lines.append(slot[2] + b"\n")
-            self._slots[self._sent] = (slot[0], None, b"")
+            lines.append(slot[1] + b"\n")
+            self._slots[self._sent] = (slot[0], b"")
             self._sent += 1
         self._held -= sum(map(len, lines))
         return b"".join(lines)

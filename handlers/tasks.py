@@ -19,6 +19,9 @@ from .textfiles import ConfigError
 
 _TOP_K = 5
 _BOX_THRESHOLD = 0.5
+# A raw output by one of these names would take the place of the result's own field.
+_TAKEN = ("index", "time", "error")
+_TAKEN_BY_CLIPS = (*_TAKEN, "start", "end", "indices")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,6 +29,7 @@ class Sample:
     """One frame or clip, as it went into the model. For a clip, this describes its first frame.
 
     `size` is the input's height and width, and `region` the part of the source that it shows.
+    With padding, that reaches past `bounds`, the part of the source that the frame holds.
     """
 
     index: int
@@ -33,19 +37,29 @@ class Sample:
     size: Size
     region: Rectangle
     options: Options
+    bounds: Rectangle | None = None
 
     def to_source(self, box: Sequence[float]) -> list[float]:
         """x1, y1, x2, y2 in the model's input, as pixels of the upright source frame."""
         height, width = self.size
         x1, y1, x2, y2 = (min(max(float(v), 0), (width, height)[i % 2]) for i, v in enumerate(box))
         x1, y1, x2, y2 = map_box((x1, y1, x2, y2), self.size, self.region)
-        return [round(v, 2) for v in (min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2))]
+        corners = [min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)]
+        if self.bounds:
+            edges = [sorted(self.bounds[axis::2]) for axis in (0, 1, 0, 1)]
+            corners = [
+                min(max(v, low), high) for v, (low, high) in zip(corners, edges, strict=True)
+            ]
+        return [round(float(v), 2) for v in corners]
 
 
 def answer(config: ModelConfig, outputs: Outputs, sample: Sample) -> dict[str, Any]:
     if config.task == "raw":
+        taken = _TAKEN_BY_CLIPS if config.clip_frames else _TAKEN
         return {
-            name: (t.float() if t.dtype == torch.bfloat16 else t).numpy()
+            f"output_{name}" if name in taken else name: (
+                t.float() if t.dtype == torch.bfloat16 else t
+            ).numpy()
             for name, t in outputs.items()
         }
     if config.task == "detect":

@@ -10,6 +10,7 @@ from ts.metrics.dimension import Dimension
 from ts.metrics.metric_type_enum import MetricTypes
 from ts.torch_handler.base_handler import BaseHandler
 
+from .foreign import make_context
 from .metrics import counters
 from .model import Model
 from .pipeline import Pipeline
@@ -17,20 +18,30 @@ from .request import Reply, Request
 from .rows import Row, keep_every_part, serve_rows
 from .settings import ServerSettings
 
+# The property in which an engine other than TorchServe gives the number of threads.
+_GIVEN = "framelane_threads"
+
 
 class Handler(Model, BaseHandler):  # type: ignore[misc]
     """Subclass this to override `preprocess`, `inference` or `postprocess`."""
 
     def initialize(self, context: Any) -> None:
-        keep_every_part()
+        """Load the archive. An override calls this first. It runs on every engine.
+
+        Args:
+            context: TorchServe's context, or one like it where there is no TorchServe.
+        """
+        properties = context.system_properties
+        if _GIVEN not in properties:
+            keep_every_part()
         self._settings = settings = ServerSettings.find()
-        gpu = context.system_properties.get("gpu_id")
-        device = torch.device("cpu")
+        gpu, device = properties.get("gpu_id"), torch.device("cpu")
         if gpu is not None and torch.cuda.is_available():
             device = torch.device("cuda", gpu)
             torch.cuda.set_device(device)
-        threads = settings.threads(torch.cuda.device_count())
-        self.load(Path(context.system_properties["model_dir"]), threads=threads, device=device)
+        threads = properties.get(_GIVEN) or settings.threads(torch.cuda.device_count())
+        self.context = context
+        self.load(Path(properties["model_dir"]), threads=threads, device=device)
         name = context.model_name
         self._pipeline = Pipeline(name, self, threads=threads, reply_bytes=settings.reply_bytes)
         self.initialized = True
@@ -48,3 +59,12 @@ class Handler(Model, BaseHandler):  # type: ignore[misc]
                     name, value, "count", None, dimensions, MetricTypes.COUNTER
                 )
         return replies
+
+
+def initialize_here(
+    handler: Handler, name: str, folder: Path, threads: int, device: torch.device
+) -> None:
+    """Start a custom handler as TorchServe would, so that its own `initialize` runs."""
+    context = make_context(name, folder, None if device.type == "cpu" else device.index or 0)
+    context.system_properties[_GIVEN] = threads
+    handler.initialize(context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,9 @@ import torch
 from torch import Tensor
 
 from ..media import Frame
+from ..media.fit import SLIVER_RATIO, Fit
 from ..media.turn import Size
+from ..wire import InputError
 from ..wire.batch import Pixels, check_pixels
 from .config import ModelConfig
 
@@ -79,6 +82,33 @@ def scale_shrunk(images: Tensor, size: Size, interpolation: str, antialias: bool
     return scaled
 
 
+def crop_sliver(
+    images: Tensor, fit: Fit, corner: tuple[int, int], interpolation: str, antialias: bool = True
+) -> Tensor:
+    """The crop that starts at `corner` of a scaled sliver, to within half a scaled pixel."""
+    rows, columns = images.shape[-2:]
+    if fit.size is None:
+        raise InputError(
+            "too_large",
+            f"a frame of {columns}x{rows} is over {SLIVER_RATIO} times as long as it is wide, so "
+            f"scaling its short side up to {fit.resize} would make it huge; crop it, or set "
+            "max_side in the config",
+        )
+    sides, starts = [], []
+    for axis, scaled, start, kept in zip(
+        (-2, -1), fit.scaled((rows, columns)), corner, fit.size, strict=True
+    ):
+        length = images.shape[axis]
+        growth = scaled / length
+        first = max(0, math.floor(start / growth) - _FILTER_REACH)
+        last = min(length, math.ceil((start + kept) / growth) + _FILTER_REACH)
+        images = images.narrow(axis, first, last - first)
+        sides.append(max(kept, round((last - first) * growth)))
+        starts.append(min(round(start - first * growth), sides[-1] - kept))
+    part = scale(images, (sides[0], sides[1]), interpolation, antialias)
+    return part.narrow(-2, starts[0], fit.size[0]).narrow(-1, starts[1], fit.size[1]).clone()
+
+
 @dataclass(frozen=True, slots=True)
 class Transform:
     """A model's preprocessing."""
@@ -101,20 +131,23 @@ class Transform:
         fit = self.config.fit
         rows, columns = images.shape[-2:]
         size = fit.scaled((rows, columns))
-        self.config.limits.check_frame(*size)  # a sliver grows a great deal
         top, left, height, width = fit.window(size)
-        how = (size, self.config.interpolation, self.config.antialias)
+        how = (self.config.interpolation, self.config.antialias)
+        low, right = size[0] - height, size[1] - width
+        corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)][: (views + 1) // 2]
         y, x, side = _centre_square(size)
         in_square = y <= top <= y + side - height and x <= left <= x + side - width
-        if shrunk and in_square and views <= 2:
-            scaled, top, left = _scale_square(images, *how), top - y, left - x
+        if fit.is_sliver((rows, columns)):
+            crops = [crop_sliver(images, fit, corner, *how) for corner in corners]
         else:
-            scaled = (scale_shrunk if shrunk else scale)(images, *how)
-        low, right = size[0] - height, size[1] - width
-        corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)]
-        crops = (scaled[..., y : y + height, x : x + width] for y, x in corners[: (views + 1) // 2])
+            self.config.limits.check_frame(*size)
+            if shrunk and in_square and views <= 2:
+                scaled, corners = _scale_square(images, size, *how), [(top - y, left - x)]
+            else:
+                scaled = (scale_shrunk if shrunk else scale)(images, size, *how)
+            crops = [scaled[..., y : y + height, x : x + width] for y, x in corners]
         if views == 1:
-            return list(crops)
+            return crops
         return [view for crop in crops for view in (crop, crop.flip(-1))][:views]
 
     def finish(self, batch: Tensor) -> Tensor:

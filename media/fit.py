@@ -10,6 +10,9 @@ from typing import Any
 from ..wire.results import Rectangle
 from .turn import Size
 
+# A frame that would be enlarged to more than this many times as long as it is wide is a sliver.
+SLIVER_RATIO = 16
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fit:
@@ -34,6 +37,13 @@ class Fit:
         if self.max_side and sides[1] > self.max_side:
             sides = (max(1, round(self.max_side * short / long)), self.max_side)
         return sides if full[0] <= full[1] else (sides[1], sides[0])
+
+    def is_sliver(self, full: Size) -> bool:
+        """Whether the frame is so thin that scaling all of it would make it huge."""
+        if not isinstance(self.resize, int):
+            return False
+        height, width = self.scaled(full)
+        return height * width > max(full[0] * full[1], SLIVER_RATIO * self.resize**2)
 
     def window(self, scaled: Size) -> tuple[int, int, int, int]:
         """Top, left, height and width of the crop from a scaled frame."""

@@ -27,6 +27,7 @@ class FrameBatch:
     times     each frame's time in seconds, where it has one
     regions   the part of the upright source frame that each shows, as x1, y1, x2, y2. Boxes are
               mapped back through it. x1 > x2 means mirrored. The whole frame if None
+    crops     for a frame that was cut out of a box, the box's number in its result, and else -1
     source    set once frames have been chosen from a body. Sampling options then no longer apply
     options   the request's options, for later nodes, which see only its headers
     results   what earlier nodes answered, frames that failed among it
@@ -37,6 +38,7 @@ class FrameBatch:
     indices: Sequence[int] | None = None
     times: Sequence[float | None] | None = None
     regions: Sequence[Rectangle] | None = None
+    crops: Sequence[int] | None = None
     source: Source | None = None
     options: Options | None = None
     warnings: Sequence[Notice] = field(default_factory=list)
@@ -44,7 +46,7 @@ class FrameBatch:
     error: Notice | None = None
 
     def __post_init__(self) -> None:
-        for name in ("indices", "times", "regions"):
+        for name in ("indices", "times", "regions", "crops"):
             column = getattr(self, name)
             if column is not None and len(column) != len(self.frames):
                 message = f"the batch has {len(self.frames)} frames but {len(column)} {name}"
@@ -54,7 +56,12 @@ class FrameBatch:
                 check_pixels(frame)
 
     def to_bytes(self) -> bytes:
-        columns = {"indices": np.int64, "times": np.float64, "regions": np.float64}
+        columns = {
+            "indices": np.int64,
+            "times": np.float64,
+            "regions": np.float64,
+            "crops": np.int64,
+        }
         values: dict[str, Any] = {
             name: np.array(getattr(self, name), dtype)  # None in times becomes NaN
             for name, dtype in columns.items()
@@ -108,6 +115,7 @@ class FrameBatch:
             indices=column("indices", np.int64),
             times=times and [None if math.isnan(time) else time for time in times],
             regions=regions and [tuple(region) for region in regions],
+            crops=column("crops", np.int64),
             source=Source.from_dict(values["source"]) if values.get("source") else None,
             options=None if values.get("options") is None else Options.parse(values["options"]),
             warnings=[Notice.from_dict(item) for item in values.get("warnings", [])],

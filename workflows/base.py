@@ -12,7 +12,7 @@ import cv2
 import torch
 
 from ..handlers import config
-from ..handlers.replies import check_reply_size, limit_facts
+from ..handlers.replies import check_reply_size, join_facts, limit_facts
 from ..handlers.request import (
     Reply,
     Request,
@@ -26,7 +26,7 @@ from ..handlers.rows import keep_every_part, serve_rows
 from ..handlers.settings import ServerSettings
 from ..handlers.windows import with_defaults
 from ..media import Frame
-from ..media.fit import Fit
+from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
 from ..wire.limits import Deadline
@@ -45,6 +45,13 @@ class Place:
     name: str
     threads: int
     reply_bytes: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Crop(Frame):
+    """A frame that was cut out of a box. `box` is the box's number in its frame's result."""
+
+    box: int
 
 
 @functools.cache
@@ -106,7 +113,7 @@ class FrameNode(Node):
     def work(self, request: Request, place: Place) -> Reply:
         upload = Upload.of(request, self.limits)
         if upload.options.describe:
-            return Reply(to_json(self.facts() | dict(upload.earlier_facts)))
+            return Reply(to_json(join_facts(upload.earlier_facts, self.facts())))
         hop = Hop(upload, self, place)
         return hop.reply(self.frames(hop))
 
@@ -114,12 +121,16 @@ class FrameNode(Node):
         return hop.frames(Sizing())
 
     @property
+    def takes(self) -> ModelInput:
+        return ModelInput.from_dict(self.settings)
+
+    @property
     def defaults(self) -> Options:
         return self.settings.get("defaults") or Options(fps=1)
 
     def facts(self) -> dict[str, Any]:
         return {
-            "input": Fit().to_dict() | {"interpolation": "bicubic"},
+            "input": self.takes.to_dict(),
             "defaults": self.defaults.given(),
             "limits": limit_facts(self.limits),
         }
@@ -140,10 +151,13 @@ class Hop:
 
     def frames(self, sizing: Sizing) -> Iterator[Frame]:
         failed: list[Result] = []
+        crops = batch_of(self.reader).crops
         with closing(self.reader.read(self._positions, sizing)) as items:
-            for item in items:
+            for position, item in zip(self._positions, items, strict=True):
                 if isinstance(item, Result):
                     failed.append(item)
+                elif crops and crops[position] >= 0:
+                    yield Crop(item.index, item.time, item.pixels, item.region, crops[position])
                 else:
                     yield item
         if failed and len(failed) == len(self._positions) and failed[0].error:
@@ -161,11 +175,13 @@ class Hop:
 
     def reply(self, frames: Iterator[Frame], without: tuple[str, ...] = ()) -> Reply:
         gathered = self.gather(frames)
+        crops = [frame.box if isinstance(frame, Crop) else -1 for frame in gathered]
         batch = FrameBatch(
             frames=[frame.pixels for frame in gathered],
             indices=[frame.index for frame in gathered],
             times=[frame.time for frame in gathered],
             regions=[frame.region for frame in gathered],
+            crops=crops if max(crops, default=-1) >= 0 else None,
             source=self.reader.source,
             options=self.options.without(*without),
             warnings=self.reader.warnings,

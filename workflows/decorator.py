@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..handlers.request import Reply, Request, Upload
 from ..media import Frame
 from ..wire.batch import Pixels
-from .base import FrameNode, Hop, Place
+from .base import Crop, FrameNode, Hop, Place
 from .frames import Decode
 
 Function = Callable[[list[Frame]], Iterable[Frame | Pixels] | bytes]
@@ -42,10 +42,13 @@ def node(function: Function) -> FunctionNode:
 
 def _as_frames(made: list[Frame | Pixels], given: list[Frame]) -> Iterator[Frame]:
     for place, item in enumerate(made):
-        if isinstance(item, Frame):
+        before = given[place] if len(made) == len(given) else None
+        if type(item) is Frame and isinstance(before, Crop) and before.index == item.index:
+            yield Crop(item.index, item.time, item.pixels, item.region, before.box)
+        elif isinstance(item, Frame):
             yield item
-        elif len(made) == len(given):
-            yield replace(given[place], pixels=item)
+        elif before:
+            yield replace(before, pixels=item)
         else:
             raise ValueError(
                 f"the function gave {len(made)} arrays for {len(given)} frames, so their times are "

@@ -6,30 +6,29 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import cv2
 import numpy as np
+from torch import Tensor
 
 from ..handlers.config import FIT_CHECKS
 from ..handlers.earlier import join
+from ..handlers.replies import join_facts
 from ..handlers.request import Reply, Request, Upload
-from ..handlers.transform import as_tensor, is_shrunk, scale, scale_shrunk
+from ..handlers.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
 from ..media import Frame
 from ..media.augment import Augment
-from ..media.fit import Fit, map_box
+from ..media.fit import map_box
 from ..media.reader import Sizing
-from ..media.turn import Size
-from ..wire import InputError, Limits, Notice, Options, Result, values
+from ..wire import InputError, Notice, Options, Result, values
+from ..wire.batch import Pixels
 from ..wire.results import Rectangle, to_json
-from .base import FrameNode, Hop, Node, Place, parents
+from .base import Crop, FrameNode, Hop, Node, Place, parents
 
 
-def _scaled(frame: Frame, size: Size, interpolation: str, limits: Limits) -> Frame:
-    limits.check_frame(*size)
-    scaler = scale_shrunk if is_shrunk(frame) else scale
-    image = scaler(as_tensor(frame.pixels)[None], size, interpolation)[0]
-    return replace(frame, pixels=np.ascontiguousarray(image.permute(1, 2, 0).numpy()))
+def _as_pixels(images: Tensor) -> Pixels:
+    return np.ascontiguousarray(images[0].permute(1, 2, 0).numpy())
 
 
 class Decode(FrameNode):
@@ -38,27 +37,23 @@ class Decode(FrameNode):
     CHECKS: ClassVar = (
         Node.CHECKS
         | {name: FIT_CHECKS[name] for name in ("resize", "max_side", "interpolation")}
-        | {"reduced_jpeg": values.flag}
+        | {"antialias": values.flag, "reduced_jpeg": values.flag}
     )
 
-    @property
-    def fit(self) -> Fit:
-        return Fit.from_dict(self.settings)
-
-    @property
-    def interpolation(self) -> str:
-        return str(self.settings.get("interpolation", "bicubic"))
-
     def frames(self, hop: Hop) -> Iterator[Frame]:
-        needed = self.fit.scaled if self.settings.get("reduced_jpeg", True) else None
-        for frame in hop.frames(Sizing(needed=needed)):
-            height, width, _ = frame.pixels.shape
-            yield _scaled(frame, self.fit.scaled((height, width)), self.interpolation, self.limits)
-
-    def facts(self) -> dict[str, Any]:
-        return super().facts() | {
-            "input": self.fit.to_dict() | {"interpolation": self.interpolation}
-        }
+        takes = self.takes
+        for frame in hop.frames(Sizing(needed=takes.least)):
+            full = (frame.pixels.shape[0], frame.pixels.shape[1])
+            if takes.fit.is_sliver(full):  # whoever crops it scales only that part
+                yield frame
+                continue
+            size = takes.fit.scaled(full)
+            self.limits.check_frame(*size)
+            scaler = scale_shrunk if is_shrunk(frame) else scale
+            scaled = scaler(
+                as_tensor(frame.pixels)[None], size, takes.interpolation, takes.antialias
+            )
+            yield replace(frame, pixels=_as_pixels(scaled))
 
 
 class Transform(Decode):
@@ -78,20 +73,28 @@ class Transform(Decode):
         return _augmented(frames, augment) if augment else frames
 
     def _cut(self, frames: Iterator[Frame]) -> Iterator[Frame]:
-        flip = self.settings.get("flip")
+        flip, takes = self.settings.get("flip"), self.takes
+        fit = takes.fit
         for frame in frames:
             size = (frame.pixels.shape[0], frame.pixels.shape[1])
-            top, left, height, width = self.fit.window(size)
+            is_sliver = fit.is_sliver(size)  # and so not scaled yet
+            top, left, height, width = fit.window(fit.scaled(size) if is_sliver else size)
             if min(top, left) < 0:
-                message = f"size is {self.fit.size}, but the resized frame is only {size}"
+                message = f"size is {fit.size}, but the resized frame is only {size}"
                 raise InputError("bad_option", f"{message}; raise resize on the node")
-            pixels = frame.pixels[top : top + height, left : left + width]
-            x1, y1, x2, y2 = self.fit.region(size, frame.region)
+            if is_sliver:
+                how = (takes.interpolation, takes.antialias)
+                pixels = _as_pixels(
+                    crop_sliver(as_tensor(frame.pixels)[None], fit, (top, left), *how)
+                )
+            else:
+                pixels = frame.pixels[top : top + height, left : left + width]
+            x1, y1, x2, y2 = fit.region(size, frame.region)
             if flip == "horizontal":
                 pixels, x1, x2 = pixels[:, ::-1], x2, x1
             elif flip == "vertical":
                 pixels, y1, y2 = pixels[::-1], y2, y1
-            yield Frame(frame.index, frame.time, pixels, (x1, y1, x2, y2))
+            yield replace(frame, pixels=pixels, region=(x1, y1, x2, y2))
 
 
 def _augmented(frames: Iterator[Frame], augment: Augment) -> Iterator[Frame]:
@@ -104,7 +107,7 @@ def _augmented(frames: Iterator[Frame], augment: Augment) -> Iterator[Frame]:
         corners = np.array([[0, 0, 1], [*draw.size[::-1], 1]])
         x1, y1, x2, y2 = (corners @ cv2.invertAffineTransform(draw.matrix).T).ravel().tolist()
         region = map_box((x1, y1, x2, y2), draw.source, frame.region)
-        yield Frame(frame.index, frame.time, draw.frame(pixels), region)
+        yield replace(frame, pixels=draw.frame(pixels), region=region)
 
 
 class CropToBoxes(FrameNode):
@@ -115,7 +118,8 @@ class CropToBoxes(FrameNode):
         documents = [each for each in sent if isinstance(each, Mapping)]
         batches = [each for each in sent if not isinstance(each, Mapping)]
         if documents and all("input" in document for document in documents):
-            return Reply(to_json(max(documents, key=len)))  # they answer `describe`
+            # They answer `describe`, and the detector's answer is the longer.
+            return Reply(to_json(join_facts(*sorted(documents, key=len, reverse=True))))
         if len(batches) != 1 or not documents:
             raise ValueError("crop_to_boxes needs two parents: a node with frames, and a detector")
         hop = Hop(Upload(Options(), batches), self, place)
@@ -126,23 +130,23 @@ class CropToBoxes(FrameNode):
                 hop.reader.warn(warning.code, warning.message)
         boxes = {result.index: result.boxes or [] for result in hop.results}
         crops = (
-            _crop(frame, box.box)
+            _crop(frame, box.box, number)
             for frame in hop.frames(Sizing())
-            for box in boxes.pop(frame.index, [])
+            for number, box in enumerate(boxes.pop(frame.index, []))
         )
         # These two chose the boxes. They would otherwise cut the crops' labels as well.
         return hop.reply(crops, without=("threshold", "top_k"))
 
 
-def _crop(frame: Frame, box: Rectangle) -> Frame:
-    """The box's pixels, at least one. Its region is the box, which is how its answer finds it."""
+def _crop(frame: Frame, box: Rectangle, number: int) -> Crop:
+    """The box's pixels, at least one. Models packed by the first release find it by its region."""
     cuts = []
     for axis, length in ((1, frame.pixels.shape[0]), (0, frame.pixels.shape[1])):
         near, far = frame.region[axis], frame.region[axis + 2]
         low, high = sorted((box[at] - near) / (far - near) * length for at in (axis, axis + 2))
         first = min(max(math.floor(low), 0), length - 1)
         cuts.append(slice(first, max(math.ceil(high), first + 1)))
-    return Frame(frame.index, frame.time, frame.pixels[tuple(cuts)], box)
+    return Crop(frame.index, frame.time, frame.pixels[tuple(cuts)], box, number)
 
 
 decode = Decode()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..handlers.earlier import Fields, join
+from ..handlers.replies import join_facts
 from ..handlers.request import Reply, Request, split_name
 from ..wire import FrameBatch, InputError, codec
 from ..wire.results import to_json
@@ -26,7 +27,7 @@ class Merge(Node):
         branches = {name: _as_reply(name, sent) for name, sent in parents(request).items()}
         first = next(iter(branches.values()))
         if "input" in first:  # they answer `describe`
-            return Reply(to_json(first))
+            return Reply(to_json(join_facts(*branches.values())))
         givers = Counter(
             field
             for branch in branches.values()

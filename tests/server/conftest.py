@@ -5,7 +5,9 @@ import pytest
 import requests
 import torch
 
+from framelane.scripts.packing.mar import pack_model
 from framelane.scripts.packing.war import pack_workflow, shipped_spec
+from support import models
 from support.server import Server
 from support.stock import pack_stock
 
@@ -30,7 +32,10 @@ def full_store(store, tmp_path_factory):
             os.link(archive, folder / archive.name)
         pack_stock(FiveColours(), ["red", "green", "blue", "black", "white"], folder)
         pack_workflow(shipped_spec("video_classify"), "video_classify", folder, None)
-        for name in ("crops", "both"):
+        factory, settings = models.SETTINGS["bright_box"]
+        source, handler = f"{models.__file__}:{factory}", HERE / "flows" / "left_half.py"
+        pack_model(source, "left_half", folder, settings, handler=handler)
+        for name in ("crops", "both", "own_preprocess"):
             pack_workflow(HERE / "flows" / f"{name}.yaml", name, folder, None)
         pack_workflow(EXAMPLE / "poster.yaml", "poster", folder, EXAMPLE / "nodes.py")
     return folder

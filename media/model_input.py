@@ -1,0 +1,60 @@
+"""The record of what may be done to a frame on its way to a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from .fit import Fit
+from .turn import Size
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelInput:
+    """What a model does to each frame, and so what others may do for it beforehand.
+
+    Scaling a frame early saves decoding time and bytes, but must not change the answer. The
+    server's decoder, a workflow's decode node and the client all ask this record how far they may
+    go. It travels as `input` in the reply to `describe`.
+
+    Attributes:
+        fit: How the model scales and crops a frame.
+        interpolation: The filter that it scales with.
+        antialias: Whether that filter widens as it shrinks.
+        reduced_jpeg: Whether a large JPEG may be decoded at a half, a quarter or an eighth.
+        own_preprocess: Whether a custom handler prepares frames itself. It may look at any pixel,
+            so frames must then arrive whole and unchanged.
+    """
+
+    fit: Fit = Fit()
+    interpolation: str = "bicubic"
+    antialias: bool = True
+    reduced_jpeg: bool = True
+    own_preprocess: bool = False
+
+    @property
+    def early_fit(self) -> Fit:
+        """The fit that may be applied before the frame reaches the model."""
+        return Fit() if self.own_preprocess else self.fit
+
+    def least(self, full: Size) -> Size:
+        """The smallest size at which a JPEG whose own size is `full` may be decoded."""
+        # A reduced decode averages pixels, which a filter with no antialiasing does not.
+        return self.early_fit.scaled(full) if self.reduced_jpeg and self.antialias else full
+
+    def feeding(self, later: ModelInput) -> ModelInput:
+        """The record of a workflow in which this node's frames go on to `later`."""
+        unscaled = self.fit == Fit()
+        return replace(self, own_preprocess=True) if unscaled and later.own_preprocess else self
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.fit.to_dict() | {name: getattr(self, name) for name in _PLAIN}
+
+    @classmethod
+    def from_dict(cls, given: Mapping[str, Any]) -> ModelInput:
+        plain = {name: given[name] for name in _PLAIN if given.get(name) is not None}
+        return cls(fit=Fit.from_dict(given), **plain)
+
+
+_PLAIN = [field.name for field in fields(ModelInput) if field.name != "fit"]
