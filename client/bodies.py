@@ -78,7 +78,8 @@ def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
     if not images:
         found = f", only {brief(others, 200)}" if others else ""
         message = f"{place} holds no image that can be read{found}"
-        raise InputError("no_frames", f"{message}; {kinds.ACCEPTED}, and name a video by itself")
+        advice = f"give {kinds.IMAGE_NAMES} files, or name each video by its own path"
+        raise InputError("no_frames", f"{message}; {advice}")
     if others:
         message = f"left out {len(others)} of {len(others) + len(images)} entries in {place}"
         warn(Notice("skipped", f"{message}, which are not readable images: {brief(others, 200)}"))
