@@ -15,7 +15,7 @@ import numpy as np
 
 from ..media import kinds
 from ..media.body import Body, Buffer
-from ..media.bundles import IMAGE_SUFFIXES, is_hidden, natural_key
+from ..media.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
 from ..wire import FrameBatch, InputError, Notice
 from ..wire.batch import Pixels
 from ..wire.errors import brief
@@ -89,6 +89,8 @@ def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
 def _is_image(path: Path) -> bool:
     if path.name.lower().endswith(IMAGE_SUFFIXES):
         return True
+    if path.name.lower().endswith(RAW_SUFFIXES):
+        return False
     with suppress(OSError), path.open("rb") as file:
         return kinds.kind_of(file.read(32)) in kinds.IMAGES
     return False

@@ -11,6 +11,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from framelane.client.bodies import images_in
 from framelane.client.compressing import Compressor
 from framelane.client.errors import redact
 from framelane.client.pace import Pace, backoff
@@ -134,3 +135,11 @@ def test_percentiles_take_no_more_memory_as_they_go_on():
 def test_secrets_are_taken_out_of_addresses(url):
     assert "hunter2" not in redact(url)
     assert "cam" in redact(url)
+
+
+def test_a_raw_file_beside_its_photo_is_left_out_and_named(tmp_path):
+    for name in ("1.NEF", "1.tif", "2"):
+        (tmp_path / name).write_bytes(b"II*\0" + bytes(40))
+    notices = []
+    assert [path.name for path in images_in(tmp_path, notices.append)] == ["1.tif", "2"]
+    assert notices[0].message.endswith("['1.NEF']")
