@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from fractions import Fraction
@@ -16,10 +14,14 @@ from av.video.stream import VideoStream
 from ..media.images import resize
 from ..wire import InputError
 from ..wire.batch import Pixels
+from .saving import OutputFile, Outputs, head_of, naming
 
 _TICK = Fraction(1, 1000)
 _UNTIMED_STEP = 100  # ticks from one image to the next
 _SUFFIXES = (".mp4", ".mov", ".mkv")
+_MARK = "Annotated by Framelane"
+# Version 0.1.0 left no mark, but x264 records the settings that it was given.
+_UNMARKED = (b" subme=2 ", b" bframes=0 ", b" keyint=60 ", b" mbtree=0 ")
 
 
 def video_paths(path: Path, count: int) -> list[Path]:
@@ -27,26 +29,31 @@ def video_paths(path: Path, count: int) -> list[Path]:
     return [path] if count == 1 else [path.with_stem(f"{path.stem}-{n + 1}") for n in range(count)]
 
 
+def _is_annotated(path: Path) -> bool:
+    head = head_of(path)
+    return _MARK.encode() in head or all(setting in head for setting in _UNMARKED)
+
+
 class Annotator:
-    def __init__(self, path: Path, names: Sequence[str]) -> None:
+    """The annotated videos of the sources called `names`. Each begins with its first frame."""
+
+    def __init__(self, path: Path, names: Sequence[str], outputs: Outputs) -> None:
         if path.suffix.lower() not in _SUFFIXES:
             message = f"annotate is {path}, but must end in one of {', '.join(_SUFFIXES)}"
             raise InputError("bad_option", message)
-        if not path.parent.is_dir():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path.parent))
-        self._paths = dict(zip(names, video_paths(path, len(names)), strict=True))
-        for written in self._paths.values():
-            if any(written.resolve() == Path(name).resolve() for name in names):
-                message = f"annotate would write over the source {written}; choose another name"
-                raise InputError("bad_option", message)
+        self._files = {
+            name: outputs.add(written, "annotate", is_own=_is_annotated)
+            for name, written in zip(names, video_paths(path, len(names)), strict=True)
+        }
         self._videos: dict[str, _Video] = {}
         self._open = ExitStack()
 
     def show(self, name: str, time: float | None, pixels: Pixels) -> None:
-        if name not in self._videos:
-            self._videos[name] = _Video(self._paths[name], pixels)
-            self._open.callback(self._videos[name].close)
-        self._videos[name].add(time, pixels)
+        with naming(self._files[name].path):
+            if name not in self._videos:
+                self._videos[name] = _Video(self._files[name], pixels)
+                self._open.callback(self._videos[name].close)
+            self._videos[name].add(time, pixels)
 
     def close(self) -> None:
         self._open.close()
@@ -55,10 +62,14 @@ class Annotator:
 class _Video:
     """Frames keep their times, so the video plays at the source's speed whatever was dropped."""
 
-    def __init__(self, path: Path, first: Pixels) -> None:
+    def __init__(self, file: OutputFile, first: Pixels) -> None:
+        self._path = file.path
+        if not file.is_stream:
+            file.write(b"")
         # Fragments keep the file playable after a power cut, and its index out of memory.
         options = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
-        self._container = av.open(f"file:{path}", "w", container_options=options)
+        self._container = av.open(f"file:{file.path}", "w", container_options=options)
+        self._container.metadata["comment"] = _MARK
         codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
         tuning = {"preset": "veryfast", "tune": "zerolatency", "g": "60"}
         stream = cast(VideoStream, self._container.add_stream(codec, 30, tuning))
@@ -80,5 +91,5 @@ class _Video:
         self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        with self._container:
+        with naming(self._path), self._container:
             self._container.mux(self._stream.encode())

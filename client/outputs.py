@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 from typing import IO, Any
 
@@ -16,7 +17,7 @@ COLUMNS = (
 
 
 class JsonLines:
-    def __init__(self, file: IO[str]) -> None:
+    def __init__(self, file: IO[str] | io.TextIOBase) -> None:
         self._file = file
 
     def write(self, result: Result) -> None:
@@ -27,7 +28,7 @@ class JsonLines:
 class Csv:
     """A row for each label or box, and one for a result that has neither."""
 
-    def __init__(self, file: IO[str]) -> None:
+    def __init__(self, file: IO[str] | io.TextIOBase) -> None:
         self._file = file
         self._writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
         self._writer.writeheader()

@@ -15,6 +15,7 @@ import numpy as np
 from ..wire import InputError, Prediction, Result
 from ..wire.batch import Pixels
 from .drawing import PALETTE, Colour, text_width, write
+from .saving import OutputFile, Outputs
 
 _WIDTH, _ROW, _HEAD, _FOOT, _MARGIN = 1600, 64, 132, 96, 44
 _MOST_ROWS = 8
@@ -23,13 +24,30 @@ _FAILED = (200, 40, 40)
 _TEXT = 0.7
 
 
-def plot_timeline(prediction: Prediction, path: str | os.PathLike[str]) -> None:
-    """Draw a row for each leading label, with a bar of its score at each answered frame."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".png", ".jpg", ".jpeg", ".webp"):
+def plan_plot(path: str | os.PathLike[str], outputs: Outputs) -> OutputFile:
+    """Add a plot to a run's outputs, so that a wrong path is found before the work is done."""
+    if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise InputError("bad_option", f"the plot is {path}, but must end in .png, .jpg or .webp")
+    return outputs.add(path, "the plot", is_own=_is_plot)
+
+
+def plot_timeline(prediction: Prediction, path: str | os.PathLike[str] | OutputFile) -> None:
+    """Draw a row for each leading label, with a bar of its score at each answered frame.
+
+    Args:
+        prediction: The answers to draw.
+        path: A .png, .jpg or .webp file, or what `plan_plot` gave.
+    """
+    file = path if isinstance(path, OutputFile) else plan_plot(path, Outputs())
     pixels = cv2.cvtColor(_draw(prediction), cv2.COLOR_RGB2BGR)
-    Path(path).write_bytes(cv2.imencode(suffix, pixels)[1].tobytes())
+    file.write(cv2.imencode(file.path.suffix.lower(), pixels)[1].tobytes())
+
+
+def _is_plot(path: Path) -> bool:
+    """A plot has one of a few sizes, and a white margin above its title."""
+    pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE)
+    sizes = [(_HEAD + rows * _ROW + _FOOT, _WIDTH) for rows in range(1, _MOST_ROWS + 1)]
+    return pixels is not None and pixels.shape in sizes and bool(pixels[:16].min() > 250)
 
 
 def _draw(prediction: Prediction) -> Pixels:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,6 +14,12 @@ from .annotate import Annotator
 from .drawing import draw_answer
 from .engine import Engine
 from .preview import Preview
+from .saving import Outputs
+from .terminal import printable_record
+
+log = logging.getLogger("framelane.client")
+# Its warnings quote file names and the server, and by default they go to the terminal.
+log.addFilter(printable_record)
 
 
 class Stream:
@@ -27,9 +34,10 @@ class Stream:
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
         self._outputs = ExitStack()
+        self._files = Outputs(_files_read(engine), log.info)
         screens: list[Annotator | Preview] = []
         if settings.annotate is not None:
-            annotator = Annotator(Path(settings.annotate), names)
+            annotator = Annotator(Path(settings.annotate), names, self._files)
             screens.append(self._outputs.enter_context(closing(annotator)))
         if settings.preview:
             preview = Preview(engine.lanes, settings.preview_port)
@@ -65,6 +73,17 @@ class Stream:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _files_read(engine: Engine) -> Iterator[Path | int]:
+    """The paths and descriptors that the sources' readers were given. A name may be neither."""
+    for read in engine._reads:
+        for given in getattr(read, "args", ()):
+            if isinstance(given, Path):
+                yield given
+            elif hasattr(given, "fileno"):
+                with suppress(OSError, ValueError):  # a file in memory has none
+                    yield given.fileno()
 
 
 def _results(

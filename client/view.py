@@ -14,6 +14,7 @@ from rich.text import Text
 from ..wire.errors import in_units
 from .drawing import headline
 from .lane import Lane
+from .terminal import printable
 
 if TYPE_CHECKING:
     from .stream import Stream
@@ -59,8 +60,9 @@ class LiveTable:
             if row["total"] and row["state"] == "reading":
                 done = row["answered"] + row["failed"] + row["dropped"]
                 state = ProgressBar(row["total"], done, width=8)
+            name = printable(row["name"])
             table.add_row(
-                Text(row["name"] if len(row["name"]) <= 20 else f"…{row['name'][-19:]}"),
+                Text(name if len(name) <= 20 else f"…{name[-19:]}"),
                 state,
                 f"{row['answered']}",
                 f"{(row['answered'] - before) / max(now - then, 0.1):.1f}",

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import io
+import logging
+import os
 import sys
+import traceback
 
 import typer
 
 from ..client import ServerError
+from ..client.terminal import printable, printable_lines
 from ..handlers.textfiles import ConfigError
 from ..wire import InputError
 from .common import UserError
@@ -30,7 +34,14 @@ for command in (pack, serve, predict, stream, probe, doctor):
 app.command("eval")(evaluate)
 
 
+class _SafeFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable_lines(super().format(record))
+
+
 def main() -> None:
+    if logging.lastResort:  # it prints the warnings that no command shows in its own way
+        logging.lastResort.setFormatter(_SafeFormatter())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal cannot show
     try:
@@ -41,7 +52,13 @@ def main() -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (UserError, ConfigError, ServerError) as error:
         _fail(str(error))
+    except Exception:
+        sys.exit(printable_lines(traceback.format_exc().rstrip()))
 
 
 def _fail(message: str) -> None:
-    sys.exit(f"error: {' '.join(message.split())}")
+    try:
+        sys.stdout.flush()
+    except OSError:  # Python would try again as it exits, and complain a second time
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(f"error: {printable(' '.join(message.split()))}")

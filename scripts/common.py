@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 from rich.console import Console
+from rich.text import Text
 
+from ..client.saving import naming
+from ..client.terminal import printable, printable_lines
 from ..wire import Options
 
 DEFAULT_URL = "http://127.0.0.1:8080"
@@ -25,9 +31,58 @@ Token = Annotated[str | None, typer.Option(help="The server's inference token")]
 Store = Annotated[Path, typer.Option(help="The folder of archives")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON")]
 
+
+class _SafeConsole(Console):
+    """A console that spells out the escape codes in any str, a table's cells too."""
+
+    def render_str(self, text: str, **style: Any) -> Text:
+        return super().render_str(printable_lines(text), **style)
+
+    def print(self, *objects: Any, **style: Any) -> None:
+        with naming("standard error" if self.stderr else "standard output"):
+            super().print(*objects, **style)
+
+
 # Labels, paths and messages are data, so nothing in them is taken for markup.
-results = Console(markup=False, highlight=False, emoji=False)
-progress = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+results = _SafeConsole(markup=False, highlight=False, emoji=False)
+progress = _SafeConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(line: object) -> None:
+    """Print one line of a command's answer, with its escape codes spelled out."""
+    with naming("standard output"):
+        print(printable(line), flush=True)
+
+
+def say_json(text: str) -> None:
+    """Print JSON as it is. It escapes control codes in its own way."""
+    with naming("standard output"):
+        print(text, flush=True)
+
+
+def note(line: object) -> None:
+    """Print one line about a command's progress, with its escape codes spelled out."""
+    progress.print(printable(line))
+
+
+class _SafeStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(printable_lines(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def safe_printing() -> Iterator[None]:
+    """Spell out the escape codes in whatever other code, such as a handler or Ray, prints."""
+    out, errors = (cast(TextIO, _SafeStream(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(errors):
+        yield
 
 
 class UserError(Exception):
@@ -47,13 +102,24 @@ def need_server_extra(command: str) -> None:
             )
 
 
+def _placeholder(annotation: object) -> str:
+    """What --help shows for an option's value. Typer gets it as text, for `Options` to check."""
+    match re.findall(r"\w+", str(annotation)):
+        case ["int" | "float" as number, *_]:
+            return f"<{number}>"
+        case ["tuple", "int" | "float" as number, *_]:
+            return f"<{number},...>"
+    return "<text>"
+
+
 def with_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Give a command a flag for each request option. It gets them checked, as `options`."""
     offered = [option for option in fields(Options) if option.name not in ("describe", *left_out)]
 
-    def parameter(name: str, is_flag: bool, meaning: str) -> inspect.Parameter:
+    def parameter(name: str, is_flag: bool, meaning: str, holds: object) -> inspect.Parameter:
         flag = f"--{name.replace('_', '-')}"
-        option = typer.Option(flag, help=meaning, rich_help_panel="Request options")
+        shown = None if is_flag else _placeholder(holds)
+        option = typer.Option(flag, help=meaning, metavar=shown, rich_help_panel="Request options")
         annotation: Any = Annotated[bool, option] if is_flag else Annotated[str | None, option]
         kind = inspect.Parameter.KEYWORD_ONLY
         return inspect.Parameter(
@@ -68,7 +134,9 @@ def with_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[...
 
         signature = inspect.signature(command, eval_str=True)
         own = [p for p in signature.parameters.values() if p.name != "options"]
-        added = [parameter(o.name, o.default is False, o.metadata["meaning"]) for o in offered]
+        added = [
+            parameter(o.name, o.default is False, o.metadata["meaning"], o.type) for o in offered
+        ]
         run.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
         return run

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from ..media.threads import cores
-from .common import DEFAULT_STORE, Store, UserError, need_server_extra
+from .common import DEFAULT_STORE, Store, UserError, need_server_extra, say
 from .serving.java import find_java
 from .serving.setup import busy_port, find_archives
 
@@ -22,7 +22,7 @@ def doctor(
     port: Annotated[int, typer.Option(help="The port that serve would use")] = 8080,
 ) -> None:
     """Check that this machine can decode, pack and serve, and say how to mend what cannot."""
-    print(f"ok    Python {platform.python_version()}, {cores()} cores")
+    say(f"ok    Python {platform.python_version()}, {cores()} cores")
     needed = [_report("FAIL", _decoder)]
     # A client has no need of the server's parts, so their absence is no fault.
     if find_spec("ts"):
@@ -36,9 +36,9 @@ def doctor(
 
 def _report(failure: str, check: Callable[[], str]) -> bool:
     try:
-        print(f"ok    {check()}")
+        say(f"ok    {check()}")
     except Exception as error:
-        print(f"{failure:<6}{error}")
+        say(f"{failure:<6}{error}")
         return False
     return True
 

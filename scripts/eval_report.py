@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rich import box
 from rich.table import Table
 
+from ..client.terminal import printable
 from ..media.bundles import natural_key
 from .common import results
 from .eval_results import Record
@@ -57,16 +58,16 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     for heading in ("samples", "failed", "top-1", "top-5"):
         table.add_column(heading, justify="right")
     for name, figures in summary["classes"].items():
-        table.add_row(name, *cells(figures))
+        table.add_row(printable(name), *cells(figures))
     results.print(table)
     samples, failed, top1, top5 = cells(summary)
-    lines = [f"\n{samples} samples, {failed} failed; of the answered: top-1 {top1}, top-5 {top5}"]
+    lines = ["", f"{samples} samples, {failed} failed; of the answered: top-1 {top1}, top-5 {top5}"]
     failures = summary["failures"]
     lines += [f"failed {f['sample']}: {f['error']['message']}" for f in failures[:_SHOWN_FAILURES]]
     if failures[_SHOWN_FAILURES:]:
         lines.append(f"and {len(failures) - _SHOWN_FAILURES} more, which are in the results")
     lines += [f"{name}: {summary[name]}" for name in ("results", "confusion") if summary[name]]
-    results.print("\n".join(lines), soft_wrap=True)
+    results.print("\n".join(map(printable, lines)), soft_wrap=True)
 
 
 def confusion(records: Sequence[Record]) -> tuple[list[str], list[str], NDArray[np.int64]]:

@@ -57,13 +57,8 @@ def read_answers(path: Path, header: Record) -> dict[str, Record]:
         return {record["sample"]: record for record in records if needed <= record.keys()}
 
 
-def begin(path: Path, header: Record, kept: Iterable[Record]) -> None:
-    """Replace the file in one step, so that an interruption here loses nothing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("w", encoding="utf-8") as file:
-        file.writelines(map(to_line, (header, *kept)))
-    draft.replace(path)
+def to_lines(header: Record, records: Iterable[Record]) -> bytes:
+    return "".join(map(to_line, (header, *records))).encode()
 
 
 def to_line(record: Mapping[str, Any]) -> str:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from ..client import ServerError
+from ..client.saving import Outputs
 from ..media.bundles import natural_key
 from ..media.datasets.catalogue import Catalogue
 from ..media.datasets.sample import Sample
@@ -30,7 +32,9 @@ from .common import (
     Url,
     UserError,
     Workflow,
+    note,
     progress,
+    say_json,
     with_options,
 )
 from .eval_labels import Matching, match_labels
@@ -83,6 +87,11 @@ def evaluate(
             options=options.given(),
         )
         earlier = eval_results.read_answers(path, header)
+        out.mkdir(parents=True, exist_ok=True)
+        outputs = Outputs([*places, *filter(None, [classes])], note)
+        # read_answers has refused a results file that is not eval's, and the picture goes with it.
+        results = outputs.add(path, "the results file", is_own=lambda _: True)
+        confusion = outputs.add(picture, "the picture", is_own=lambda _: results.has_earlier)
         stamps, labels, fault = {}, set(), "it is empty"
         for sample in catalogue.samples():
             stamps[sample.name] = eval_results.stamp(sample) if sample.name in earlier else ""
@@ -92,8 +101,8 @@ def evaluate(
         if not labels:
             raise UserError(f"no sample of {catalogue.title} can be used; {fault}")
         matching = match_labels(labels, _model_labels(scorer, catalogue), names)
-        for note in matching.notes:
-            progress.print(note)
+        for remark in matching.notes:
+            note(remark)
         kept = {
             key: record
             for key, record in earlier.items()
@@ -103,44 +112,45 @@ def evaluate(
         if fresh or not _still_answers_so(scorer, catalogue, kept):
             kept = {}
         if kept:
-            progress.print(f"resuming: {len(kept)} of {len(stamps)} samples are in {path}")
-        elif path.exists():
-            progress.print(f"starting anew; the earlier results are now {path}.old")
-            path.replace(f"{path}.old")
-        eval_results.begin(path, header, kept.values())
-        picture.unlink(missing_ok=True)
+            note(f"resuming: {len(kept)} of {len(stamps)} samples are in {path}")
 
         records = list(kept.values())
         waiting = (sample for sample in catalogue.samples() if sample.name not in kept)
         with (
-            path.open("a", encoding="utf-8", buffering=1) as file,
             Progress(
                 *Progress.get_default_columns(), MofNCompleteColumn(), console=progress
             ) as bar,
             closing(ordered_map(partial(_judge, scorer, matching), waiting, jobs)) as answers,
         ):
             task = bar.add_task("evaluating", total=len(stamps), completed=len(kept))
-            for record in answers:
-                file.write(eval_results.to_line(record))
-                records.append(record)
-                bar.advance(task)
-                if strict and "error" in record:
-                    raise UserError(f"{record['sample']}: {record['error']['message']}")
+            first = list(islice(answers, 1))  # nothing is replaced until there is an answer
+            if not kept:
+                confusion.put_aside()
+            resumes_all = bool(kept) and len(kept) == len(earlier)
+            results.write(eval_results.to_lines(header, kept.values()), keep=not resumes_all)
+            with results.text(append=True) as file:
+                for record in chain(first, answers):
+                    file.write(eval_results.to_line(record))
+                    file.flush()
+                    records.append(record)
+                    bar.advance(task)
+                    if strict and "error" in record:
+                        raise UserError(f"{record['sample']}: {record['error']['message']}")
 
     summary: dict[str, Any] = {"model": name, **eval_report.summarise(records)}
     answered = summary["accuracy"] is not None
     summary |= {"resumed": len(kept), "results": str(path), "confusion": None}
     if answered:
         title = f"{name}: top-1 {summary['accuracy']:.1%} of {len(records) - summary['failed']}"
-        picture.write_bytes(eval_report.draw_confusion(records, title))
+        confusion.write(eval_report.draw_confusion(records, title))
         summary["confusion"] = str(picture)
     if as_json:
-        print(json.dumps(summary))
+        say_json(json.dumps(summary))
     else:
         eval_report.print_summary(summary)
     if not answered:
-        first = records[0]
-        raise UserError(f"every sample failed; {first['sample']}: {first['error']['message']}")
+        record = records[0]
+        raise UserError(f"every sample failed; {record['sample']}: {record['error']['message']}")
 
 
 def _judge(scorer: Scorer, matching: Matching, sample: Sample) -> Record:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from .common import DEFAULT_STORE, Store, UserError, existing_file, need_server_extra, progress
+from .common import DEFAULT_STORE, Store, UserError, existing_file, need_server_extra, progress, say
 
 
 def pack(
@@ -51,7 +51,7 @@ def pack(
     else:
         archive = mar.pack_model(source, name, store, settings, weights=weights, handler=handler)
     progress.print(f"Packed {name} ({archive.stat().st_size / 1e6:.1f} MB)")
-    print(archive)
+    say(archive)
 
 
 def _default_name(source: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
-import tempfile
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -12,13 +12,16 @@ import typer
 from rich.table import Table
 
 from ..client import Client
-from ..client.bodies import to_body
+from ..client.bodies import images_in, to_body
+from ..client.plot import plan_plot, plot_timeline
 from ..client.replies import parse_reply
+from ..client.saving import Outputs
+from ..client.terminal import printable
 from ..media.threads import cores
 from ..wire import Options, Prediction, Result
 from ..wire.results import to_json
 from . import common
-from .common import AsJson, Name, Store, Token, Url, UserError, Workflow, progress, with_options
+from .common import AsJson, Name, Store, Token, Url, UserError, Workflow, note, with_options
 
 
 @with_options("stream")
@@ -40,21 +43,25 @@ def predict(
     source = files[0] if len(files) == 1 else files
     if local and workflow:
         raise UserError("--local runs one model; serve the workflow and leave --local out")
+    picture = None
+    if plot:
+        # What a folder leaves out is reported when it is sent.
+        images = (images_in(file, lambda _: None) for file in files if file.is_dir())
+        read = chain(files, *images)
+        picture = plan_plot(plot, Outputs(read, note))
     if local:
         prediction = _predict_here(name, store, to_body(source), options)
     else:
         with Client(url, token=token) as client:
             prediction = client.predict(name, source, workflow=workflow, **options.given())
     if as_json:
-        print(to_json(prediction.to_dict()).decode())
+        common.say_json(to_json(prediction.to_dict()).decode())
     else:
         show(prediction)
     for warning in prediction.warnings:
-        progress.print(f"warning: {warning.code}: {warning.message}")
-    if plot:
-        from ..client.plot import plot_timeline
-
-        plot_timeline(prediction, plot)
+        note(f"warning: {warning.code}: {warning.message}")
+    if picture:
+        plot_timeline(prediction, picture)
 
 
 def show(prediction: Prediction) -> None:
@@ -62,7 +69,7 @@ def show(prediction: Prediction) -> None:
     length = f", {source.duration:.2f} s" if source.duration else ""
     size = f"{source.width}x{source.height}"
     count = "1 frame" if source.frames == 1 else f"{source.frames} frames"
-    print(f"{prediction.model}: {source.kind}, {count} of {size}{length}")
+    common.say(f"{prediction.model}: {source.kind}, {count} of {size}{length}")
     table = Table(box=None, pad_edge=False)
     for column in ("frame", "time", "score"):
         table.add_column(column, justify="right")
@@ -87,20 +94,21 @@ def _answer(result: Result) -> str:
         parts.append(f"an embedding of {len(result.embedding)} numbers")
     for name, value in result.extra.items():
         parts.append(f"{name} {list(value.shape) if hasattr(value, 'shape') else str(value)[:60]}")
-    return "\n".join(parts) or "nothing above the threshold"
+    return "\n".join(map(printable, parts)) or "nothing above the threshold"
 
 
 def _predict_here(name: str, store: Path, body: bytes | Path, options: Options) -> Prediction:
     common.need_server_extra("--local")
-    from ..handlers.archive import load_pipeline, unpack
+    from ..handlers.archive import load_pipeline
     from ..handlers.request import Part, Request
+    from ..handlers.unpacking import read_serving_file, unpacked
 
     archive = Path(name) if name.endswith(".mar") else store / f"{name}.mar"
     if not archive.is_file():
         raise UserError(f"there is no {archive}; pack it, or give its folder with --store")
-    with tempfile.TemporaryDirectory() as folder:
-        unpack(archive, Path(folder))
-        pipeline = load_pipeline(archive.stem, Path(folder), cores())
+    read_serving_file(archive)  # what a server would refuse is refused here too
+    with unpacked(archive) as folder, common.safe_printing():
+        pipeline = load_pipeline(archive.stem, folder, cores())
         data = body.read_bytes() if isinstance(body, Path) else body
         parts = [Part("body", data), Part("options", options.given())]
         logging.getLogger("framelane").setLevel(logging.CRITICAL)  # the error is raised below

@@ -10,7 +10,7 @@ import typer
 
 from .. import media
 from ..wire.results import to_json
-from .common import AsJson
+from .common import AsJson, say, say_json
 
 
 def probe(
@@ -20,7 +20,7 @@ def probe(
     """Say what a file holds, as the server would see it."""
     facts = media.probe(sys.stdin.buffer if str(file) == "-" else file)
     if as_json:
-        print(to_json(facts.to_dict()).decode())
+        say_json(to_json(facts.to_dict()).decode())
         return
     lines = {
         "kind": facts.kind,
@@ -33,6 +33,6 @@ def probe(
     }
     for name, value in lines.items():
         if value:
-            print(f"{name:<10} {value}")
+            say(f"{name:<10} {value}")
     for warning in facts.warnings:
-        print(f"{'warning':<10} {warning.code}: {warning.message}")
+        say(f"{'warning':<10} {warning.code}: {warning.message}")

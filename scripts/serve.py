@@ -11,7 +11,16 @@ from typing import Annotated
 import typer
 
 from ..media.threads import cores
-from .common import DEFAULT_STORE, Store, UserError, existing_file, need_server_extra, progress
+from .common import (
+    DEFAULT_STORE,
+    Store,
+    UserError,
+    existing_file,
+    need_server_extra,
+    note,
+    safe_printing,
+)
+from .serving.keys import plan_key_file
 from .serving.setup import Setup, busy_port, check_tls, find_archives, is_loopback
 
 
@@ -61,6 +70,7 @@ def serve(
             f"port {busy} on {host} is not free, and serve takes five; try --port {port + 10}"
         )
     asks_token = not is_loopback(host) if auth is None else auth
+    read = [*models, *workflows, *filter(None, (tls_cert, tls_key, ts_config))]
     setup = Setup(
         store=store.absolute(),
         host=host,
@@ -69,7 +79,7 @@ def serve(
         workers=workers or min(cores(), max(2, cores() // 4)),
         models=models,
         workflows=workflows,
-        key_file=key_file.absolute() if asks_token else None,
+        key_file=plan_key_file(key_file.absolute(), read) if asks_token else None,
         token_days=token_days,
         tls=tls,
         memory=memory,
@@ -77,12 +87,13 @@ def serve(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
-    progress.print(f"Starting with {setup.workers} workers for each model")
+    note(f"Starting with {setup.workers} workers for each model")
     if setup.key_file:
-        progress.print(f"Requests need the inference key in {setup.key_file}")
+        note(f"Requests need the inference key in {setup.key_file.path}")
     from .serving import ray_engine, torchserve
 
     if engine == Engine.RAY:
-        ray_engine.run(setup, stop, ray_address, max_workers)
+        with safe_printing():  # Ray prints its replicas' logs
+            ray_engine.run(setup, stop, ray_address, max_workers)
     else:
         torchserve.run(setup, stop, ts_config)

@@ -9,13 +9,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ..wire import Options
-from .common import DEFAULT_URL, Name, Token, Url, UserError, Workflow, progress, with_options
+from .common import DEFAULT_URL, Name, Token, Url, UserError, Workflow, note, progress, with_options
 
 
 def _flag(panel: str, meaning: str, *names: str) -> Any:
@@ -66,11 +67,9 @@ def stream(
 
     from ..client import Client
     from ..client.outputs import Csv, JsonLines
+    from ..client.saving import naming
     from ..client.view import LiveTable, summary_lines
 
-    for path in filter(None, (out, summary)):
-        if any(path.resolve() == Path(source).resolve() for source in sources):
-            raise UserError(f"{path} is a source, and would be written over; choose another name")
     with ExitStack() as stack:
         running = stack.enter_context(Client(url, token=token)).stream(
             name,
@@ -92,17 +91,22 @@ def stream(
             **options.given(),
         )
         stack.callback(running.close)
-        # Both are opened now, so that a wrong path is not found out after a week.
-        file = stack.enter_context(out.open("w", encoding="utf-8", newline="")) if out else None
-        counts = stack.enter_context(summary.open("w")) if summary else None
+        # Both are checked now, so that a wrong path is not found out after a week.
+        outputs = running._files
+        if out is None and Path("/dev/stdout").exists():
+            outputs.add("/dev/stdout", "standard output")  # it may be redirected to a file
+        lines = outputs.add(out, "--out") if out else None
+        counts = outputs.add(summary, "--summary") if summary else None
+        file = stack.enter_context(lines.text()) if lines else sys.stdout
         is_csv = out is not None and out.suffix.lower() == ".csv"
-        writer = (Csv if is_csv else JsonLines)(file or sys.stdout)
+        writer = cache(lambda: (Csv if is_csv else JsonLines)(file))  # a CSV's header waits too
         if running.preview_url:
             progress.print(f"preview at {running.preview_url}")
         # On a terminal the table stands in for lines that would scroll by too fast to read.
-        quiet = file is None and sys.stdout.isatty() and progress.is_terminal
+        quiet = out is None and sys.stdout.isatty() and progress.is_terminal
         stack.enter_context(_warnings_shown())
         stack.enter_context(_stopped_by_signals(running.stop))
+        ended_well = False
         try:
             with ExitStack() as view:
                 if progress.is_terminal:
@@ -111,12 +115,19 @@ def stream(
                     )
                 for result in running:
                     if not quiet:
-                        writer.write(result)
+                        with naming(out or "standard output"):
+                            writer().write(result)
+            # A run that found nothing must not leave an earlier run's results looking like its own.
+            writer()
+            file.write("")
+            file.flush()
+            ended_well = True
         finally:
             running.close()
             final = running.summary()
-            if counts:
-                counts.write(json.dumps(final, indent=2) + "\n")
+            has_results = ended_well or final["answered"] or final["failed"]
+            if counts and (has_results or not counts.has_earlier):
+                counts.write(f"{json.dumps(final, indent=2)}\n".encode())
             if final["captured"]:
                 progress.print("\n".join(summary_lines(final)))
         if quiet:
@@ -129,14 +140,20 @@ def stream(
 def _warnings_shown() -> Iterator[None]:
     class Printer(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
-            progress.print(f"warning: {record.getMessage()}", style="yellow")
+            if record.levelno < logging.WARNING:
+                note(record.getMessage())
+            else:
+                progress.print(f"warning: {record.getMessage()}", style="yellow")
 
     logger, printer = logging.getLogger("framelane.client"), Printer()
+    level = logger.level
+    logger.setLevel(logging.INFO)  # which says where an earlier file is kept
     logger.addHandler(printer)
     try:
         yield
     finally:
         logger.removeHandler(printer)
+        logger.setLevel(level)
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from ...workflows import packed
 from ..common import progress
 from .export import TOLERANCE, check_preprocessing, export, trial_frames
 from .sources import find_original
-from .workshop import Workshop, workshop
+from .workshop import Workshop, plan_archive, workshop
 
 _GEOMETRY = ("size", "resize", "max_side")
 _PREPROCESSING = (
@@ -34,6 +34,8 @@ _PREPROCESSING = (
 )
 # Seconds between the deadline, when a request gets its error, and when TorchServe kills a worker.
 GRACE = 60
+# An archive that gave no limit for loading would get 120 s, whatever the server's setting is.
+_STARTUP_SECONDS = 900
 
 
 def pack_model(
@@ -46,6 +48,7 @@ def pack_model(
     handler: Path | None = None,
 ) -> Path:
     configs.check_settings(settings)  # before a long download
+    plan_archive(store / f"{name}.mar", filter(None, (source, weights, handler)))
     progress.print(f"Loading {source}")
     original = find_original(source, weights, settings.get("task"))
     implied = original.settings
@@ -98,7 +101,10 @@ def _archive(
     serving = shop.folder / "model-config.yaml"
     # A batch is what has queued up meanwhile. Waiting for more would only add latency.
     timeout = math.ceil(deadline or configs.DEADLINE) + GRACE
-    serving.write_text(f"batchSize: {batch_size}\nmaxBatchDelay: 2\nresponseTimeout: {timeout}\n")
+    serving.write_text(
+        f"batchSize: {batch_size}\nmaxBatchDelay: 2\nresponseTimeout: {timeout}\n"
+        f"startupTimeout: {_STARTUP_SECONDS}\n"
+    )
     shop.run(
         "torch-model-archiver failed",
         *(

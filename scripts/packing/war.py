@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import math
 import shutil
-import zipfile
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -15,12 +14,13 @@ import yaml
 from ...handlers import config as configs
 from ...handlers.archive import CUSTOM_HANDLER, read_config
 from ...handlers.config import ModelConfig
+from ...handlers.unpacking import check_archive
 from ...wire import values
 from ...workflows.packed import NODES
 from ..common import UserError, progress
 from .mar import GRACE, pack_model, pack_node
 from .spec import Spec, read_spec
-from .workshop import workshop
+from .workshop import plan_archive, workshop
 
 USER_NODES = "workflow_nodes"
 _TAKE_USER_NODES = f"globals().update(i for i in vars({USER_NODES}).items() if i[0][:2] != '__')"
@@ -40,6 +40,7 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
     spec = read_spec(path, name)
     handler = handler or spec.handler
     _check_functions(spec, handler)
+    plan_archive(store / f"{name}.war")
     for node, model in spec.models.items():
         if not (model.pack or (store / model.url).exists() or (path.parent / model.url).exists()):
             raise UserError(
@@ -104,20 +105,13 @@ def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConf
         if model.pack and model.pack.startswith("node:"):
             continue
         if not archive.exists() and (beside / model.url).exists():
-            store.mkdir(parents=True, exist_ok=True)
-            shutil.copy(beside / model.url, archive)
+            check_archive(beside / model.url)
+            plan_archive(archive).copy_from(beside / model.url)
         elif model.pack and (model.settings or not archive.exists()):
             pack_model(model.pack, archive.stem, store, model.settings)
-        if configs.FILE in _names(archive):
+        if configs.FILE in check_archive(archive):
             found[node] = read_config(archive)
     return found
-
-
-def _names(archive: Path) -> list[str]:
-    if not zipfile.is_zipfile(archive):
-        raise UserError(f"{archive} is not a whole archive; pack it again")
-    with zipfile.ZipFile(archive) as files:
-        return files.namelist()
 
 
 def _decode_settings(
@@ -137,7 +131,7 @@ def _decode_settings(
         for name in spec.dag[node]
         if name in models
         and models[name].antialias
-        and CUSTOM_HANDLER not in _names(store / spec.models[name].url)
+        and CUSTOM_HANDLER not in check_archive(store / spec.models[name].url)
     ]
     wishes = [
         {

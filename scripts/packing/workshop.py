@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
 
-from ..common import UserError
+from ...client.saving import OutputFile, Outputs, head_of
+from ...media import kinds
+from ..common import UserError, note
 
 # Each package that an archive's code imports, by the name of its module.
 _PACKAGES = {
@@ -49,6 +52,23 @@ def check_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name) or "__" in name:
         raise UserError(f"{name!r} cannot be a name; use letters, digits, single _, . and -")
     return name
+
+
+def plan_archive(path: Path, sources: Iterable[str | Path] = ()) -> OutputFile:
+    """Check that an archive can be written to `path`, which must be none of `sources`.
+
+    Archives are large, so only the last one is kept. A link in the store may lead into another
+    store, so the link is replaced.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return Outputs(sources, note).add(
+        path, "the archive", is_own=_is_archive, history=False, follow_links=False
+    )
+
+
+def _is_archive(path: Path) -> bool:
+    """A damaged archive counts too, since packing again is the way to mend it."""
+    return kinds.kind_of(head_of(path)) not in (*kinds.IMAGES, "media")
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,13 +122,8 @@ class Workshop:
 
     def deliver(self, archive: Path, store: Path) -> Path:
         """The rename is atomic, so an archive that is already there stays whole until then."""
-        store.mkdir(parents=True, exist_ok=True)
-        partial = store / f".{archive.name}.{os.getpid()}"
-        try:
-            shutil.move(archive, partial)
-            return partial.replace(store / archive.name)
-        finally:
-            partial.unlink(missing_ok=True)
+        plan_archive(store / archive.name).copy_from(archive)
+        return store / archive.name
 
 
 @contextmanager
@@ -116,4 +131,10 @@ def workshop() -> Iterator[Workshop]:
     with tempfile.TemporaryDirectory(prefix="framelane-pack-") as folder:
         shop = Workshop(Path(folder))
         shop.content.mkdir()
-        yield shop
+        try:
+            yield shop
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                # A failed write names no file, and a failed copy names its source first.
+                error.filename = error.filename2 or error.filename or folder
+            raise

@@ -9,6 +9,8 @@ import time
 from collections import deque
 from typing import IO
 
+from ...client.terminal import printable
+
 _WORKER = re.compile(r"W-\d+-(.+?)(?:_[\d.]+)?(?:-stdout|-stderr)?$")
 _FAILED = re.compile(r"Backend worker process died|Load model failed|Failed to load model")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
@@ -39,7 +41,7 @@ class ServerLog:
             if self._failed is None and _FAILED.search(text):
                 self._failed = model
             if self.ready and not _CHATTER.search(text):
-                print(f"{model or 'torchserve'}: {text}", file=sys.stderr, flush=True)
+                print(printable(f"{model or 'torchserve'}: {text}"), file=sys.stderr, flush=True)
 
     def failure(self) -> str | None:
         """Why a model did not load, if one did not."""

@@ -9,7 +9,6 @@ import os
 import secrets
 import signal
 import threading
-import zipfile
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -17,8 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from ...handlers.unpacking import read_serving_file
 from ...media.threads import cores
 from ..common import UserError
 from ..packing.spec import parents_first
@@ -71,7 +69,11 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
         logging.getLogger("ray.serve").setLevel(logging.ERROR)
         try:
             threads = 1 if address else max(1, cores() // setup.workers)
-            _deploy(setup, stop, _application(setup, units, graphs, threads, most_workers))
+            token = _new_token(setup)
+            application = _application(setup, units, graphs, threads, most_workers, token)
+            if _deploy(setup, stop, application):
+                _write_token(setup, token)
+                print(setup.ready_line, flush=True)
             stop.wait()
         finally:
             if address:  # the cluster may serve other applications
@@ -81,7 +83,8 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
             ray.shutdown()
 
 
-def _deploy(setup: Setup, stop: threading.Event, application: Any) -> None:
+def _deploy(setup: Setup, stop: threading.Event, application: Any) -> bool:
+    """Start the application and wait until it runs. False if stopped first."""
     from ray import serve
 
     http: dict[str, Any] = {"host": setup.host, "port": setup.port, "keep_alive_timeout_s": 600}
@@ -96,18 +99,23 @@ def _deploy(setup: Setup, stop: threading.Event, application: Any) -> None:
     while not stop.wait(0.3):
         status = serve.status().applications[APPLICATION]
         if status.status == "RUNNING":
-            print(setup.ready_line, flush=True)
-            return
+            return True
         if status.status == "DEPLOY_FAILED":
             failed = {
                 n: d.message for n, d in status.deployments.items() if d.status == "DEPLOY_FAILED"
             }
             name, message = next(iter(failed.items()), ("a model", status.message))
             raise UserError(f"{name} failed to load: {message.strip().splitlines()[-1]}")
+    return False
 
 
 def _application(
-    setup: Setup, units: dict[str, Unit], graphs: dict[str, Any], threads: int, most: int | None
+    setup: Setup,
+    units: dict[str, Unit],
+    graphs: dict[str, Any],
+    threads: int,
+    most: int | None,
+    token: tuple[str, float] | None,
 ) -> Any:
     import ray
     from ray import serve
@@ -150,29 +158,31 @@ def _application(
         graceful_shutdown_wait_loop_s=0.2,
         ray_actor_options=on_head,
     )
-    return gateway.bind(replicas, graphs, _new_token(setup))
+    return gateway.bind(replicas, graphs, token)
 
 
 def _new_token(setup: Setup) -> tuple[str, float] | None:
     if setup.key_file is None:
         return None
     key, expires = secrets.token_urlsafe(24), datetime.now(UTC) + timedelta(setup.token_days)
-    setup.key_file.touch(0o600)
-    setup.key_file.chmod(0o600)
-    setup.key_file.write_text(
-        json.dumps({"inference": {"key": key, "expiration time": expires.isoformat()}})
-    )
     return key, expires.timestamp()
+
+
+def _write_token(setup: Setup, token: tuple[str, float] | None) -> None:
+    if setup.key_file and token:
+        key, expires = token[0], datetime.fromtimestamp(token[1], UTC)
+        fields = {"inference": {"key": key, "expiration time": expires.isoformat()}}
+        setup.key_file.write(json.dumps(fields).encode(), private=True)
 
 
 def _units(setup: Setup) -> tuple[dict[str, Unit], dict[str, dict[str, list[str]]]]:
     units = {path.stem: Unit(path, batch=_batch_size(path)) for path in setup.models}
     graphs = {}
     for path in setup.workflows:
-        spec = _listed_file(path, "WAR-INF", "workflow", "specFile")
+        spec = read_serving_file(path)
         graphs[path.stem] = graph = parents_first(spec["dag"])
         for node in graph:
-            model = spec["models"].get(node)
+            model = (spec.get("models") or {}).get(node)
             archive = setup.store / model["url"] if model else path
             if archive.parent != setup.store or not archive.is_file():
                 message = (
@@ -186,11 +196,4 @@ def _units(setup: Setup) -> tuple[dict[str, Unit], dict[str, dict[str, list[str]
 
 
 def _batch_size(archive: Path) -> int:
-    return int(_listed_file(archive, "MAR-INF", "model", "configFile").get("batchSize", 1))
-
-
-def _listed_file(archive: Path, folder: str, section: str, key: str) -> dict[str, Any]:
-    """The YAML file that an archive's manifest names, or nothing if it names none."""
-    with zipfile.ZipFile(archive) as files:
-        name = json.loads(files.read(f"{folder}/MANIFEST.json"))[section].get(key)
-        return dict(yaml.safe_load(files.read(name)) or {}) if name else {}
+    return int(read_serving_file(archive).get("batchSize", 1))

@@ -7,12 +7,13 @@ import re
 import socket
 import ssl
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...client.saving import OutputFile
+from ...handlers.unpacking import check_archive
 from ..common import UserError
 
 _NODE_FILE = "framelane-node.yaml"
@@ -28,7 +29,7 @@ class Setup:
     workers: int
     models: list[Path]
     workflows: list[Path]
-    key_file: Path | None
+    key_file: OutputFile | None
     token_days: float
     memory: float | None
     tls: tuple[Path, Path] | None
@@ -67,13 +68,11 @@ def find_archives(store: Path) -> tuple[list[Path], list[Path]]:
     for path in archives:
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", path.stem, re.ASCII) or "__" in path.stem:
             raise UserError(f"{path} cannot be served by that name; use letters, digits, _ and -")
-        if not zipfile.is_zipfile(path):
-            raise UserError(f"{path} is not a whole archive; pack it again, or take it out")
-        with zipfile.ZipFile(path) as files:
-            if path.suffix == ".war":
-                workflows.append(path)
-            elif _NODE_FILE not in files.namelist():
-                models.append(path)
+        names = check_archive(path)
+        if path.suffix == ".war":
+            workflows.append(path)
+        elif _NODE_FILE not in names:
+            models.append(path)
     if not models and not workflows:
         raise UserError(f"{store} holds no model; run: framelane pack timm/resnet18.a1_in1k")
     return models, workflows

@@ -4,39 +4,47 @@ from __future__ import annotations
 
 import ctypes
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import psutil
 import requests
 
-from ...handlers.settings import read_properties
+from ...client.saving import naming
+from ...handlers.settings import read_properties, write_properties
+from ...handlers.unpacking import read_serving_file
+from ...media.textfiles import read_text
 from ..common import UserError
 from .java import find_java
 from .log import ServerLog
 from .setup import Setup, private_folder
 
-_STARTUP_SECONDS = 900
+_KEY_FILE = "key_file.json"  # TorchServe writes its tokens here, in its working folder
 _PR_SET_PDEATHSIG = 1
 
 
 def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
     """Serve until `stop` is set."""
     java, _ = find_java()
+    properties = properties_for(setup, config)
     with private_folder() as folder:
-        process = _launch(java, setup, folder, config)
+        process = _launch(java, setup, folder, properties)
         try:
             assert process.stdout
             log = ServerLog(process.stdout)
-            if _Startup(setup, process, log, stop).wait():
+            if _Startup(setup, properties, folder, process, log, stop).wait():
+                _publish_keys(setup, folder / _KEY_FILE)
                 log.ready = True
                 print(setup.ready_line, flush=True)
             while not stop.wait(0.5):
@@ -52,7 +60,16 @@ def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
     shipped = Path(__file__).resolve().parents[2] / "config.properties"
     properties = read_properties(shipped.read_text())
     if config:
-        properties |= read_properties(config.read_text())
+        text = read_text(config)
+        try:
+            properties |= read_properties(text)
+        except ValueError as error:
+            raise UserError(f"{config}: {error}") from None
+    # Java would keep a space after a value, and then fail to read a number.
+    properties = {name: value.rstrip(" \t") for name, value in properties.items()}
+    for name in ("max_request_size", "default_response_timeout", "default_startup_timeout"):
+        if not properties[name].isdecimal():
+            raise UserError(f"{config}: {name} is {properties[name]!r}, but must be a whole number")
     port = setup.port
     properties |= {
         "inference_address": setup.url,
@@ -73,14 +90,21 @@ def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
     return properties
 
 
-def _launch(java: str, setup: Setup, folder: Path, config: Path | None) -> subprocess.Popen[str]:
-    properties = properties_for(setup, config)
-    settings = folder / "config.properties"
-    # Java reads this file as Latin-1, with \u escapes, which is how JSON spells the rest too.
-    settings.write_text("".join(f"{k}={json.dumps(v)[1:-1]}\n" for k, v in properties.items()))
+def _publish_keys(setup: Setup, written: Path) -> None:
+    """Copy the tokens to the key file, and send a later rotation there too."""
     if setup.key_file:
-        setup.key_file.touch(0o600)
-        (folder / "key_file.json").symlink_to(setup.key_file)  # TorchServe writes only here
+        setup.key_file.write(written.read_bytes(), private=True)
+        if not setup.key_file.is_stream:
+            written.unlink()
+            written.symlink_to(setup.key_file.target)
+
+
+def _launch(
+    java: str, setup: Setup, folder: Path, properties: dict[str, str]
+) -> subprocess.Popen[str]:
+    settings = folder / "config.properties"
+    with naming(settings):
+        settings.write_text(write_properties(properties))
     package = find_spec("ts")
     assert package
     assert package.origin
@@ -146,24 +170,37 @@ def _end(process: subprocess.Popen[str]) -> None:
 
 class _Startup:
     def __init__(
-        self, setup: Setup, process: subprocess.Popen[str], log: ServerLog, stop: threading.Event
+        self,
+        setup: Setup,
+        properties: dict[str, str],
+        folder: Path,
+        process: subprocess.Popen[str],
+        log: ServerLog,
+        stop: threading.Event,
     ) -> None:
         self._setup, self._process, self._log, self._stop = setup, process, log, stop
+        self._keys = folder / _KEY_FILE
+        self._response_seconds = int(properties["default_response_timeout"])
+        self._startup_seconds = int(properties["default_startup_timeout"])
+        # An archive's own limit wins over the server's.
+        own = (read_serving_file(path).get("startupTimeout") for path in setup.models)
+        self._patience = max([self._startup_seconds, *(n for n in own if isinstance(n, int))])
 
     def wait(self) -> bool:
         """Register the workflows and wait for every worker. False if stopped first."""
         names = {path.stem for path in self._setup.models}
         pool = ThreadPoolExecutor(1)
         registered = None
+        deadline = time.monotonic() + self._patience
         try:
-            for _ in range(_STARTUP_SECONDS * 5):
+            while time.monotonic() < deadline:
                 if self._stop.wait(0.2):
                     return False
                 if failure := self._log.failure():
                     raise UserError(failure)
                 if self._process.poll() is not None:
                     raise UserError(f"TorchServe did not start: {self._log.tail()}")
-                with suppress(requests.ConnectionError, json.JSONDecodeError):
+                with suppress(requests.ConnectionError, json.JSONDecodeError, FileNotFoundError):
                     self._ask("GET", "models")
                     registered = registered or pool.submit(self._register_workflows)
                     if all(map(self._is_ready, names)) and registered.done():
@@ -171,10 +208,11 @@ class _Startup:
                         return True
         finally:
             pool.shutdown(wait=False)
-        raise UserError(f"the models did not load in {_STARTUP_SECONDS} s: {self._log.tail()}")
+        raise UserError(f"the models did not load in {self._patience} s: {self._log.tail()}")
 
     def _is_ready(self, name: str) -> bool:
-        reply = self._ask("GET", f"models/{name}")
+        # TorchServe takes any path with "/token" in it for a rotation, so one letter is encoded.
+        reply = self._ask("GET", f"models/%{ord(name[0]):02X}{name[1:]}")
         if not reply.ok:
             raise UserError(f"TorchServe refused {name}.mar: {self._log.tail()}")
         workers = reply.json()[0]["workers"]
@@ -183,7 +221,15 @@ class _Startup:
     def _register_workflows(self) -> None:
         # TorchServe forgets workflows when it stops, and loads none by itself.
         for path in self._setup.workflows:
-            reply = self._ask("POST", "workflows", url=path.name, workflow_name=path.stem)
+            reply = self._ask(
+                "POST",
+                "workflows",
+                url=path.name,
+                workflow_name=path.stem,
+                # Without these a function node gets 120 s for each, whatever the settings say.
+                response_timeout=max(self._response_seconds, _longest_wait(path)),
+                startup_timeout=self._startup_seconds,
+            )
             if not reply.ok:
                 cause = self._log.failure() or reply.json().get("message")
                 raise UserError(f"the workflow {path.stem} failed to load: {cause}")
@@ -191,11 +237,18 @@ class _Startup:
     def _ask(self, method: str, route: str, **query: Any) -> requests.Response:
         headers = {}
         if self._setup.key_file:
-            key = json.loads(self._setup.key_file.read_text())["management"]["key"]
+            key = json.loads(self._keys.read_text())["management"]["key"]
             headers["Authorization"] = f"Bearer {key}"
         with requests.Session() as session:
             session.trust_env = False  # no proxy for loopback
             url = f"http://127.0.0.1:{self._setup.port + 1}/{route}"
-            return session.request(
-                method, url, params=query, headers=headers, timeout=_STARTUP_SECONDS
-            )
+            request = requests.Request(method, url, headers).prepare()
+            request.url = f"{url}?{urlencode(query)}"  # preparing would decode the route's letters
+            return session.send(request, timeout=self._patience)
+
+
+def _longest_wait(workflow: Path) -> int:
+    """The most seconds for which a workflow's spec waits for a node."""
+    models = read_serving_file(workflow).get("models") or {}
+    entries = [models, *(entry for entry in models.values() if isinstance(entry, dict))]
+    return math.ceil(max(int(entry.get("timeout-ms", 0)) for entry in entries) / 1000)

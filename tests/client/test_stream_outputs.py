@@ -172,3 +172,71 @@ def test_a_timeline_needs_labels(tmp_path):
     source, results = Source(kind="images", frames=1), [Result(index=0, embedding=[1])]
     with pytest.raises(InputError, match="no labels or boxes"):
         plot_timeline(Prediction(model="m", source=source, results=results), tmp_path / "t.png")
+
+
+def test_a_rerun_keeps_the_earlier_files_and_a_failed_run_changes_none(command, video, tmp_path):
+    def run(source, *words):
+        flags = ("--out", "r.csv", "--summary", "s.json", "--annotate", "a.mp4")
+        done = subprocess.run(command("colours", source, *flags, *words), cwd=tmp_path)
+        return done.returncode, {path.name: path.read_bytes() for path in tmp_path.glob("?.*")}
+
+    _, first = run(video, "--every", 30)
+    (tmp_path / "broken.mp4").write_bytes(video.read_bytes()[:40])
+    assert run("broken.mp4") == (1, first)
+    code, second = run(video, "--every", 20)
+    assert (code, len(first), len(second)) == (0, 3, 6)
+    assert all(second[f"{name}.old"] == data != second[name] for name, data in first.items())
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--out", "a.mp4"), "--out a.mp4 holds media"),
+        (("--annotate", "a.mp4"), "annotate a.mp4 holds media"),
+        (("--out", "x", "--summary", "./x"), "same file as --out"),
+        (("--out", "x.mp4", "--annotate", "x.mp4"), "same file as annotate"),
+        (("--summary", "missing/x"), "missing/x: No such file"),
+        (("--out", "/dev/full"), "/dev/full: No space"),
+        (("--annotate", "full.mp4"), "full.mp4: No space"),
+    ],
+)
+def test_an_output_that_cannot_be_used_is_named(command, video, tmp_path, words, message):
+    (tmp_path / "a.mp4").write_bytes(video.read_bytes())
+    (tmp_path / "full.mp4").symlink_to("/dev/full")
+    words = command("colours", video, "--every", 30, *words)
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert message in done.stderr.splitlines()[-1]
+    assert sorted(os.listdir(tmp_path)) == ["a.mp4", "full.mp4"]
+    assert (tmp_path / "a.mp4").read_bytes() == video.read_bytes()
+
+
+def test_both_outputs_may_be_a_redirected_stdout(command, video, tmp_path):
+    flags = ("--every", 60, "--out", "/dev/stdout", "--summary", "/dev/stdout")
+    (tmp_path / "log").write_text("before\n")
+    with (tmp_path / "log").open("a") as log:
+        subprocess.run(command("colours", video, *flags), stdout=log, check=True)
+    before, result, summary = (tmp_path / "log").read_text().split("\n", 2)
+    assert (before, json.loads(result)["index"], json.loads(summary)["answered"]) == (
+        "before",
+        0,
+        1,
+    )
+
+
+@pytest.mark.parametrize("suffix", [".mov", ".mkv"])
+def test_annotate_replaces_its_own_video_unless_that_is_a_source(client, video, tmp_path, suffix):
+    out = tmp_path / f"out{suffix}"
+    for _ in range(2):
+        list(client.stream("colours", video, every=30, annotate=out))
+    assert len(decode(f"{out}.old").frames) == 2
+    with out.open("rb") as file:
+        for source in ({"door": out}, out.as_uri(), file):
+            with pytest.raises(InputError, match="is a source"):
+                client.stream("colours", source, annotate=out)
+
+
+def test_a_warning_in_python_spells_out_escape_codes(client, video, caplog):
+    with pytest.raises(InputError):
+        list(client.stream("colours", {"\x1b[2J": io.BytesIO(b"junk"), "b": video}, every=60))
+    assert caplog.messages[0].startswith(r"\x1b[2J: ")

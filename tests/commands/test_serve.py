@@ -1,13 +1,16 @@
 import json
+import shutil
 import signal
 import subprocess
 import zipfile
+from urllib.request import Request, urlopen
 
 import psutil
 import pytest
 import requests
 
 from framelane.client import Client, ServerError
+from framelane.scripts.packing.war import pack_workflow
 from support.pictures import encode, plain, tops
 from support.server import Server, framelane
 
@@ -56,8 +59,10 @@ def test_a_worker_that_fails_to_load_is_reported_with_its_cause(store, tmp_path)
                 if name == "framelane/media/images.py"
                 else old.read(name),
             )
-    server = Server(tmp_path, tmp_path).launch()
+    (tmp_path / "key_file.json").write_text("earlier")
+    server = Server(tmp_path, tmp_path, flags=["--auth"]).launch()
     assert server.process.wait(200) == 1
+    assert (tmp_path / "key_file.json").read_text() == "earlier"
     assert "bad failed to load" in server.log.splitlines()[-1]
     assert "needs the package simplejpeg_gone" in server.log.splitlines()[-1]
 
@@ -98,3 +103,28 @@ def test_tokens_tls_and_a_clean_stop(store, tmp_path, monkeypatch, engine):
     _, alive = psutil.wait_procs(family, timeout=5)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     assert token not in server.log
+
+
+def test_limits_properties_and_a_model_named_token_with_auth_on(store, tmp_path):
+    own = tmp_path / "store"
+    own.mkdir()
+    shutil.copy(store / "colours.mar", own / "tokens.mar")
+    (tmp_path / "flow.yaml").write_text("models: {timeout-ms: 500000}\ndag: {decode: []}")
+    pack_workflow(tmp_path / "flow.yaml", "token_flow", own, None)
+    (tmp_path / "more").write_text("job_queue_size: 7\ndefault_startup_timeout 1000\n")
+    (tmp_path / "key_file.json").write_text("earlier")
+    with Server(own, tmp_path, flags=["--auth", "--ts-config", "more"]) as server:
+        keys = json.loads((tmp_path / "key_file.json").read_text())
+
+        def describe(name):
+            headers = {"Authorization": f"Bearer {keys['management']['key']}"}
+            request = Request(f"{server.management}/models/%74{name[1:]}", headers=headers)
+            with urlopen(request, timeout=30) as reply:
+                return json.load(reply)[0]
+
+        model, node = describe("tokens"), describe("token_flow__decode")
+        with Client(server.url, token=keys["inference"]["key"]) as client:
+            assert client.predict("tokens", JPEG).results[0].labels[0].label == "green"
+    assert (model["startupTimeout"], model["jobQueueStatus"]["remainingCapacity"]) == (900, 7)
+    assert (node["startupTimeout"], node["responseTimeout"]) == (1000, 500)
+    assert (tmp_path / "key_file.json.old").read_text() == "earlier"
