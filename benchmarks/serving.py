@@ -22,7 +22,8 @@ from peers import servers
 from peers.opencv_frames import even_frames
 from timing import print_machine, print_table
 
-from framelane.handlers.archive import load_pipeline, unpack
+from framelane.handlers.archive import load_pipeline
+from framelane.handlers.unpacking import unpack
 from framelane.media.threads import cores
 from support.server import Server
 

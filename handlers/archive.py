@@ -5,8 +5,6 @@ from __future__ import annotations
 import importlib.util
 import os
 import sys
-import tempfile
-import zipfile
 from pathlib import Path
 
 import torch
@@ -17,31 +15,21 @@ from .model import Model, input_of
 from .pipeline import Pipeline
 from .textfiles import ConfigError
 from .transform import Transform
+from .unpacking import check_archive, unpacked
 
 CUSTOM_HANDLER = "custom_handler.py"
 REPLY_BYTES = 256 * 2**20
 
 
-def unpack(archive: Path, folder: Path, *names: str) -> None:
-    """Unpack the named files of an archive, or all of them."""
-    try:
-        with zipfile.ZipFile(archive) as files:
-            files.extractall(folder, names or None)
-    except (zipfile.BadZipFile, KeyError):
-        raise ConfigError(f"{archive} is not a whole Framelane archive; pack it again") from None
-
-
 def read_config(archive: Path) -> config.ModelConfig:
-    with tempfile.TemporaryDirectory() as folder:
-        unpack(archive, Path(folder), config.FILE)
-        return config.ModelConfig.read(Path(folder))
+    with unpacked(archive, config.FILE) as folder:
+        return config.ModelConfig.read(folder)
 
 
 def read_input(archive: Path) -> ModelInput:
     """What `describe` says of an archive's input, found without loading its model."""
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive) as files:
-        unpack(archive, Path(folder), *{config.FILE, CUSTOM_HANDLER} & set(files.namelist()))
-        return input_of(_model_class(Path(folder)), config.ModelConfig.read(Path(folder)))
+    with unpacked(archive, *{config.FILE, CUSTOM_HANDLER} & set(check_archive(archive))) as folder:
+        return input_of(_model_class(folder), config.ModelConfig.read(folder))
 
 
 def load_transform(archive: str | os.PathLike[str]) -> Transform:

@@ -88,7 +88,7 @@ class Upload:
         contents = list(files.values())
         if len(contents) == 1:
             if isinstance(contents[0], Buffer) and _kind(contents[0]) == "json":
-                contents = [bundles.parse_json(bytes(contents[0]))]
+                contents = [bundles.parse_json(bytes(contents[0]), limits)]
             if isinstance(contents[0], Mapping):
                 raise_carried_error(contents[0])
                 pairs += _option_pairs(contents[0].get("options") or {})

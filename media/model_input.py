@@ -43,6 +43,13 @@ class ModelInput:
         # A reduced decode averages pixels, which a filter with no antialiasing does not.
         return self.early_fit.scaled(full) if self.reduced_jpeg and self.antialias else full
 
+    def early_scaling(self) -> dict[str, Any]:
+        """The settings with which a decode node scales frames just as the model would."""
+        if self.own_preprocess:
+            return {}
+        settings = {"resize": self.fit.resize or self.fit.size, "max_side": self.fit.max_side}
+        return settings | {name: getattr(self, name) for name in _PLAIN if name != "own_preprocess"}
+
     def feeding(self, later: ModelInput) -> ModelInput:
         """The record of a workflow in which this node's frames go on to `later`."""
         unscaled = self.fit == Fit()

@@ -18,7 +18,7 @@ from ..client.replies import parse_reply
 from ..client.saving import Outputs
 from ..client.terminal import printable
 from ..media.threads import cores
-from ..wire import Options, Prediction, Result
+from ..wire import Notice, Options, Prediction, Result
 from ..wire.results import to_json
 from . import common
 from .common import AsJson, Name, Store, Token, Url, UserError, Workflow, note, with_options
@@ -50,7 +50,9 @@ def predict(
         read = chain(files, *images)
         picture = plan_plot(plot, Outputs(read, note))
     if local:
-        prediction = _predict_here(name, store, to_body(source), options)
+        left_out: list[Notice] = []
+        prediction = _predict_here(name, store, to_body(source, left_out.append), options)
+        prediction.warnings[:0] = left_out
     else:
         with Client(url, token=token) as client:
             prediction = client.predict(name, source, workflow=workflow, **options.given())

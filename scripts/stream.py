@@ -51,6 +51,12 @@ def stream(
     live: Annotated[bool, _flag("Reading", "Drop a pipe's old frames too", "--live")] = False,
     transport: Annotated[str, _flag("Reading", "For RTSP: tcp or udp")] = "tcp",
     camera_timeout: Annotated[float, _flag("Reading", "Reconnect after this much silence")] = 3.0,
+    verify_tls: Annotated[
+        bool, _flag("Reading", "Check the certificates of rtsps and https cameras", "--verify-tls")
+    ] = False,
+    ca_file: Annotated[
+        Path | None, _flag("Reading", "Check them against this PEM file, not the system's")
+    ] = None,
     shrink: Annotated[bool, _flag("Sending", "Scale frames to the model's size first")] = True,
     quality: Annotated[int | None, _flag("Sending", "Always send JPEGs of this quality")] = None,
     passthrough: Annotated[
@@ -80,6 +86,8 @@ def stream(
             live=live,
             transport=transport,
             camera_timeout=camera_timeout,
+            verify_tls=verify_tls,
+            ca_file=ca_file,
             shrink=shrink,
             quality=quality,
             passthrough=passthrough,

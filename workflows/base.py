@@ -199,4 +199,5 @@ def parents(request: Request) -> Mapping[str, Any]:
     return sent
 
 
-_ANY_SIZE = Limits(request_bytes=2**62)
+# What a parent sent was made by a node, and has passed the limit on replies.
+_ANY_SIZE = Limits(request_bytes=2**62, parsed_bytes=2**62)

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from ...handlers import config as configs
-from ...handlers.archive import CUSTOM_HANDLER, read_config
+from ...handlers.archive import read_config, read_input
 from ...handlers.config import ModelConfig
 from ...handlers.unpacking import check_archive
 from ...wire import values
@@ -126,25 +126,12 @@ def _decode_settings(
         {"frames": first.clip_frames} if not first.defaults.chooses else {}
     ) | first.defaults.given()
     settings: dict[str, Any] = {"defaults": defaults}
-    children = [
-        models[name]
-        for name in spec.dag[node]
-        if name in models
-        and models[name].antialias
-        and CUSTOM_HANDLER not in check_archive(store / spec.models[name].url)
-    ]
     wishes = [
-        {
-            "resize": config.resize or config.size,
-            "max_side": config.max_side,
-            "interpolation": config.interpolation,
-            "reduced_jpeg": config.reduced_jpeg,
-        }
-        for config in children
+        read_input(store / spec.models[name].url).early_scaling() if name in models else {}
+        for name in spec.dag[node]
     ]
     # Scaling twice changes close calls, so frames stay whole unless every child wants the same.
-    agreed = wishes and wishes == wishes[:1] * len(spec.dag[node])
-    return settings | wishes[0] if agreed else settings
+    return settings | wishes[0] if all(wish == wishes[0] for wish in wishes) else settings
 
 
 def _standard(spec: Spec, models: dict[str, ModelConfig]) -> dict[str, Any]:

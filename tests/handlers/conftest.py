@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from framelane.handlers.archive import unpack
 from framelane.handlers.config import check_limits
 from framelane.handlers.model import Model
 from framelane.handlers.pipeline import Pipeline
 from framelane.handlers.request import Part, Request
+from framelane.handlers.unpacking import unpack
 
 
 @pytest.fixture(scope="session")

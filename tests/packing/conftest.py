@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from framelane.client.replies import parse_reply
-from framelane.handlers.archive import load_pipeline, unpack
+from framelane.handlers.archive import load_pipeline
 from framelane.handlers.request import Part, Request
+from framelane.handlers.unpacking import unpack
 
 
 @pytest.fixture
