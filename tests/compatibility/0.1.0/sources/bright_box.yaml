@@ -1,0 +1,3 @@
+task: detect
+size: 128
+labels: [bright]

@@ -1,0 +1,4 @@
+task: clip
+size: 16
+clip_frames: 4
+labels: [brighter, darker]
