@@ -11,7 +11,7 @@ from typing import cast
 import av
 from av.video.stream import VideoStream
 
-from ..media.images import resize
+from ..media.images.decoding import resize
 from ..wire import InputError
 from ..wire.batch import Pixels
 from .saving import OutputFile, Outputs, head_of, naming

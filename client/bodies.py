@@ -13,9 +13,9 @@ from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 
-from ..media import kinds
+from ..media import signatures
 from ..media.body import Body, Buffer
-from ..media.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
+from ..media.images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
 from ..wire import FrameBatch, InputError, Notice
 from ..wire.batch import Pixels
 from ..wire.errors import brief
@@ -78,7 +78,7 @@ def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
     if not images:
         found = f", only {brief(others, 200)}" if others else ""
         message = f"{place} holds no image that can be read{found}"
-        advice = f"give {kinds.IMAGE_NAMES} files, or name each video by its own path"
+        advice = f"give {signatures.IMAGE_NAMES} files, or name each video by its own path"
         raise InputError("no_frames", f"{message}; {advice}")
     if others:
         message = f"left out {len(others)} of {len(others) + len(images)} entries in {place}"
@@ -92,7 +92,7 @@ def _is_image(path: Path) -> bool:
     if path.name.lower().endswith(RAW_SUFFIXES):
         return False
     with suppress(OSError), path.open("rb") as file:
-        return kinds.kind_of(file.read(32)) in kinds.IMAGES
+        return signatures.kind_of(file.read(32)) in signatures.IMAGES
     return False
 
 

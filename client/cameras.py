@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 import av
 import cv2
 
-from ..media import kinds
+from ..media import signatures
 from ..wire import InputError
 from ..wire.batch import Pixels
 from .demuxing import Counter, Demuxer, Ended, Lost
@@ -92,10 +92,10 @@ def _reconnecting(connect: Callable[[Counter], None], lane: Lane) -> None:
 def read_pipe(pipe: IO[bytes], threads: int, lane: Lane) -> None:
     """A format that can be played as it comes is. Anything else is first saved, as a file."""
     head = b""
-    while len(head) < kinds.HEAD and (piece := pipe.read(kinds.HEAD - len(head))):
+    while len(head) < signatures.HEAD and (piece := pipe.read(signatures.HEAD - len(head))):
         head += piece
-    kinds.refuse_known(head)
-    kind = kinds.kind_of(head)
+    signatures.refuse_known(head)
+    kind = signatures.kind_of(head)
     indexed = head[4:8] in (b"ftyp", b"moov", b"mdat", b"free", b"wide") and b"mvex" not in head
     whole = any(getattr(lane.shared.options, name) for name in ("frames", "indices", "times"))
     if not head or indexed or whole or pipe.seekable() or kind not in (None, "media", "jpeg"):
@@ -124,7 +124,7 @@ def read_pipe(pipe: IO[bytes], threads: int, lane: Lane) -> None:
             Demuxer(container, lane, counter).run()
     except av.FFmpegError as error:
         if not counter.count:
-            raise kinds.unsupported(head) from None
+            raise signatures.unsupported(head) from None
         lane.warn(f"it breaks off after {counter.count} frames ({error.strerror})")
     if not counter.count:
         raise InputError("no_frames", "no frame of it decodes; check what writes to the pipe")

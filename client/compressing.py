@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from ..media.turn import Size
+from ..media.geometry import Size
 from ..wire.batch import Pixels
 
 _SMALL, _MEDIUM = 200_000, 600_000  # pixels

@@ -10,13 +10,14 @@ from typing import Any, cast
 import av
 from av.container import InputContainer
 
+from ..media.sampling import Sampler
 from ..media.video.container import Packet, video_streams
 from ..media.video.picture import Geometry, Painter
 from ..wire import InputError
 from . import gops
 from .lane import Lane
 from .records import Gop, Mark, Shot
-from .sampling import LiveClock, Sampler
+from .sampling import LiveClock
 
 # FFmpeg invents 25 frames a second for these.
 _UNTIMED = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "image2pipe", "h264", "hevc")

@@ -9,7 +9,7 @@ from typing import cast
 import cv2
 import simplejpeg
 
-from ..media.fit import map_box
+from ..media.geometry import map_box
 from ..wire import Result
 from ..wire.batch import Pixels
 from .records import Picture

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from ..media.decoding import opened
-from ..media.images import decode_image, inspect_image, resize
+from ..media.geometry import Size
+from ..media.images.decoding import decode_image, inspect_image, resize
 from ..media.reader import Frame, Sizing
-from ..media.turn import Size
 from ..wire import InputError, Limits, Notice
 from ..wire.batch import Pixels
 from .compressing import Compressor, to_jpeg

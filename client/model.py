@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..media.fit import Fit
+from ..media.geometry import Fit
 from ..media.model_input import ModelInput
 from ..wire import InputError, Limits, Options
 from .settings import Settings

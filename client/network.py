@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import av
 from av.container import InputContainer
 
-from ..media.bundles import IMAGE_SUFFIXES
+from ..media.images.bundles import IMAGE_SUFFIXES
 from ..wire import InputError
 from .addresses import ESCAPES
 from .certificates import certificate_fault, tls_options

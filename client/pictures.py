@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from ..media import kinds
-from ..media.headers import read_header
-from ..media.split import split_images
+from ..media import signatures
+from ..media.images.headers import read_header
+from ..media.images.splitting import split_images
 from ..wire import InputError
 
 _START = re.compile(rb"(?P<jpeg>\xff\xd8\xff)|(?P<png>\x89PNG\r\n\x1a\n)")
@@ -39,8 +39,8 @@ class PictureReply:
             head += piece
             if len(head) >= _MOST_FRAMING or _START.search(head):
                 break
-        kind = kinds.kind_of(head[: kinds.HEAD])
-        self.is_snapshot = kind in kinds.IMAGES
+        kind = signatures.kind_of(head[: signatures.HEAD])
+        self.is_snapshot = kind in signatures.IMAGES
         if not self.is_snapshot and (kind or not _START.search(head, 0, _MOST_FRAMING)):
             raise NoPictures
         self._pieces = chain([head], pieces)

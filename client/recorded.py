@@ -14,16 +14,15 @@ import cv2
 import numpy as np
 from av.video.stream import VideoStream
 
-from ..media.choose import Timeline, choose
 from ..media.decoding import opened
 from ..media.reader import Frame, Reader, Sizing
+from ..media.sampling import Sampler, Timeline, choose
 from ..media.video.reader import VideoReader
 from ..wire import InputError, Notice
 from ..wire.batch import Pixels, check_pixels
 from . import gops
 from .lane import Lane
 from .records import Gop, Mark, Shot
-from .sampling import Sampler
 
 
 def read_file(file: Path, threads: int, lane: Lane) -> None:

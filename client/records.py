@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..media.turn import Size
+from ..media.geometry import Size
 from ..wire import Notice, Result
 from ..wire.batch import Pixels
 from ..wire.results import Rectangle

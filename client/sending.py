@@ -10,8 +10,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ..media.body import Body
-from ..media.fit import map_box
-from ..media.turn import Size
+from ..media.geometry import Size, map_box
 from ..wire import FrameBatch, InputError, Notice, Options, Prediction, Result
 from ..wire.options import SAMPLING
 from .connection import Connection, Target

@@ -10,8 +10,7 @@ import av.filter
 import cv2
 import numpy as np
 
-from ..media.fit import Fit
-from ..media.turn import Size
+from ..media.geometry import Fit, Size
 from ..wire.batch import Pixels
 
 # swscale widens its filters when it shrinks, as torch does with antialias=True. With these

@@ -17,6 +17,7 @@ from urllib.request import url2pathname
 
 import numpy as np
 
+from ..media.sampling import check_incremental
 from ..media.threads import default_threads
 from ..wire import InputError, Notice, Options
 from ..wire.batch import Pixels
@@ -26,7 +27,6 @@ from .cameras import read_pipe, read_url, read_webcam
 from .errors import redact
 from .lane import Lane
 from .recorded import read_arrays, read_file, read_images
-from .sampling import check_incremental
 
 Streamable: TypeAlias = int | PathLike | IO[bytes] | Iterable[Pixels]
 Sources: TypeAlias = Streamable | Iterable[Streamable] | Mapping[str, Streamable]

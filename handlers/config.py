@@ -9,9 +9,8 @@ from typing import Any
 
 import yaml
 
-from ..media.fit import Fit
+from ..media.geometry import Fit, Size
 from ..media.model_input import ModelInput
-from ..media.turn import Size
 from ..wire import InputError, Limits, Options, values
 from ..wire.errors import brief
 from .textfiles import ConfigError, parse_labels, read_labels, read_yaml

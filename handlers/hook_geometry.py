@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from ..media import Frame
-from ..media.fit import Fit, map_box
+from ..media.geometry import Fit, map_box
 from ..wire.batch import Pixels
 from ..wire.results import Rectangle
 

@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..media.images.reader import StillReader
 from ..media.reader import Budget, Reader
-from ..media.stills import StillReader
 from ..wire import InputError, Notice, Options, Result
 from .inputs import Prepared, PreparedFrames, prepare_frames
 from .model import Model, overrides

@@ -10,9 +10,9 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from ..media.headers import Header
-from ..media.stills import StillReader
-from ..media.turn import Turn
+from ..media.images.headers import Header
+from ..media.images.reader import StillReader
+from ..media.orientation import Turn
 from ..wire import InputError
 from .inputs import Prepared, PreparedFrames, prepare_frames
 from .model import Model

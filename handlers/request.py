@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..media import bundles, kinds
+from ..media import signatures
 from ..media.body import Body, Buffer, empty_body
+from ..media.images import bundles
+from ..media.images.reader import StillReader
 from ..media.opening import open_images, open_json, open_reader
 from ..media.reader import Budget, Reader
-from ..media.stills import StillReader
 from ..wire import FrameBatch, InputError, Limits, Notice, Options
 from ..wire.errors import STATUS, brief
 from ..wire.options import HEADER, query_pairs
@@ -148,7 +149,7 @@ def log_failure(name: str, request: Request, error: Notice) -> None:
 
 
 def _kind(data: Buffer) -> str | None:
-    return kinds.kind_of(bytes(data[: kinds.HEAD]))
+    return signatures.kind_of(bytes(data[: signatures.HEAD]))
 
 
 def _is_text(value: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 from ts.handler_utils.utils import send_intermediate_predict_response
 from ts.service import Service
 
-from ..media.bundles import natural_key
+from ..media.images.bundles import natural_key
 from .race import outlast_caller
 from .request import Part, Reply, Request, split_name
 

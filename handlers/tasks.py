@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..media.fit import map_box
-from ..media.turn import Size
+from ..media.geometry import Size, map_box
 from ..wire import Options
 from ..wire.results import Rectangle
 from .config import ModelConfig

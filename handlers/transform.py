@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from ..media import Frame
-from ..media.fit import SLIVER_RATIO, Fit
-from ..media.turn import Size
+from ..media.geometry import SLIVER_RATIO, Fit, Size
 from ..wire import InputError
 from ..wire.batch import Pixels, check_pixels
 from .config import ModelConfig

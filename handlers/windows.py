@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..media.choose import evenly
 from ..media.reader import Reader
+from ..media.sampling import evenly
 from ..wire import InputError, Options
 from .config import ModelConfig
 

@@ -4,7 +4,7 @@ from .augment import Augment
 from .datasets import ClipDataset, ClipStream
 from .decoding import Clip, Probe, decode, iter_frames, probe
 from .reader import Frame
-from .tensors import read_video
+from .torchvision_io import read_video
 
 __all__ = [
     "Augment",

@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike, NDArray
 from ..wire import InputError, values
 from ..wire.batch import Pixels
 from ..wire.errors import brief
-from .images import resize
-from .turn import Size
+from .geometry import Size
+from .images.decoding import resize
 
 Key = int | str | tuple[int | str, ...]
 Floats = NDArray[np.floating[Any]]

@@ -16,11 +16,11 @@ from ..wire.errors import brief
 from ..wire.limits import Deadline
 from ..wire.options import SAMPLING
 from .body import Readable, open_body
-from .images import resize
+from .geometry import Size
+from .images.decoding import resize
 from .opening import open_reader
 from .reader import Budget, Frame, Frames, Reader, Sizing
 from .threads import default_threads
-from .turn import Size
 from .video.reader import VideoReader
 
 _LEFT_OUT = "is left out"

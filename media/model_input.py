@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from .fit import Fit
-from .turn import Size
+from .geometry import Fit, Size
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,12 +9,13 @@ from typing import Any
 
 from ..wire import FrameBatch, InputError, codec
 from ..wire.batch import Pixels
-from . import bundles, kinds, photos
+from . import signatures
 from .body import Body, Buffer, empty_body
-from .headers import Header, read_header
+from .images import bundles, photos
+from .images.headers import Header, read_header
+from .images.reader import StillReader
+from .images.splitting import split_images
 from .reader import Budget, Reader
-from .split import split_images
-from .stills import StillReader
 from .video.reader import VideoReader
 
 
@@ -22,12 +23,12 @@ def open_reader(body: Body, budget: Budget) -> Reader:
     if not body.size:
         raise empty_body()
     limits = budget.limits
-    head = body.read(0, kinds.HEAD)
-    kind = kinds.kind_of(head)
+    head = body.read(0, signatures.HEAD)
+    kind = signatures.kind_of(head)
     if kind in (None, "media"):
-        if start := kinds.stream_preamble(head):
+        if start := signatures.stream_preamble(head):
             return open_images([body.whole(limits)[start:]], budget)
-        kinds.refuse_known(head)
+        signatures.refuse_known(head)
         return VideoReader(body, budget)
     if kind in ("tar", "zip"):
         loaders, notices = bundles.unpack_archive(kind, body, limits)
@@ -54,10 +55,10 @@ def open_images(parts: Sequence[Buffer], budget: Budget) -> StillReader:
     """Each part is an image, or several end to end. Any other part is one frame that fails."""
     images: list[tuple[Buffer, Header | None]] = []
     for part in parts:
-        if kinds.kind_of(bytes(part[:32])) in kinds.IMAGES:
+        if signatures.kind_of(bytes(part[:32])) in signatures.IMAGES:
             images += islice(split_images(memoryview(part)), bundles.MOST_FILES + 1)
         else:
-            images.append((part[: kinds.HEAD], None))
+            images.append((part[: signatures.HEAD], None))
         bundles.check_count(len(images))
     loaders = [partial(bytes, image) for image, _ in images]
     return StillReader(loaders, budget, headers=[header for _, header in images])

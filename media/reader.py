@@ -12,8 +12,8 @@ from ..wire import Limits, Notice, Options, Result, Source
 from ..wire.batch import Pixels
 from ..wire.limits import Deadline
 from ..wire.results import Rectangle
-from .choose import Timeline, choose
-from .turn import Size
+from .geometry import Size
+from .sampling import Timeline, choose
 
 _MOST_WARNINGS = 20
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..media.bundles import natural_key
 from ..media.datasets.items import class_number
+from ..media.images.bundles import natural_key
 from ..wire.errors import brief
 from .common import UserError
 

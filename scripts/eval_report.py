@@ -14,7 +14,7 @@ from rich import box
 from rich.table import Table
 
 from ..client.terminal import printable
-from ..media.bundles import natural_key
+from ..media.images.bundles import natural_key
 from .common import results
 from .eval_results import Record
 

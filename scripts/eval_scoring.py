@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..client import Client
-from ..media.choose import Timeline, choose, evenly
 from ..media.datasets.sample import Sample
+from ..media.sampling import Timeline, choose, evenly
 from ..wire import FrameBatch, InputError, Options, Prediction
 from ..wire.options import CHOICES
 from .common import UserError

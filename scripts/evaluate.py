@@ -17,10 +17,10 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from ..client import ServerError
 from ..client.saving import Outputs
-from ..media.bundles import natural_key
 from ..media.datasets.catalogue import Catalogue
 from ..media.datasets.sample import Sample
 from ..media.datasets.tables import read_lines
+from ..media.images.bundles import natural_key
 from ..media.threads import ordered_map
 from ..wire import InputError, Notice, Options
 from . import eval_report, eval_results

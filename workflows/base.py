@@ -13,15 +13,7 @@ import torch
 
 from ..handlers import config
 from ..handlers.replies import check_reply_size, join_facts, limit_facts
-from ..handlers.request import (
-    Reply,
-    Request,
-    Upload,
-    as_notice,
-    batch_of,
-    log_failure,
-    split_name,
-)
+from ..handlers.request import Reply, Request, Upload, as_notice, batch_of, log_failure, split_name
 from ..handlers.rows import keep_every_part, serve_rows
 from ..handlers.settings import ServerSettings
 from ..handlers.windows import with_defaults

@@ -19,7 +19,7 @@ from ..handlers.request import Reply, Request, Upload
 from ..handlers.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
 from ..media import Frame
 from ..media.augment import Augment
-from ..media.fit import map_box
+from ..media.geometry import map_box
 from ..media.reader import Sizing
 from ..wire import InputError, Notice, Options, Result, values
 from ..wire.batch import Pixels

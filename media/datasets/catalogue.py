@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from ...wire import InputError
-from ..bundles import natural_key
+from ..images.bundles import natural_key
 from .lists import read_list
 from .sample import Sample, entries, is_image, is_video, sample_at
 from .shards import SHARD_SUFFIXES, read_shard

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...wire import InputError, values
 from ...wire.errors import brief
-from ..choose import evenly
+from ..sampling import evenly
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,10 +14,10 @@ from ...wire import InputError, values
 from ...wire.batch import Pixels
 from ...wire.errors import brief
 from ..augment import Augment, Draw, generator
-from ..bundles import natural_key
 from ..decoding import collect
+from ..geometry import Size
+from ..images.bundles import natural_key
 from ..reader import Reader, Sizing
-from ..turn import Size
 from .clips import Cutting
 from .sample import Sample
 

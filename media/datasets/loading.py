@@ -14,7 +14,7 @@ from ...wire import InputError, Options, values
 from ...wire.batch import Pixels
 from ...wire.errors import brief
 from ..augment import Augment, generator
-from ..turn import Size
+from ..geometry import Size
 from .catalogue import Catalogue, Place
 from .clips import Cutting
 from .items import Item, Recipe, exact_frames, find_classes

@@ -18,12 +18,12 @@ import numpy as np
 from ...wire import InputError, Limits, Options
 from ...wire.limits import Deadline
 from ..body import Body
-from ..bundles import IMAGE_SUFFIXES, is_hidden, natural_key
-from ..choose import span
-from ..kinds import IMAGE_NAMES
+from ..images.bundles import IMAGE_SUFFIXES, is_hidden, natural_key
+from ..images.reader import StillReader
 from ..opening import open_reader
 from ..reader import Budget, Reader
-from ..stills import StillReader
+from ..sampling import span
+from ..signatures import IMAGE_NAMES
 
 VIDEO_SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".m2v", ".vob", ".ts",

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...wire import InputError
 from ...wire.errors import brief
-from ..bundles import is_hidden, natural_key
+from ..images.bundles import is_hidden, natural_key
 from .sample import SIDECAR_SUFFIXES, Part, Sample, is_image, is_video
 
 SHARD_SUFFIXES = (".tar", ".tar.gz", ".tgz")

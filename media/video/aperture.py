@@ -14,7 +14,7 @@ from itertools import islice
 from av.video.stream import VideoStream
 
 from ..body import Body
-from ..turn import Size
+from ..geometry import Size
 
 # Where the content of a box or an element starts and ends in the file.
 Span = tuple[int, int]

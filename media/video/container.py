@@ -18,7 +18,7 @@ from av.video.codeccontext import VideoCodecContext
 from av.video.stream import VideoStream
 
 from ...wire import InputError
-from .. import kinds
+from .. import signatures
 from ..body import Body
 from ..reader import Budget
 from .aperture import Aperture, find_aperture
@@ -98,9 +98,9 @@ def open_container(body: Body) -> InputContainer:
 
 
 def unreadable(body: Body, reason: str, code: str = "damaged") -> InputError:
-    head = body.read(0, kinds.HEAD)
-    if kinds.kind_of(head) is None:
-        return kinds.unsupported(head)
+    head = body.read(0, signatures.HEAD)
+    if signatures.kind_of(head) is None:
+        return signatures.unsupported(head)
     advice = "send a file with pictures" if code == "no_frames" else "send the whole file again"
     return InputError(code, f"no frame of the file can be read: {reason}; {advice}")
 

@@ -14,9 +14,10 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ...wire.batch import Pixels
-from ..alpha import on_white
-from ..images import resize
-from ..turn import Size, Turn
+from ..geometry import Size
+from ..images.alpha import on_white
+from ..images.decoding import resize
+from ..orientation import Turn
 from . import hdr
 from .aperture import Aperture
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from ...wire.batch import Pixels
 from ..body import Body
+from ..geometry import Size
 from ..reader import Budget
 from ..threads import ordered_map
-from ..turn import Size
 from .container import KEPT_BYTES, Packet, Track, packets_of
 from .decoder import Decoder, Feed, copy_packet
 from .picture import Geometry, Painter

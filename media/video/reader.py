@@ -12,9 +12,9 @@ import av
 from ...wire import Notice, Result, Source
 from ...wire.batch import Pixels
 from ..body import Body
-from ..choose import Timeline
+from ..geometry import Size
 from ..reader import Budget, Frame, Frames, Reader, Sizing
-from ..turn import Size
+from ..sampling import Timeline
 from .clock import frame_times, usual_step
 from .container import packets_of, scan, unreadable
 from .decoder import Decoder

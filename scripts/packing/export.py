@@ -29,7 +29,7 @@ from ...handlers.runtimes import (
     named,
 )
 from ...handlers.transform import Transform
-from ...media.turn import Size
+from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress
 from .original import Original

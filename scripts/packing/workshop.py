@@ -16,7 +16,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from ...client.saving import OutputFile, Outputs, head_of
-from ...media import kinds
+from ...media import signatures
 from ..common import UserError, note
 
 # Each package that an archive's code imports, by the name of its module.
@@ -68,7 +68,7 @@ def plan_archive(path: Path, sources: Iterable[str | Path] = ()) -> OutputFile:
 
 def _is_archive(path: Path) -> bool:
     """A damaged archive counts too, since packing again is the way to mend it."""
-    return kinds.kind_of(head_of(path)) not in (*kinds.IMAGES, "media")
+    return signatures.kind_of(head_of(path)) not in (*signatures.IMAGES, "media")
 
 
 @dataclass(frozen=True, slots=True)

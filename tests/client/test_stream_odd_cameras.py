@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from framelane.client.pictures import NoPictures, PictureReply
-from framelane.client.sampling import LiveClock, Sampler
+from framelane.client.sampling import LiveClock
+from framelane.media.sampling import Sampler
 from framelane.wire import InputError, Options
 from support.cameras import (
     MjpegCamera,

@@ -15,11 +15,12 @@ from framelane.client.bodies import images_in
 from framelane.client.compressing import Compressor
 from framelane.client.errors import redact
 from framelane.client.pace import Pace, backoff
-from framelane.client.sampling import LiveClock, Sampler
+from framelane.client.sampling import LiveClock
 from framelane.client.shrinking import Shrinker
 from framelane.client.tally import Tally
 from framelane.media import decode
-from framelane.media.fit import Fit
+from framelane.media.geometry import Fit
+from framelane.media.sampling import Sampler
 from framelane.wire import Options
 
 

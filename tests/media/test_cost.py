@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from framelane.media import decode, probe
-from framelane.media.bundles import parse_json
+from framelane.media.images.bundles import parse_json
 from framelane.wire import FrameBatch, InputError, Limits
 from support.videos import encode_video, jpeg, numbered
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.media.choose import Timeline, choose, evenly
+from framelane.media.sampling import Timeline, choose, evenly
 from framelane.media.video.bitstream import Picture
 from framelane.media.video.clock import frame_times
 from framelane.media.video.plan import Record, display_order, join_adjacent, plan_runs

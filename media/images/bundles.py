@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
-from ..wire import InputError, Limits, Notice
-from ..wire.batch import Pixels
-from ..wire.errors import brief
-from ..wire.json_cost import check_json
-from . import kinds
-from .body import Body
+from ...wire import InputError, Limits, Notice
+from ...wire.batch import Pixels
+from ...wire.errors import brief
+from ...wire.json_cost import check_json
+from .. import signatures
+from ..body import Body
 
 # A frame is loaded only if it is chosen.
 Loader = Callable[[], bytes | Pixels]
@@ -103,7 +103,7 @@ def unpack_archive(kind: str, body: Body, limits: Limits) -> tuple[list[Loader],
         message = "this holds a pickle, which could run code; send .npy or safetensors"
         raise InputError("unsupported", message)
     if not frames:
-        message = f"the {kind} holds no {kinds.IMAGE_NAMES} file; send a video by itself"
+        message = f"the {kind} holds no {signatures.IMAGE_NAMES} file; send a video by itself"
         raise InputError("no_frames", message)
     if strays:
         message = f"left out {len(strays)} files that are not images: {brief(strays, 200)}"
@@ -115,7 +115,7 @@ def _starts_as_image(member: Member) -> bool:
     if member.name.lower().endswith(RAW_SUFFIXES):
         return False
     try:
-        return kinds.kind_of(member.read(32)) in kinds.IMAGES
+        return signatures.kind_of(member.read(32)) in signatures.IMAGES
     except _ARCHIVE_ERRORS:
         return False
 

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
 
-from ..wire import FrameBatch, InputError, Options, Result, Source
-from ..wire.batch import Pixels
-from ..wire.results import Rectangle
+from ...wire import FrameBatch, InputError, Options, Result, Source
+from ...wire.batch import Pixels
+from ...wire.results import Rectangle
+from ..geometry import Size
+from ..reader import Budget, Frame, Frames, Reader, Sizing
+from ..sampling import Timeline
+from ..threads import ordered_map
 from . import photos
 from .bundles import Loader
-from .choose import Timeline
+from .decoding import decode_image, inspect_image, resize
 from .headers import Header
-from .images import decode_image, inspect_image, resize
-from .reader import Budget, Frame, Frames, Reader, Sizing
-from .threads import ordered_map
-from .turn import Size
 
 
 class StillReader(Reader):

@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..wire.results import Rectangle
-from .turn import Size
+
+Size = tuple[int, int]  # height, width
 
 # A frame that would be enlarged to more than this many times as long as it is wide is a sliver.
 SLIVER_RATIO = 16

@@ -18,12 +18,12 @@ from ..wire import InputError, Limits, values
 from ..wire.batch import Pixels
 from ..wire.errors import brief
 from ..wire.limits import Deadline
-from .audio import read_audio
 from .body import Body, Readable, open_body
 from .decoding import collect, collect_choice, tell
 from .opening import open_reader
 from .reader import Budget, Reader, Sizing
 from .threads import default_threads
+from .video.audio import read_audio
 from .video.reader import VideoReader
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ import struct
 from collections.abc import Iterator
 from dataclasses import replace
 
-from . import kinds, photos
+from .. import signatures
+from . import photos
 from .headers import Header, read_header
 
 _START = re.compile(rb"\xff\xd8\xff[\xc0-\xfe]|\x89PNG\r\n\x1a\n")
@@ -25,12 +26,12 @@ def split_images(data: memoryview) -> Iterator[tuple[memoryview, Header]]:
     position = 0
     companions: list[int] = []
     while position < len(data):
-        kind = kinds.kind_of(bytes(data[position : position + 32]))
-        adjoins = kind in kinds.IMAGES
+        kind = signatures.kind_of(bytes(data[position : position + 32]))
+        adjoins = kind in signatures.IMAGES
         if not adjoins:
             position, adjoins = _next_start(data, position)
-            kind = kinds.kind_of(bytes(data[position : position + 32]))
-        if kind is None or kind not in kinds.IMAGES:
+            kind = signatures.kind_of(bytes(data[position : position + 32]))
+        if kind is None or kind not in signatures.IMAGES:
             return
         if kind in photos.KINDS:  # nothing says where these end
             yield data[position:], Header(kind, end=len(data) - position)

@@ -6,8 +6,9 @@ import re
 import struct
 from dataclasses import dataclass, field
 
-from .body import Buffer
-from .turn import Size, Turn
+from ..body import Buffer
+from ..geometry import Size
+from ..orientation import Turn
 
 # Inside coded data, FF 00 is a stuffed byte and FF D0 to FF D7 are restart markers.
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")

@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from ..wire import InputError, Limits
-from ..wire.batch import Pixels
+from ...wire import InputError, Limits
+from ...wire.batch import Pixels
+from ..body import Body, Buffer
+from ..geometry import Size
+from ..orientation import Turn
 from .alpha import on_white
-from .body import Body, Buffer
-from .turn import Size, Turn
 
 KINDS = ("tiff", "avif", "heic")
 

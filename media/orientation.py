@@ -9,8 +9,7 @@ from typing import cast
 import cv2
 
 from ..wire.batch import Pixels
-
-Size = tuple[int, int]  # height, width
+from .geometry import Size
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,9 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from ..wire import InputError, Limits, Notice
-from .body import Body
-from .video.container import open_container
+from ...wire import InputError, Limits, Notice
+from ..body import Body
+from .container import open_container
 
 
 @dataclass(frozen=True, slots=True)

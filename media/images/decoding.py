@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from ..wire import InputError, Limits
-from ..wire.batch import Pixels
-from . import kinds, photos
+from ...wire import InputError, Limits
+from ...wire.batch import Pixels
+from .. import signatures
+from ..geometry import Size
+from . import photos
 from .alpha import on_white
 from .headers import Header, read_header
-from .turn import Size
 
 _END = b"\xff\xd9"
 
@@ -24,15 +25,15 @@ def inspect_image(data: bytes, limits: Limits, known: Header | None = None) -> t
 
     `known` saves reading the header again. That of a cut image may describe the next one's bytes.
     """
-    head = data[: kinds.HEAD]
-    kind = kinds.kind_of(head)
+    head = data[: signatures.HEAD]
+    kind = signatures.kind_of(head)
     if not data:
         raise InputError("bad_request", "the image is empty; send its bytes")
-    if kind is None or kind not in kinds.IMAGES:
-        kinds.refuse_known(head)
+    if kind is None or kind not in signatures.IMAGES:
+        signatures.refuse_known(head)
         raise InputError(
             "unsupported",
-            f"this is not a {kinds.IMAGE_NAMES} image (it starts with {head[:16]!r}); "
+            f"this is not a {signatures.IMAGE_NAMES} image (it starts with {head[:16]!r}); "
             "convert it, and send a video in a request of its own",
         )
     if kind in photos.KINDS:

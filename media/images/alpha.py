@@ -6,7 +6,7 @@ from typing import cast
 
 import cv2
 
-from ..wire.batch import Pixels
+from ...wire.batch import Pixels
 
 
 def on_white(rgba: Pixels) -> Pixels:

@@ -1,4 +1,4 @@
-"""Which frames a request wants. Pure functions over numbers."""
+"""Choosing the frames that a request wants: from a whole source, or as they come."""
 
 from __future__ import annotations
 
@@ -125,3 +125,50 @@ def _nearest_keyframes(timeline: Timeline, inside: range, chosen: list[int]) -> 
         return min(around, key=lambda key: round(abs(clock[key] - clock[position]), 9))
 
     return sorted({nearest(position) for position in chosen}) if keys else []
+
+
+def check_incremental(options: Options, name: str) -> None:
+    for option in ("frames", "indices", "times"):
+        if getattr(options, option) is not None:
+            message = f"{option} needs a whole file or folder, and {name} is read as it comes"
+            raise InputError("bad_option", f"{message}; use fps, every, keyframes, start or end")
+
+
+class Sampler:
+    """Chooses frames as they come, from a source whose length is not known.
+
+    `fps` takes the first frame at or after each tick, since the next one is not yet known.
+    """
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._origin = options.start
+        self._tick = 0
+        self._inside = 0
+
+    def is_past_end(self, time: float) -> bool:
+        return self._options.end is not None and time >= self._options.end - 1e-6
+
+    def next_tick(self) -> float | None:
+        """The time from which `fps` takes another frame, once that is known."""
+        if self._options.fps is None or self._origin is None:
+            return None
+        return min(self._origin + self._tick / self._options.fps, self._options.end or math.inf)
+
+    def takes(self, time: float, key: bool = True) -> bool:
+        options = self._options
+        if time < (options.start or 0) - 1e-6 or self.is_past_end(time):
+            return False
+        if options.keyframes and not key:
+            return False
+        if options.fps is None:
+            self._inside += 1
+            return (self._inside - 1) % (options.every or 1) == 0
+        if self._origin is None:
+            self._origin = time
+        # Some containers round times to the millisecond.
+        tick = math.floor((time - self._origin + 0.0006) * min(options.fps, 1e9))
+        if tick < self._tick:
+            return False
+        self._tick = tick + 1
+        return True

@@ -1,0 +1,1 @@
+"""Reading still images, one at a time and in batches."""
