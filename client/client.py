@@ -9,14 +9,14 @@ from typing import IO, Any, Self, TypeVar, cast
 
 from ..media.body import open_body
 from ..wire import Limits, Notice, Options, Prediction
-from .bodies import Sendable, to_body
-from .connection import Connection, Target
 from .engine import Engine
-from .errors import ServerError
-from .lane import Shared
-from .model import Model
-from .settings import split_settings
-from .sources import Sources, find_sources
+from .flow.lane import Shared
+from .flow.settings import split_settings
+from .http.bodies import Sendable, to_body
+from .http.connection import Connection, Target
+from .http.errors import ServerError
+from .sending.model_facts import Model
+from .sources.finding import Sources, find_sources
 from .stream import Stream
 
 T = TypeVar("T")

@@ -10,15 +10,15 @@ from contextlib import suppress
 from typing import Any
 
 from ..wire import InputError
-from .connection import Connection, Target
-from .encoding import Encoder, Windows
-from .lane import POLL, Lane, Shared, Stopped
-from .model import Model
-from .pace import MOST_REQUESTS
-from .records import Answer
-from .sending import Senders
-from .sources import Read
-from .tally import total
+from .flow.lane import POLL, Lane, Shared, Stopped
+from .flow.pace import MOST_REQUESTS
+from .flow.records import Answer
+from .flow.tally import total
+from .http.connection import Connection, Target
+from .sending.encoding import Encoder, Windows
+from .sending.model_facts import Model
+from .sending.senders import Senders
+from .sources.finding import Read
 
 # After a stop, how long to wait for a server that has gone silent.
 _DRAIN_SECONDS = 5.0

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..wire import Result
-from .annotate import Annotator
-from .drawing import draw_answer
 from .engine import Engine
-from .preview import Preview
-from .saving import Outputs
-from .terminal import printable_record
+from .outputs.annotate import Annotator
+from .outputs.drawing import draw_answer
+from .outputs.preview import Preview
+from .outputs.saving import Outputs
+from .outputs.terminal import printable_record
 
 log = logging.getLogger("framelane.client")
 # Its warnings quote file names and the server, and by default they go to the terminal.

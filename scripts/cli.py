@@ -11,17 +11,17 @@ import traceback
 import typer
 
 from ..client import ServerError
-from ..client.terminal import printable, printable_lines
+from ..client.outputs.terminal import printable, printable_lines
 from ..handlers.textfiles import ConfigError
 from ..wire import InputError
+from .commands.doctor import doctor
+from .commands.evaluate import evaluate
+from .commands.pack import pack
+from .commands.predict import predict
+from .commands.probe import probe
+from .commands.serve import serve
+from .commands.stream import stream
 from .common import UserError
-from .doctor import doctor
-from .evaluate import evaluate
-from .pack import pack
-from .predict import predict
-from .probe import probe
-from .serve import serve
-from .stream import stream
 
 app = typer.Typer(
     help="Serve models on video: a timed answer for each frame.",

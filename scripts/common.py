@@ -17,8 +17,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from ..client.saving import naming
-from ..client.terminal import printable, printable_lines
+from ..client.outputs.saving import naming
+from ..client.outputs.terminal import printable, printable_lines
 from ..wire import Options
 
 DEFAULT_URL = "http://127.0.0.1:8080"

@@ -18,9 +18,9 @@ from ...handlers.runtimes import ONNX
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
 from ..common import progress
+from .build_folder import Workshop, plan_archive, workshop
 from .export import TOLERANCE, check_preprocessing, export, trial_frames
 from .sources import find_original
-from .workshop import Workshop, plan_archive, workshop
 
 _GEOMETRY = ("size", "resize", "max_side")
 _PREPROCESSING = (

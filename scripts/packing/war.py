@@ -18,9 +18,9 @@ from ...handlers.unpacking import check_archive
 from ...wire import values
 from ...workflows.packed import NODES
 from ..common import UserError, progress
+from .build_folder import plan_archive, workshop
 from .mar import GRACE, pack_model, pack_node
 from .spec import Spec, read_spec
-from .workshop import plan_archive, workshop
 
 USER_NODES = "workflow_nodes"
 _TAKE_USER_NODES = f"globals().update(i for i in vars({USER_NODES}).items() if i[0][:2] != '__')"

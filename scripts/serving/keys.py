@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...client.saving import OutputFile, Outputs, head_of
+from ...client.outputs.saving import OutputFile, Outputs, head_of
 from ..common import note
 
 

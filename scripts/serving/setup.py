@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...client.saving import OutputFile
+from ...client.outputs.saving import OutputFile
 from ...handlers.unpacking import check_archive
 from ..common import UserError
 

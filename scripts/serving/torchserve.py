@@ -21,7 +21,7 @@ from urllib.parse import urlencode
 import psutil
 import requests
 
-from ...client.saving import naming
+from ...client.outputs.saving import naming
 from ...handlers.settings import read_properties, write_properties
 from ...handlers.unpacking import read_serving_file
 from ...media.textfiles import read_text

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from framelane.client import Client, ServerError
-from framelane.client.replies import parse_reply
+from framelane.client.http.replies import parse_reply
 from framelane.wire import FrameBatch, InputError, dumps
 from support.cameras import Gate, Peer, Quiet, Site, unused_port
 from support.videos import jpeg, png
@@ -174,14 +174,14 @@ class SlowReader(Peer):
 
 @pytest.mark.parametrize(("timeout", "code"), [(30, "no_model"), (0.3, "timeout")])
 def test_a_slow_upload_gets_the_whole_timeout(monkeypatch, timeout, code):
-    monkeypatch.setattr("framelane.client.transport.CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("framelane.client.http.transport.CONNECT_SECONDS", 0.1)
     with SlowReader(1) as peer, pytest.raises(ServerError) as caught:
         Client(peer.url, timeout=timeout).predict("colours", bytes(2**25))
     assert caught.value.code == code
 
 
 def test_connecting_does_not_get_the_whole_timeout(monkeypatch):
-    monkeypatch.setattr("framelane.client.transport.CONNECT_SECONDS", 0.1)
+    monkeypatch.setattr("framelane.client.http.transport.CONNECT_SECONDS", 0.1)
     # It never accepts, so the TLS handshake gets no answer.
     with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(ServerError) as caught:
         Client(f"https://127.0.0.1:{listener.getsockname()[1]}").describe("colours")

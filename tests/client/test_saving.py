@@ -6,9 +6,9 @@ import tempfile
 
 import pytest
 
-from framelane.client.plot import plot_timeline
-from framelane.client.saving import Outputs
-from framelane.client.terminal import printable
+from framelane.client.outputs.plot import plot_timeline
+from framelane.client.outputs.saving import Outputs
+from framelane.client.outputs.terminal import printable
 from framelane.wire import InputError, Label, Prediction, Result, Source
 from support.pictures import encode, plain
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from framelane.client.model import Model
-from framelane.client.settings import Settings
+from framelane.client.flow.settings import Settings
+from framelane.client.sending.model_facts import Model
 from framelane.wire import Options
 
 FRAME = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)

@@ -167,7 +167,7 @@ def test_a_webcam_is_read_as_bgr(client, colours, monkeypatch):
 
 
 def test_passwords_reach_the_camera_and_nothing_else(client, jpegs, caplog, capfd, monkeypatch):
-    monkeypatch.setattr("framelane.client.cameras.FIRST_FRAME_SECONDS", 0.2)
+    monkeypatch.setattr("framelane.client.sources.cameras.FIRST_FRAME_SECONDS", 0.2)
     with MjpegCamera(jpegs, login="me:hunter2") as camera:
         host = camera.url.removeprefix("http://")
         stream = client.stream("colours", f"http://me:hunter2@{host}/?token=hunter2&size=1")

@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 import numpy as np
 import pytest
 
-from framelane.client.pictures import NoPictures, PictureReply
-from framelane.client.sampling import LiveClock
+from framelane.client.sources.clock import LiveClock
+from framelane.client.sources.http_pictures import NoPictures, PictureReply
 from framelane.media.sampling import Sampler
 from framelane.wire import InputError, Options
 from support.cameras import (

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 import requests
 
-from framelane.client.drawing import PALETTE
-from framelane.client.outputs import Csv, JsonLines
-from framelane.client.plot import plot_timeline
+from framelane.client.outputs.drawing import PALETTE
+from framelane.client.outputs.plot import plot_timeline
+from framelane.client.outputs.writers import Csv, JsonLines
 from framelane.media import decode
 from framelane.wire import Box, InputError, Label, Notice, Prediction, Result, Source
 from support.cameras import MjpegCamera, Watcher, balanced, need, wait_for

@@ -11,13 +11,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.client.bodies import images_in
-from framelane.client.compressing import Compressor
-from framelane.client.errors import redact
-from framelane.client.pace import Pace, backoff
-from framelane.client.sampling import LiveClock
-from framelane.client.shrinking import Shrinker
-from framelane.client.tally import Tally
+from framelane.client.flow.pace import Pace, backoff
+from framelane.client.flow.tally import Tally
+from framelane.client.http.bodies import images_in
+from framelane.client.http.errors import redact
+from framelane.client.sending.compressing import Compressor
+from framelane.client.sending.shrinking import Shrinker
+from framelane.client.sources.clock import LiveClock
 from framelane.media import decode
 from framelane.media.geometry import Fit
 from framelane.media.sampling import Sampler

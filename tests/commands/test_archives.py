@@ -8,8 +8,8 @@ import pytest
 
 from framelane.handlers.textfiles import ConfigError
 from framelane.handlers.unpacking import check_archive, unpack
+from framelane.scripts.packing.build_folder import workshop
 from framelane.scripts.packing.war import pack_workflow
-from framelane.scripts.packing.workshop import workshop
 from framelane.scripts.serving.setup import find_archives
 from support.server import framelane
 

@@ -4,7 +4,7 @@ import json
 import subprocess
 import zipfile
 
-from framelane.scripts import eval_report
+from framelane.scripts.evaluation import report
 from support.pictures import encode, plain
 from support.server import FRAMELANE, framelane
 
@@ -31,7 +31,7 @@ def test_escape_codes_in_a_file_name_are_spelled_out(capsys):
     assert framelane("probe", CODES).stderr == f"error: {SPELLED}: No such file or directory\n"
     record = {"sample": CODES, "label": CODES, "error": {"message": CODES}}
     paths = {"results": CODES, "confusion": None}
-    eval_report.print_summary(eval_report.summarise([record]) | paths)
+    report.print_summary(report.summarise([record]) | paths)
     assert capsys.readouterr().out.count(SPELLED) == 4
 
 

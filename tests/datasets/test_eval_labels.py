@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from framelane.scripts.common import UserError
-from framelane.scripts.eval_labels import match_labels
-from framelane.scripts.eval_report import confusion, draw_confusion
+from framelane.scripts.evaluation.matching import match_labels
+from framelane.scripts.evaluation.report import confusion, draw_confusion
 
 MODEL = ["tench, Tinca tinca", "space shuttle", "crane, bird", "crane, machine", "T-shirt"]
 

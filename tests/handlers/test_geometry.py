@@ -76,7 +76,7 @@ def test_a_sliver_is_refused_by_a_model_that_would_take_all_of_it():
 
 
 def test_raw_outputs_cannot_take_the_place_of_a_results_own_fields(pipeline):
-    from framelane.client.replies import parse_reply
+    from framelane.client.http.replies import parse_reply
     from framelane.handlers.request import Part, Request
 
     class Named(Model):

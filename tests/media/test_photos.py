@@ -11,7 +11,7 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
-from framelane.client.bodies import images_in
+from framelane.client.http.bodies import images_in
 from framelane.media import decode, probe
 from framelane.media.datasets.sample import frames_in
 from framelane.wire import InputError, Limits

@@ -3,7 +3,7 @@ import io
 import numpy as np
 import pytest
 
-from framelane.client.replies import parse_reply
+from framelane.client.http.replies import parse_reply
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.request import Part, Request
 from framelane.handlers.unpacking import unpack

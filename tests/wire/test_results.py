@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from framelane.client.replies import parse_reply
+from framelane.client.http.replies import parse_reply
 from framelane.wire import Box, Label, Result, dumps
 
 BOX = {"label": "cat", "score": 0.9, "box": [1, 2, 3, 4]}

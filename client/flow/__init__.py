@@ -1,0 +1,1 @@
+"""What a stream's threads share: its settings, its queues and its counts."""

@@ -1,0 +1,91 @@
+"""What moves along a stream: from a reader to an encoder, to a sender, and to the caller."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ...media.geometry import Size
+from ...wire import Notice, Result
+from ...wire.batch import Pixels
+from ...wire.results import Rectangle
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """One captured frame. `captured` is by time.monotonic, and `run` counts reconnects."""
+
+    index: int
+    time: float | None
+    captured: float
+    run: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Shot:
+    """A frame as it was read: RGB pixels, an encoded image, or why there is neither.
+
+    A function gives the pixels later, so that a frame which is dropped is never converted.
+    """
+
+    mark: Mark
+    content: Pixels | bytes | Callable[[], Pixels] | Notice
+
+    @property
+    def marks(self) -> Sequence[Mark]:
+        return (self.mark,)
+
+
+@dataclass(frozen=True, slots=True)
+class Gop:
+    """A small video of `count` frames. `marks` are those wanted, at `positions` in it.
+
+    `size` is that of the file it was cut from, which holds even where the stored size changes.
+    """
+
+    marks: Sequence[Mark]
+    positions: Sequence[int]
+    count: int
+    data: bytes
+    size: Size | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    mark: Mark
+    data: bytes
+    region: Rectangle
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """A JPEG to draw an answer on. `size` is the source frame's, which boxes are measured in."""
+
+    mark: Mark
+    jpeg: bytes
+    size: Size
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Unit:
+    """The least that is sent or dropped: a frame, a window, a GOP, or a frame that has failed.
+
+    `marks` are the frames that are counted with it. Where windows overlap, that is the new ones.
+    """
+
+    marks: Sequence[Mark]
+    frames: Sequence[Encoded] = ()
+    gop: Gop | None = None
+    error: Notice | None = None
+    pictures: Sequence[Picture] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.gop.data) if self.gop else sum(len(frame.data) for frame in self.frames)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    result: Result
+    marks: Sequence[Mark]
+    pictures: Sequence[Picture]

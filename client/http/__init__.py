@@ -1,0 +1,1 @@
+"""Talking to the server: one request, its body and its reply."""

@@ -1,0 +1,136 @@
+"""From what a caller has to the body of a request."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any, TypeAlias, cast
+
+import numpy as np
+
+from ...media import signatures
+from ...media.body import Body, Buffer
+from ...media.images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
+from ...wire import FrameBatch, InputError, Notice
+from ...wire.batch import Pixels
+from ...wire.errors import brief
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Sendable: TypeAlias = (
+    Buffer | PathLike | IO[bytes] | Pixels | FrameBatch | Iterable[PathLike | Buffer | Pixels]
+)
+
+Warn: TypeAlias = Callable[[Notice], None]
+
+_PIECE = 2**18
+
+
+def _log(notice: Notice) -> None:
+    logging.getLogger("framelane.client").warning("%s", notice.message)
+
+
+def to_body(source: Sendable, warn: Warn = _log) -> bytes | Path:
+    """The bytes to send, or the file that holds them. `warn` hears what a folder leaves out."""
+    if isinstance(source, Buffer):
+        return bytes(source)
+    if isinstance(source, FrameBatch):
+        return source.to_bytes()
+    if isinstance(source, str | os.PathLike):
+        if "://" in str(source):
+            message = "predict takes files, not an address; use stream for a camera or a URL"
+            raise InputError("unsupported", message)
+        path = Path(source)
+        return _batch([path], warn) if path.is_dir() else path
+    if isinstance(source, np.ndarray):
+        return _batch(source if source.ndim == 4 else [source], warn)
+    if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
+        return bytes(source.read())
+    if isinstance(source, io.TextIOBase) or not isinstance(source, Iterable):
+        expected = "bytes, a path, a binary file, frames or a FrameBatch"
+        raise TypeError(f"expected {expected}, not {type(source).__name__}")
+    items = list(source)
+    return to_body(items[0], warn) if len(items) == 1 else _batch(items, warn)
+
+
+def images_in(folder: Path, warn: Warn) -> list[Path]:
+    """A folder's images in natural order. `warn` hears of its other files and its subfolders."""
+    return only_images(folder.iterdir(), f"the folder {folder}", warn)
+
+
+def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
+    """The images among `paths`, in natural order. `place` says in messages where they are from.
+
+    Hidden files are passed over, and `warn` hears of all else that is left out.
+    """
+    images, others = [], []
+    for path in sorted(paths, key=lambda path: natural_key(str(path))):
+        if is_hidden(path.name):
+            continue
+        if path.is_file() and _is_image(path):
+            images.append(path)
+        else:
+            others.append(path.name + "/" * path.is_dir())
+    if not images:
+        found = f", only {brief(others, 200)}" if others else ""
+        message = f"{place} holds no image that can be read{found}"
+        advice = f"give {signatures.IMAGE_NAMES} files, or name each video by its own path"
+        raise InputError("no_frames", f"{message}; {advice}")
+    if others:
+        message = f"left out {len(others)} of {len(others) + len(images)} entries in {place}"
+        warn(Notice("skipped", f"{message}, which are not readable images: {brief(others, 200)}"))
+    return images
+
+
+def _is_image(path: Path) -> bool:
+    if path.name.lower().endswith(IMAGE_SUFFIXES):
+        return True
+    if path.name.lower().endswith(RAW_SUFFIXES):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return signatures.kind_of(file.read(32)) in signatures.IMAGES
+    return False
+
+
+def _batch(items: Iterable[Any], warn: Warn) -> bytes:
+    frames: list[bytes | Pixels] = []
+    for item in items:
+        if isinstance(item, str | os.PathLike):
+            paths = images_in(Path(item), warn) if Path(item).is_dir() else [Path(item)]
+            frames += [path.read_bytes() for path in paths]
+        else:
+            frames.append(bytes(item) if isinstance(item, Buffer) else cast(Pixels, item))
+    if not frames:
+        raise InputError("no_frames", "there are no frames to send; give at least one")
+    return FrameBatch(frames=frames).to_bytes()
+
+
+class Upload:
+    """A body of known length that is read in pieces, and read again for each try."""
+
+    def __init__(self, body: Body, options_field: str | None = None) -> None:
+        self._body = body
+        self._head = self._tail = b""
+        self.content_type = "application/octet-stream"
+        if options_field is not None:
+            boundary = secrets.token_hex(16)
+            part = f"--{boundary}\r\nContent-Disposition: form-data; name="
+            self._head = (
+                f'{part}"options"\r\n\r\n{options_field}\r\n'
+                f'{part}"data"; filename="data"\r\nContent-Type: {self.content_type}\r\n\r\n'
+            ).encode()
+            self._tail = f"\r\n--{boundary}--\r\n".encode()
+            self.content_type = f"multipart/form-data; boundary={boundary}"
+
+    def __len__(self) -> int:
+        return len(self._head) + self._body.size + len(self._tail)
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._head
+        for offset in range(0, self._body.size, _PIECE):
+            yield self._body.read(offset, _PIECE)
+        yield self._tail

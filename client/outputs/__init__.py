@@ -1,0 +1,1 @@
+"""Showing and saving results: files, pictures, the terminal and the preview page."""

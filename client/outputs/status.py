@@ -1,0 +1,89 @@
+"""A stream's state for people: the live table in a terminal, and the closing lines."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from ...wire.errors import in_units
+from ..flow.lane import Lane
+from .drawing import headline
+from .terminal import printable
+
+if TYPE_CHECKING:
+    from ..stream import Stream
+
+_STYLES = {"reading": "green", "done": "green", "failed": "red"}
+
+
+def status_of(lane: Lane) -> dict[str, Any]:
+    with lane.shared.lock:
+        tally = lane.tally
+        return {
+            "name": lane.name,
+            "state": "done" if lane.finished and lane.state == "reading" else lane.state,
+            "answered": tally.answered,
+            "failed": tally.failed,
+            "dropped": tally.dropped.total(),
+            "total": lane.total,
+            "latency_ms": lane.latency and lane.latency * 1000,
+            "latest": headline(lane.latest) if lane.latest else "",
+        }
+
+
+class LiveTable:
+    """For rich.live.Live, which draws it again a few times a second."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._lanes = stream._engine.lanes
+        self._history: deque[tuple[float, list[int]]] = deque(maxlen=12)
+
+    def __rich__(self) -> Table:
+        rows = [status_of(lane) for lane in self._lanes]
+        now = time.monotonic()
+        self._history.append((now, [row["answered"] for row in rows]))
+        then, counts = self._history[0]
+        table = Table(box=None, header_style="dim", padding=(0, 1, 0, 0))
+        table.add_column("source", no_wrap=True, max_width=20)
+        table.add_column("", no_wrap=True)
+        for name in ("answered", "per s", "latency", "dropped"):
+            table.add_column(name, justify="right", no_wrap=True, min_width=len(name))
+        table.add_column("latest")
+        for row, before in zip(rows, counts, strict=True):
+            state: Text | ProgressBar = Text(row["state"], _STYLES.get(row["state"], "yellow"))
+            if row["total"] and row["state"] == "reading":
+                done = row["answered"] + row["failed"] + row["dropped"]
+                state = ProgressBar(row["total"], done, width=8)
+            name = printable(row["name"])
+            table.add_row(
+                Text(name if len(name) <= 20 else f"…{name[-19:]}"),
+                state,
+                f"{row['answered']}",
+                f"{(row['answered'] - before) / max(now - then, 0.1):.1f}",
+                "" if row["latency_ms"] is None else f"{row['latency_ms']:.0f} ms",
+                f"{row['dropped']}",
+                Text(row["latest"], no_wrap=True, overflow="ellipsis"),
+            )
+        return table
+
+
+def summary_lines(summary: Mapping[str, Any]) -> list[str]:
+    dropped, latency = summary["dropped"], summary["latency_ms"]
+    reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items())
+    counts = (
+        f"{summary['captured']} captured = {summary['answered']} answered + "
+        f"{summary['failed']} failed + {sum(dropped.values())} dropped"
+    )
+    costs = f"{summary['seconds']:.1f} s, {in_units(summary['bytes_sent'])} sent"
+    if latency["p50"] is not None:
+        costs += f", latency p50 {latency['p50']:.0f} ms and p99 {latency['p99']:.0f} ms"
+    return [
+        f"{counts} ({reasons})" if reasons else counts,
+        f"{costs}, reconnects: {summary['reconnects']}",
+    ]

@@ -1,0 +1,1 @@
+"""Making frames small, and sending them to the server in batches."""

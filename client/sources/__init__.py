@@ -1,0 +1,1 @@
+"""Reading frames from cameras, files, pipes and arrays."""

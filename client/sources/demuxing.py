@@ -1,0 +1,227 @@
+"""Reading an open network stream or pipe: its packets as frames, images or GOPs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, cast
+
+import av
+from av.container import InputContainer
+
+from ...media.sampling import Sampler
+from ...media.video.container import Packet, video_streams
+from ...media.video.picture import Geometry, Painter
+from ...wire import InputError
+from ..flow.lane import Lane
+from ..flow.records import Gop, Mark, Shot
+from . import gops
+from .clock import LiveClock
+
+# FFmpeg invents 25 frames a second for these.
+_UNTIMED = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "image2pipe", "h264", "hevc")
+# Frames that are merely out of order are never this far out.
+_REORDER_SECONDS = 1.0
+
+
+class Ended(Exception):
+    """The source has passed the option `end`."""
+
+
+class Lost(Exception):
+    """The source went away. The text says how, and holds no address."""
+
+
+class Counter:
+    """Numbers and times a source's frames across reconnects, and chooses among them."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self._sampler = Sampler(lane.shared.options)
+        self._clock = LiveClock()
+        self._origin: float | None = None
+        self._replayed = 0
+        self._run = 0
+        self._restarted = False
+        self.count = 0
+        self.time = 0.0
+
+    def restart(self) -> None:
+        """A camera runs on. A recording starts again, and what was read of it is passed over."""
+        self._clock.restart()
+        self._restarted = True
+        self._run += self._lane.live
+        self._replayed = 0 if self._lane.live else self.count
+
+    def next_wanted(self) -> float | None:
+        """When a live source's next frame will be chosen, by time.monotonic, if `fps` is set."""
+        due = self._sampler.next_tick()
+        return None if due is None else self._lane.shared.began + due
+
+    def mark(
+        self, stamp: float | None, key: bool, captured: float, in_order: bool = True
+    ) -> Mark | None:
+        """The next frame's mark, or None if it is not chosen.
+
+        `in_order` is False for a packet that was never decoded, and so may come before its turn.
+        """
+        self._lane.check()
+        if self._restarted:
+            self._lane.tally.reconnects += self.count > 0
+            self._lane.error, self._lane.state, self._restarted = None, "reading", False
+        if self._replayed:
+            self._replayed -= 1
+            return None
+        self.count += 1
+        if self._lane.live:
+            self.time = self._clock.time(captured - self._lane.shared.began, stamp, in_order)
+        elif stamp is not None:
+            self._origin = stamp if self._origin is None else self._origin
+            before, self.time = self.time, round(stamp - self._origin, 6)
+            if self.time < before - _REORDER_SECONDS:
+                self._lane.warn(f"its clock steps back at {before:g} s, so times run on from there")
+                self.time = round(before + before / max(1, self.count - 2), 6)
+                self._origin = stamp - self.time
+            # FFmpeg passes over a segment that it cannot fetch, and tells no one.
+            if self.count > 2 and self.time - before > max(0.5, 5 * before / (self.count - 2)):
+                self._lane.warn(f"there are no frames between {before:g} and {self.time:g} s")
+        else:
+            self.time = round(captured - self._lane.shared.began, 6)
+        if self._sampler.is_past_end(self.time):
+            raise Ended
+        if not self._sampler.takes(self.time, key):
+            return None
+        return Mark(self.count - 1, self.time, captured, self._run)
+
+
+class Demuxer:
+    """One connection's packets, put into a lane."""
+
+    def __init__(self, container: InputContainer, lane: Lane, counter: Counter) -> None:
+        streams = [stream for stream in video_streams(container) if stream.codec_context]
+        if not streams:
+            raise InputError("no_frames", "it has no video that can be decoded; check the address")
+        self._container, self._stream = container, streams[0]
+        self._lane, self._counter = lane, counter
+        self._format = container.format.name
+        self._timed = self._format not in _UNTIMED
+        self._waited = 0.0
+
+    def run(self) -> None:
+        codec = self._stream.codec_context.codec.canonical_name
+        if codec == "mjpeg":
+            return self._as_images()
+        if self._lane.shared.settings.passthrough:
+            if codec in gops.CODECS and self._timed:
+                return self._as_gops()
+            self._lane.warn("passthrough needs timed H.264 or HEVC, so this is sent as images")
+        return self._as_frames()
+
+    def _packets(self) -> Iterator[Packet]:
+        """Each packet, with the time spent waiting for them added to `_waited`."""
+        paced = self._lane.live and self._format == "hls"
+        offset, asked = None, time.monotonic()
+        for packet in self._container.demux(self._stream):
+            self._lane.check()
+            if not packet.size:
+                continue
+            # HLS brings seconds of video at once. Played out at its own rate, none goes stale.
+            if paced and (stamp := self._seconds(packet.dts)) is not None:
+                now = time.monotonic()
+                if offset is None or not -0.5 < stamp + offset - now < 2:
+                    offset = now - stamp
+                self._lane.sleep(stamp + offset - now)
+            self._waited += time.monotonic() - asked
+            yield packet
+            asked = time.monotonic()
+
+    def _seconds(self, stamp: int | None) -> float | None:
+        base = self._stream.time_base
+        return float(stamp * base) if self._timed and stamp is not None and base else None
+
+    def _mark(self, stamp: int | None, key: bool, captured: float | None = None) -> Mark | None:
+        return self._counter.mark(self._seconds(stamp), key, captured or time.monotonic())
+
+    def _lose(self, reason: str, packet: Packet) -> None:
+        stamp = self._seconds(packet.pts)
+        if self._counter.mark(stamp, packet.is_keyframe, time.monotonic(), in_order=False):
+            self._lane.lose(reason)
+
+    def _as_images(self) -> None:
+        for packet in self._packets():
+            if mark := self._mark(packet.pts, True):
+                self._lane.put(Shot(mark, bytes(packet)))
+
+    def _as_frames(self) -> None:
+        context, lane = self._stream.codec_context, self._lane
+        painter: tuple[tuple[int, int], Painter] | None = None
+
+        def decode(packet: Packet | None) -> None:
+            nonlocal painter
+            arrived = time.monotonic()
+            for frame in context.decode(packet):
+                if painter is None or painter[0] != (frame.height, frame.width):
+                    aspect = self._stream.sample_aspect_ratio or context.sample_aspect_ratio
+                    size = (frame.height, frame.width)
+                    painter = size, Painter(Geometry.of(frame, aspect), None)
+                if mark := self._mark(frame.pts, frame.key_frame, arrived):
+                    if frame.is_corrupt:
+                        lane.warn("data was lost, so some frames are wrong in part")
+                    lane.put(Shot(mark, partial(painter[1].paint, frame)))
+
+        started = behind = False
+        since = time.monotonic()
+        for packet in self._packets():
+            if lane.live and (spent := time.monotonic() - since) > 1:
+                # If packets never have to be waited for, they are piling up in the socket.
+                behind |= self._waited < 0.05 * spent
+                since, self._waited = time.monotonic(), 0.0
+            if packet.is_keyframe:
+                started, behind = True, False
+            if behind or (not started and lane.live):
+                if started:
+                    self._lose("decoder_behind", packet)
+                continue
+            try:
+                decode(packet)
+            except av.InvalidDataError:
+                self._lose("undecodable", packet)
+        decode(None)
+
+    def _as_gops(self) -> None:
+        held: list[tuple[bytes, int, float]] = []
+        size, started = 0, False
+        try:
+            for packet in self._packets():
+                if packet.is_keyframe or size > gops.MOST_BYTES:
+                    whole, held, size = held, [], 0
+                    self._put_gop(whole)
+                if packet.pts is not None and packet.is_keyframe:
+                    started = True
+                elif packet.pts is None or not held or packet.pts <= held[0][1]:
+                    # It needs a keyframe that went with another GOP, as in an open GOP.
+                    if started:
+                        self._lose("undecodable", packet)
+                    continue
+                held.append((bytes(packet), packet.pts, time.monotonic()))
+                size += packet.size
+        except av.FFmpegError:
+            # A recording is read again, so half a GOP would shift the count of its frames.
+            self._put_gop(held if self._lane.live else [])
+            raise
+        self._put_gop(held)
+
+    def _put_gop(self, held: list[tuple[bytes, int, float]]) -> None:
+        chosen: list[tuple[int, Mark]] = []
+        # Packets come in decoding order, but marks must rise in both time and capture.
+        stamps, arrivals = sorted(item[1] for item in held), [item[2] for item in held]
+        try:
+            for at, (stamp, arrived) in enumerate(zip(stamps, arrivals, strict=True)):
+                if mark := self._mark(stamp, at == 0, arrived):
+                    chosen.append((at, mark))
+        finally:
+            if chosen:
+                data = gops.remux(self._stream, [item[:2] for item in held])
+                positions, marks = cast(Any, zip(*chosen, strict=True))
+                self._lane.put(Gop(marks, positions, len(held), data))

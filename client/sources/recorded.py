@@ -1,0 +1,120 @@
+"""Readers for what can wait: files, images and arrays."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import Any, cast
+
+import av
+import cv2
+import numpy as np
+from av.video.stream import VideoStream
+
+from ...media.decoding import opened
+from ...media.reader import Frame, Reader, Sizing
+from ...media.sampling import Sampler, Timeline, choose
+from ...media.video.reader import VideoReader
+from ...wire import InputError, Notice
+from ...wire.batch import Pixels, check_pixels
+from ..flow.lane import Lane
+from ..flow.records import Gop, Mark, Shot
+from . import gops
+
+
+def read_file(file: Path, threads: int, lane: Lane) -> None:
+    """Through the server's own decoder, so that indices and times are the server's."""
+    with opened(file, threads, None) as reader:
+        positions = reader.choose(lane.shared.options)
+        lane.total = len(positions)
+        try:
+            if not (lane.shared.settings.passthrough and _remux(file, reader, positions, lane)):
+                _decode(reader, positions, lane)
+        finally:
+            for warning in reader.warnings:
+                lane.warn(warning.message)
+
+
+def _decode(reader: Reader, positions: list[int], lane: Lane) -> None:
+    with closing(reader.read(positions, Sizing())) as items:
+        for item in items:
+            content = item.pixels if isinstance(item, Frame) else cast(Notice, item.error)
+            lane.put(Shot(Mark(item.index, item.time, time.monotonic()), content))
+
+
+def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool:
+    """Put the file as GOPs, or say why not and return False."""
+    if not isinstance(reader, VideoReader) or reader.track.codec not in gops.CODECS:
+        lane.warn("passthrough needs H.264 or HEVC, so this is sent as images")
+        return False
+    track, times = reader.track, reader.timeline.times or ()
+    runs = gops.closed_gops(track.records) if track.plannable and not reader.warnings else None
+    shown = sorted(cast(int, r.pts) for r in track.records if not r.hidden) if runs else []
+    rising = all(earlier < later for earlier, later in pairwise(positions))
+    if not runs or len(shown) != reader.source.frames or not rising:
+        lane.warn("the chosen frames cannot be cut into whole GOPs, so they are sent as images")
+        return False
+    wanted = {shown[position]: position for position in positions}
+    with av.open(f"file:{file}", "r", metadata_errors="ignore") as container:
+        stream = cast(VideoStream, container.streams[track.stream])
+        demuxed = (bytes(packet) for packet in container.demux(stream) if packet.size)
+        for run in runs:
+            stamps = [cast(int, track.records[number].pts) for number in run]
+            packets = list(zip(islice(demuxed, len(run)), stamps, strict=True))
+            chosen = [(at, wanted[s]) for at, s in enumerate(sorted(stamps)) if s in wanted]
+            if chosen:
+                marks = [Mark(index, times[index], time.monotonic()) for _, index in chosen]
+                data = gops.remux(stream, packets)
+                lane.put(Gop(marks, [at for at, _ in chosen], len(run), data, reader.geometry.size))
+            lane.check()
+    return True
+
+
+def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -> None:
+    """Image files as frames. `left_out` tells of the files beside them that are no images."""
+    for notice in left_out:
+        lane.warn(notice.message)
+    everything = range(len(paths))
+    positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
+    lane.total = len(positions)
+    for index in positions:
+        content: bytes | Notice
+        try:
+            content = paths[index].read_bytes()
+        except OSError as error:
+            content = Notice("damaged", f"{paths[index]} cannot be read: {error.strerror}")
+        lane.put(Shot(Mark(index, None, time.monotonic()), content))
+
+
+def read_arrays(frames: Iterable[Any], lane: Lane) -> None:
+    """They carry no times, so unless they are live they are chosen by number alone."""
+    shared = lane.shared
+    options, lane.live = shared.options, shared.settings.live
+    if not lane.live and (options.fps or options.start or options.end):
+        message = "arrays carry no times for fps, start or end to go by"
+        raise InputError("bad_option", f"{message}; use every, or live=True to time their arrival")
+    sampler = Sampler(options)
+    for index, frame in enumerate(frames):
+        lane.check()
+        now = time.monotonic()
+        seconds = round(now - shared.began, 6) if lane.live else None
+        if sampler.is_past_end(seconds or 0):
+            return
+        if sampler.takes(seconds or 0):
+            lane.put(Shot(Mark(index, seconds, now), _own_copy(frame, shared.settings.bgr)))
+
+
+def _own_copy(frame: Any, bgr: bool) -> Pixels | bytes | Notice:
+    """Copied, because many cameras fill the same buffer again."""
+    if isinstance(frame, bytes):
+        return frame
+    try:
+        check_pixels(frame)
+    except InputError as error:
+        return error.notice
+    return cast(
+        Pixels, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if bgr else np.array(frame, order="C")
+    )

@@ -1,0 +1,89 @@
+"""framelane doctor."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable
+from importlib import import_module, metadata
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...media.threads import cores
+from ..common import DEFAULT_STORE, Store, UserError, need_server_extra, say
+from ..serving.java import find_java
+from ..serving.setup import busy_port, find_archives
+
+
+def doctor(
+    store: Store = DEFAULT_STORE,
+    port: Annotated[int, typer.Option(help="The port that serve would use")] = 8080,
+) -> None:
+    """Check that this machine can decode, pack and serve, and say how to mend what cannot."""
+    say(f"ok    Python {platform.python_version()}, {cores()} cores")
+    needed = [_report("FAIL", _decoder)]
+    # A client has no need of the server's parts, so their absence is no fault.
+    if find_spec("ts"):
+        needed += [_report("FAIL", check) for check in (_server, _torch, _java)]
+        _report("note", lambda: _archives(store))
+        _report("note", lambda: _ports(port))
+    else:
+        _report("note", _server)
+    raise typer.Exit(0 if all(needed) else 1)
+
+
+def _report(failure: str, check: Callable[[], str]) -> bool:
+    try:
+        say(f"ok    {check()}")
+    except Exception as error:
+        say(f"{failure:<6}{error}")
+        return False
+    return True
+
+
+def _versions(*packages: str) -> str:
+    return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
+
+
+def _decoder() -> str:
+    av = import_module("av")
+    for codec in ("h264", "hevc", "vp9", "libdav1d"):
+        if codec not in av.codecs_available:
+            raise UserError(f"PyAV has no {codec} decoder; install its wheel: pip install -U av")
+    return f"{_versions('av', 'simplejpeg')}, OpenCV {import_module('cv2').__version__}"
+
+
+def _server() -> str:
+    need_server_extra("serving")
+    if metadata.version("torchserve") != "0.12.0":
+        raise UserError("Framelane needs TorchServe 0.12.0; run: pip install torchserve==0.12.0")
+    return _versions("torchserve", "onnxruntime")
+
+
+def _torch() -> str:
+    torch = import_module("torch")
+    try:
+        import_module("torchvision")
+    except (ImportError, RuntimeError) as error:
+        message = f"torchvision does not load ({error}); install the release made for this torch"
+        raise UserError(message) from None
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    return f"{_versions('torch', 'torchvision')}, {device}"
+
+
+def _java() -> str:
+    java, version = find_java()
+    return f"Java {version} at {java}"
+
+
+def _archives(store: Path) -> str:
+    models, workflows = find_archives(store)
+    return f"{store} holds {', '.join(path.name for path in (*models, *workflows))}"
+
+
+def _ports(port: int) -> str:
+    if busy := busy_port("127.0.0.1", port):
+        raise UserError(f"port {busy} is in use, perhaps by a server; start another with --port")
+    return f"ports {port} to {port + 4} are free"

@@ -1,0 +1,67 @@
+"""framelane pack."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..common import (
+    DEFAULT_STORE,
+    Store,
+    UserError,
+    existing_file,
+    need_server_extra,
+    progress,
+    say,
+)
+
+
+def pack(
+    source: Annotated[
+        str,
+        typer.Argument(
+            help="timm/NAME, torchvision/NAME, a Hugging Face name or folder, a .pt2, .onnx or "
+            "TorchScript file, module:factory, node:NAME, workflow:NAME, or a workflow's .yaml"
+        ),
+    ],
+    name: Annotated[str | None, typer.Option(help="The name to serve it under")] = None,
+    store: Store = DEFAULT_STORE,
+    config: Annotated[Path | None, existing_file("A YAML file of settings")] = None,
+    weights: Annotated[
+        Path | None, existing_file("Weights for module:factory, timm or torchvision")
+    ] = None,
+    handler: Annotated[
+        Path | None, existing_file("A Handler subclass, or a workflow's functions")
+    ] = None,
+) -> None:
+    """Pack a model into a .mar, or a workflow into a .war."""
+    need_server_extra("pack")
+    from ...handlers.config import read_settings
+    from ..packing import mar, war
+    from ..packing.build_folder import check_name
+
+    name = check_name(name or _default_name(source))
+    settings = read_settings(config) if config else {}
+    store = store.absolute()
+    if source.startswith("workflow:") or source.lower().endswith((".yaml", ".yml")):
+        if config or weights:
+            raise UserError(
+                "a workflow takes its settings from its spec; leave --config and --weights out"
+            )
+        shipped = source.startswith("workflow:")
+        spec = war.shipped_spec(source.removeprefix("workflow:")) if shipped else Path(source)
+        archive = war.pack_workflow(spec, name, store, handler)
+    elif source.startswith("node:"):
+        archive = mar.pack_node(source.removeprefix("node:"), name, store, settings)
+    else:
+        archive = mar.pack_model(source, name, store, settings, weights=weights, handler=handler)
+    progress.print(f"Packed {name} ({archive.stat().st_size / 1e6:.1f} MB)")
+    say(archive)
+
+
+def _default_name(source: str) -> str:
+    last = source.removeprefix("workflow:").removeprefix("node:").split(":")[0].rstrip("/")
+    return re.sub(r"[^A-Za-z0-9-]+", "_", Path(last).name.split(".")[0]).strip("_")

@@ -1,0 +1,99 @@
+"""framelane serve."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...media.threads import cores
+from ..common import (
+    DEFAULT_STORE,
+    Store,
+    UserError,
+    existing_file,
+    need_server_extra,
+    note,
+    safe_printing,
+)
+from ..serving.keys import plan_key_file
+from ..serving.setup import Setup, busy_port, check_tls, find_archives, is_loopback
+
+
+class Engine(StrEnum):
+    TORCHSERVE = "torchserve"
+    RAY = "ray"
+
+
+def serve(
+    store: Store = DEFAULT_STORE,
+    port: Annotated[int, typer.Option(min=1, max=65531, help="The first of five ports")] = 8080,
+    workers: Annotated[int | None, typer.Option(min=1, help="Workers for each model")] = None,
+    engine: Annotated[Engine, typer.Option(help="What runs the models")] = Engine.TORCHSERVE,
+    host: Annotated[str, typer.Option(help="Where the inference port listens")] = "127.0.0.1",
+    auth: Annotated[
+        bool | None, typer.Option(help="Ask for a token. On by default beyond loopback")
+    ] = None,
+    key_file: Annotated[Path, typer.Option(help="Where tokens are written")] = Path(
+        "key_file.json"
+    ),
+    token_days: Annotated[float, typer.Option(min=0, help="How long a token lasts")] = 365,
+    tls_cert: Annotated[Path | None, existing_file("A PEM certificate, for HTTPS")] = None,
+    tls_key: Annotated[Path | None, existing_file("The certificate's RSA key")] = None,
+    memory: Annotated[
+        float | None, typer.Option(min=1, help="GiB for requests that wait; about 3 by default")
+    ] = None,
+    ts_config: Annotated[Path | None, existing_file("More TorchServe properties")] = None,
+    ray_address: Annotated[str | None, typer.Option(help="A Ray cluster to join")] = None,
+    max_workers: Annotated[
+        int | None, typer.Option(min=1, help="How far Ray may scale each model out")
+    ] = None,
+) -> None:
+    """Serve every archive in the store, until Ctrl-C."""
+    need_server_extra("serve")
+    if engine == Engine.RAY and (ts_config or memory):
+        raise UserError("--ts-config and --memory are for TorchServe; leave them out with Ray")
+    if engine != Engine.RAY and (ray_address or max_workers):
+        raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
+    if bool(tls_cert) != bool(tls_key):
+        raise UserError("HTTPS needs both --tls-cert and --tls-key")
+    tls = (tls_cert.absolute(), tls_key.absolute()) if tls_cert and tls_key else None
+    if tls:
+        check_tls(*tls)
+    models, workflows = find_archives(store.absolute())
+    if busy := busy_port(host, port):
+        raise UserError(
+            f"port {busy} on {host} is not free, and serve takes five; try --port {port + 10}"
+        )
+    asks_token = not is_loopback(host) if auth is None else auth
+    read = [*models, *workflows, *filter(None, (tls_cert, tls_key, ts_config))]
+    setup = Setup(
+        store=store.absolute(),
+        host=host,
+        port=port,
+        # Each worker holds a copy of the model, and one scales well to about four threads.
+        workers=workers or min(cores(), max(2, cores() // 4)),
+        models=models,
+        workflows=workflows,
+        key_file=plan_key_file(key_file.absolute(), read) if asks_token else None,
+        token_days=token_days,
+        tls=tls,
+        memory=memory,
+    )
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    note(f"Starting with {setup.workers} workers for each model")
+    if setup.key_file:
+        note(f"Requests need the inference key in {setup.key_file.path}")
+    from ..serving import ray_engine, torchserve
+
+    if engine == Engine.RAY:
+        with safe_printing():  # Ray prints its replicas' logs
+            ray_engine.run(setup, stop, ray_address, max_workers)
+    else:
+        torchserve.run(setup, stop, ts_config)

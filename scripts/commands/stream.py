@@ -1,0 +1,192 @@
+"""framelane stream"""
+
+from __future__ import annotations
+
+import json
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...wire import Options
+from ..common import (
+    DEFAULT_URL,
+    Name,
+    Token,
+    Url,
+    UserError,
+    Workflow,
+    note,
+    progress,
+    with_options,
+)
+
+
+def _flag(panel: str, meaning: str, *names: str) -> Any:
+    return typer.Option(*names, help=meaning, rich_help_panel=panel)
+
+
+@with_options("stream")
+def stream(
+    name: Name,
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            help="Webcam numbers or devices, RTSP, MJPEG or HLS addresses, video files, "
+            "folders or quoted globs of images, or - for stdin"
+        ),
+    ],
+    *,
+    url: Url = DEFAULT_URL,
+    workflow: Workflow = False,
+    token: Token = None,
+    out: Annotated[
+        Path | None, _flag("Output", "Write results here: CSV if it ends in .csv, else JSON Lines")
+    ] = None,
+    summary: Annotated[Path | None, _flag("Output", "Write the counts here as JSON")] = None,
+    annotate: Annotated[Path | None, _flag("Output", "Draw the answers into this video")] = None,
+    preview: Annotated[
+        bool, _flag("Output", "Show the streams on a web page", "--preview")
+    ] = False,
+    preview_port: Annotated[int, _flag("Output", "The page's port; any free one if 0")] = 0,
+    duration: Annotated[float | None, _flag("Reading", "Stop after this many seconds")] = None,
+    max_latency: Annotated[float, _flag("Reading", "Seconds from capture to answer")] = 0.5,
+    live: Annotated[bool, _flag("Reading", "Drop a pipe's old frames too", "--live")] = False,
+    transport: Annotated[str, _flag("Reading", "For RTSP: tcp or udp")] = "tcp",
+    camera_timeout: Annotated[float, _flag("Reading", "Reconnect after this much silence")] = 3.0,
+    verify_tls: Annotated[
+        bool, _flag("Reading", "Check the certificates of rtsps and https cameras", "--verify-tls")
+    ] = False,
+    ca_file: Annotated[
+        Path | None, _flag("Reading", "Check them against this PEM file, not the system's")
+    ] = None,
+    shrink: Annotated[bool, _flag("Sending", "Scale frames to the model's size first")] = True,
+    quality: Annotated[int | None, _flag("Sending", "Always send JPEGs of this quality")] = None,
+    passthrough: Annotated[
+        bool, _flag("Sending", "Send H.264 or HEVC as it is, a GOP at a time", "--passthrough")
+    ] = False,
+    only_changes: Annotated[
+        bool, _flag("Sending", "Skip frames that hardly differ from the last", "--only-changes")
+    ] = False,
+    min_change: Annotated[float, _flag("Sending", "What counts as a change, 0 to 1")] = 0.05,
+    options: Options,
+) -> None:
+    """Answer the frames of cameras and files as they come."""
+    from rich.live import Live
+
+    from ...client import Client
+    from ...client.outputs.saving import naming
+    from ...client.outputs.status import LiveTable, summary_lines
+    from ...client.outputs.writers import Csv, JsonLines
+
+    with ExitStack() as stack:
+        running = stack.enter_context(Client(url, token=token)).stream(
+            name,
+            sources,
+            workflow=workflow,
+            duration=duration,
+            max_latency=max_latency,
+            live=live,
+            transport=transport,
+            camera_timeout=camera_timeout,
+            verify_tls=verify_tls,
+            ca_file=ca_file,
+            shrink=shrink,
+            quality=quality,
+            passthrough=passthrough,
+            only_changes=only_changes,
+            min_change=min_change,
+            annotate=annotate,
+            preview=preview,
+            preview_port=preview_port,
+            **options.given(),
+        )
+        stack.callback(running.close)
+        # Both are checked now, so that a wrong path is not found out after a week.
+        outputs = running._files
+        if out is None and Path("/dev/stdout").exists():
+            outputs.add("/dev/stdout", "standard output")  # it may be redirected to a file
+        lines = outputs.add(out, "--out") if out else None
+        counts = outputs.add(summary, "--summary") if summary else None
+        file = stack.enter_context(lines.text()) if lines else sys.stdout
+        is_csv = out is not None and out.suffix.lower() == ".csv"
+        writer = cache(lambda: (Csv if is_csv else JsonLines)(file))  # a CSV's header waits too
+        if running.preview_url:
+            progress.print(f"preview at {running.preview_url}")
+        # On a terminal the table stands in for lines that would scroll by too fast to read.
+        quiet = out is None and sys.stdout.isatty() and progress.is_terminal
+        stack.enter_context(_warnings_shown())
+        stack.enter_context(_stopped_by_signals(running.stop))
+        ended_well = False
+        try:
+            with ExitStack() as view:
+                if progress.is_terminal:
+                    view.enter_context(
+                        Live(LiveTable(running), console=progress, redirect_stdout=False)
+                    )
+                for result in running:
+                    if not quiet:
+                        with naming(out or "standard output"):
+                            writer().write(result)
+            # A run that found nothing must not leave an earlier run's results looking like its own.
+            writer()
+            file.write("")
+            file.flush()
+            ended_well = True
+        finally:
+            running.close()
+            final = running.summary()
+            has_results = ended_well or final["answered"] or final["failed"]
+            if counts and (has_results or not counts.has_earlier):
+                counts.write(f"{json.dumps(final, indent=2)}\n".encode())
+            if final["captured"]:
+                progress.print("\n".join(summary_lines(final)))
+        if quiet:
+            progress.print("To keep the results, add --out FILE or redirect the output.")
+        if final["failed"] and not final["answered"]:
+            raise UserError("every frame failed; the results say why")
+
+
+@contextmanager
+def _warnings_shown() -> Iterator[None]:
+    class Printer(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno < logging.WARNING:
+                note(record.getMessage())
+            else:
+                progress.print(f"warning: {record.getMessage()}", style="yellow")
+
+    logger, printer = logging.getLogger("framelane.client"), Printer()
+    level = logger.level
+    logger.setLevel(logging.INFO)  # which says where an earlier file is kept
+    logger.addHandler(printer)
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(level)
+
+
+@contextmanager
+def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM drains what was read. A second Ctrl-C ends at once."""
+
+    def drain(*_: object) -> None:
+        stop()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
+    before = {number: signal.signal(number, drain) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

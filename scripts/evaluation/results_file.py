@@ -1,0 +1,73 @@
+"""The per-sample results file, from which an evaluation resumes.
+
+JSON Lines: a header that says what was asked, then a line for each sample.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...media.datasets.sample import Sample
+from ...wire import InputError
+from ..common import UserError
+
+FORMAT = "framelane-eval"
+VERSION = 1
+
+Record = dict[str, Any]
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def stamp(sample: Sample) -> str:
+    """Changes when the sample's files, its label or its range do."""
+    facts: list[Any] = [sample.label, sample.start, sample.end, sample.in_frames, sample.fault]
+    with suppress(OSError, InputError):
+        for part in [sample.video] if sample.video else sample.frame_parts():
+            status = os.stat(part.path)
+            facts.append([part.path, part.offset, status.st_size, status.st_mtime_ns])
+    return digest(facts)
+
+
+def make_header(**asked: Any) -> Record:
+    return dict(json.loads(json.dumps({"format": FORMAT, "version": VERSION, **asked})))
+
+
+def read_answers(path: Path, header: Record) -> dict[str, Record]:
+    """The samples that an earlier run with the same header got answers for."""
+    if not path.exists() or not path.stat().st_size:
+        return {}
+    with path.open("rb") as file:
+        stored = _parse(file.readline())
+        if stored.get("format") != FORMAT:
+            raise UserError(f"{path} was not written by eval; move it, or give another --out")
+        if stored.get("version") != VERSION:
+            message = f"{path} has format version {stored.get('version')}, and this Framelane reads"
+            raise UserError(f"{message} {VERSION}; upgrade, or give another --out")
+        records = map(_parse, file) if stored == header else ()
+        needed = {"sample", "label", "target", "rank", "top", "stamp"}
+        return {record["sample"]: record for record in records if needed <= record.keys()}
+
+
+def to_lines(header: Record, records: Iterable[Record]) -> bytes:
+    return "".join(map(to_line, (header, *records))).encode()
+
+
+def to_line(record: Mapping[str, Any]) -> str:
+    return json.dumps(record) + "\n"
+
+
+def _parse(line: bytes) -> Record:
+    try:
+        record = json.loads(line)
+    except ValueError:  # the line that was being written when the run was stopped
+        return {}
+    return record if isinstance(record, dict) else {}
