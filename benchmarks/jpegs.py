@@ -12,9 +12,9 @@ from timing import print_machine, print_table, take_turns
 from ts.torch_handler.image_classifier import ImageClassifier
 
 from framelane.handlers.archive import read_config
-from framelane.handlers.inputs import prepare_frames
-from framelane.handlers.model import Model
-from framelane.handlers.transform import Transform
+from framelane.handlers.model.hooks import Model
+from framelane.handlers.model.transform import Transform
+from framelane.handlers.pipeline.inputs import prepare_frames
 from framelane.media.decoding import opened
 
 

@@ -11,10 +11,10 @@ import torch
 
 from ..media.model_input import ModelInput
 from . import config
-from .model import Model, input_of
-from .pipeline import Pipeline
-from .textfiles import ConfigError
-from .transform import Transform
+from .config.yaml_files import ConfigError
+from .model.hooks import Model, input_of
+from .model.transform import Transform
+from .pipeline.scheduler import Pipeline
 from .unpacking import check_archive, unpacked
 
 CUSTOM_HANDLER = "custom_handler.py"
@@ -51,7 +51,7 @@ def load_pipeline(
     if type(model) is Model:
         model.load(folder, threads=threads, device=device)
     else:
-        from .torchserve import Handler, initialize_here
+        from .torchserve.handler import Handler, initialize_here
 
         assert isinstance(model, Handler)
         initialize_here(model, name, folder, threads, device)

@@ -12,7 +12,7 @@ import typer
 
 from ..client import ServerError
 from ..client.outputs.terminal import printable, printable_lines
-from ..handlers.textfiles import ConfigError
+from ..handlers.config.yaml_files import ConfigError
 from ..wire import InputError
 from .commands.doctor import doctor
 from .commands.evaluate import evaluate

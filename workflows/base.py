@@ -12,11 +12,19 @@ import cv2
 import torch
 
 from ..handlers import config
-from ..handlers.replies import check_reply_size, join_facts, limit_facts
-from ..handlers.request import Reply, Request, Upload, as_notice, batch_of, log_failure, split_name
-from ..handlers.rows import keep_every_part, serve_rows
-from ..handlers.settings import ServerSettings
-from ..handlers.windows import with_defaults
+from ..handlers.pipeline.messages import (
+    Reply,
+    Request,
+    Upload,
+    as_notice,
+    batch_of,
+    log_failure,
+    split_name,
+)
+from ..handlers.pipeline.replies import check_reply_size, join_facts, limit_facts
+from ..handlers.pipeline.windows import with_defaults
+from ..handlers.torchserve.adapter import keep_every_part, serve_rows
+from ..handlers.torchserve.server_settings import ServerSettings
 from ..media import Frame
 from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing

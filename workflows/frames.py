@@ -13,10 +13,10 @@ import numpy as np
 from torch import Tensor
 
 from ..handlers.config import FIT_CHECKS
-from ..handlers.earlier import join
-from ..handlers.replies import join_facts
-from ..handlers.request import Reply, Request, Upload
-from ..handlers.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
+from ..handlers.model.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
+from ..handlers.pipeline.joining import join
+from ..handlers.pipeline.messages import Reply, Request, Upload
+from ..handlers.pipeline.replies import join_facts
 from ..media import Frame
 from ..media.augment import Augment
 from ..media.geometry import map_box

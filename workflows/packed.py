@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..handlers.config import check_version
-from ..handlers.textfiles import ConfigError, read_yaml
+from ..handlers.config.yaml_files import ConfigError, read_yaml
 from ..wire import values
 from .base import Node
 from .frames import crop_to_boxes, decode, transform

@@ -102,7 +102,7 @@ def _answer(result: Result) -> str:
 def _predict_here(name: str, store: Path, body: bytes | Path, options: Options) -> Prediction:
     common.need_server_extra("--local")
     from ...handlers.archive import load_pipeline
-    from ...handlers.request import Part, Request
+    from ...handlers.pipeline.messages import Part, Request
     from ...handlers.unpacking import read_serving_file, unpacked
 
     archive = Path(name) if name.endswith(".mar") else store / f"{name}.mar"

@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...handlers.accelerate import agree
 from ...handlers.config import ModelConfig
+from ...handlers.model.transform import Transform
 from ...handlers.runtimes import (
     EXPORTED,
     ONNX,
@@ -28,7 +28,7 @@ from ...handlers.runtimes import (
     TorchRuntime,
     named,
 )
-from ...handlers.transform import Transform
+from ...handlers.runtimes.accelerate import agree
 from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress

@@ -63,7 +63,7 @@ def pack_model(
         progress.print("Exporting")
         trials = export(original, config, shop.content)
         (shop.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
-        imports = ["from framelane.handlers.torchserve import Handler as Base"]
+        imports = ["from framelane.handlers.torchserve.handler import Handler as Base"]
         if handler:
             shutil.copy(handler, shop.content / CUSTOM_HANDLER)
             imports = [

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...handlers.config import check_mapping, check_version, checked, read_settings
-from ...handlers.textfiles import ConfigError, read_yaml
+from ...handlers.config.yaml_files import ConfigError, read_yaml
 from ...wire import values
 
 TUNING: dict[str, values.Check[Any]] = {

@@ -30,7 +30,7 @@ def check_model(service: Any, trials_file: Path) -> None:
     from ts.context import RequestProcessor
 
     trials = importlib.import_module("framelane.wire").loads(trials_file.read_bytes())
-    agree = importlib.import_module("framelane.handlers.accelerate").agree
+    agree = importlib.import_module("framelane.handlers.runtimes.accelerate").agree
     handler = service._entry_point.__self__
     for batch, expected in trials["trials"]:
         if not agree(expected, handler.runtime(batch), trials["tolerance"]):

@@ -16,7 +16,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
-from ...handlers.request import Part, Reply, Request
+from ...handlers.pipeline.messages import Part, Reply, Request
 from ...wire import InputError, Limits
 from .ray_local import keep_replica_to_loopback
 from .ray_replica import MORE

@@ -17,7 +17,7 @@ import ray
 from ray import serve
 from ray.util.metrics import Counter
 
-from ...handlers.request import Reply, Request
+from ...handlers.pipeline.messages import Reply, Request
 from .ray_local import keep_replica_to_loopback
 
 # The header that marks a piece with more to come. TorchServe uses the same one.
@@ -51,8 +51,8 @@ class Replica:
     ) -> Callable[[Sequence[Request]], list[Reply]]:
         # Imported here, so that the command and the gateway do not load torch.
         from ...handlers import archive, config
-        from ...handlers.foreign import Foreign
-        from ...handlers.metrics import counters
+        from ...handlers.pipeline.metrics import counters
+        from ...handlers.torchserve.standalone import Foreign
         from ...workflows import packed
         from ...workflows.base import Node, Place
 

@@ -22,7 +22,7 @@ import psutil
 import requests
 
 from ...client.outputs.saving import naming
-from ...handlers.settings import read_properties, write_properties
+from ...handlers.torchserve.server_settings import read_properties, write_properties
 from ...handlers.unpacking import read_serving_file
 from ...media.textfiles import read_text
 from ..common import UserError

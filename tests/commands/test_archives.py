@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from framelane.handlers.textfiles import ConfigError
+from framelane.handlers.config.yaml_files import ConfigError
 from framelane.handlers.unpacking import check_archive, unpack
 from framelane.scripts.packing.build_folder import workshop
 from framelane.scripts.packing.war import pack_workflow

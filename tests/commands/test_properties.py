@@ -2,7 +2,11 @@
 
 import pytest
 
-from framelane.handlers.settings import ServerSettings, read_properties, write_properties
+from framelane.handlers.torchserve.server_settings import (
+    ServerSettings,
+    read_properties,
+    write_properties,
+)
 
 
 @pytest.mark.parametrize(

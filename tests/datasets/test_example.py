@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from framelane.handlers.config import ModelConfig
-from framelane.handlers.transform import Transform
+from framelane.handlers.model.transform import Transform
 from support.server import free_ports
 
 EXAMPLE = Path(__file__).parents[2] / "examples/moving_shapes.py"

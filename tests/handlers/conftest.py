@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from framelane.handlers.config import check_limits
-from framelane.handlers.model import Model
-from framelane.handlers.pipeline import Pipeline
-from framelane.handlers.request import Part, Request
+from framelane.handlers.model.hooks import Model
+from framelane.handlers.pipeline.messages import Part, Request
+from framelane.handlers.pipeline.scheduler import Pipeline
 from framelane.handlers.unpacking import unpack
 
 

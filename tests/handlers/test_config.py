@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from framelane.handlers.config import ModelConfig, read_settings
-from framelane.handlers.textfiles import ConfigError, read_labels
+from framelane.handlers.config.yaml_files import ConfigError, read_labels
 from framelane.wire import Options
 
 LABELS = ["tabby, tabby cat", "no", "café 2"]

@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 import torch
 
-from framelane.handlers.accelerate import Accelerated, agree, bucket
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.config import ModelConfig
-from framelane.handlers.inputs import prepare_frames
-from framelane.handlers.model import Model
-from framelane.handlers.nvjpeg import prepare_on_device
+from framelane.handlers.model.hooks import Model
+from framelane.handlers.pipeline.inputs import prepare_frames
+from framelane.handlers.pipeline.nvjpeg import prepare_on_device
 from framelane.handlers.runtimes import TorchRuntime
+from framelane.handlers.runtimes.accelerate import Accelerated, agree, bucket
 from framelane.media.decoding import opened
 from framelane.wire import FrameBatch, Result
 from support.pictures import encode, photos, tops

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from framelane.handlers.config import ModelConfig
-from framelane.handlers.model import Model
-from framelane.handlers.transform import Transform, as_tensor, scale
+from framelane.handlers.model.hooks import Model
+from framelane.handlers.model.transform import Transform, as_tensor, scale
 from framelane.wire import InputError
 from support.pictures import encode, spot
 
@@ -77,7 +77,7 @@ def test_a_sliver_is_refused_by_a_model_that_would_take_all_of_it():
 
 def test_raw_outputs_cannot_take_the_place_of_a_results_own_fields(pipeline):
     from framelane.client.http.replies import parse_reply
-    from framelane.handlers.request import Part, Request
+    from framelane.handlers.pipeline.messages import Part, Request
 
     class Named(Model):
         def inference(self, batch):

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from framelane.handlers.request import Part, Request
+from framelane.handlers.pipeline.messages import Part, Request
 from framelane.media import Frame
 from framelane.wire import FrameBatch
 from framelane.workflows import crop_to_boxes, decode, node, transform

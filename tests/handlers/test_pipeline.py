@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from framelane.handlers import load_transform
-from framelane.handlers.model import Model
+from framelane.handlers.model.hooks import Model
 from framelane.media import decode
 from support.pictures import NAMES, encode, photos, plain, tops
 from support.videos import encode_video

@@ -4,7 +4,7 @@ import cv2
 import pytest
 
 from framelane.handlers.archive import read_config
-from framelane.handlers.transform import Transform, as_tensor, scale_shrunk
+from framelane.handlers.model.transform import Transform, as_tensor, scale_shrunk
 from support.pictures import photos
 
 

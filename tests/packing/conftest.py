@@ -5,7 +5,7 @@ import pytest
 
 from framelane.client.http.replies import parse_reply
 from framelane.handlers.archive import load_pipeline
-from framelane.handlers.request import Part, Request
+from framelane.handlers.pipeline.messages import Part, Request
 from framelane.handlers.unpacking import unpack
 
 

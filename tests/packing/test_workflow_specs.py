@@ -1,6 +1,6 @@
 import pytest
 
-from framelane.handlers.textfiles import ConfigError
+from framelane.handlers.config.yaml_files import ConfigError
 from framelane.scripts.common import UserError
 from framelane.scripts.packing.spec import read_spec
 from framelane.scripts.packing.war import pack_workflow, shipped_spec

@@ -13,8 +13,8 @@ from ts.context import Context, RequestProcessor
 from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 from ts.model_loader import TsModelLoader
 
-from ..wire.results import to_json
-from .request import JSON, Reply, Request, as_notice, log_failure, split_name
+from ...wire.results import to_json
+from ..pipeline.messages import JSON, Reply, Request, as_notice, log_failure, split_name
 
 
 def _metrics() -> Any:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..wire import FrameBatch
+from ...wire import FrameBatch
 
 Fields = dict[str, Any]
 

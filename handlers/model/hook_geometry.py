@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..media import Frame
-from ..media.geometry import Fit, map_box
-from ..wire.batch import Pixels
-from ..wire.results import Rectangle
+from ...media import Frame
+from ...media.geometry import Fit, map_box
+from ...wire.batch import Pixels
+from ...wire.results import Rectangle
 
 
 def read_hook_result(

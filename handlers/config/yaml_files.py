@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from ..media import textfiles
-from ..media.textfiles import parse_labels
-from ..wire.errors import InputError, brief
+from ...media import textfiles
+from ...media.textfiles import parse_labels
+from ...wire.errors import InputError, brief
 
 __all__ = ["ConfigError", "parse_labels", "read_labels", "read_yaml"]
 

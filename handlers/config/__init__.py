@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
-from ..media.geometry import Fit, Size
-from ..media.model_input import ModelInput
-from ..wire import InputError, Limits, Options, values
-from ..wire.errors import brief
-from .textfiles import ConfigError, parse_labels, read_labels, read_yaml
+from ...media.geometry import Fit, Size
+from ...media.model_input import ModelInput
+from ...wire import InputError, Limits, Options, values
+from ...wire.errors import brief
+from .yaml_files import ConfigError, parse_labels, read_labels, read_yaml
 
 VERSION = 1
 FILE = "framelane.yaml"

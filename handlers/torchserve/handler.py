@@ -10,13 +10,13 @@ from ts.metrics.dimension import Dimension
 from ts.metrics.metric_type_enum import MetricTypes
 from ts.torch_handler.base_handler import BaseHandler
 
-from .foreign import make_context
-from .metrics import counters
-from .model import Model
-from .pipeline import Pipeline
-from .request import Reply, Request
-from .rows import Row, keep_every_part, serve_rows
-from .settings import ServerSettings
+from ..model.hooks import Model
+from ..pipeline.messages import Reply, Request
+from ..pipeline.metrics import counters
+from ..pipeline.scheduler import Pipeline
+from .adapter import Row, keep_every_part, serve_rows
+from .server_settings import ServerSettings
+from .standalone import make_context
 
 # The property in which an engine other than TorchServe gives the number of threads.
 _GIVEN = "framelane_threads"

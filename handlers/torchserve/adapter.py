@@ -11,9 +11,9 @@ from typing import Any
 from ts.handler_utils.utils import send_intermediate_predict_response
 from ts.service import Service
 
-from ..media.images.bundles import natural_key
-from .race import outlast_caller
-from .request import Part, Reply, Request, split_name
+from ...media.images.bundles import natural_key
+from ..pipeline.messages import Part, Reply, Request, split_name
+from .early_reply import outlast_caller
 
 Row = dict[str, Any]
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .runtimes import Outputs, Runtime, TorchRuntime, pad
+from . import Outputs, Runtime, TorchRuntime, pad
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..media.geometry import Size, map_box
-from ..wire import Options
-from ..wire.results import Rectangle
-from .config import ModelConfig
-from .runtimes import Outputs
-from .textfiles import ConfigError
+from ....media.geometry import Size, map_box
+from ....wire import Options
+from ....wire.results import Rectangle
+from ...config import ModelConfig
+from ...config.yaml_files import ConfigError
+from ...runtimes import Outputs
 
 _TOP_K = 5
 _BOX_THRESHOLD = 0.5

@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..media.images.reader import StillReader
-from ..media.reader import Budget, Reader
-from ..wire import InputError, Notice, Options, Result
+from ...media.images.reader import StillReader
+from ...media.reader import Budget, Reader
+from ...wire import InputError, Notice, Options, Result
+from ..model.hooks import Model, overrides
+from ..model.tasks import Sample
 from .inputs import Prepared, PreparedFrames, prepare_frames
-from .model import Model, overrides
+from .messages import Reply, Request, Upload, as_notice, split_name
 from .nvjpeg import prepare_on_device
 from .replies import Answers, describe
-from .request import Reply, Request, Upload, as_notice, split_name
-from .tasks import Sample
 from .windows import plan_inputs, with_defaults
 
 

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..media.reader import Budget
-from ..wire.limits import Deadline
+from ...media.reader import Budget
+from ...wire.limits import Deadline
+from ..model.hooks import Model
+from ..model.tasks import average
+from ..runtimes import Outputs, named
 from .job import Item, Job
-from .model import Model
-from .request import Reply, Request, log_failure
-from .runtimes import Outputs, named
-from .tasks import average
+from .messages import Reply, Request, log_failure
 
 # Values in a chunk, as so many 224x224 frames. A CPU gains nothing from more than fit its cache.
 _CHUNK_VALUES = {"cpu": 4 * 3 * 224 * 224, "cuda": 128 * 3 * 224 * 224}

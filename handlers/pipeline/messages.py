@@ -7,16 +7,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..media import signatures
-from ..media.body import Body, Buffer, empty_body
-from ..media.images import bundles
-from ..media.images.reader import StillReader
-from ..media.opening import open_images, open_json, open_reader
-from ..media.reader import Budget, Reader
-from ..wire import FrameBatch, InputError, Limits, Notice, Options
-from ..wire.errors import STATUS, brief
-from ..wire.options import HEADER, query_pairs
-from ..wire.results import to_json
+from ...media import signatures
+from ...media.body import Body, Buffer, empty_body
+from ...media.images import bundles
+from ...media.images.reader import StillReader
+from ...media.opening import open_images, open_json, open_reader
+from ...media.reader import Budget, Reader
+from ...wire import FrameBatch, InputError, Limits, Notice, Options
+from ...wire.errors import STATUS, brief
+from ...wire.options import HEADER, query_pairs
+from ...wire.results import to_json
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from ..media.threads import cores
+from ...media.threads import cores
 
 _STOCK_REPLY_BYTES = 6_553_500
 

@@ -10,13 +10,13 @@ import cv2
 import torch
 from torch import Tensor
 
-from ..media import Frame
-from ..media.model_input import ModelInput
-from ..wire.results import Rectangle
+from ...media import Frame
+from ...media.model_input import ModelInput
+from ...wire.results import Rectangle
+from ..config import ModelConfig
+from ..runtimes import Outputs, Runtime, TorchRuntime, load_runtime, named
+from ..runtimes.accelerate import Accelerated
 from . import tasks
-from .accelerate import Accelerated
-from .config import ModelConfig
-from .runtimes import Outputs, Runtime, TorchRuntime, load_runtime, named
 from .tasks import Sample
 from .transform import Transform, as_tensor
 

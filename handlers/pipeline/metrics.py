@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .pipeline import Usage
-from .request import Reply
+from .messages import Reply
+from .scheduler import Usage
 
 
 def counters(usage: Usage, replies: Sequence[Reply]) -> Iterator[tuple[str, float, dict[str, str]]]:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..media.model_input import ModelInput
-from ..media.reader import Reader
-from ..wire import InputError, Limits, Notice, codec
-from ..wire.errors import in_units
-from ..wire.results import to_json
-from .earlier import Fields, combine
-from .model import Model, input_of
-from .request import Reply, batch_of, split_name
+from ...media.model_input import ModelInput
+from ...media.reader import Reader
+from ...wire import InputError, Limits, Notice, codec
+from ...wire.errors import in_units
+from ...wire.results import to_json
+from ..model.hooks import Model, input_of
+from .joining import Fields, combine
+from .messages import Reply, batch_of, split_name
 
 JSON_LINES = "application/x-ndjson"
 

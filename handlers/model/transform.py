@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..media import Frame
-from ..media.geometry import SLIVER_RATIO, Fit, Size
-from ..wire import InputError
-from ..wire.batch import Pixels, check_pixels
-from .config import ModelConfig
+from ...media import Frame
+from ...media.geometry import SLIVER_RATIO, Fit, Size
+from ...wire import InputError
+from ...wire.batch import Pixels, check_pixels
+from ..config import ModelConfig
 
 _FILTER_REACH = 2  # of the bicubic filter, in scaled pixels
 

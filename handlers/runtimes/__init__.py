@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .textfiles import ConfigError
+from ..config.yaml_files import ConfigError
 
 ONNX, EXPORTED, SCRIPTED = "model.onnx", "model.pt2", "model.pt"
 

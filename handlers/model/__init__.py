@@ -1,0 +1,1 @@
+"""A loaded model: its hooks, its preprocessing and its task."""

@@ -1,0 +1,1 @@
+"""The Handler, and all else that knows of TorchServe."""
