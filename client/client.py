@@ -9,13 +9,13 @@ from typing import IO, Any, Self, TypeVar, cast
 
 from ..media.body import open_body
 from ..wire import Limits, Notice, Options, Prediction
-from .engine import Engine
+from .engine import StreamEngine
 from .flow.lane import Shared
 from .flow.settings import split_settings
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
 from .http.errors import ServerError
-from .sending.model_facts import Model
+from .sending.model_facts import ModelFacts
 from .sources.finding import Sources, find_sources
 from .stream import Stream
 
@@ -72,9 +72,9 @@ class Client:
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)
-        model = Model.of(self.describe(name, workflow=workflow), settings, checked, workflow)
+        model = ModelFacts.of(self.describe(name, workflow=workflow), settings, checked, workflow)
         shared = Shared(settings, checked, clips=model.window is not None)
-        return Stream(Engine(self._connection, Target(name, workflow), model, reads, shared))
+        return Stream(StreamEngine(self._connection, Target(name, workflow), model, reads, shared))
 
     def close(self) -> None:
         self._connection.close()

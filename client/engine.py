@@ -16,7 +16,7 @@ from .flow.records import Answer
 from .flow.tally import total
 from .http.connection import Connection, Target
 from .sending.encoding import Encoder, Windows
-from .sending.model_facts import Model
+from .sending.model_facts import ModelFacts
 from .sending.senders import Senders
 from .sources.finding import Read
 
@@ -24,12 +24,12 @@ from .sources.finding import Read
 _DRAIN_SECONDS = 5.0
 
 
-class Engine:
+class StreamEngine:
     def __init__(
         self,
         connection: Connection,
         target: Target,
-        model: Model,
+        model: ModelFacts,
         sources: Mapping[str, Read],
         shared: Shared,
     ) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..wire import Result
-from .engine import Engine
+from .engine import StreamEngine
 from .outputs.annotate import Annotator
 from .outputs.drawing import draw_answer
 from .outputs.preview import Preview
@@ -29,7 +29,7 @@ class Stream:
     `preview_url` is the address of the preview page, if there is one.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: StreamEngine) -> None:
         self._engine = engine
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
@@ -75,7 +75,7 @@ class Stream:
         self.close()
 
 
-def _files_read(engine: Engine) -> Iterator[Path | int]:
+def _files_read(engine: StreamEngine) -> Iterator[Path | int]:
     """The paths and descriptors that the sources' readers were given. A name may be neither."""
     for read in engine._reads:
         for given in getattr(read, "args", ()):
@@ -87,7 +87,7 @@ def _files_read(engine: Engine) -> Iterator[Path | int]:
 
 
 def _results(
-    engine: Engine, screens: Sequence[Annotator | Preview], outputs: ExitStack
+    engine: StreamEngine, screens: Sequence[Annotator | Preview], outputs: ExitStack
 ) -> Generator[Result, None, None]:
     with outputs, closing(engine.answers()) as answers:
         for answer in answers:

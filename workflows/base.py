@@ -1,4 +1,4 @@
-"""What every node does: read its settings, never raise, and keep its hop within the limit."""
+"""What every node does: read its settings, never raise, and keep its transfer within the limit."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, value
 from ..wire.limits import Deadline
 from ..wire.results import to_json
 
-_SMALLER_HOP = (
+_SMALLER_TRANSFER = (
     "this node's frames are too large to pass on, so choose fewer with fps or frames, "
     "or set resize on the node"
 )
@@ -92,7 +92,7 @@ class Node:
         # An exception would lose its message and leak a thread in the JVM, so errors are data.
         try:
             reply = self.work(request, place)
-            check_reply_size(len(reply.body), place.reply_bytes, _SMALLER_HOP)
+            check_reply_size(len(reply.body), place.reply_bytes, _SMALLER_TRANSFER)
             return reply
         except Exception as error:
             notice = as_notice(error, request, split_name(place.name)[1] or place.name)
@@ -114,11 +114,11 @@ class FrameNode(Node):
         upload = Upload.of(request, self.limits)
         if upload.options.describe:
             return Reply(to_json(join_facts(upload.earlier_facts, self.facts())))
-        hop = Hop(upload, self, place)
-        return hop.reply(self.frames(hop))
+        transfer = Transfer(upload, self, place)
+        return transfer.reply(self.frames(transfer))
 
-    def frames(self, hop: Hop) -> Iterator[Frame]:
-        return hop.frames(Sizing())
+    def frames(self, transfer: Transfer) -> Iterator[Frame]:
+        return transfer.frames(Sizing())
 
     @property
     def takes(self) -> ModelInput:
@@ -136,7 +136,7 @@ class FrameNode(Node):
         }
 
 
-class Hop:
+class Transfer:
     """The frames that come into a node, and the batch that leaves it."""
 
     def __init__(self, upload: Upload, node: FrameNode, place: Place) -> None:
@@ -170,7 +170,7 @@ class Hop:
         for frame in frames:
             gathered.append(frame)
             size += frame.pixels.nbytes
-            check_reply_size(size, self._place.reply_bytes, _SMALLER_HOP)
+            check_reply_size(size, self._place.reply_bytes, _SMALLER_TRANSFER)
         return gathered
 
     def reply(self, frames: Iterator[Frame], without: tuple[str, ...] = ()) -> Reply:

@@ -8,25 +8,25 @@ from dataclasses import replace
 from ..handlers.pipeline.messages import Reply, Request, Upload
 from ..media import Frame
 from ..wire.batch import Pixels
-from .base import Crop, FrameNode, Hop, Place
-from .frames import Decode
+from .base import Crop, FrameNode, Place, Transfer
+from .frames import DecodeNode
 
 Function = Callable[[list[Frame]], Iterable[Frame | Pixels] | bytes]
 
 
-class FunctionNode(Decode):
+class FunctionNode(DecodeNode):
     function: Function
 
     def work(self, request: Request, place: Place) -> Reply:
         upload = Upload.of(request, self.limits)
         if upload.options.describe:
             return FrameNode.work(self, request, place)
-        hop = Hop(upload, self, place)
-        frames = hop.gather(self.frames(hop))
+        transfer = Transfer(upload, self, place)
+        frames = transfer.gather(self.frames(transfer))
         made = self.function(frames)
         if isinstance(made, bytes):
             return Reply(made, content_type="application/octet-stream")
-        return hop.reply(_as_frames(list(made), frames))
+        return transfer.reply(_as_frames(list(made), frames))
 
 
 def node(function: Function) -> FunctionNode:

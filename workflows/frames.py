@@ -24,14 +24,14 @@ from ..media.reader import Sizing
 from ..wire import InputError, Notice, Options, Result, values
 from ..wire.batch import Pixels
 from ..wire.results import Rectangle, to_json
-from .base import Crop, FrameNode, Hop, Node, Place, parents
+from .base import Crop, FrameNode, Node, Place, Transfer, parents
 
 
 def _as_pixels(images: Tensor) -> Pixels:
     return np.ascontiguousarray(images[0].permute(1, 2, 0).numpy())
 
 
-class Decode(FrameNode):
+class DecodeNode(FrameNode):
     """Scales as a model with the same settings would, so that its answers do not change."""
 
     CHECKS: ClassVar = (
@@ -40,9 +40,9 @@ class Decode(FrameNode):
         | {"antialias": values.flag, "reduced_jpeg": values.flag}
     )
 
-    def frames(self, hop: Hop) -> Iterator[Frame]:
+    def frames(self, transfer: Transfer) -> Iterator[Frame]:
         takes = self.takes
-        for frame in hop.frames(Sizing(needed=takes.least)):
+        for frame in transfer.frames(Sizing(needed=takes.least)):
             full = (frame.pixels.shape[0], frame.pixels.shape[1])
             if takes.fit.is_sliver(full):  # whoever crops it scales only that part
                 yield frame
@@ -56,20 +56,20 @@ class Decode(FrameNode):
             yield replace(frame, pixels=_as_pixels(scaled))
 
 
-class Transform(Decode):
+class TransformNode(DecodeNode):
     """Resizes, crops the centre to `size`, flips, and then augments."""
 
-    CHECKS: ClassVar = Decode.CHECKS | {
+    CHECKS: ClassVar = DecodeNode.CHECKS | {
         "size": FIT_CHECKS["size"],
         "flip": values.one_of("horizontal", "vertical"),
         "augment": Augment.from_dict,
     }
 
-    def frames(self, hop: Hop) -> Iterator[Frame]:
-        frames = self._cut(super().frames(hop))
+    def frames(self, transfer: Transfer) -> Iterator[Frame]:
+        frames = self._cut(super().frames(transfer))
         augment: Augment | None = self.settings.get("augment")
         if augment and (augment.rotation or augment.shear):
-            hop.reader.warn("augmented", "frames are turned or sheared, so boxes are rough")
+            transfer.reader.warn("augmented", "frames are turned or sheared, so boxes are rough")
         return _augmented(frames, augment) if augment else frames
 
     def _cut(self, frames: Iterator[Frame]) -> Iterator[Frame]:
@@ -122,20 +122,20 @@ class CropToBoxes(FrameNode):
             return Reply(to_json(join_facts(*sorted(documents, key=len, reverse=True))))
         if len(batches) != 1 or not documents:
             raise ValueError("crop_to_boxes needs two parents: a node with frames, and a detector")
-        hop = Hop(Upload(Options(), batches), self, place)
+        transfer = Transfer(Upload(Options(), batches), self, place)
         found = join(document["results"] for document in documents)
-        hop.results = [Result.from_dict(fields) for fields in found]
+        transfer.results = [Result.from_dict(fields) for fields in found]
         for document in documents:
             for warning in map(Notice.from_dict, document["warnings"]):
-                hop.reader.warn(warning.code, warning.message)
-        boxes = {result.index: result.boxes or [] for result in hop.results}
+                transfer.reader.warn(warning.code, warning.message)
+        boxes = {result.index: result.boxes or [] for result in transfer.results}
         crops = (
             _crop(frame, box.box, number)
-            for frame in hop.frames(Sizing())
+            for frame in transfer.frames(Sizing())
             for number, box in enumerate(boxes.pop(frame.index, []))
         )
         # These two chose the boxes. They would otherwise cut the crops' labels as well.
-        return hop.reply(crops, without=("threshold", "top_k"))
+        return transfer.reply(crops, without=("threshold", "top_k"))
 
 
 def _crop(frame: Frame, box: Rectangle, number: int) -> Crop:
@@ -149,6 +149,6 @@ def _crop(frame: Frame, box: Rectangle, number: int) -> Crop:
     return Crop(frame.index, frame.time, frame.pixels[tuple(cuts)], box, number)
 
 
-decode = Decode()
-transform = Transform()
+decode = DecodeNode()
+transform = TransformNode()
 crop_to_boxes = CropToBoxes()

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from ...wire import Options, Result
 from .pace import Pace
 from .records import Answer, Gop, Shot, Unit
-from .settings import Settings
+from .settings import StreamSettings
 from .tally import Tally
 
 log = logging.getLogger("framelane.client")
@@ -32,7 +32,7 @@ class Stopped(Exception):
 class Shared:
     """What all threads of a stream share. One lock guards every queue and count."""
 
-    def __init__(self, settings: Settings, options: Options, clips: bool) -> None:
+    def __init__(self, settings: StreamSettings, options: Options, clips: bool) -> None:
         self.settings, self.options, self.clips = settings, options, clips
         self.lock = threading.RLock()
         self.sendable = threading.Condition(self.lock)
@@ -50,7 +50,7 @@ class Shared:
 
 
 @dataclass(slots=True, eq=False)
-class Job:
+class Dispatch:
     """A batch that was taken to be sent. It is done once it has `answers`."""
 
     units: list[Unit]
@@ -69,7 +69,7 @@ class Lane:
         self.latest: Result | None = None
         self.latency: float | None = None
         self.tally = Tally()
-        self.jobs: deque[Job] = deque()
+        self.jobs: deque[Dispatch] = deque()
         # Set when an encoded frame gets no answer, so only_changes must not compare with it.
         self.missed = False
         self._changed = threading.Condition(shared.lock)
@@ -156,7 +156,7 @@ class Lane:
             return 0
         return self.shared.settings.max_latency * 0.15 - age(self._units[0])
 
-    def take(self, most_bytes: int) -> Job:
+    def take(self, most_bytes: int) -> Dispatch:
         self._trim_units()
         units = [self._units.popleft()]
         size = units[0].size
@@ -165,7 +165,7 @@ class Lane:
             if size > most_bytes or units[0].gop or self._units[0].gop:
                 break
             units.append(self._units.popleft())
-        self.jobs.append(job := Job(units))
+        self.jobs.append(job := Dispatch(units))
         self._changed.notify_all()
         return job
 

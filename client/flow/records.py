@@ -58,7 +58,7 @@ class Encoded:
 
 
 @dataclass(frozen=True, slots=True)
-class Picture:
+class Backdrop:
     """A JPEG to draw an answer on. `size` is the source frame's, which boxes are measured in."""
 
     mark: Mark
@@ -77,7 +77,7 @@ class Unit:
     frames: Sequence[Encoded] = ()
     gop: Gop | None = None
     error: Notice | None = None
-    pictures: Sequence[Picture] = ()
+    pictures: Sequence[Backdrop] = ()
 
     @property
     def size(self) -> int:
@@ -88,4 +88,4 @@ class Unit:
 class Answer:
     result: Result
     marks: Sequence[Mark]
-    pictures: Sequence[Picture]
+    pictures: Sequence[Backdrop]

@@ -32,7 +32,7 @@ def _certificates(value: Any) -> str:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class StreamSettings:
     """The keyword arguments of `Client.stream`. docs/streaming.md says what each does."""
 
     duration: float | None = _setting(None, values.positive)
@@ -68,8 +68,8 @@ class Settings:
         return self.preview or self.annotate is not None
 
 
-def split_settings(given: Mapping[str, Any]) -> tuple[Settings, Options]:
-    checks = {setting.name: setting.metadata["check"] for setting in fields(Settings)}
+def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:
+    checks = {setting.name: setting.metadata["check"] for setting in fields(StreamSettings)}
     known = [*checks, *(o.name for o in fields(Options) if o.name not in ("stream", "describe"))]
     parsed = {}
     for name, value in given.items():
@@ -82,4 +82,6 @@ def split_settings(given: Mapping[str, Any]) -> tuple[Settings, Options]:
             except ValueError as error:
                 message = f"{name} is {brief(value)}, but must be {error}"
                 raise InputError("bad_option", message) from None
-    return Settings(**parsed), Options.parse({k: v for k, v in given.items() if k not in checks})
+    return StreamSettings(**parsed), Options.parse(
+        {k: v for k, v in given.items() if k not in checks}
+    )

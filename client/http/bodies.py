@@ -109,7 +109,7 @@ def _batch(items: Iterable[Any], warn: Warn) -> bytes:
     return FrameBatch(frames=frames).to_bytes()
 
 
-class Upload:
+class RequestBody:
     """A body of known length that is read in pieces, and read again for each try."""
 
     def __init__(self, body: Body, options_field: str | None = None) -> None:

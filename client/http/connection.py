@@ -17,7 +17,7 @@ from ...wire import InputError, Options, Prediction
 from ...wire.errors import in_units
 from ...wire.options import HEADER
 from .addresses import escape_login
-from .bodies import Upload
+from .bodies import RequestBody
 from .errors import ServerError, redact
 from .replies import foreign, parse_fields, parse_reply
 from .transport import new_session
@@ -89,7 +89,7 @@ class Connection:
     ) -> requests.Response:
         query = options.to_query()
         fits = len(query) <= _LONGEST_HEADER
-        upload = Upload(body, None if fits else query)
+        upload = RequestBody(body, None if fits else query)
         headers = {"Content-Type": upload.content_type}
         if query and fits:
             headers[HEADER] = query

@@ -12,7 +12,7 @@ import simplejpeg
 from ...media.geometry import map_box
 from ...wire import Result
 from ...wire.batch import Pixels
-from ..flow.records import Picture
+from ..flow.records import Backdrop
 
 Colour = tuple[int, int, int]  # RGB
 
@@ -40,7 +40,7 @@ def headline(result: Result) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def draw_answer(picture: Picture, result: Result) -> Pixels:
+def draw_answer(picture: Backdrop, result: Result) -> Pixels:
     pixels = cast(Pixels, simplejpeg.decode_jpeg(picture.jpeg))
     height, width = pixels.shape[:2]
     scale = max(0.4, width / 1400)

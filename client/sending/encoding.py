@@ -17,9 +17,9 @@ from ...media.reader import Frame, Sizing
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Encoded, Gop, Mark, Picture, Shot, Unit
+from ..flow.records import Backdrop, Encoded, Gop, Mark, Shot, Unit
 from .compressing import Compressor, to_jpeg
-from .model_facts import Model
+from .model_facts import ModelFacts
 
 _PICTURE_SIDE = 1280
 _CELLS = (36, 64)
@@ -30,7 +30,7 @@ _TRIAL_EVERY = 100
 class Encoder:
     """One source's frames, in order. Each thread needs its own."""
 
-    def __init__(self, lane: Lane, model: Model) -> None:
+    def __init__(self, lane: Lane, model: ModelFacts) -> None:
         self._lane, self._settings = lane, lane.shared.settings
         self._shrinker = model.shrinker()
         self._takes = model.takes
@@ -99,13 +99,13 @@ class Encoder:
         self._last_cells, self._lane.missed = cells.copy(), False
         return True
 
-    def _pictures(self, mark: Mark, pixels: object) -> list[Picture]:
+    def _pictures(self, mark: Mark, pixels: object) -> list[Backdrop]:
         if not self._settings.watched or not isinstance(pixels, np.ndarray):
             return []
         height, width = pixels.shape[:2]
         scale = min(1, _PICTURE_SIDE / max(height, width))
         small = resize(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
-        return [Picture(mark, to_jpeg(small, 90), (height, width))]
+        return [Backdrop(mark, to_jpeg(small, 90), (height, width))]
 
 
 class Windows:

@@ -9,12 +9,12 @@ from typing import Any
 from ...media.geometry import Fit
 from ...media.model_input import ModelInput
 from ...wire import InputError, Limits, Options
-from ..flow.settings import Settings
+from ..flow.settings import StreamSettings
 from .shrinking import Shrinker
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Model:
+class ModelFacts:
     """`window` is None for a model that answers single frames."""
 
     takes: ModelInput
@@ -26,8 +26,12 @@ class Model:
 
     @classmethod
     def of(
-        cls, described: Mapping[str, Any], settings: Settings, options: Options, workflow: bool
-    ) -> Model:
+        cls,
+        described: Mapping[str, Any],
+        settings: StreamSettings,
+        options: Options,
+        workflow: bool,
+    ) -> ModelFacts:
         takes = ModelInput.from_dict(described.get("input") or {})
         defaults = described.get("defaults") or {}
         limits, usual = described.get("limits") or {}, Limits()

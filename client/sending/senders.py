@@ -13,13 +13,13 @@ from ...media.body import Body
 from ...media.geometry import Size, map_box
 from ...wire import FrameBatch, InputError, Notice, Options, Prediction, Result
 from ...wire.options import SAMPLING
-from ..flow.lane import POLL, TRIP_SHARE, Job, Lane, Shared, Stopped, age, log
+from ..flow.lane import POLL, TRIP_SHARE, Dispatch, Lane, Shared, Stopped, age, log
 from ..flow.pace import backoff
 from ..flow.records import Answer, Mark, Unit
 from ..http.connection import Connection, Target
 from ..http.errors import ServerError
 from .encoding import Encoder, shots_of
-from .model_facts import Model
+from .model_facts import ModelFacts
 
 _BATCH_BYTES = 4 * 2**20
 _FILE_TRIP = 1.0
@@ -34,7 +34,7 @@ class Senders:
     """`run` is the loop of each sending thread. The lanes take turns."""
 
     def __init__(
-        self, connection: Connection, target: Target, model: Model, lanes: Sequence[Lane]
+        self, connection: Connection, target: Target, model: ModelFacts, lanes: Sequence[Lane]
     ) -> None:
         self._connection, self._target, self._model = connection, target, model
         self._lanes = deque(lanes)
@@ -58,7 +58,7 @@ class Senders:
                 shared.answered.notify()
                 shared.sendable.notify()
 
-    def _next_job(self) -> tuple[Lane, Job] | None:
+    def _next_job(self) -> tuple[Lane, Dispatch] | None:
         shared = self._shared
         with shared.sendable:
             while not shared.closed:

@@ -21,7 +21,7 @@ from ...wire.batch import Pixels
 from ..flow.lane import Lane, log
 from ..flow.pace import backoff
 from ..flow.records import Shot
-from .demuxing import Counter, Demuxer, Ended, Lost
+from .demuxing import Demuxer, Ended, FrameCounter, Lost
 from .network import NetworkSource
 from .recorded import read_file
 
@@ -37,7 +37,7 @@ def read_url(url: str, lane: Lane) -> None:
 def read_webcam(device: int | str, lane: Lane) -> None:
     """Through OpenCV, which finds a webcam by its number on every system."""
 
-    def connect(counter: Counter) -> None:
+    def connect(counter: FrameCounter) -> None:
         # OpenCV would print its own lines about each backend that it tries, at every try.
         # Its 4.12 has the function at the top, and later ones have it in utils.logging.
         cast(Any, getattr(cv2.utils, "logging", cv2)).setLogLevel(_OPENCV_ERRORS_ONLY)
@@ -64,9 +64,9 @@ def _from_bgr(frame: Any) -> Pixels:
     return cast(Pixels, cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
 
 
-def _reconnecting(connect: Callable[[Counter], None], lane: Lane) -> None:
+def _reconnecting(connect: Callable[[FrameCounter], None], lane: Lane) -> None:
     """No open handle recovers, and a killed server looks like an end, so each try opens anew."""
-    counter, failures = Counter(lane), 0
+    counter, failures = FrameCounter(lane), 0
     while True:
         before = counter.count
         try:
@@ -106,7 +106,7 @@ def read_pipe(pipe: IO[bytes], threads: int, lane: Lane) -> None:
             return read_file(path, threads, lane)
     lane.live = lane.shared.settings.live
     options = {"protocol_whitelist": "none", "analyzeduration": "500000", "fpsprobesize": "0"}
-    counter = Counter(lane)
+    counter = FrameCounter(lane)
     try:
         file_format = "mjpeg" if kind == "jpeg" else None
         if file_format:

@@ -8,19 +8,19 @@ from urllib.parse import urlsplit
 
 from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
-from ..flow.settings import Settings
+from ..flow.settings import StreamSettings
 
 _PORTS = {"https": 443, "rtsps": 322, "rtmps": 443}
 
 
-def tls_options(settings: Settings) -> dict[str, str]:
+def tls_options(settings: StreamSettings) -> dict[str, str]:
     """FFmpeg's options for the check that the settings ask for."""
     if not settings.checks_certificates:
         return {"tls_verify": "0"}
     return {"tls_verify": "1", "ca_file": _authorities(settings)}
 
 
-def certificate_fault(url: str, settings: Settings) -> str | None:
+def certificate_fault(url: str, settings: StreamSettings) -> str | None:
     """What is wrong with a camera's certificate, if it is checked and does not pass.
 
     FFmpeg reports a refused certificate as an I/O error like any other. A handshake of our own,
@@ -43,6 +43,6 @@ def certificate_fault(url: str, settings: Settings) -> str | None:
     return None
 
 
-def _authorities(settings: Settings) -> str:
+def _authorities(settings: StreamSettings) -> str:
     # The FFmpeg in PyAV's wheel does not know where this system keeps its list.
     return settings.ca_file or ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH

@@ -33,7 +33,7 @@ class Lost(Exception):
     """The source went away. The text says how, and holds no address."""
 
 
-class Counter:
+class FrameCounter:
     """Numbers and times a source's frames across reconnects, and chooses among them."""
 
     def __init__(self, lane: Lane) -> None:
@@ -98,7 +98,7 @@ class Counter:
 class Demuxer:
     """One connection's packets, put into a lane."""
 
-    def __init__(self, container: InputContainer, lane: Lane, counter: Counter) -> None:
+    def __init__(self, container: InputContainer, lane: Lane, counter: FrameCounter) -> None:
         streams = [stream for stream in video_streams(container) if stream.codec_context]
         if not streams:
             raise InputError("no_frames", "it has no video that can be decoded; check the address")

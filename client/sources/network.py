@@ -16,7 +16,7 @@ from ..flow.lane import Lane
 from ..flow.records import Shot
 from ..http.addresses import ESCAPES
 from .certificates import certificate_fault, tls_options
-from .demuxing import Counter, Demuxer, Lost
+from .demuxing import Demuxer, FrameCounter, Lost
 from .http_pictures import NoPictures, PictureReply
 
 # A live playlist is silent for a whole segment at a time.
@@ -61,7 +61,7 @@ class NetworkSource:
         if settings.checks_certificates and url.startswith("https"):
             self._options["format_whitelist"] = ",".join(av.formats_available - _PLAYLISTS)
 
-    def connect(self, counter: Counter) -> None:
+    def connect(self, counter: FrameCounter) -> None:
         """Returns at the end of a recording. Raises Lost where another try may help."""
         try:
             for _ in range(2):
@@ -83,7 +83,7 @@ class NetworkSource:
             metadata_errors="ignore",
         )
 
-    def _read_video(self, counter: Counter) -> bool:
+    def _read_video(self, counter: FrameCounter) -> bool:
         """False if the reply must be searched for pictures instead."""
         lane, before, name = self._lane, counter.count, ""
         try:
@@ -111,7 +111,7 @@ class NetworkSource:
             lane.warn(f"it ended after {counter.time:.1f} s of {length:.1f} s")
         return True
 
-    def _read_pictures(self, counter: Counter) -> bool:
+    def _read_pictures(self, counter: FrameCounter) -> bool:
         """False if the reply holds no pictures. A snapshot is asked for again and again."""
         lane, first = self._lane, True
         while True:

@@ -35,7 +35,7 @@ def make_context(name: str, folder: Path, gpu: int | None) -> Any:
     )
 
 
-class Foreign:
+class StockHandler:
     """`entry` is a handler as a manifest names one, or `file.py:function`."""
 
     def __init__(self, name: str, folder: Path, entry: str | None = None) -> None:

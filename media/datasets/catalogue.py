@@ -13,7 +13,7 @@ from pathlib import Path
 from ...wire import InputError
 from ..images.bundles import natural_key
 from .lists import read_list
-from .sample import Sample, entries, is_image, is_video, sample_at
+from .sample import DatasetSample, entries, is_image, is_video, sample_at
 from .shards import SHARD_SUFFIXES, read_shard
 
 Place = str | os.PathLike[str]
@@ -31,7 +31,7 @@ class Catalogue:
         self, source: Place | Sequence[Place], root: Place | None, label_key: str | None
     ) -> None:
         self._label_key = label_key
-        self._listed: list[Sample] = []
+        self._listed: list[DatasetSample] = []
         given = [source] if isinstance(source, str | os.PathLike) else source
         paths = list(dict.fromkeys(path for place in given for path in _expand(os.fspath(place))))
         self.title = ", ".join(map(str, given[:3]))
@@ -54,7 +54,7 @@ class Catalogue:
         base = os.path.commonpath([path.parent for path in paths]) if paths else ""
         self._shards = [(path, path.relative_to(base).as_posix()) for path in paths]
 
-    def samples(self, shares: Shares = (), shuffle: int | None = None) -> Iterator[Sample]:
+    def samples(self, shares: Shares = (), shuffle: int | None = None) -> Iterator[DatasetSample]:
         """One reader's samples. Readers that have the same `shuffle` seed get none in common."""
         shards, listed, chance = list(self._shards), self._listed, random.Random(shuffle)
         if shuffle is not None:
@@ -66,14 +66,14 @@ class Catalogue:
             which, count = shares.pop(0)
             shards = shards[which::count]
         walked = (read_shard(path, name, self._label_key) for path, name in shards)
-        samples: Iterator[Sample] = chain(listed, chain.from_iterable(walked))
+        samples: Iterator[DatasetSample] = chain(listed, chain.from_iterable(walked))
         for which, count in shares:
             samples = islice(samples, which, None, count)
         return _mixed(samples, chance) if shards and shuffle is not None else samples
 
 
-def _mixed(samples: Iterable[Sample], chance: random.Random) -> Iterator[Sample]:
-    def weight(sample: Sample) -> int:
+def _mixed(samples: Iterable[DatasetSample], chance: random.Random) -> Iterator[DatasetSample]:
+    def weight(sample: DatasetSample) -> int:
         return sum(len(part.data or b"") for part in sample.parts())
 
     pool, held = [], 0
@@ -112,7 +112,7 @@ def _is_shard(path: Path) -> bool:
         return file.read(263)[257:] in (b"ustar\0", b"ustar ")
 
 
-def _read_folder(root: Path) -> list[Sample]:
+def _read_folder(root: Path) -> list[DatasetSample]:
     inside = [path for label in entries(root) if label.is_dir() for path in entries(label)]
     clips = [path for path in inside if is_video(path.name) or path.is_dir()]
     # Beside clips an image is a stray, but label/image.jpg alone is a dataset of single frames.

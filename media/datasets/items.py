@@ -19,7 +19,7 @@ from ..geometry import Size
 from ..images.bundles import natural_key
 from ..reader import Reader, Sizing
 from .clips import Cutting
-from .sample import Sample
+from .sample import DatasetSample
 
 Item = dict[str, Any]
 
@@ -75,7 +75,7 @@ class Recipe:
     transform: Callable[[Pixels], Any] | None
     seed: int
 
-    def inspect(self, sample: Sample, reader: Reader) -> tuple[int, Item]:
+    def inspect(self, sample: DatasetSample, reader: Reader) -> tuple[int, Item]:
         """The number of clips, and what they share. Raises for all that shows without decoding."""
         check_whole(reader)
         shared: Item = {"name": sample.name}
@@ -91,7 +91,9 @@ class Recipe:
             shared[key] = self._per_frame(key, value, reader) if key in _PER_FRAME else value
         return self.cutting.count(len(sample.span(reader))), shared
 
-    def item(self, sample: Sample, reader: Reader, shared: Item, number: int, epoch: int) -> Item:
+    def item(
+        self, sample: DatasetSample, reader: Reader, shared: Item, number: int, epoch: int
+    ) -> Item:
         """A clip with everything done to it but `transform`."""
         inside, key = sample.span(reader), (epoch, sample.name, number)
         chosen = self.cutting.clip(len(inside), number, generator(self.seed, ("place", *key)))

@@ -13,7 +13,7 @@ from pathlib import Path
 from ...wire import InputError
 from ...wire.errors import brief
 from ..textfiles import heading, read_lines
-from .sample import Sample, is_image, is_video, sample_at
+from .sample import DatasetSample, is_image, is_video, sample_at
 from .tables import DELIMITERS, parse_number, plain_label, split, unquote
 
 _TIME = "(time|seconds?|secs?|s|frames?|ms)"
@@ -40,7 +40,7 @@ class _Layout:
     header: tuple[str, ...] = ()
 
 
-def read_list(path: Path, root: Path | None, label_key: str | None) -> list[Sample]:
+def read_list(path: Path, root: Path | None, label_key: str | None) -> list[DatasetSample]:
     return _ListFile(path, root or path.parent, label_key).samples()
 
 
@@ -49,7 +49,7 @@ class _ListFile:
         self._path, self._root, self._label_key = path, root, label_key
         self._lines = read_lines(path)
 
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[DatasetSample]:
         layout, lines = self._layout()
         rows = [(number, self._cells(line, layout)) for number, line in lines]
         rows = [row for row in rows if tuple(map(heading, row[1])) != layout.header]
@@ -60,7 +60,7 @@ class _ListFile:
             try:
                 sample = self._sample(cells, layout)
             except ValueError as error:
-                sample = Sample(name=f"{self._path.name} line {number}", fault=str(error))
+                sample = DatasetSample(name=f"{self._path.name} line {number}", fault=str(error))
             seen[sample.name] += 1
             # A list may repeat a line to give it more weight.
             if seen[sample.name] > 1:
@@ -167,7 +167,7 @@ class _ListFile:
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         return rows[first:]
 
-    def _sample(self, cells: list[str], layout: _Layout) -> Sample:
+    def _sample(self, cells: list[str], layout: _Layout) -> DatasetSample:
         text, label = _cell(cells, layout, "path"), plain_label(_cell(cells, layout, "label"))
         if not text:
             raise ValueError("it has no path; write the path and then the label")

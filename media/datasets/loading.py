@@ -20,10 +20,10 @@ from .clips import Cutting
 from .items import Item, Recipe, exact_frames, find_classes
 from .ledger import Ledger
 from .recent import RecentVideos
-from .sample import SIDECAR_SUFFIXES, Sample
+from .sample import SIDECAR_SUFFIXES, DatasetSample
 
 
-class Settings(TypedDict, total=False):
+class DatasetSettings(TypedDict, total=False):
     """What both readers take. docs/datasets.md explains each."""
 
     frames: int | None
@@ -43,10 +43,10 @@ class Settings(TypedDict, total=False):
 
 
 class _Clips:
-    def __init__(self, source: Place | Sequence[Place], settings: Settings) -> None:
+    def __init__(self, source: Place | Sequence[Place], settings: DatasetSettings) -> None:
         for name in settings:
-            if name not in Settings.__annotations__:
-                hint = values.suggest(name, Settings.__annotations__)
+            if name not in DatasetSettings.__annotations__:
+                hint = values.suggest(name, DatasetSettings.__annotations__)
                 raise InputError("bad_option", f"unknown setting {brief(name)}; {hint}")
         get: Callable[..., Any] = settings.get
         cutting = Cutting(get("frames"), get("step"), get("stride"), get("placement", "even"))
@@ -84,7 +84,7 @@ class _Clips:
         self._ledger.set_epoch(epoch)
 
     @contextmanager
-    def _skipping(self, sample: Sample) -> Iterator[None]:
+    def _skipping(self, sample: DatasetSample) -> Iterator[None]:
         try:
             yield
         except InputError as error:
@@ -105,9 +105,11 @@ class ClipDataset(_Clips):
     its clips and to leave out what is invalid.
     """
 
-    def __init__(self, source: Place | Sequence[Place], **settings: Unpack[Settings]) -> None:
+    def __init__(
+        self, source: Place | Sequence[Place], **settings: Unpack[DatasetSettings]
+    ) -> None:
         super().__init__(source, settings)
-        self._samples: list[Sample] = []
+        self._samples: list[DatasetSample] = []
         self._starts = [0]
         self._recent = RecentVideos()
         for sample in self._catalogue.samples():
@@ -155,7 +157,7 @@ class ClipDataset(_Clips):
         return pixels
 
     @cached_property
-    def _by_name(self) -> dict[str, Sample]:
+    def _by_name(self) -> dict[str, DatasetSample]:
         return {sample.name: sample for sample in self._samples}
 
 
@@ -178,7 +180,7 @@ class ClipStream(_Clips):
         *,
         shuffle: bool = False,
         rank: tuple[int, int] | None = None,
-        **settings: Unpack[Settings],
+        **settings: Unpack[DatasetSettings],
     ) -> None:
         if rank is not None and not (isinstance(rank, Sequence) and 0 <= rank[0] < rank[-1]):
             message = f"rank is {brief(rank)}, but must be (this rank, the number of ranks)"
@@ -202,7 +204,7 @@ class ClipStream(_Clips):
         if not any_given and all(count == 1 for _, count in shares):
             raise self._nothing_usable()
 
-    def _items(self, sample: Sample, epoch: int) -> Iterator[Item]:
+    def _items(self, sample: DatasetSample, epoch: int) -> Iterator[Item]:
         with self._skipping(sample):
             reader = sample.open()
             count, shared = self._recipe.inspect(sample, reader)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..reader import Reader
 from ..video.reader import VideoReader
-from .sample import Sample
+from .sample import DatasetSample
 
 _MOST_BYTES = 64 * 2**20
 _BYTES_A_PACKET = 1000
@@ -27,7 +27,7 @@ class RecentVideos:
         return RecentVideos, ()
 
     @contextmanager
-    def open(self, sample: Sample) -> Iterator[Reader]:
+    def open(self, sample: DatasetSample) -> Iterator[Reader]:
         # Taken out while in use: threads never share a reader, and one that fails is dropped.
         with self._lock:
             reader, weight = self._readers.pop(sample.name, (None, 0))

@@ -57,7 +57,7 @@ class _Slice(Body):
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class FilePart:
     """A file, or `size` bytes at `offset` in a shard. `data` spares a second pass through gzip."""
 
     name: str
@@ -68,7 +68,7 @@ class Part:
     data: bytes | None = None
 
     @classmethod
-    def of(cls, path: Path) -> Part:
+    def of(cls, path: Path) -> FilePart:
         return cls(path.name, str(path))
 
     def body(self) -> Body:
@@ -101,7 +101,7 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sample:
+class DatasetSample:
     """One of `video`, `images` and `folder` holds the pictures.
 
     `start` and `end` are seconds, or frame numbers if `in_frames`. `sidecars` is None where they
@@ -110,16 +110,16 @@ class Sample:
 
     name: str
     label: str | None = None
-    video: Part | None = None
-    images: tuple[Part, ...] = ()
+    video: FilePart | None = None
+    images: tuple[FilePart, ...] = ()
     folder: str | None = None
-    sidecars: Mapping[str, Part] | None = field(default=None, hash=False)
+    sidecars: Mapping[str, FilePart] | None = field(default=None, hash=False)
     start: float | None = None
     end: float | None = None
     in_frames: bool = False
     fault: str | None = None
 
-    def frame_parts(self) -> tuple[Part, ...]:
+    def frame_parts(self) -> tuple[FilePart, ...]:
         if self.folder is None:
             return self.images
         try:
@@ -129,7 +129,7 @@ class Sample:
         if not paths:
             message = f"the folder holds no {IMAGE_NAMES} file; lay the dataset out as"
             raise InputError("no_frames", f"{message} label/sequence/frame.jpg or label/video.mp4")
-        return tuple(map(Part.of, paths))
+        return tuple(map(FilePart.of, paths))
 
     def open(self) -> Reader:
         if self.fault:
@@ -137,7 +137,9 @@ class Sample:
         # One thread, because a DataLoader's workers already fill the cores.
         budget = Budget(Limits(), 1, Deadline(None))
         if self.video is None:
-            return StillReader([partial(Part.read, part) for part in self.frame_parts()], budget)
+            return StillReader(
+                [partial(FilePart.read, part) for part in self.frame_parts()], budget
+            )
         return open_reader(self.video_body(), budget)
 
     def video_body(self) -> Body:
@@ -164,7 +166,7 @@ class Sample:
             raise InputError("no_frames", message)
         return inside
 
-    def sidecar(self, key: str) -> Part | None:
+    def sidecar(self, key: str) -> FilePart | None:
         if self.sidecars is not None:
             return self.sidecars.get(key.lower())
         if self.folder is not None:
@@ -173,12 +175,12 @@ class Sample:
             stem = f"{os.path.splitext((self.video or self.images[0]).path)[0]}.{key}"
         paths = (Path(stem + suffix) for suffix in ("", *SIDECAR_SUFFIXES))
         found = (path for path in paths if path.suffix in SIDECAR_SUFFIXES and path.is_file())
-        return next(map(Part.of, found), None)
+        return next(map(FilePart.of, found), None)
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[FilePart]:
         return [*([self.video] if self.video else self.images), *(self.sidecars or {}).values()]
 
-    def without_data(self) -> Sample:
+    def without_data(self) -> DatasetSample:
         if all(part.data is None for part in self.parts()):
             return self
         return replace(
@@ -212,9 +214,9 @@ def is_video(name: str) -> bool:
     return name.lower().endswith(VIDEO_SUFFIXES)
 
 
-def sample_at(path: Path, name: str, label: str | None) -> Sample:
+def sample_at(path: Path, name: str, label: str | None) -> DatasetSample:
     if path.is_dir():
-        return Sample(name=name, label=label, folder=str(path))
+        return DatasetSample(name=name, label=label, folder=str(path))
     if is_image(path.name):
-        return Sample(name=name, label=label, images=(Part.of(path),))
-    return Sample(name=name, label=label, video=Part.of(path))
+        return DatasetSample(name=name, label=label, images=(FilePart.of(path),))
+    return DatasetSample(name=name, label=label, video=FilePart.of(path))

@@ -15,7 +15,7 @@ import numpy as np
 from ...wire import InputError
 from ...wire.errors import brief
 from ..images.bundles import is_hidden, natural_key
-from .sample import SIDECAR_SUFFIXES, Part, Sample, is_image, is_video
+from .sample import SIDECAR_SUFFIXES, DatasetSample, FilePart, is_image, is_video
 
 SHARD_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 
@@ -24,9 +24,9 @@ _LABEL_KEYS = ("label", "cls", "class")
 _LABEL_SUFFIXES = ("", ".cls", ".txt", ".text", ".json", ".npy")
 
 
-def read_shard(path: Path, prefix: str, label_key: str | None) -> Iterator[Sample]:
+def read_shard(path: Path, prefix: str, label_key: str | None) -> Iterator[DatasetSample]:
     """The samples in their order. Of a plain tar, only headers and labels are read."""
-    key, parts = "", list[Part]()
+    key, parts = "", list[FilePart]()
     try:
         for member_key, part in _members(path):
             if parts and member_key != key:
@@ -37,13 +37,13 @@ def read_shard(path: Path, prefix: str, label_key: str | None) -> Iterator[Sampl
     except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
         where = "in or after this sample" if parts else "at its start"
         fault = f"the shard is cut or corrupt {where} ({str(error)[:100]}); copy it again"
-        yield Sample(name=f"{prefix}/{key}" if parts else prefix, fault=fault)
+        yield DatasetSample(name=f"{prefix}/{key}" if parts else prefix, fault=fault)
         return
     if parts:
         yield _sample(f"{prefix}/{key}", parts, label_key)
 
 
-def _members(path: Path) -> Iterator[tuple[str, Part]]:
+def _members(path: Path) -> Iterator[tuple[str, FilePart]]:
     with path.open("rb") as file:
         gzipped = file.read(2) == b"\x1f\x8b"
     with tarfile.open(path, "r:gz" if gzipped else "r:") as archive:
@@ -60,17 +60,17 @@ def _members(path: Path) -> Iterator[tuple[str, Part]]:
             if gzipped and size >= 0:
                 stream.seek(entry.offset_data)
                 data = stream.read(size)
-            yield named[1], Part(named[2], str(path), entry.offset_data, size, gzipped, data)
+            yield named[1], FilePart(named[2], str(path), entry.offset_data, size, gzipped, data)
         # tarfile takes a corrupt or missing header for the end of the archive.
         if stream.tell() != archive.offset + 512 or (
-            not gzipped and Part("", str(path), archive.offset, 512).read() != bytes(512)
+            not gzipped and FilePart("", str(path), archive.offset, 512).read() != bytes(512)
         ):
             raise tarfile.TarError("it has no end mark")
         if gzipped and any(iter(lambda: stream.read(2**16).strip(b"\0"), b"")):
             raise tarfile.TarError("a header is corrupt")
 
 
-def _sample(name: str, parts: list[Part], label_key: str | None) -> Sample:
+def _sample(name: str, parts: list[FilePart], label_key: str | None) -> DatasetSample:
     try:
         by_name = {part.name.lower(): part for part in parts}
         if len(by_name) < len(parts):
@@ -80,16 +80,16 @@ def _sample(name: str, parts: list[Part], label_key: str | None) -> Sample:
         label = _label(by_name, label_key) if label_key else None
         video, images = _pictures(by_name)
     except InputError as error:
-        return Sample(name=name, fault=error.message)
+        return DatasetSample(name=name, fault=error.message)
     sidecars = {
         key.rpartition(".")[0] or key: part
         for key, part in by_name.items()
         if f".{key}".endswith(SIDECAR_SUFFIXES) and part is not video
     }
-    return Sample(name=name, label=label, video=video, images=images, sidecars=sidecars)
+    return DatasetSample(name=name, label=label, video=video, images=images, sidecars=sidecars)
 
 
-def _pictures(parts: dict[str, Part]) -> tuple[Part | None, tuple[Part, ...]]:
+def _pictures(parts: dict[str, FilePart]) -> tuple[FilePart | None, tuple[FilePart, ...]]:
     videos = [key for key in parts if is_video(f".{key}")]
     if len(videos) > 1:
         videos = [key for key in videos if key.rpartition(".")[0] in ("", "video")]
@@ -110,7 +110,7 @@ def _pictures(parts: dict[str, Part]) -> tuple[Part | None, tuple[Part, ...]]:
     return None, tuple(parts[key] for key in images)
 
 
-def _label(parts: dict[str, Part], label_key: str) -> str | None:
+def _label(parts: dict[str, FilePart], label_key: str) -> str | None:
     keys = _LABEL_KEYS if label_key == "label" else (label_key,)
     for name in (key.lower() + suffix for key in keys for suffix in _LABEL_SUFFIXES):
         if name in parts:

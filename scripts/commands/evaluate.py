@@ -18,7 +18,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from ...client import ServerError
 from ...client.outputs.saving import Outputs
 from ...media.datasets.catalogue import Catalogue
-from ...media.datasets.sample import Sample
+from ...media.datasets.sample import DatasetSample
 from ...media.datasets.tables import read_lines
 from ...media.images.bundles import natural_key
 from ...media.threads import ordered_map
@@ -153,7 +153,7 @@ def evaluate(
         raise UserError(f"every sample failed; {record['sample']}: {record['error']['message']}")
 
 
-def _judge(scorer: Scorer, matching: Matching, sample: Sample) -> Record:
+def _judge(scorer: Scorer, matching: Matching, sample: DatasetSample) -> Record:
     record: Record = {"sample": sample.name, "label": sample.label}
     target = matching.targets.get(sample.label or "")
     if sample.fault or target is None:

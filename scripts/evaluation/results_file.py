@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...media.datasets.sample import Sample
+from ...media.datasets.sample import DatasetSample
 from ...wire import InputError
 from ..common import UserError
 
@@ -27,7 +27,7 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def stamp(sample: Sample) -> str:
+def stamp(sample: DatasetSample) -> str:
     """Changes when the sample's files, its label or its range do."""
     facts: list[Any] = [sample.label, sample.start, sample.end, sample.in_frames, sample.fault]
     with suppress(OSError, InputError):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...client import Client
-from ...media.datasets.sample import Sample
+from ...media.datasets.sample import DatasetSample
 from ...media.sampling import Timeline, choose, evenly
 from ...wire import FrameBatch, InputError, Options, Prediction
 from ...wire.options import CHOICES
@@ -36,7 +36,7 @@ class Scorer:
         count = len(self.about.get("labels") or ()) or _EVERY_CLASS
         self._options = replace(options, top_k=count, threshold=0.0)
 
-    def scores(self, sample: Sample) -> dict[str, float]:
+    def scores(self, sample: DatasetSample) -> dict[str, float]:
         """Each class's mean score over the sample's frames or clips, the highest first."""
         prediction = self._predict(sample)
         errors = [result.error for result in prediction.results if result.error]
@@ -54,7 +54,7 @@ class Scorer:
         for client in self._clients:
             client.close()
 
-    def _predict(self, sample: Sample) -> Prediction:
+    def _predict(self, sample: DatasetSample) -> Prediction:
         def ask(body: Any, options: Options) -> Prediction:
             given = options.given()
             return self._client().predict(self._name, body, workflow=self._workflow, **given)

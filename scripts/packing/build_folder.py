@@ -72,7 +72,7 @@ def _is_archive(path: Path) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class Workshop:
+class BuildFolder:
     """`content` holds what goes into the archive."""
 
     folder: Path
@@ -127,12 +127,12 @@ class Workshop:
 
 
 @contextmanager
-def workshop() -> Iterator[Workshop]:
+def build_folder() -> Iterator[BuildFolder]:
     with tempfile.TemporaryDirectory(prefix="framelane-pack-") as folder:
-        shop = Workshop(Path(folder))
-        shop.content.mkdir()
+        build = BuildFolder(Path(folder))
+        build.content.mkdir()
         try:
-            yield shop
+            yield build
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 # A failed write names no file, and a failed copy names its source first.

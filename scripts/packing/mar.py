@@ -18,7 +18,7 @@ from ...handlers.runtimes import ONNX
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
 from ..common import progress
-from .build_folder import Workshop, plan_archive, workshop
+from .build_folder import BuildFolder, build_folder, plan_archive
 from .export import TOLERANCE, check_preprocessing, export, trial_frames
 from .sources import find_original
 
@@ -59,53 +59,53 @@ def pack_model(
         config = replace(config, defaults=replace(config.defaults, fps=1))
     if original.preprocess and not handler and not settings.keys() & set(_PREPROCESSING):
         check_preprocessing(original, config)
-    with workshop() as shop:
+    with build_folder() as build:
         progress.print("Exporting")
-        trials = export(original, config, shop.content)
-        (shop.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
+        trials = export(original, config, build.content)
+        (build.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
         imports = ["from framelane.handlers.torchserve.handler import Handler as Base"]
         if handler:
-            shutil.copy(handler, shop.content / CUSTOM_HANDLER)
+            shutil.copy(handler, build.content / CUSTOM_HANDLER)
             imports = [
                 "from pathlib import Path",
                 "from framelane.handlers.archive import CUSTOM_HANDLER, custom_class",
                 "Base = custom_class(Path(HERE, CUSTOM_HANDLER))",
             ]
-        onnx = (shop.content / ONNX).exists()
-        entry = shop.write_entry(imports, "class Handler(Base):\n    pass", onnx=onnx)
-        archive = _archive(shop, name, entry, config.batch_size, config.limits.seconds)
+        onnx = (build.content / ONNX).exists()
+        entry = build.write_entry(imports, "class Handler(Base):\n    pass", onnx=onnx)
+        archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
         progress.print("Testing the archive")
         body = FrameBatch(frames=list(trial_frames(config.clip_frames or 1, (240, 320)))).to_bytes()
-        checks = shop.folder / "trials.safetensors"
+        checks = build.folder / "trials.safetensors"
         checks.write_bytes(dumps({"trials": trials, "tolerance": TOLERANCE, "body": body}))
-        shop.try_out(archive, checks)
-        return shop.deliver(archive, store)
+        build.try_out(archive, checks)
+        return build.deliver(archive, store)
 
 
 def pack_node(kind: str, name: str, store: Path, settings: Mapping[str, Any]) -> Path:
     node = packed.make_node(kind, dict(settings))
-    with workshop() as shop:
+    with build_folder() as build:
         fields = {"version": configs.VERSION, "node": kind, "settings": dict(settings)}
-        (shop.content / packed.FILE).write_text(yaml.safe_dump(fields, sort_keys=False), "utf-8")
+        (build.content / packed.FILE).write_text(yaml.safe_dump(fields, sort_keys=False), "utf-8")
         imports = ["from pathlib import Path", "from framelane.workflows.packed import load_node"]
-        entry = shop.write_entry(imports, "handle = load_node(Path(HERE))")
-        archive = _archive(shop, name, entry, 1, node.limits.seconds)
-        shop.try_out(archive)
-        return shop.deliver(archive, store)
+        entry = build.write_entry(imports, "handle = load_node(Path(HERE))")
+        archive = _archive(build, name, entry, 1, node.limits.seconds)
+        build.try_out(archive)
+        return build.deliver(archive, store)
 
 
 def _archive(
-    shop: Workshop, name: str, entry: Path, batch_size: int, deadline: float | None
+    build: BuildFolder, name: str, entry: Path, batch_size: int, deadline: float | None
 ) -> Path:
-    shop.copy_code(shop.content)
-    serving = shop.folder / "model-config.yaml"
+    build.copy_code(build.content)
+    serving = build.folder / "model-config.yaml"
     # A batch is what has queued up meanwhile. Waiting for more would only add latency.
     timeout = math.ceil(deadline or configs.DEADLINE) + GRACE
     serving.write_text(
         f"batchSize: {batch_size}\nmaxBatchDelay: 2\nresponseTimeout: {timeout}\n"
         f"startupTimeout: {_STARTUP_SECONDS}\n"
     )
-    shop.run(
+    build.run(
         "torch-model-archiver failed",
         *(
             "-W",
@@ -117,8 +117,8 @@ def _archive(
             "--version",
             "1.0",
         ),
-        *("--handler", entry, "--extra-files", shop.content, "--config-file", serving),
-        *("--requirements-file", shop.folder / "requirements.txt", "--export-path", shop.folder),
+        *("--handler", entry, "--extra-files", build.content, "--config-file", serving),
+        *("--requirements-file", build.folder / "requirements.txt", "--export-path", build.folder),
         *("--archive-format", "zip-store"),  # weights hardly compress, and this loads faster
     )
-    return shop.folder / f"{name}.mar"
+    return build.folder / f"{name}.mar"

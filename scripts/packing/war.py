@@ -18,7 +18,7 @@ from ...handlers.unpacking import check_archive
 from ...wire import values
 from ...workflows.packed import NODES
 from ..common import UserError, progress
-from .build_folder import plan_archive, workshop
+from .build_folder import build_folder, plan_archive
 from .mar import GRACE, pack_model, pack_node
 from .spec import Spec, read_spec
 
@@ -54,30 +54,30 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
             kind = model.pack.removeprefix("node:")
             implied = _decode_settings(spec, node, models, store) if kind == "decode" else {}
             pack_node(kind, model.url.removesuffix(".mar"), store, implied | model.settings)
-    with workshop() as shop:
-        spec_file = shop.folder / "workflow.yaml"
+    with build_folder() as build:
+        spec_file = build.folder / "workflow.yaml"
         spec_file.write_text(yaml.safe_dump(_standard(spec, models), sort_keys=False))
         # The workflow archiver takes no folders, and Python imports from a zip.
-        shop.copy_code(shop.content)
-        extras = [shutil.make_archive(str(shop.folder / "framelane"), "zip", shop.content)]
+        build.copy_code(build.content)
+        extras = [shutil.make_archive(str(build.folder / "framelane"), "zip", build.content)]
         imports = [f"from framelane.workflows import {', '.join(NODES)}"]
         rest = ""
         if handler:
-            extras.append(str(shutil.copy(handler, shop.folder / f"{USER_NODES}.py")))
+            extras.append(str(shutil.copy(handler, build.folder / f"{USER_NODES}.py")))
             imports.append(f"import {USER_NODES}")
             rest = _TAKE_USER_NODES
-        entry = shop.write_entry(imports, rest)
-        extras.append(str(shop.folder / "requirements.txt"))
-        shop.run(
+        entry = build.write_entry(imports, rest)
+        extras.append(str(build.folder / "requirements.txt"))
+        build.run(
             "torch-workflow-archiver failed",
             *("-m", "workflow_archiver.workflow_packaging", "--workflow-name", name),
             *("--spec-file", spec_file, "--handler", entry, "--extra-files", ",".join(extras)),
-            *("--export-path", shop.folder),
+            *("--export-path", build.folder),
         )
-        archive = shop.folder / f"{name}.war"
+        archive = build.folder / f"{name}.war"
         if spec.functions:
-            shop.try_out(archive, *spec.functions)
-        return shop.deliver(archive, store)
+            build.try_out(archive, *spec.functions)
+        return build.deliver(archive, store)
 
 
 def _check_functions(spec: Spec, handler: Path | None) -> None:
@@ -117,7 +117,7 @@ def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConf
 def _decode_settings(
     spec: Spec, node: str, models: dict[str, ModelConfig], store: Path
 ) -> dict[str, Any]:
-    """Choose and scale frames as the next models would, so that the hop carries no spare pixels."""
+    """Choose and scale frames as the next models would, so that the transfer carries no spare pixels."""
     later = list(spec.dag)[list(spec.dag).index(node) :]
     first = next((models[name] for name in later if name in models), None)
     if first is None:

@@ -29,7 +29,7 @@ _QUEUE = 100  # requests for each model, as in TorchServe
 
 
 @dataclass(frozen=True, slots=True)
-class Unit:
+class Deployment:
     """A model or a workflow's node."""
 
     archive: Path
@@ -111,7 +111,7 @@ def _deploy(setup: Setup, stop: threading.Event, application: Any) -> bool:
 
 def _application(
     setup: Setup,
-    units: dict[str, Unit],
+    units: dict[str, Deployment],
     graphs: dict[str, Any],
     threads: int,
     most: int | None,
@@ -175,8 +175,8 @@ def _write_token(setup: Setup, token: tuple[str, float] | None) -> None:
         setup.key_file.write(json.dumps(fields).encode(), private=True)
 
 
-def _units(setup: Setup) -> tuple[dict[str, Unit], dict[str, dict[str, list[str]]]]:
-    units = {path.stem: Unit(path, batch=_batch_size(path)) for path in setup.models}
+def _units(setup: Setup) -> tuple[dict[str, Deployment], dict[str, dict[str, list[str]]]]:
+    units = {path.stem: Deployment(path, batch=_batch_size(path)) for path in setup.models}
     graphs = {}
     for path in setup.workflows:
         spec = read_serving_file(path)
@@ -190,7 +190,7 @@ def _units(setup: Setup) -> tuple[dict[str, Unit], dict[str, dict[str, list[str]
                 )
                 raise UserError(f"{message}; pack the workflow again")
             units[f"{path.stem}__{node}"] = (
-                Unit(archive, batch=_batch_size(archive)) if model else Unit(path, node)
+                Deployment(archive, batch=_batch_size(archive)) if model else Deployment(path, node)
             )
     return units, graphs
 

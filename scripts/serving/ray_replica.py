@@ -52,7 +52,7 @@ class Replica:
         # Imported here, so that the command and the gateway do not load torch.
         from ...handlers import archive, config
         from ...handlers.pipeline.metrics import counters
-        from ...handlers.torchserve.standalone import Foreign
+        from ...handlers.torchserve.standalone import StockHandler
         from ...workflows import packed
         from ...workflows.base import Node, Place
 
@@ -73,11 +73,11 @@ class Replica:
             ]
             node = getattr(importlib.import_module(Path(entry).stem), function)
             if not isinstance(node, Node):
-                return Foreign(self._name, folder, f"{entry}:{function}").answer
+                return StockHandler(self._name, folder, f"{entry}:{function}").answer
         elif (folder / packed.FILE).exists():
             node = packed.load_node(folder)
         else:
-            return Foreign(self._name, folder).answer
+            return StockHandler(self._name, folder).answer
         place = Place(self._name, threads, archive.REPLY_BYTES)
         return lambda requests: [node.answer(request, place) for request in requests]
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from framelane.client.flow.settings import Settings
-from framelane.client.sending.model_facts import Model
+from framelane.client.flow.settings import StreamSettings
+from framelane.client.sending.model_facts import ModelFacts
 from framelane.wire import Options
 
 FRAME = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
@@ -13,7 +13,7 @@ FRAME = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
 
 def shrinker(**takes):
     described = {"task": "classify", "input": {"size": [100, 100]} | takes}
-    return Model.of(described, Settings(), Options(), False).shrinker()
+    return ModelFacts.of(described, StreamSettings(), Options(), False).shrinker()
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
