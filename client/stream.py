@@ -14,7 +14,7 @@ from .engine import StreamEngine
 from .outputs.annotate import Annotator
 from .outputs.drawing import draw_answer
 from .outputs.preview import Preview
-from .outputs.saving import Outputs
+from .outputs.saving import OutputFiles
 from .outputs.terminal import printable_record
 
 log = logging.getLogger("framelane.client")
@@ -34,7 +34,7 @@ class Stream:
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
         self._outputs = ExitStack()
-        self._files = Outputs(_files_read(engine), log.info)
+        self._files = OutputFiles(_files_read(engine), log.info)
         screens: list[Annotator | Preview] = []
         if settings.annotate is not None:
             annotator = Annotator(Path(settings.annotate), names, self._files)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from ..handlers.pipeline.messages import Reply, Request, Upload
+from ..handlers.pipeline.messages import Reply, Request
+from ..handlers.pipeline.upload import Upload
 from ..media import Frame
 from ..wire.batch import Pixels
 from .base import Crop, FrameNode, Place, Transfer

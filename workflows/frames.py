@@ -14,9 +14,10 @@ from torch import Tensor
 
 from ..handlers.config import FIT_CHECKS
 from ..handlers.model.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
+from ..handlers.pipeline.describing import join_facts
 from ..handlers.pipeline.joining import join
-from ..handlers.pipeline.messages import Reply, Request, Upload
-from ..handlers.pipeline.replies import join_facts
+from ..handlers.pipeline.messages import Reply, Request
+from ..handlers.pipeline.upload import Upload
 from ..media import Frame
 from ..media.augment import Augment
 from ..media.geometry import map_box

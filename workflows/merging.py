@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from ..handlers.pipeline.describing import join_facts
 from ..handlers.pipeline.joining import Fields, join
 from ..handlers.pipeline.messages import Reply, Request, split_name
-from ..handlers.pipeline.replies import join_facts
 from ..wire import FrameBatch, InputError, codec
 from ..wire.results import to_json
 from .base import Node, Place, parents

@@ -14,7 +14,7 @@ from av.video.stream import VideoStream
 from ...media.images.decoding import resize
 from ...wire import InputError
 from ...wire.batch import Pixels
-from .saving import OutputFile, Outputs, head_of, naming
+from .saving import OutputFile, OutputFiles, head_of, naming
 
 _TICK = Fraction(1, 1000)
 _UNTIMED_STEP = 100  # ticks from one image to the next
@@ -37,7 +37,7 @@ def _is_annotated(path: Path) -> bool:
 class Annotator:
     """The annotated videos of the sources called `names`. Each begins with its first frame."""
 
-    def __init__(self, path: Path, names: Sequence[str], outputs: Outputs) -> None:
+    def __init__(self, path: Path, names: Sequence[str], outputs: OutputFiles) -> None:
         if path.suffix.lower() not in _SUFFIXES:
             message = f"annotate is {path}, but must end in one of {', '.join(_SUFFIXES)}"
             raise InputError("bad_option", message)

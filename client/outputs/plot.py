@@ -15,7 +15,7 @@ import numpy as np
 from ...wire import InputError, Prediction, Result
 from ...wire.batch import Pixels
 from .drawing import PALETTE, Colour, text_width, write
-from .saving import OutputFile, Outputs
+from .saving import OutputFile, OutputFiles
 
 _WIDTH, _ROW, _HEAD, _FOOT, _MARGIN = 1600, 64, 132, 96, 44
 _MOST_ROWS = 8
@@ -24,7 +24,7 @@ _FAILED = (200, 40, 40)
 _TEXT = 0.7
 
 
-def plan_plot(path: str | os.PathLike[str], outputs: Outputs) -> OutputFile:
+def plan_plot(path: str | os.PathLike[str], outputs: OutputFiles) -> OutputFile:
     """Add a plot to a run's outputs, so that a wrong path is found before the work is done."""
     if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
         raise InputError("bad_option", f"the plot is {path}, but must end in .png, .jpg or .webp")
@@ -38,7 +38,7 @@ def plot_timeline(prediction: Prediction, path: str | os.PathLike[str] | OutputF
         prediction: The answers to draw.
         path: A .png, .jpg or .webp file, or what `plan_plot` gave.
     """
-    file = path if isinstance(path, OutputFile) else plan_plot(path, Outputs())
+    file = path if isinstance(path, OutputFile) else plan_plot(path, OutputFiles())
     pixels = cv2.cvtColor(_draw(prediction), cv2.COLOR_RGB2BGR)
     file.write(cv2.imencode(file.path.suffix.lower(), pixels)[1].tobytes())
 

@@ -1,6 +1,6 @@
 """Writing a command's output files so that nothing of the user's is lost.
 
-Name every output at the start with `Outputs.add`, which refuses a path that cannot or must not be
+Name every output at the start with `OutputFiles.add`, which refuses a path that cannot or must not be
 written. The `OutputFile` that it gives leaves the path alone until there is something to write,
 and then keeps the earlier file beside it. docs/formats.md states the rule for users.
 """
@@ -31,7 +31,7 @@ _PLAIN_MEDIA = re.compile(rb"YUV4MPEG2|P[1-7]\s|#EXTM3U")
 _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 
 
-class Outputs:
+class OutputFiles:
     """The files that one run writes.
 
     Args:
@@ -90,7 +90,7 @@ class Outputs:
 
 
 class OutputFile:
-    """One output, made by `Outputs.add`.
+    """One output, made by `OutputFiles.add`.
 
     `path` is the name as the user gave it, `target` is the file behind any links, and `kept` is
     where the earlier file goes. `is_stream` is true for a pipe, a device or an open descriptor,

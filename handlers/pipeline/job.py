@@ -16,10 +16,13 @@ from ...media.reader import Budget, Reader
 from ...wire import InputError, Notice, Options, Result
 from ..model.hooks import Model, overrides
 from ..model.tasks import Sample
+from .describing import describe
+from .failures import as_notice
 from .inputs import Prepared, PreparedFrames, prepare_frames
-from .messages import Reply, Request, Upload, as_notice, split_name
+from .messages import Reply, Request, split_name
 from .nvjpeg import prepare_on_device
-from .replies import Answers, describe
+from .replies import Answers
+from .upload import Upload
 from .windows import plan_inputs, with_defaults
 
 

@@ -1,31 +1,22 @@
-"""Requests and replies as every engine sees them, and reading one's options and body."""
+"""Requests and replies as every engine sees them."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...media import signatures
-from ...media.body import Body, Buffer, empty_body
-from ...media.images import bundles
-from ...media.images.reader import StillReader
-from ...media.opening import open_images, open_json, open_reader
-from ...media.reader import Budget, Reader
-from ...wire import FrameBatch, InputError, Limits, Notice, Options
-from ...wire.errors import STATUS, brief
-from ...wire.options import HEADER, query_pairs
+from ...wire import Notice
+from ...wire.errors import STATUS
 from ...wire.results import to_json
 
-log = logging.getLogger(__name__)
-
 JSON = "application/json"
-_OPTION_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What goes back to a caller, or one piece of it. `error` says why a request failed."""
+
     body: bytes
     status: int = 200
     content_type: str = JSON
@@ -51,7 +42,10 @@ class Part:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
-    """`headers` has lower-case names. `send` passes on part of a streamed reply."""
+    """What a caller sent, whichever engine received it.
+
+    `headers` has lower-case names. `send` passes on one piece of a streamed reply.
+    """
 
     parts: list[Part]
     headers: Mapping[str, str] = field(default_factory=dict)
@@ -59,113 +53,7 @@ class Request:
     send: Callable[[Reply], None] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Upload:
-    """A request with its options read. `files` are bytes, or else parsed JSON."""
-
-    options: Options
-    files: list[Any]
-
-    @classmethod
-    def of(cls, request: Request, limits: Limits) -> Upload:
-        size = sum(len(p.value) for p in request.parts if isinstance(p.value, Buffer | str))
-        limits.check_bytes("request_bytes", size, "the request", "send it in parts")
-        pairs: list[tuple[str, Any]] = [*query_pairs(request.headers.get(HEADER.lower(), ""))]
-        files: dict[str, Any] = {}
-        for part in request.parts:
-            value = part.value.encode() if isinstance(part.value, str) else part.value
-            if part.name == "options":
-                pairs += _option_pairs(value)
-            elif not part.is_file and _is_text(value):
-                pairs.append((part.name, bytes(value).decode()))
-            elif part.name in files:
-                raise InputError(
-                    "bad_request",
-                    f"the multipart name {brief(part.name)} is repeated, and TorchServe keeps only "
-                    "the last such part; give each frame its own name, such as f0, f1, f2",
-                )
-            else:
-                files[part.name] = value
-        contents = list(files.values())
-        if len(contents) == 1:
-            if isinstance(contents[0], Buffer) and _kind(contents[0]) == "json":
-                contents = [bundles.parse_json(bytes(contents[0]), limits)]
-            if isinstance(contents[0], Mapping):
-                raise_carried_error(contents[0])
-                pairs += _option_pairs(contents[0].get("options") or {})
-        return cls(Options.parse(pairs), contents)
-
-    def open(self, budget: Budget) -> tuple[Reader, Options]:
-        """The body's reader, and the options that hold for it."""
-        reader = self._reader(budget)
-        return reader, batch_of(reader).options or self.options
-
-    @property
-    def earlier_facts(self) -> Mapping[str, Any]:
-        """What the node before this one answered to `describe`."""
-        return next((f for f in self.files if isinstance(f, Mapping) and "input" in f), {})
-
-    def _reader(self, budget: Budget) -> Reader:
-        if not self.files:
-            raise empty_body()
-        if len(self.files) > 1:
-            return open_images(
-                [f if isinstance(f, Buffer) else to_json(f) for f in self.files], budget
-            )
-        [file] = self.files
-        return (
-            open_reader(Body(file), budget) if isinstance(file, Buffer) else open_json(file, budget)
-        )
-
-
-def batch_of(reader: Reader) -> FrameBatch:
-    return reader.batch if isinstance(reader, StillReader) else FrameBatch()
-
-
-def raise_carried_error(document: Mapping[str, Any]) -> None:
-    """A workflow ignores statuses, so an earlier node's error arrives as this one's body."""
-    error = document.get("error")
-    if isinstance(error, Mapping) and {"code", "message", "node"} <= error.keys():
-        raise InputError.from_notice(Notice.from_dict(error))
-
-
 def split_name(name: str) -> tuple[str, str | None]:
     """What callers know a model as, and its node's name if TorchServe named it WORKFLOW__NODE."""
     served, _, node = name.partition("__")
     return served, node or None
-
-
-def as_notice(error: Exception, request: Request, node: str | None) -> Notice:
-    if isinstance(error, InputError):
-        return Notice(error.code, error.message, error.node or node)
-    log.error("request %s raised", request.id, exc_info=error)
-    cause = " ".join(f"{type(error).__name__}: {error}".split())[:500]
-    return Notice("internal", f"{cause} (the log has more, under request {request.id})", node)
-
-
-def log_failure(name: str, request: Request, error: Notice) -> None:
-    message = " ".join(error.message.split())
-    log.warning("request %s to %s failed: %s: %s", request.id, name, error.code, message)
-
-
-def _kind(data: Buffer) -> str | None:
-    return signatures.kind_of(bytes(data[: signatures.HEAD]))
-
-
-def _is_text(value: Any) -> bool:
-    if not isinstance(value, Buffer) or len(value) > _OPTION_BYTES or _kind(value):
-        return False
-    text = bytes(value).decode(errors="replace")
-    return text.strip().isprintable() and "\ufffd" not in text
-
-
-def _option_pairs(value: Any) -> list[tuple[str, Any]]:
-    if isinstance(value, Buffer):
-        value = bytes(value).decode(errors="replace")
-        value = bundles.parse_json(value) if value.lstrip().startswith("{") else value
-    if isinstance(value, str):
-        return [*query_pairs(value)]
-    if not isinstance(value, Mapping):
-        message = f"options is {brief(value)}, but must be a query string such as fps=2&start=10"
-        raise InputError("bad_option", message)
-    return list(value.items())

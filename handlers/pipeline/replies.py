@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from ...media.model_input import ModelInput
 from ...media.reader import Reader
-from ...wire import InputError, Limits, Notice, codec
+from ...wire import InputError, Notice, codec
 from ...wire.errors import in_units
 from ...wire.results import to_json
-from ..model.hooks import Model, input_of
 from .joining import Fields, combine
-from .messages import Reply, batch_of, split_name
+from .messages import Reply, split_name
+from .upload import batch_of
 
 JSON_LINES = "application/x-ndjson"
 
@@ -26,35 +24,6 @@ def check_reply_size(size: int, limit: int, advice: str) -> None:
             f"the reply would pass the server's limit max_response_size ({in_units(limit)}); "
             f"{advice}",
         )
-
-
-def limit_facts(limits: Limits) -> dict[str, int]:
-    return {name: getattr(limits, name) for name in ("request_bytes", "results", "frame_pixels")}
-
-
-def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
-    """In a workflow, the first node says what to send, and the first model what the task is."""
-    config = model.config
-    facts = {
-        "model": split_name(name)[0],
-        "task": config.task,
-        "input": input_of(model, config).to_dict(),
-        "clip_frames": config.clip_frames,
-        "labels": config.labels,
-        "defaults": config.defaults.given(),
-        "limits": limit_facts(config.limits),
-    }
-    return Reply(to_json(join_facts(earlier, facts)))
-
-
-def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str, Any]:
-    """One answer to `describe` from those of a workflow's nodes. Of two values, the first wins."""
-    joined = dict(first)
-    for facts in others:
-        later = ModelInput.from_dict(facts["input"])
-        takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
-        joined = {**facts, **joined, "input": takes.to_dict()}
-    return joined
 
 
 class Answers:

@@ -16,8 +16,9 @@ from ...wire.limits import Deadline
 from ..model.hooks import Model
 from ..model.tasks import average
 from ..runtimes import Outputs, named
+from .failures import log_failure
 from .job import Item, Job
-from .messages import Reply, Request, log_failure
+from .messages import Reply, Request
 
 # Values in a chunk, as so many 224x224 frames. A CPU gains nothing from more than fit its cache.
 _CHUNK_VALUES = {"cpu": 4 * 3 * 224 * 224, "cuda": 128 * 3 * 224 * 224}

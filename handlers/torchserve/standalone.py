@@ -14,7 +14,8 @@ from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 from ts.model_loader import TsModelLoader
 
 from ...wire.results import to_json
-from ..pipeline.messages import JSON, Reply, Request, as_notice, log_failure, split_name
+from ..pipeline.failures import as_notice, log_failure
+from ..pipeline.messages import JSON, Reply, Request, split_name
 
 
 def _metrics() -> Any:

@@ -16,7 +16,7 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from ...client import ServerError
-from ...client.outputs.saving import Outputs
+from ...client.outputs.saving import OutputFiles
 from ...media.datasets.catalogue import Catalogue
 from ...media.datasets.sample import DatasetSample
 from ...media.datasets.tables import read_lines
@@ -88,7 +88,7 @@ def evaluate(
         )
         earlier = results_file.read_answers(path, header)
         out.mkdir(parents=True, exist_ok=True)
-        outputs = Outputs([*places, *filter(None, [classes])], note)
+        outputs = OutputFiles([*places, *filter(None, [classes])], note)
         # read_answers has refused a results file that is not eval's, and the picture goes with it.
         results = outputs.add(path, "the results file", is_own=lambda _: True)
         confusion = outputs.add(picture, "the picture", is_own=lambda _: results.has_earlier)

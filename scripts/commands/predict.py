@@ -15,7 +15,7 @@ from ...client import Client
 from ...client.http.bodies import images_in, to_body
 from ...client.http.replies import parse_reply
 from ...client.outputs.plot import plan_plot, plot_timeline
-from ...client.outputs.saving import Outputs
+from ...client.outputs.saving import OutputFiles
 from ...client.outputs.terminal import printable
 from ...media.threads import cores
 from ...wire import Notice, Options, Prediction, Result
@@ -48,7 +48,7 @@ def predict(
         # What a folder leaves out is reported when it is sent.
         images = (images_in(file, lambda _: None) for file in files if file.is_dir())
         read = chain(files, *images)
-        picture = plan_plot(plot, Outputs(read, note))
+        picture = plan_plot(plot, OutputFiles(read, note))
     if local:
         left_out: list[Notice] = []
         prediction = _predict_here(name, store, to_body(source, left_out.append), options)

@@ -24,7 +24,7 @@ from ..serving.keys import plan_key_file
 from ..serving.setup import Setup, busy_port, check_tls, find_archives, is_loopback
 
 
-class Engine(StrEnum):
+class EngineName(StrEnum):
     TORCHSERVE = "torchserve"
     RAY = "ray"
 
@@ -33,7 +33,9 @@ def serve(
     store: Store = DEFAULT_STORE,
     port: Annotated[int, typer.Option(min=1, max=65531, help="The first of five ports")] = 8080,
     workers: Annotated[int | None, typer.Option(min=1, help="Workers for each model")] = None,
-    engine: Annotated[Engine, typer.Option(help="What runs the models")] = Engine.TORCHSERVE,
+    engine: Annotated[
+        EngineName, typer.Option(help="What runs the models")
+    ] = EngineName.TORCHSERVE,
     host: Annotated[str, typer.Option(help="Where the inference port listens")] = "127.0.0.1",
     auth: Annotated[
         bool | None, typer.Option(help="Ask for a token. On by default beyond loopback")
@@ -55,9 +57,9 @@ def serve(
 ) -> None:
     """Serve every archive in the store, until Ctrl-C."""
     need_server_extra("serve")
-    if engine == Engine.RAY and (ts_config or memory):
+    if engine == EngineName.RAY and (ts_config or memory):
         raise UserError("--ts-config and --memory are for TorchServe; leave them out with Ray")
-    if engine != Engine.RAY and (ray_address or max_workers):
+    if engine != EngineName.RAY and (ray_address or max_workers):
         raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
     if bool(tls_cert) != bool(tls_key):
         raise UserError("HTTPS needs both --tls-cert and --tls-key")
@@ -92,7 +94,7 @@ def serve(
         note(f"Requests need the inference key in {setup.key_file.path}")
     from ..serving import ray_engine, torchserve
 
-    if engine == Engine.RAY:
+    if engine == EngineName.RAY:
         with safe_printing():  # Ray prints its replicas' logs
             ray_engine.run(setup, stop, ray_address, max_workers)
     else:

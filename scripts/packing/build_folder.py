@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
 
-from ...client.outputs.saving import OutputFile, Outputs, head_of
+from ...client.outputs.saving import OutputFile, OutputFiles, head_of
 from ...media import signatures
 from ..common import UserError, note
 
@@ -61,7 +61,7 @@ def plan_archive(path: Path, sources: Iterable[str | Path] = ()) -> OutputFile:
     store, so the link is replaced.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    return Outputs(sources, note).add(
+    return OutputFiles(sources, note).add(
         path, "the archive", is_own=_is_archive, history=False, follow_links=False
     )
 

@@ -117,7 +117,7 @@ def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConf
 def _decode_settings(
     spec: Spec, node: str, models: dict[str, ModelConfig], store: Path
 ) -> dict[str, Any]:
-    """Choose and scale frames as the next models would, so that the transfer carries no spare pixels."""
+    """Choose and scale frames as the next models would, so that no spare pixels are passed on."""
     later = list(spec.dag)[list(spec.dag).index(node) :]
     first = next((models[name] for name in later if name in models), None)
     if first is None:

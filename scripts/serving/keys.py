@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from ...client.outputs.saving import OutputFile, Outputs, head_of
+from ...client.outputs.saving import OutputFile, OutputFiles, head_of
 from ..common import note
 
 
@@ -15,7 +15,7 @@ def plan_key_file(path: Path, sources: Iterable[Path]) -> OutputFile:
 
     The tokens of earlier starts no longer work, so only the last such file is kept.
     """
-    return Outputs(sources, note).add(path, "--key-file", is_own=_holds_keys, history=False)
+    return OutputFiles(sources, note).add(path, "--key-file", is_own=_holds_keys, history=False)
 
 
 def _holds_keys(path: Path) -> bool:

@@ -7,7 +7,7 @@ import tempfile
 import pytest
 
 from framelane.client.outputs.plot import plot_timeline
-from framelane.client.outputs.saving import Outputs
+from framelane.client.outputs.saving import OutputFiles
 from framelane.client.outputs.terminal import printable
 from framelane.wire import InputError, Label, Prediction, Result, Source
 from support.pictures import encode, plain
@@ -21,10 +21,10 @@ def test_nothing_changes_until_there_is_something_to_write(tmp_path):
     path = tmp_path / "out"
     path.write_text("first")
     path.chmod(0o640)
-    with Outputs().add(path, "out").text():
+    with OutputFiles().add(path, "out").text():
         pass
     assert contents(tmp_path) == {"out": b"first"}
-    with Outputs().add(path, "out").text() as file:
+    with OutputFiles().add(path, "out").text() as file:
         for piece in ("sec", "ond"):
             file.write(piece)
             file.flush()
@@ -37,7 +37,7 @@ def test_nothing_changes_until_there_is_something_to_write(tmp_path):
 )
 def test_reruns_keep_the_earlier_files(tmp_path, history, older):
     for data in (b"a", b"b", b"c", b"c", b"d"):
-        Outputs().add(tmp_path / "out", "out", is_own=bool, history=history).write(data)
+        OutputFiles().add(tmp_path / "out", "out", is_own=bool, history=history).write(data)
     assert contents(tmp_path) == {"out": b"d", "out.old": b"c"} | older
 
 
@@ -49,10 +49,10 @@ def test_links_hide_no_source_no_output_and_no_media(tmp_path, video, link):
     link(text, tmp_path / "a")
     link(movie, tmp_path / "results.jsonl")
     with pytest.raises(InputError, match="is a source"):
-        Outputs([text]).add(tmp_path / "a", "out")
+        OutputFiles([text]).add(tmp_path / "a", "out")
     with pytest.raises(InputError, match="holds media"):
-        Outputs().add(tmp_path / "results.jsonl", "out")
-    outputs = Outputs()
+        OutputFiles().add(tmp_path / "results.jsonl", "out")
+    outputs = OutputFiles()
     outputs.add(text, "first")
     with pytest.raises(InputError, match="same file as first"):
         outputs.add(tmp_path / "a", "second")
@@ -63,25 +63,25 @@ def test_no_kind_of_media_is_written_over(request):
     for path in folder.iterdir():
         if path.is_file() and path.suffix not in (".json", ".txt", ".md", ".py"):
             with pytest.raises(InputError, match="holds media"):
-                Outputs().add(path, "out")
+                OutputFiles().add(path, "out")
 
 
 def test_a_link_is_written_through_and_an_empty_file_in_place(tmp_path):
     (tmp_path / "real").write_text("old", "utf-16")  # as a spreadsheet may save it
     (tmp_path / "link").symlink_to("real")
-    Outputs().add(tmp_path / "link", "out").write(b"new")
+    OutputFiles().add(tmp_path / "link", "out").write(b"new")
     assert (tmp_path / "link").is_symlink()
     assert (tmp_path / "real").read_text() == "new"
     assert (tmp_path / "real.old").read_text("utf-16") == "old"
     with tempfile.NamedTemporaryFile(dir=tmp_path) as held:
-        Outputs().add(held.name, "out").write(b"new")
+        OutputFiles().add(held.name, "out").write(b"new")
         assert held.read() == b"new"
 
 
 def test_pipes_and_devices_are_written_to(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)
-    outputs = Outputs()
+    outputs = OutputFiles()
     for path in (tmp_path / "pipe", os.devnull, os.devnull):
         outputs.add(path, "out").write(b"data")
     assert os.read(reader, 10) == b"data"
@@ -90,15 +90,15 @@ def test_pipes_and_devices_are_written_to(tmp_path):
 
 def test_a_disk_error_names_the_output_and_leaves_the_earlier_file(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"missing/out'"):
-        Outputs().add(tmp_path / "missing" / "out", "out")
+        OutputFiles().add(tmp_path / "missing" / "out", "out")
     with pytest.raises(InputError, match="is a folder"):
-        Outputs().add(tmp_path, "out")
+        OutputFiles().add(tmp_path, "out")
     (tmp_path / "out").write_text("first")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, limits[1]))
     try:
         with pytest.raises(OSError, match="too large") as caught:
-            Outputs().add(tmp_path / "out", "out").write(bytes(2**21))
+            OutputFiles().add(tmp_path / "out", "out").write(bytes(2**21))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert caught.value.filename == str(tmp_path / "out")

@@ -1,0 +1,41 @@
+"""The answer to `describe`: what a model or a workflow takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...media.model_input import ModelInput
+from ...wire import Limits
+from ...wire.results import to_json
+from ..model.hooks import Model, input_of
+from .messages import Reply, split_name
+
+
+def limit_facts(limits: Limits) -> dict[str, int]:
+    return {name: getattr(limits, name) for name in ("request_bytes", "results", "frame_pixels")}
+
+
+def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
+    """In a workflow, the first node says what to send, and the first model what the task is."""
+    config = model.config
+    facts = {
+        "model": split_name(name)[0],
+        "task": config.task,
+        "input": input_of(model, config).to_dict(),
+        "clip_frames": config.clip_frames,
+        "labels": config.labels,
+        "defaults": config.defaults.given(),
+        "limits": limit_facts(config.limits),
+    }
+    return Reply(to_json(join_facts(earlier, facts)))
+
+
+def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str, Any]:
+    """One answer to `describe` from those of a workflow's nodes. Of two values, the first wins."""
+    joined = dict(first)
+    for facts in others:
+        later = ModelInput.from_dict(facts["input"])
+        takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
+        joined = {**facts, **joined, "input": takes.to_dict()}
+    return joined
