@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 
 from ..media.model_input import ModelInput
+from ..wire.errors import ConfigError
 from . import config
-from .config.yaml_files import ConfigError
 from .model.hooks import Model, input_of
 from .model.transform import Transform
 from .pipeline.scheduler import Pipeline

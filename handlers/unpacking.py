@@ -15,7 +15,7 @@ from typing import Any
 
 import yaml
 
-from .config.yaml_files import ConfigError
+from ..wire.errors import ConfigError
 
 # What zipfile raises depends on which byte is wrong.
 _DAMAGE = (

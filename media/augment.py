@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..wire import InputError, values
 from ..wire.batch import Pixels
 from ..wire.errors import brief
+from ..wire.fields import check_names
 from .geometry import Size
 from .images.decoding import resize
 
@@ -152,11 +153,7 @@ class Augment:
         if not isinstance(settings, Mapping):
             message = f"the augmentation is {brief(settings)}; give settings such as {{flip: 0.5}}"
             raise InputError("bad_option", message)
-        known = [setting.name for setting in fields(cls)]
-        for name in settings:
-            if name not in known:
-                hint = values.suggest(str(name), known)
-                raise InputError("bad_option", f"unknown augmentation {brief(name)}; {hint}")
+        check_names(settings, [setting.name for setting in fields(cls)], "augmentation")
         return cls(**settings)
 
     def draw(self, source: Size, key: Key = 0) -> Draw:

@@ -13,6 +13,7 @@ import numpy as np
 from ..wire import InputError, Limits, Notice, Options, Result, Source, values
 from ..wire.batch import Pixels
 from ..wire.errors import brief
+from ..wire.fields import check_names, check_options
 from ..wire.limits import Deadline
 from ..wire.options import SAMPLING
 from .body import Readable, open_body
@@ -124,12 +125,8 @@ def probe(source: Readable, *, limits: Limits | None = None) -> Probe:
 
 @contextmanager
 def opened(source: Readable, threads: int | None, limits: Limits | None) -> Iterator[Reader]:
-    try:
-        threads = default_threads() if threads is None else values.whole(1)(threads)
-    except ValueError as error:
-        raise InputError(
-            "bad_option", f"threads is {brief(threads)}, but must be {error}"
-        ) from None
+    given = check_options({"threads": threads}, {"threads": values.whole(1)})
+    threads = given.get("threads") or default_threads()
     limits = limits or Limits()
     budget = Budget(limits, threads, Deadline(limits.seconds))
     with open_body(source, limits) as body:
@@ -137,10 +134,7 @@ def opened(source: Readable, threads: int | None, limits: Limits | None) -> Iter
 
 
 def sampling_options(given: Sampling) -> Options:
-    for name in given:
-        if name not in SAMPLING:
-            hint = values.suggest(name, SAMPLING)
-            raise InputError("bad_option", f"unknown option {brief(name)}; {hint}")
+    check_names(given, SAMPLING)
     return Options.parse(given)
 
 

@@ -12,8 +12,8 @@ import typer
 
 from ..client import ServerError
 from ..client.outputs.terminal import printable, printable_lines
-from ..handlers.config.yaml_files import ConfigError
 from ..wire import InputError
+from ..wire.errors import ConfigError
 from .commands.doctor import doctor
 from .commands.evaluate import evaluate
 from .commands.pack import pack

@@ -60,6 +60,10 @@ class InputError(CodedError, ValueError):
         return cls(notice.code, notice.message, notice.node)
 
 
+class ConfigError(ValueError):
+    """A config, label list, workflow spec or archive that cannot be used."""
+
+
 def brief(value: object, length: int = 60) -> str:
     """A value as a message quotes it: an upload must not come back whole in its own error."""
     text = repr(value)

@@ -3,66 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from . import values
-from .errors import InputError, brief
+from .errors import InputError
+from .fields import check_options, checks_of, declare
 
 HEADER = "Framelane-Options"
 CHOICES = ("frames", "fps", "every", "indices", "times")
 SAMPLING = (*CHOICES, "keyframes", "start", "end")
 
 
-def _option(check: values.Check[Any], meaning: str, default: Any = None) -> Any:
-    return field(default=default, metadata={"check": check, "meaning": meaning})
-
-
 @dataclass(frozen=True, slots=True)
 class Options:
     """The checked options of one request. Build it with `parse`."""
 
-    frames: int | None = _option(values.whole(1), "This many frames, evenly spaced")
-    fps: float | None = _option(values.positive, "This many frames for each second")
-    every: int | None = _option(values.whole(1), "One frame in this many")
-    indices: tuple[int, ...] | None = _option(
-        values.several(values.whole(0)), "Exactly these frames, such as 0,5,9"
+    frames: int | None = declare(values.whole(1), None, "This many frames, evenly spaced")
+    fps: float | None = declare(values.positive, None, "This many frames for each second")
+    every: int | None = declare(values.whole(1), None, "One frame in this many")
+    indices: tuple[int, ...] | None = declare(
+        values.several(values.whole(0)), None, "Exactly these frames, such as 0,5,9"
     )
-    times: tuple[float, ...] | None = _option(
-        values.several(values.seconds), "The frames showing at these seconds, such as 0.5,2"
+    times: tuple[float, ...] | None = declare(
+        values.several(values.seconds), None, "The frames showing at these seconds, such as 0.5,2"
     )
-    keyframes: bool = _option(values.flag, "Keyframes only", False)
-    start: float | None = _option(values.seconds, "Choose from this second on")
-    end: float | None = _option(values.seconds, "Choose before this second")
-    top_k: int | None = _option(values.whole(1), "At most this many labels or boxes a result")
-    threshold: float | None = _option(values.fraction, "Leave out scores below this")
-    window: int | None = _option(values.whole(1), "Frames in each sliding clip, for a clip model")
-    hop: int | None = _option(values.whole(1), "Frames from one clip's start to the next")
-    views: int | None = _option(values.whole(1, 10), "Average this many flips and crops")
-    stream: bool = _option(values.flag, "Send JSON Lines as results are ready", False)
-    describe: bool = _option(values.flag, "Reply with what the model takes", False)
+    keyframes: bool = declare(values.flag, False, "Keyframes only")
+    start: float | None = declare(values.seconds, None, "Choose from this second on")
+    end: float | None = declare(values.seconds, None, "Choose before this second")
+    top_k: int | None = declare(values.whole(1), None, "At most this many labels or boxes a result")
+    threshold: float | None = declare(values.fraction, None, "Leave out scores below this")
+    window: int | None = declare(
+        values.whole(1), None, "Frames in each sliding clip, for a clip model"
+    )
+    hop: int | None = declare(values.whole(1), None, "Frames from one clip's start to the next")
+    views: int | None = declare(values.whole(1, 10), None, "Average this many flips and crops")
+    stream: bool = declare(values.flag, False, "Send JSON Lines as results are ready")
+    describe: bool = declare(values.flag, False, "Reply with what the model takes")
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Options:
         """Check names and values, which may be text. A value of None counts as not given."""
-        checks = {option.name: option.metadata["check"] for option in fields(cls)}
-        parsed: dict[str, Any] = {}
-        for name, value in given.items() if isinstance(given, Mapping) else given:
-            if name not in checks:
-                hint = values.suggest(str(name), checks)
-                raise InputError("bad_option", f"unknown option {brief(name)}; {hint}")
-            if value is None:
-                continue
-            try:
-                checked = checks[name](value)
-            except ValueError as error:
-                message = f"{name} is {brief(value)}, but must be {error}"
-                raise InputError("bad_option", message) from None
-            if parsed.setdefault(name, checked) != checked:
-                message = f"{name} is given as {brief(parsed[name])} and {brief(checked)}; keep one"
-                raise InputError("bad_option", message)
-        return cls(**parsed)
+        return cls(**check_options(given, checks_of(cls)))
 
     def __post_init__(self) -> None:
         made = [name for name in CHOICES if getattr(self, name) is not None]

@@ -24,6 +24,7 @@ from ..media import Frame
 from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
+from ..wire.fields import check_settings
 from ..wire.limits import Deadline
 from ..wire.results import to_json
 
@@ -72,7 +73,7 @@ class Node:
     def using(self, **settings: Any) -> Self:
         other = object.__new__(type(self))
         vars(other).update(
-            vars(self), settings=self.settings | config.checked(settings, self.CHECKS)
+            vars(self), settings=self.settings | check_settings(settings, self.CHECKS)
         )
         return other
 

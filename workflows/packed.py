@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..handlers.config import check_version
-from ..handlers.config.yaml_files import ConfigError, read_yaml
+from ..handlers.config.yaml_files import read_yaml
 from ..wire import values
+from ..wire.errors import ConfigError
 from .base import Node
 from .frames import crop_to_boxes, decode, transform
 from .merging import merge

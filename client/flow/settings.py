@@ -5,15 +5,11 @@ from __future__ import annotations
 import os
 import ssl
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any
 
 from ...wire import InputError, Options, values
-from ...wire.errors import brief
-
-
-def _setting(default: Any, check: values.Check[Any]) -> Any:
-    return field(default=default, metadata={"check": check})
+from ...wire.fields import check_names, check_options, checks_of, declare
 
 
 def _path(value: Any) -> str:
@@ -35,22 +31,22 @@ def _certificates(value: Any) -> str:
 class StreamSettings:
     """The keyword arguments of `Client.stream`. docs/streaming.md says what each does."""
 
-    duration: float | None = _setting(None, values.positive)
-    max_latency: float = _setting(0.5, values.positive)
-    shrink: bool = _setting(True, values.flag)
-    quality: int | None = _setting(None, values.whole(1, 100))
-    passthrough: bool = _setting(False, values.flag)
-    only_changes: bool = _setting(False, values.flag)
-    min_change: float = _setting(0.05, values.fraction)
-    live: bool = _setting(False, values.flag)
-    bgr: bool = _setting(False, values.flag)
-    transport: str = _setting("tcp", values.one_of("tcp", "udp"))
-    camera_timeout: float = _setting(3.0, values.positive)
-    verify_tls: bool = _setting(False, values.flag)
-    ca_file: str | None = _setting(None, _certificates)
-    annotate: str | None = _setting(None, _path)
-    preview: bool = _setting(False, values.flag)
-    preview_port: int = _setting(0, values.whole(0, 65535))
+    duration: float | None = declare(values.positive)
+    max_latency: float = declare(values.positive, 0.5)
+    shrink: bool = declare(values.flag, True)
+    quality: int | None = declare(values.whole(1, 100))
+    passthrough: bool = declare(values.flag, False)
+    only_changes: bool = declare(values.flag, False)
+    min_change: float = declare(values.fraction, 0.05)
+    live: bool = declare(values.flag, False)
+    bgr: bool = declare(values.flag, False)
+    transport: str = declare(values.one_of("tcp", "udp"), "tcp")
+    camera_timeout: float = declare(values.positive, 3.0)
+    verify_tls: bool = declare(values.flag, False)
+    ca_file: str | None = declare(_certificates)
+    annotate: str | None = declare(_path)
+    preview: bool = declare(values.flag, False)
+    preview_port: int = declare(values.whole(0, 65535), 0)
 
     def __post_init__(self) -> None:
         if self.passthrough and self.only_changes:
@@ -69,19 +65,9 @@ class StreamSettings:
 
 
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:
-    checks = {setting.name: setting.metadata["check"] for setting in fields(StreamSettings)}
-    known = [*checks, *(o.name for o in fields(Options) if o.name not in ("stream", "describe"))]
-    parsed = {}
-    for name, value in given.items():
-        if name not in known:
-            message = f"unknown option {brief(name)}; {values.suggest(name, known)}"
-            raise InputError("bad_option", message)
-        if name in checks and value is not None:
-            try:
-                parsed[name] = checks[name](value)
-            except ValueError as error:
-                message = f"{name} is {brief(value)}, but must be {error}"
-                raise InputError("bad_option", message) from None
-    return StreamSettings(**parsed), Options.parse(
-        {k: v for k, v in given.items() if k not in checks}
-    )
+    """Sort the keywords of `Client.stream` into its own settings and the request options."""
+    checks = checks_of(StreamSettings)
+    options = [name for name in checks_of(Options) if name not in ("stream", "describe")]
+    check_names(given, [*checks, *options])
+    own = check_options({name: given[name] for name in given if name in checks}, checks)
+    return StreamSettings(**own), Options.parse({k: v for k, v in given.items() if k not in checks})

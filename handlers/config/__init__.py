@@ -11,9 +11,11 @@ import yaml
 
 from ...media.geometry import Fit, Size
 from ...media.model_input import ModelInput
+from ...media.textfiles import parse_labels
 from ...wire import InputError, Limits, Options, values
-from ...wire.errors import brief
-from .yaml_files import ConfigError, parse_labels, read_labels, read_yaml
+from ...wire.errors import ConfigError
+from ...wire.fields import check_settings, checks_of, declare
+from .yaml_files import read_labels, read_yaml
 
 VERSION = 1
 FILE = "framelane.yaml"
@@ -59,31 +61,9 @@ def check_defaults(value: Any) -> Options:
 
 def check_limits(value: Any) -> Limits:
     checks = {limit.name: values.whole(1) for limit in fields(Limits)}
-    given = checked(check_mapping(value), checks | {"seconds": values.positive}, "limits.")
+    given = check_settings(check_mapping(value), checks | {"seconds": values.positive}, "limits.")
     given.setdefault("seconds", DEADLINE)
     return Limits(**given)
-
-
-def checked(
-    given: Mapping[str, Any], checks: Mapping[str, values.Check[Any]], prefix: str = ""
-) -> dict[str, Any]:
-    """Each given value after its check. A value of None counts as not given."""
-    parsed = {}
-    for name, value in given.items():
-        if name not in checks:
-            raise ConfigError(
-                f"unknown setting {prefix}{name}; {values.suggest(str(name), checks)}"
-            )
-        try:
-            if value is not None:
-                parsed[name] = checks[name](value)
-        except ConfigError:
-            raise
-        except InputError as error:
-            raise ConfigError(f"{prefix}{name}: {error}") from None
-        except ValueError as error:
-            raise ConfigError(f"{prefix}{name} is {brief(value)}, but must be {error}") from None
-    return parsed
 
 
 def check_version(value: Any) -> int:
@@ -102,10 +82,6 @@ def _labels(value: Any) -> list[str]:
         raise ConfigError(f"labels: {error}") from None
 
 
-def _setting(check: values.Check[Any], default: Any = None) -> Any:
-    return field(default=default, metadata={"check": check})
-
-
 FIT_CHECKS: dict[str, values.Check[Any]] = {
     "size": _size,
     "resize": _resize,
@@ -118,34 +94,34 @@ FIT_CHECKS: dict[str, values.Check[Any]] = {
 class ModelConfig:
     """docs/models.md says what each setting means."""
 
-    version: int = _setting(check_version, VERSION)
-    task: str = _setting(values.one_of("classify", "detect", "embed", "clip", "raw"), "classify")
-    size: Size | None = _setting(FIT_CHECKS["size"])
-    resize: int | Size | None = _setting(FIT_CHECKS["resize"])
-    max_side: int | None = _setting(FIT_CHECKS["max_side"])
-    interpolation: str = _setting(FIT_CHECKS["interpolation"], "bilinear")
-    crop_rounding: str = _setting(values.one_of("nearest", "down"), "nearest")
-    antialias: bool = _setting(values.flag, True)
-    mean: tuple[float, ...] = _setting(
+    version: int = declare(check_version, VERSION)
+    task: str = declare(values.one_of("classify", "detect", "embed", "clip", "raw"), "classify")
+    size: Size | None = declare(FIT_CHECKS["size"])
+    resize: int | Size | None = declare(FIT_CHECKS["resize"])
+    max_side: int | None = declare(FIT_CHECKS["max_side"])
+    interpolation: str = declare(FIT_CHECKS["interpolation"], "bilinear")
+    crop_rounding: str = declare(values.one_of("nearest", "down"), "nearest")
+    antialias: bool = declare(values.flag, True)
+    mean: tuple[float, ...] = declare(
         _channels(values.number("a number", lambda _: True)), (0.0,) * 3
     )
-    std: tuple[float, ...] = _setting(_channels(values.positive), (1.0,) * 3)
-    layout: str = _setting(values.one_of("BCHW", "BHWC", "BCTHW", "BTCHW"), "BCHW")
-    clip_frames: int | None = _setting(values.whole(1, 1024))
-    labels: list[str] | None = _setting(_labels)
-    activation: str = _setting(values.one_of("softmax", "sigmoid", "none"), "softmax")
-    box_format: str = _setting(
+    std: tuple[float, ...] = declare(_channels(values.positive), (1.0,) * 3)
+    layout: str = declare(values.one_of("BCHW", "BHWC", "BCTHW", "BTCHW"), "BCHW")
+    clip_frames: int | None = declare(values.whole(1, 1024))
+    labels: list[str] | None = declare(_labels)
+    activation: str = declare(values.one_of("softmax", "sigmoid", "none"), "softmax")
+    box_format: str = declare(
         values.one_of("xyxy", "cxcywh", "xyxy_fraction", "cxcywh_fraction"), "xyxy"
     )
-    reduced_jpeg: bool = _setting(values.flag, True)
-    chunk: int | None = _setting(values.whole(1))
-    batch_size: int = _setting(values.whole(1, 1024), 8)
-    defaults: Options = _setting(check_defaults, Options())
-    limits: Limits = _setting(check_limits, Limits(seconds=DEADLINE))
+    reduced_jpeg: bool = declare(values.flag, True)
+    chunk: int | None = declare(values.whole(1))
+    batch_size: int = declare(values.whole(1, 1024), 8)
+    defaults: Options = declare(check_defaults, Options())
+    limits: Limits = declare(check_limits, Limits(seconds=DEADLINE))
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> ModelConfig:
-        parsed = check_settings(given)
+        parsed = check_config(given)
         if parsed.get("task") == "clip" or "clip_frames" in parsed:
             parsed.setdefault("layout", "BCTHW")
         if "T" in parsed.get("layout", "") and parsed.get("task", "classify") == "classify":
@@ -202,8 +178,8 @@ class ModelConfig:
         return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
 
 
-def check_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    return checked(given, {item.name: item.metadata["check"] for item in fields(ModelConfig)})
+def check_config(given: Mapping[str, Any]) -> dict[str, Any]:
+    return check_settings(given, checks_of(ModelConfig))
 
 
 def read_settings(path: Path) -> dict[str, Any]:

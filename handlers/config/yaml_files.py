@@ -8,14 +8,7 @@ from typing import Any
 import yaml
 
 from ...media import textfiles
-from ...media.textfiles import parse_labels
-from ...wire.errors import InputError, brief
-
-__all__ = ["ConfigError", "parse_labels", "read_labels", "read_yaml"]
-
-
-class ConfigError(ValueError):
-    """A config, label list, workflow spec or archive that cannot be used."""
+from ...wire.errors import ConfigError, InputError, brief
 
 
 class _Loader(yaml.SafeLoader):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..config.yaml_files import ConfigError
+from ...wire.errors import ConfigError
 
 ONNX, EXPORTED, SCRIPTED = "model.onnx", "model.pt2", "model.pt"
 

@@ -10,9 +10,10 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack
 
-from ...wire import InputError, Options, values
+from ...wire import InputError, Options
 from ...wire.batch import Pixels
 from ...wire.errors import brief
+from ...wire.fields import check_names
 from ..augment import Augment, generator
 from ..geometry import Size
 from .catalogue import Catalogue, Place
@@ -44,10 +45,7 @@ class DatasetSettings(TypedDict, total=False):
 
 class _Clips:
     def __init__(self, source: Place | Sequence[Place], settings: DatasetSettings) -> None:
-        for name in settings:
-            if name not in DatasetSettings.__annotations__:
-                hint = values.suggest(name, DatasetSettings.__annotations__)
-                raise InputError("bad_option", f"unknown setting {brief(name)}; {hint}")
+        check_names(settings, DatasetSettings.__annotations__, "setting")
         get: Callable[..., Any] = settings.get
         cutting = Cutting(get("frames"), get("step"), get("stride"), get("placement", "even"))
         label_key, given, require = get("label_key", "label"), get("classes"), get("require")

@@ -47,7 +47,7 @@ def pack_model(
     weights: Path | None = None,
     handler: Path | None = None,
 ) -> Path:
-    configs.check_settings(settings)  # before a long download
+    configs.check_config(settings)  # before a long download
     plan_archive(store / f"{name}.mar", filter(None, (source, weights, handler)))
     progress.print(f"Loading {source}")
     original = find_original(source, weights, settings.get("task"))

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...handlers.config import check_mapping, check_version, checked, read_settings
-from ...handlers.config.yaml_files import ConfigError, read_yaml
+from ...handlers.config import check_mapping, check_version, read_settings
+from ...handlers.config.yaml_files import read_yaml
 from ...wire import values
+from ...wire.errors import ConfigError
+from ...wire.fields import check_settings
 
 TUNING: dict[str, values.Check[Any]] = {
     "min-workers": values.whole(0, 1024),
@@ -53,11 +55,11 @@ def read_spec(path: Path, workflow: str) -> Spec:
         "dag": check_mapping,
         "handler": str,
     }
-    fields = checked(read_yaml(path), checks)
+    fields = check_settings(read_yaml(path), checks)
     if not fields.get("dag"):
         raise ConfigError(f"{path} has no dag; give each node's children, as `decode: [classify]`")
     entries = fields.get("models", {})
-    tuning = checked(
+    tuning = check_settings(
         {k: v for k, v in entries.items() if not isinstance(v, dict)}, TUNING, "models."
     )
     models = {
@@ -78,7 +80,7 @@ def _model(name: str, entry: dict[str, Any], folder: Path, workflow: str) -> Mod
             read_settings(folder / value) if isinstance(value, str) else dict(check_mapping(value))
         )
 
-    fields = checked(
+    fields = check_settings(
         entry, TUNING | {"url": str, "pack": str, "config": settings}, f"models.{name}."
     )
     if "url" not in fields and "pack" not in fields:

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pytest
 
-from framelane.handlers.config.yaml_files import ConfigError
 from framelane.handlers.unpacking import check_archive, unpack
 from framelane.scripts.packing.build_folder import workshop
 from framelane.scripts.packing.war import pack_workflow
 from framelane.scripts.serving.setup import find_archives
+from framelane.wire.errors import ConfigError
 from support.server import framelane
 
 MAR, WAR = "MAR-INF/MANIFEST.json", "WAR-INF/MANIFEST.json"

@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from framelane.handlers.config import ModelConfig, read_settings
-from framelane.handlers.config.yaml_files import ConfigError, read_labels
+from framelane.handlers.config.yaml_files import read_labels
 from framelane.wire import Options
+from framelane.wire.errors import ConfigError
 
 LABELS = ["tabby, tabby cat", "no", "café 2"]
 

@@ -1,9 +1,9 @@
 import pytest
 
-from framelane.handlers.config.yaml_files import ConfigError
 from framelane.scripts.common import UserError
 from framelane.scripts.packing.spec import read_spec
 from framelane.scripts.packing.war import pack_workflow, shipped_spec
+from framelane.wire.errors import ConfigError
 
 MODEL = "models: {m: {url: m.mar}}\n"
 

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from ....media.geometry import Size, map_box
 from ....wire import Options
+from ....wire.errors import ConfigError
 from ....wire.results import Rectangle
 from ...config import ModelConfig
-from ...config.yaml_files import ConfigError
 from ...runtimes import Outputs
 
 _TOP_K = 5
