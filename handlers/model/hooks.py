@@ -14,8 +14,9 @@ from ...media import Frame
 from ...media.model_input import ModelInput
 from ...wire.results import Rectangle
 from ..config import ModelConfig
-from ..runtimes import Outputs, Runtime, TorchRuntime, load_runtime, named
+from ..runtimes import Outputs, Runtime, load_runtime, named
 from ..runtimes.accelerate import Accelerated
+from ..runtimes.torch_runtime import TorchRuntime
 from . import tasks
 from .tasks import Sample
 from .transform import Transform, as_tensor

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from . import Outputs, Runtime, TorchRuntime, pad
+from .base import Outputs, Runtime, pad
+from .torch_runtime import TorchRuntime
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module, metadata
@@ -89,14 +89,20 @@ class BuildFolder:
             shutil.copytree(package, target / "framelane" / name, ignore=ignored)
         (target / "framelane" / "__init__.py").write_text("")
 
-    def write_entry(self, imports: list[str], rest: str, *, onnx: bool = False) -> Path:
-        packages = _PACKAGES | ({"onnxruntime": "onnxruntime"} if onnx else {})
+    def write_entry(
+        self, imports: list[str], rest: str, *, needs: Mapping[str, str] | None = None
+    ) -> Path:
+        """Write handler.py and requirements.txt. `needs` has more packages, by their modules."""
+        needs = needs or {}
+        packages = {**_PACKAGES, **needs}
         # torchvision is imported only on a GPU, for nvJPEG.
         names = {*packages.values(), "torchvision"}
         wanted = [line.partition(";")[0].strip() for line in metadata.requires("framelane") or []]
         listed = [line for line in wanted if re.split(r"[^\w-]", line)[0].lower() in names]
         (self.folder / "requirements.txt").write_text("\n".join(listed) + "\n")
-        lines = "\n".join(f"    {line}" for line in [*(["import onnxruntime"] * onnx), *imports])
+        lines = "\n".join(
+            f"    {line}" for line in [*(f"import {name}" for name in needs), *imports]
+        )
         entry = self.folder / "handler.py"
         entry.write_text(_ENTRY.format(imports=lines, packages=packages, rest=rest))
         return entry

@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import io
 import logging
-import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -19,16 +17,16 @@ from torch import Tensor
 from ...handlers.config import ModelConfig
 from ...handlers.model.transform import Transform
 from ...handlers.runtimes import (
-    EXPORTED,
-    ONNX,
-    SCRIPTED,
-    OnnxRuntime,
+    RUNTIMES,
+    Exportable,
     Outputs,
     Runtime,
-    TorchRuntime,
     named,
+    runtime_for,
+    runtimes_in,
 )
 from ...handlers.runtimes.accelerate import agree
+from ...handlers.runtimes.base import Way
 from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress
@@ -64,22 +62,32 @@ def check_preprocessing(original: Original, config: ModelConfig) -> None:
 def export(original: Original, config: ModelConfig, folder: Path) -> list[Trial]:
     """Write the model into `folder`. Return batches, each with the original's output."""
     batches = _batches(config)
+    module = None if original.module is None else original.module.eval().cpu()
     if original.file:
-        runtime = _copy(original.file, folder)
+        kind = runtime_for(original.file)
+        kind.store(original.file, folder)
+        runtime = kind(folder / kind.file, _CPU, torch.get_num_threads())
         if runtime.dtype == torch.uint8:
             batches = [(batch.sigmoid() * 255).to(torch.uint8) for batch in batches]
         trials = _run(runtime, batches)
-        if (folder / EXPORTED).exists():
-            _to_onnx(torch.export.load(folder / EXPORTED), trials, folder)
-        return trials
-    assert original.module
-    module = original.module.eval().cpu()
-    trials = _run(lambda batch: named(module(batch)), batches)
-    program = _to_program(module, config, trials, folder)
-    if program:
-        _to_onnx(program, trials, folder)
     else:
-        _to_script(module, trials, folder)
+        assert module is not None
+        trials = _run(lambda batch: named(module(batch)), batches)
+    sized = config.size or not isinstance(config.resize, int)
+    model = Exportable(
+        module=module,
+        example=trials[0][0],
+        free_axes=[0] if sized else [0, *map(config.layout.index, "HW")],
+        output_names=list(trials[0][1]),
+    )
+    for kind in RUNTIMES:
+        if not (folder / kind.file).exists():
+            any(_attempt(kind, way, folder, trials) for way in kind.ways_to_export(model, folder))
+    if not runtimes_in(folder):
+        raise UserError(
+            "no export of this model gives the original's output; remove randomness, and Python "
+            "control flow that depends on the data, from its forward"
+        )
     return trials
 
 
@@ -107,88 +115,22 @@ def _run(model: Callable[[Tensor], Outputs], batches: list[Tensor]) -> list[Tria
         ) from None
 
 
-def _copy(file: Path, folder: Path) -> Runtime:
-    if file.suffix.lower() != ".onnx":
-        copy = shutil.copy(file, folder / (EXPORTED if file.suffix.lower() == ".pt2" else SCRIPTED))
-        return TorchRuntime(Path(copy), _CPU)
-    import onnx
-
-    model = onnx.load(file)  # this brings in weights that lie in a file beside it
-    apart = model.ByteSize() > 2**30
-    onnx.save(model, folder / ONNX, save_as_external_data=apart, location=f"{ONNX}.data")
-    return OnnxRuntime(file, torch.get_num_threads(), _CPU)
-
-
-def _to_program(
-    module: torch.nn.Module, config: ModelConfig, trials: list[Trial], folder: Path
-) -> Any:
-    free = (
-        [0]
-        if config.size or not isinstance(config.resize, int)
-        else [0, *map(config.layout.index, "HW")]
-    )
-
-    def write() -> Any:
-        shapes = (dict.fromkeys(free, torch.export.Dim.AUTO),)
-        program = torch.export.export(module, (trials[0][0],), dynamic_shapes=shapes)
-        program.example_inputs = None  # they would be stored as a pickle
-        torch.export.save(program, folder / EXPORTED)
-        _verify(TorchRuntime(folder / EXPORTED, _CPU), trials)
-        return program
-
-    return _attempt(write, folder, EXPORTED, "torch.export fails, so TorchScript is tried")
-
-
-def _to_onnx(program: Any, trials: list[Trial], folder: Path) -> None:
-    def write() -> None:
-        batch, outputs = trials[0]
-        made = torch.onnx.export(program, (batch,), output_names=list(outputs), verbose=False)
-        assert made
-        made.save(folder / ONNX)
-        _verify(OnnxRuntime(folder / ONNX, torch.get_num_threads(), _CPU), trials)
-
-    _attempt(write, folder, ONNX, "The model does not export to ONNX, so it will run in torch")
-
-
-def _to_script(module: torch.nn.Module, trials: list[Trial], folder: Path) -> None:
-    def write(make: Callable[[], Any]) -> bool:
-        make().save(str(folder / SCRIPTED))
-        _verify(TorchRuntime(folder / SCRIPTED, _CPU), trials)
-        return True
-
-    # Scripting keeps branches that depend on the data. Tracing takes more kinds of code.
-    if not (
-        _attempt(
-            lambda: write(lambda: torch.jit.script(module)), folder, SCRIPTED, "Scripting fails"
-        )
-        or _attempt(
-            lambda: write(lambda: torch.jit.trace(module, trials[0][0], strict=False)),
-            folder,
-            SCRIPTED,
-            "Tracing fails",
-        )
-    ):
-        raise UserError(
-            "no export of this model gives the original's output; remove randomness, and Python "
-            "control flow that depends on the data, from its forward"
-        )
-
-
-def _verify(runtime: Runtime, trials: list[Trial]) -> None:
-    if not all(agree(expected, runtime(batch), TOLERANCE) for batch, expected in trials):
-        raise ValueError("its output differs from the original's")
-
-
-def _attempt(write: Callable[[], Any], folder: Path, name: str, failure: str) -> Any:
+def _attempt(kind: type[Runtime], way: Way, folder: Path, trials: list[Trial]) -> bool:
+    """Export in one way. The file is kept only if it gives the original's output."""
+    failure, write = way
     try:
         with _quiet():
-            return write()
+            write()
+            runtime = kind(folder / kind.file, _CPU, torch.get_num_threads())
+            if not all(agree(expected, runtime(batch), TOLERANCE) for batch, expected in trials):
+                raise ValueError("its output differs from the original's")
     except Exception as error:
-        for leftover in folder.glob(f"{name}*"):
-            leftover.unlink()
+        for leftover in (folder / kind.file, folder / f"{kind.file}.data"):
+            leftover.unlink(missing_ok=True)
         reason = next(iter(str(error.__cause__ or error).strip().splitlines()), repr(error))
         progress.print(f"{failure}: {reason[:200]}")
-        return None
+        return False
+    return True
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ import yaml
 from ...handlers import config as configs
 from ...handlers.archive import CUSTOM_HANDLER
 from ...handlers.config import ModelConfig
-from ...handlers.runtimes import ONNX
+from ...handlers.runtimes import runtimes_in
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
 from ..common import progress
@@ -71,8 +71,8 @@ def pack_model(
                 "from framelane.handlers.archive import CUSTOM_HANDLER, custom_class",
                 "Base = custom_class(Path(HERE, CUSTOM_HANDLER))",
             ]
-        onnx = (build.content / ONNX).exists()
-        entry = build.write_entry(imports, "class Handler(Base):\n    pass", onnx=onnx)
+        needs = {k: v for kind in runtimes_in(build.content) for k, v in kind.requires.items()}
+        entry = build.write_entry(imports, "class Handler(Base):\n    pass", needs=needs)
         archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
         progress.print("Testing the archive")
         body = FrameBatch(frames=list(trial_frames(config.clip_frames or 1, (240, 320)))).to_bytes()

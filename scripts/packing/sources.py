@@ -13,14 +13,15 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 
-from ...handlers.runtimes import OnnxRuntime, TorchRuntime
+from ...handlers.runtimes import RUNTIMES, runtime_for
+from ...handlers.runtimes.torch_runtime import ScriptRuntime
 from ...wire import values
 from ...wire.batch import Pixels
 from ..common import UserError
 from .huggingface import from_huggingface
 from .original import Original
 
-_FILES = (".pt2", ".onnx", ".pt", ".pth", ".ts", ".torchscript", ".jit")
+_FILES = [suffix for kind in RUNTIMES for suffix in kind.suffixes]
 
 
 def find_original(source: str, weights: Path | None, task: str | None) -> Original:
@@ -122,14 +123,14 @@ def _from_torchvision(name: str, weights: Path | None) -> Original:
 def _from_file(path: Path) -> Original:
     if not path.is_file():
         raise UserError(f"there is no file {path}")
-    kind, cpu = path.suffix.lower(), torch.device("cpu")
-    if kind not in (".onnx", ".pt2") and not _is_torchscript(path):
+    kind = runtime_for(path)
+    if kind is ScriptRuntime and not _is_torchscript(path):
         raise UserError(
             f"{path} is not .pt2, .onnx or TorchScript; if it holds weights, pack the code that "
             f"builds the model: framelane pack my_model.py:build --weights {path}"
         )
     try:
-        runtime = OnnxRuntime(path, 1, cpu) if kind == ".onnx" else TorchRuntime(path, cpu)
+        runtime = kind(path, torch.device("cpu"))
     except Exception as error:
         raise UserError(f"cannot load {path}: {error}") from None
     shape, settings = runtime.shape, dict[str, Any]()

@@ -10,8 +10,8 @@ from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
 from framelane.handlers.pipeline.inputs import prepare_frames
 from framelane.handlers.pipeline.nvjpeg import prepare_on_device
-from framelane.handlers.runtimes import TorchRuntime
 from framelane.handlers.runtimes.accelerate import Accelerated, agree, bucket
+from framelane.handlers.runtimes.torch_runtime import TorchRuntime
 from framelane.media.decoding import opened
 from framelane.wire import FrameBatch, Result
 from support.pictures import encode, photos, tops

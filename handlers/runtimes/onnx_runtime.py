@@ -1,0 +1,70 @@
+"""Running a model in ONNX Runtime, which is faster than torch on a CPU."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from .base import Exportable, Outputs, Runtime, Way, check_one_input
+from .torch_runtime import TorchRuntime
+
+
+class OnnxRuntime(Runtime):
+    """A model in an ONNX file."""
+
+    file, suffixes = "model.onnx", (".onnx",)
+    requires: ClassVar = {"onnxruntime": "onnxruntime"}
+    cpu_rank, gpu_rank = 10, 30
+
+    def __init__(self, path: Path, device: torch.device, threads: int = 1) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+        options.log_severity_level = 3
+        # Spinning between chunks would take the cores from the decoder.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        providers: list[Any] = ["CPUExecutionProvider"]
+        if (
+            device.type == "cuda"
+            and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+        ):
+            providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index or 0}))
+        self._session = onnxruntime.InferenceSession(str(path), options, providers=providers)
+        inputs = self._session.get_inputs()
+        check_one_input(len(inputs))
+        self._input = inputs[0].name
+        self._outputs = [output.name for output in self._session.get_outputs()]
+        self.shape = tuple(side if isinstance(side, int) else None for side in inputs[0].shape)
+        self.dtype = getattr(torch, inputs[0].type.removeprefix("tensor(").removesuffix(")"))
+
+    def run(self, batch: Tensor) -> Outputs:
+        arrays = self._session.run(None, {self._input: batch.cpu().contiguous().numpy()})
+        return {name: torch.from_numpy(a) for name, a in zip(self._outputs, arrays, strict=True)}
+
+    @classmethod
+    def ways_to_export(cls, model: Exportable, folder: Path) -> list[Way]:
+        exported = folder / TorchRuntime.file
+
+        def write() -> None:
+            program = model.program or torch.export.load(exported)
+            names = list(model.output_names)
+            made = torch.onnx.export(program, (model.example,), output_names=names, verbose=False)
+            assert made
+            made.save(folder / cls.file)
+
+        failure = "The model does not export to ONNX, so it will run in torch"
+        return [(failure, write)] if exported.exists() else []
+
+    @classmethod
+    def store(cls, given: Path, folder: Path) -> None:
+        import onnx
+
+        model = onnx.load(given)  # this brings in weights that lie in a file beside it
+        apart = model.ByteSize() > 2**30
+        onnx.save(
+            model, folder / cls.file, save_as_external_data=apart, location=f"{cls.file}.data"
+        )

@@ -1,0 +1,78 @@
+"""Running a model in torch, from an exported program or from TorchScript."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from .base import Exportable, Outputs, Runtime, Way, check_one_input, named
+
+
+class TorchRuntime(Runtime):
+    """A model that was saved with `torch.export`."""
+
+    file = "model.pt2"
+    suffixes: ClassVar[tuple[str, ...]] = (".pt2",)
+    cpu_rank, gpu_rank = 20, 10
+    module: Callable[[Tensor], Any]
+
+    def __init__(self, path: Path, device: torch.device, threads: int = 1) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.export.load(path)
+        names = program.graph_signature.user_inputs
+        check_one_input(len(names))
+        example = next(node for node in program.graph.nodes if node.name == names[0]).meta["val"]
+        self.shape = tuple(side if isinstance(side, int) else None for side in example.shape)
+        self.dtype = example.dtype
+        if example.device != device:
+            from torch.export.passes import move_to_device_pass
+
+            program = move_to_device_pass(program, device)
+        self.module = program.module()  # an exported module refuses .eval()
+
+    def run(self, batch: Tensor) -> Outputs:
+        with torch.inference_mode():
+            return named(self.module(batch if batch.is_cuda else batch.contiguous()))
+
+    @classmethod
+    def ways_to_export(cls, model: Exportable, folder: Path) -> list[Way]:
+        def write() -> None:
+            assert model.module
+            shapes = (dict.fromkeys(model.free_axes, torch.export.Dim.AUTO),)
+            program = torch.export.export(model.module, (model.example,), dynamic_shapes=shapes)
+            program.example_inputs = None  # they would be stored as a pickle
+            torch.export.save(program, folder / cls.file)
+            model.program = program
+
+        failure = "torch.export fails, so TorchScript is tried"
+        return [] if model.module is None else [(failure, write)]
+
+
+class ScriptRuntime(TorchRuntime):
+    """A model in TorchScript, which is the last resort for one that `torch.export` cannot take."""
+
+    file, suffixes = "model.pt", (".pt", ".pth", ".ts", ".torchscript", ".jit")
+    cpu_rank, gpu_rank = 30, 20
+
+    def __init__(self, path: Path, device: torch.device, threads: int = 1) -> None:
+        with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
+            self.module = torch.jit.load(path, map_location=device).eval()
+
+    @classmethod
+    def ways_to_export(cls, model: Exportable, folder: Path) -> list[Way]:
+        module, path = model.module, str(folder / cls.file)
+        if module is None or (folder / TorchRuntime.file).exists():
+            return []
+        # Scripting keeps branches that depend on the data. Tracing takes more kinds of code.
+        return [
+            ("Scripting fails", lambda: torch.jit.script(module).save(path)),
+            (
+                "Tracing fails",
+                lambda: torch.jit.trace(module, model.example, strict=False).save(path),
+            ),
+        ]
