@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .archive import load_transform
-    from .model.tasks import Sample
+    from .model.sample import Sample
     from .torchserve.handler import Handler
 
 __all__ = ["Handler", "Sample", "load_transform"]
 
-_HOMES = {"Handler": ".torchserve.handler", "Sample": ".model.tasks", "load_transform": ".archive"}
+_HOMES = {"Handler": ".torchserve.handler", "Sample": ".model.sample", "load_transform": ".archive"}
 
 
 def __getattr__(name: str) -> Any:

@@ -75,6 +75,11 @@ def check_version(value: Any) -> int:
     return version
 
 
+def _task(value: Any) -> str:
+    """Whether there is such a task is checked by the table of tasks, which needs torch."""
+    return str(value).strip().lower()
+
+
 def _labels(value: Any) -> list[str]:
     try:
         return parse_labels(value)
@@ -95,7 +100,7 @@ class ModelConfig:
     """docs/models.md says what each setting means."""
 
     version: int = declare(check_version, VERSION)
-    task: str = declare(values.one_of("classify", "detect", "embed", "clip", "raw"), "classify")
+    task: str = declare(_task, "classify")
     size: Size | None = declare(FIT_CHECKS["size"])
     resize: int | Size | None = declare(FIT_CHECKS["resize"])
     max_side: int | None = declare(FIT_CHECKS["max_side"])
@@ -140,8 +145,6 @@ class ModelConfig:
             raise ConfigError(f"layout is {self.layout}, but a clip needs BCTHW or BTCHW")
         if over_time and not self.clip_frames:
             raise ConfigError("clip_frames is missing; give the number of frames the model takes")
-        if over_time and self.task == "detect":
-            raise ConfigError(f"layout is {self.layout}, but a detector needs BCHW or BHWC")
         if self.max_side and (self.size or not isinstance(self.resize, int)):
             raise ConfigError("max_side goes with a short side in resize, and without size")
         if self.size and self.resize:

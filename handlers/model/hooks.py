@@ -17,8 +17,9 @@ from ..config import ModelConfig
 from ..runtimes import Outputs, Runtime, load_runtime, named
 from ..runtimes.accelerate import Accelerated
 from ..runtimes.torch_runtime import TorchRuntime
-from . import tasks
-from .tasks import Sample
+from .sample import Sample
+from .tasks import find_task
+from .tasks.base import Task
 from .transform import Transform, as_tensor
 
 # The frame that a custom `preprocess` last handed to the standard one, which tells its geometry.
@@ -26,14 +27,28 @@ passed_on: ContextVar[Frame | None] = ContextVar("passed_on", default=None)
 
 
 class Model:
+    """A loaded archive: its config, preprocessing, runtime and task, behind three hooks."""
+
     config: ModelConfig
     device: torch.device
+    _framelane_task: Task | None = None
+
+    @property
+    def framelane_task(self) -> Task:
+        """The task that the config names. Its long name leaves `task` free for subclasses."""
+        # A custom handler may have replaced the config, to give labels of its own for one.
+        if self._framelane_task is None or self._framelane_task.config is not self.config:
+            self._framelane_task = find_task(self.config.task)(self.config)
+            self._framelane_task.load(*self._loaded_from)
+        return self._framelane_task
 
     def load(self, folder: Path, *, threads: int, device: torch.device) -> None:
         """Load an unpacked archive. Override it to read files of your own, and call it first."""
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
         self.config, self.device = ModelConfig.read(folder), device
+        self._loaded_from = (folder, device, threads)
+        self.framelane_task.check_options(self.config.defaults)
         self.transform = Transform(self.config)
         self.runtime: Runtime = load_runtime(folder, threads, device)
         if device.type == "cuda" and isinstance(self.runtime, TorchRuntime):
@@ -65,7 +80,7 @@ class Model:
 
     def postprocess(self, output: Tensor | Outputs, sample: Sample) -> dict[str, Any]:
         """The fields of one result, from its row of the output. Index and time are added."""
-        return tasks.answer(self.config, named(output), sample)
+        return self.framelane_task.answer(named(output), sample)
 
 
 def overrides(model: Model | type[Model], hook: str) -> bool:

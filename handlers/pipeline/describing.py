@@ -22,6 +22,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
     facts = {
         "model": split_name(name)[0],
         "task": config.task,
+        "gives": model.framelane_task.gives,
         "input": input_of(model, config).to_dict(),
         "clip_frames": config.clip_frames,
         "labels": config.labels,

@@ -15,7 +15,7 @@ from ...media.images.reader import StillReader
 from ...media.reader import Budget, Reader
 from ...wire import InputError, Notice, Options, Result
 from ..model.hooks import Model, overrides
-from ..model.tasks import Sample
+from ..model.sample import Sample
 from .describing import describe
 from .failures import as_notice
 from .inputs import Prepared, PreparedFrames, prepare_frames
@@ -81,10 +81,11 @@ class Job:
         reader, options = upload.open(self._budget)
         options = with_defaults(options, reader, config.defaults)
         self._check_views(options)
+        self._model.framelane_task.check_options(options)
         inputs = plan_inputs(reader, options, config)
         self.answers = answers = Answers(
             self._name, reader, [positions[0] for positions in inputs], self._reply_bytes,
-            raw=config.task == "raw", streams=options.stream, send=self.request.send,
+            raw=self._model.framelane_task.gives_arrays, streams=options.stream, send=self.request.send,
         )  # fmt: skip
         # Frames are read once, in rising order, and each is kept only until its last use.
         uses = Counter(position for positions in inputs for position in set(positions))
@@ -110,7 +111,7 @@ class Job:
     def _check_views(self, options: Options) -> None:
         views, model = options.views or 1, self._model
         if views > 1 and (
-            model.config.task in ("detect", "raw") or overrides(model, "postprocess")
+            "views" not in model.framelane_task.reads or overrides(model, "postprocess")
         ):
             raise InputError("bad_option", "views averages labels or embeddings; leave it out")
         if views > 2 and overrides(model, "preprocess"):

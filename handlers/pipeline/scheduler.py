@@ -14,7 +14,6 @@ from torch import Tensor
 from ...media.reader import Budget
 from ...wire.limits import Deadline
 from ..model.hooks import Model
-from ..model.tasks import average
 from ..runtimes import Outputs, named
 from .failures import log_failure
 from .job import Item, Job
@@ -151,7 +150,7 @@ class Pipeline:
                 job.answers.flush()
 
     def _postprocess(self, views: list[Outputs], item: Item, bare: bool) -> dict[str, Any]:
-        outputs = views[0] if len(views) == 1 else average(self.model.config, views)
+        outputs = views[0] if len(views) == 1 else self.model.framelane_task.average(views)
         fields = self.model.postprocess(outputs["output"] if bare else outputs, item.sample)
         if not isinstance(fields, dict):
             raise TypeError(f"postprocess must return a dict, not {type(fields).__name__}")

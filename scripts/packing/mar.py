@@ -14,6 +14,7 @@ import yaml
 from ...handlers import config as configs
 from ...handlers.archive import CUSTOM_HANDLER
 from ...handlers.config import ModelConfig
+from ...handlers.model.tasks import find_task
 from ...handlers.runtimes import runtimes_in
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
@@ -47,14 +48,16 @@ def pack_model(
     weights: Path | None = None,
     handler: Path | None = None,
 ) -> Path:
-    configs.check_config(settings)  # before a long download
+    given = configs.check_config(settings)  # before a long download
+    find_task(given.get("task", "classify"))
     plan_archive(store / f"{name}.mar", filter(None, (source, weights, handler)))
     progress.print(f"Loading {source}")
-    original = find_original(source, weights, settings.get("task"))
+    original = find_original(source, weights, given.get("task"))
     implied = original.settings
     if "size" in settings or ("resize" in settings and "size" not in implied):
         implied = {key: value for key, value in implied.items() if key not in _GEOMETRY}
     config = ModelConfig.parse(implied | dict(settings))
+    find_task(config.task)(config)  # a task refuses a config that does not suit it
     if not config.clip_frames and not config.defaults.chooses:
         config = replace(config, defaults=replace(config.defaults, fps=1))
     if original.preprocess and not handler and not settings.keys() & set(_PREPROCESSING):
