@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := wire media handlers workflows client scripts
+PACKAGES := wire media analysis handlers workflows client scripts
 
 .PHONY: setup demo test lint serve bench soak java test-tools
 

@@ -20,18 +20,21 @@ Pixels = NDArray[np.uint8]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FrameBatch:
-    """Frames with their place in a source.
+    """Several frames with their places in a source, as one body for a request.
 
-    frames    each an encoded image, or uint8 RGB pixels [H, W, 3]
-    indices   each frame's number in the source; 0, 1, ... if None
-    times     each frame's time in seconds, where it has one
-    regions   the part of the upright source frame that each shows, as x1, y1, x2, y2. Boxes are
-              mapped back through it. x1 > x2 means mirrored. The whole frame if None
-    crops     for a frame that was cut out of a box, the box's number in its result, and else -1
-    source    set once frames have been chosen from a body. Sampling options then no longer apply
-    options   the request's options, for later nodes, which see only its headers
-    results   what earlier nodes answered, frames that failed among it
-    error     why an earlier node gave up
+    Attributes:
+        frames: Each an encoded image, or uint8 RGB pixels [H, W, 3].
+        indices: Each frame's number in the source. 0, 1, 2 and so on if None.
+        times: Each frame's time in seconds, where it has one.
+        regions: The part of the upright source frame that each shows, as x1, y1, x2, y2. Boxes
+            are mapped back through it, and x1 > x2 means mirrored. The whole frame if None.
+        crops: For a frame that was cut out of a box, that box's number in its result. Else -1.
+        source: The source's facts. A node sets it, and sampling options then no longer apply.
+        options: The request's options, for later nodes, which see only its headers.
+        warnings: What earlier nodes warned of.
+        results: What earlier nodes answered, with the frames that failed.
+        summary: What earlier nodes' stages found.
+        error: Why an earlier node gave up.
     """
 
     frames: Sequence[bytes | Pixels] = ()
@@ -43,6 +46,7 @@ class FrameBatch:
     options: Options | None = None
     warnings: Sequence[Notice] = field(default_factory=list)
     results: Sequence[Result] = field(default_factory=list)
+    summary: Mapping[str, Any] | None = None
     error: Notice | None = None
 
     def __post_init__(self) -> None:
@@ -56,6 +60,7 @@ class FrameBatch:
                 check_pixels(frame)
 
     def to_bytes(self) -> bytes:
+        """The batch as a safetensors file, ready to post."""
         columns = {
             "indices": np.int64,
             "times": np.float64,
@@ -73,12 +78,14 @@ class FrameBatch:
             "options": self.options and self.options.given(),
             "warnings": [warning.to_dict() for warning in self.warnings],
             "results": [result.to_dict() for result in self.results],
+            "summary": self.summary,
             "error": self.error and self.error.to_dict(),
         }
         return codec.dumps(values)
 
     @classmethod
     def from_bytes(cls, data: bytes | bytearray | memoryview) -> FrameBatch:
+        """Read `data`, which `to_bytes` or any other writer of safetensors made."""
         values = codec.loads(data)
         if "frames" not in values:
             message = "the safetensors data has no 'frames'; store uint8 [T, H, W, 3] by that name"
@@ -120,6 +127,7 @@ class FrameBatch:
             options=None if values.get("options") is None else Options.parse(values["options"]),
             warnings=[Notice.from_dict(item) for item in values.get("warnings", [])],
             results=[Result.from_dict(item) for item in values.get("results", [])],
+            summary=None if values.get("summary") is None else dict(values["summary"]),
             error=Notice.from_dict(values["error"]) if values.get("error") else None,
         )
 

@@ -221,7 +221,7 @@ def _read(fields: Mapping[str, Any], readers: Readers) -> tuple[dict[str, Any], 
 
 
 def _written(record: object, names: Readers, kept: tuple[str, ...] = ()) -> dict[str, Any]:
-    fields = {}
+    fields: dict[str, Any] = {}
     for name in names:
         value = getattr(record, name)
         if isinstance(value, Notice):

@@ -144,6 +144,7 @@ class Transfer:
         )
         self._limits.check_results(len(self._positions))
         self.results = list(batch_of(self.reader).results)
+        self.summary = batch_of(self.reader).summary
 
     def frames(self, sizing: Sizing) -> Iterator[Frame]:
         failed: list[Result] = []
@@ -181,6 +182,7 @@ class Transfer:
             source=self.reader.source,
             options=self.options.without(*without),
             warnings=self.reader.warnings,
+            summary=self.summary,
         )
         body = replace(batch, results=self.results).to_bytes()
         return Reply(body, content_type=codec.CONTENT_TYPE)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..handlers.config import FIT_CHECKS
 from ..handlers.model.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
 from ..handlers.pipeline.describing import join_facts
-from ..handlers.pipeline.joining import join
+from ..handlers.pipeline.joining import join, join_summaries
 from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.upload import Upload
 from ..media import Frame
@@ -126,6 +126,7 @@ class CropToBoxes(FrameNode):
         transfer = Transfer(Upload(Options(), batches), self, place)
         found = join(document["results"] for document in documents)
         transfer.results = [Result.from_dict(fields) for fields in found]
+        transfer.summary = join_summaries(documents)
         for document in documents:
             for warning in map(Notice.from_dict, document["warnings"]):
                 transfer.reader.warn(warning.code, warning.message)

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..handlers.pipeline.describing import join_facts
-from ..handlers.pipeline.joining import Fields, join
+from ..handlers.pipeline.joining import Fields, join, join_summaries
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..wire import FrameBatch, InputError, codec
 from ..wire.results import to_json
 from .base import Node, Place, parents
 
-_SHARED = {"index", "time", "start", "end", "indices", "error"}
+_SHARED = {"index", "time", "start", "end", "indices", "error", "events"}
 
 
 class Merge(Node):
@@ -47,7 +47,8 @@ class Merge(Node):
             "results": join(reversed(results)),
             "warnings": [w for at, w in enumerate(warnings) if w not in warnings[:at]],
         }
-        return Reply(to_json(merged))
+        summary = join_summaries(reversed(branches.values()))
+        return Reply(to_json(merged if summary is None else merged | {"summary": summary}))
 
 
 def _as_reply(name: str, sent: Any) -> Mapping[str, Any]:

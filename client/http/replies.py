@@ -72,7 +72,7 @@ def _from_json(content: bytes) -> dict[str, Any]:
     for line in lines:
         if "index" in line:
             fields["results"].append(line)
-        elif line.keys() & {"warnings", "error"}:
+        elif line.keys() & {"warnings", "summary", "error"}:
             fields |= line
         else:
             raise ValueError("neither a result nor a notice")

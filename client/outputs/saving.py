@@ -1,7 +1,7 @@
 """Writing a command's output files so that nothing of the user's is lost.
 
-Name every output at the start with `OutputFiles.add`, which refuses a path that cannot or must not be
-written. The `OutputFile` that it gives leaves the path alone until there is something to write,
+Name every output at the start with `OutputFiles.add`, which refuses a path that cannot or must not
+be written. The `OutputFile` that it gives leaves the path alone until there is something to write,
 and then keeps the earlier file beside it. docs/formats.md states the rule for users.
 """
 

@@ -61,6 +61,10 @@ class Encoder:
 
     def _from_image(self, mark: Mark, data: bytes) -> Unit | None:
         header, full = inspect_image(data, Limits())
+        if header.animated:
+            self._lane.warn(
+                f"frame {mark.index} holds several pictures, and only the first is read"
+            )
         size = self._shrinker.size_for(full)
         known = self._trial and self._trial[0] == full and self._forwarded % _TRIAL_EVERY
         as_it_is = header.kind == "jpeg" or self._takes.own_preprocess

@@ -10,8 +10,10 @@ import cv2
 import torch
 from torch import Tensor
 
+from ...analysis import Stage
 from ...media import Frame
 from ...media.model_input import ModelInput
+from ...wire import Options
 from ...wire.results import Rectangle
 from ..config import ModelConfig
 from ..runtimes import Outputs, Runtime, load_runtime, named
@@ -27,7 +29,7 @@ passed_on: ContextVar[Frame | None] = ContextVar("passed_on", default=None)
 
 
 class Model:
-    """A loaded archive: its config, preprocessing, runtime and task, behind three hooks."""
+    """A loaded archive: its config, preprocessing, runtime and task, behind a few hooks."""
 
     config: ModelConfig
     device: torch.device
@@ -43,7 +45,13 @@ class Model:
         return self._framelane_task
 
     def load(self, folder: Path, *, threads: int, device: torch.device) -> None:
-        """Load an unpacked archive. Override it to read files of your own, and call it first."""
+        """Load an unpacked archive. An override that reads files of its own calls this first.
+
+        Args:
+            folder: Where the archive's files are.
+            threads: How many threads this worker may use.
+            device: Where the model is to run.
+        """
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
         self.config, self.device = ModelConfig.read(folder), device
@@ -68,9 +76,11 @@ class Model:
         return self.transform.fit(as_tensor(frame.pixels)[None])[0][0]
 
     def inference(self, batch: Tensor) -> Tensor | Outputs:
-        """Run preprocessed frames [B, 3, H, W], or clips [B, T, 3, H, W], through the model.
+        """Run the model, and give a tensor or a dict of them, with one row for each input.
 
-        A model with several outputs gives a dict of them. Each has one row for each input.
+        Args:
+            batch: What `preprocess` gave, stacked: frames [B, 3, H, W] or clips [B, T, 3, H, W].
+                The frames of several requests may share a batch.
         """
         raw = self.runtime.dtype == torch.uint8
         outputs = self.runtime(
@@ -79,8 +89,23 @@ class Model:
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
     def postprocess(self, output: Tensor | Outputs, sample: Sample) -> dict[str, Any]:
-        """The fields of one result, from its row of the output. Index and time are added."""
+        """Turn the model's output for one input into the fields of its result.
+
+        The result's index and time are added afterwards.
+
+        Args:
+            output: One row of what `inference` gave.
+            sample: Which frame that row is for, and how to map a box back to it.
+        """
         return self.framelane_task.answer(named(output), sample)
+
+    def stages(self, options: Options) -> list[Stage]:
+        """Make this handler's own stages for one request. They see its results in frame order.
+
+        Args:
+            options: The request's options.
+        """
+        return []
 
 
 def overrides(model: Model | type[Model], hook: str) -> bool:

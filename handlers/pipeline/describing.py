@@ -8,7 +8,7 @@ from typing import Any
 from ...media.model_input import ModelInput
 from ...wire import Limits
 from ...wire.results import to_json
-from ..model.hooks import Model, input_of
+from ..model.hooks import Model, input_of, overrides
 from .messages import Reply, split_name
 
 
@@ -23,6 +23,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         "model": split_name(name)[0],
         "task": config.task,
         "gives": model.framelane_task.gives,
+        "own_stages": overrides(model, "stages"),
         "input": input_of(model, config).to_dict(),
         "clip_frames": config.clip_frames,
         "labels": config.labels,
@@ -39,4 +40,6 @@ def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str
         later = ModelInput.from_dict(facts["input"])
         takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
         joined = {**facts, **joined, "input": takes.to_dict()}
+        joined["gives"] = [*dict.fromkeys([*joined.get("gives", ()), *facts.get("gives", ())])]
+        joined["own_stages"] = bool(joined.get("own_stages") or facts.get("own_stages"))
     return joined

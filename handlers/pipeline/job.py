@@ -84,9 +84,15 @@ class Job:
         self._model.framelane_task.check_options(options)
         inputs = plan_inputs(reader, options, config)
         self.answers = answers = Answers(
-            self._name, reader, [positions[0] for positions in inputs], self._reply_bytes,
-            raw=self._model.framelane_task.gives_arrays, streams=options.stream, send=self.request.send,
-        )  # fmt: skip
+            self._name,
+            reader,
+            [positions[0] for positions in inputs],
+            self._reply_bytes,
+            stages=type(self._model).stages(self._model, options),
+            raw=self._model.framelane_task.gives_arrays,
+            streams=options.stream,
+            send=self.request.send,
+        )
         # Frames are read once, in rising order, and each is kept only until its last use.
         uses = Counter(position for positions in inputs for position in set(positions))
         due = sorted(range(len(inputs)), key=lambda slot: max(inputs[slot]), reverse=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ...wire import FrameBatch
@@ -19,9 +19,19 @@ def join(branches: Iterable[Sequence[Fields]]) -> list[Fields]:
         before, seen = len(joined), Counter[int]()
         for fields in branch:
             seen[fields["index"]] += 1  # a frame may have been asked for twice
-            joined.setdefault((fields["index"], seen[fields["index"]]), {}).update(fields)
+            held = joined.setdefault((fields["index"], seen[fields["index"]]), {})
+            events = held.get("events"), fields.get("events")
+            held.update(fields)
+            if isinstance(events[0], list) and isinstance(events[1], list):
+                held["events"] = events[0] + events[1]
         interleaved |= 0 < before < len(joined)
     return [joined[key] for key in (sorted(joined) if interleaved else joined)]
+
+
+def join_summaries(replies: Iterable[Mapping[str, Any]]) -> Fields | None:
+    """One summary with the keys of all, or None if no reply has one."""
+    summaries = [reply["summary"] for reply in replies if "summary" in reply]
+    return {key: value for each in summaries for key, value in each.items()} if summaries else None
 
 
 def combine(

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from ...analysis import Stage
 from ...media.reader import Reader
 from ...wire import InputError, Notice, codec
 from ...wire.errors import in_units
-from ...wire.results import to_json
+from ...wire.results import Rectangle, to_json
 from .joining import Fields, combine
 from .messages import Reply, split_name
+from .staging import Staging
 from .upload import batch_of
 
 JSON_LINES = "application/x-ndjson"
@@ -39,6 +41,7 @@ class Answers:
         positions: Sequence[int],
         reply_bytes: int,
         *,
+        stages: Sequence[Stage],
         raw: bool,
         streams: bool,
         send: Callable[[Reply], None] | None,
@@ -55,8 +58,21 @@ class Answers:
         self._positions = positions
         self._held = self._sent = 0
         self._any_good = False
+        size = (reader.source.height or 1, reader.source.width or 1)
+        self._staging = Staging(stages, positions, size) if stages else None
 
-    def add(self, slot: int, fields: Fields) -> None:
+    def add(self, slot: int, fields: Fields, region: Rectangle | None = None) -> None:
+        """Take the result for `slot`. `region` is the part of the source that its frame showed."""
+        if self._staging is None:
+            self._store(slot, fields)
+            return
+        # Images may each have a size of their own, unless an earlier node has cut them.
+        own_size = region if batch_of(self._reader).source is None else None
+        size = own_size and (round(max(own_size[1::2])), round(max(own_size[::2])))
+        for ready in self._staging.add(slot, fields, size):
+            self._store(*ready)
+
+    def _store(self, slot: int, fields: Fields) -> None:
         text = b"" if self._raw else self._encode(fields)
         self._held += (
             len(text) + 1 if text else sum(getattr(v, "nbytes", 0) for v in fields.values())
@@ -82,20 +98,26 @@ class Answers:
         assert len(slots) == len(self._slots), "a frame got no result"
         if slots and not self._any_good:
             raise InputError.from_notice(Notice.from_dict(slots[0][0]["error"]))
-        warnings = [warning.to_dict() for warning in self._reader.warnings]
+        tail: Fields = {"warnings": [warning.to_dict() for warning in self._reader.warnings]}
+        earlier = batch_of(self._reader).summary
+        if self._staging or earlier is not None:
+            tail["summary"] = {
+                **(earlier or {}),
+                **(self._staging.summary() if self._staging else {}),
+            }
         if self._streams:
-            last = to_json({"warnings": warnings}) + b"\n" if warnings else b""
+            last = to_json(tail) + b"\n" if tail != {"warnings": []} else b""
             return self._checked(self._piece(self._ready_lines() + last))
         head = {"model": self._name, "source": self._reader.source.to_dict()}
         if self._raw or self._earlier:
             own = [(fields, at) for (fields, _), at in zip(slots, self._positions, strict=True)]
             results = combine(self._earlier, own, batch_of(self._reader))
-            whole = head | {"results": results, "warnings": warnings}
+            whole = head | {"results": results} | tail
             if self._raw:
                 return self._checked(Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE))
             return self._checked(Reply(to_json(whole)))
         texts = b",".join(text for _, text in slots)
-        body = b'%s,"results":[%s],"warnings":%s}' % (to_json(head)[:-1], texts, to_json(warnings))
+        body = b'%s,"results":[%s],%s' % (to_json(head)[:-1], texts, to_json(tail)[1:])
         return self._checked(Reply(body))
 
     def _encode(self, fields: Fields) -> bytes:

@@ -142,7 +142,7 @@ class Pipeline:
             try:
                 if item.job.reply is None and item.job.answers:
                     fields = item.head | self._postprocess(views, item, launched.bare)
-                    item.job.answers.add(item.slot, fields)
+                    item.job.answers.add(item.slot, fields, item.sample.bounds)
             except Exception as error:
                 item.job.fail(error)
         for job in dict.fromkeys(item.job for item in launched.items):

@@ -83,7 +83,7 @@ class BuildFolder:
 
     def copy_code(self, target: Path) -> None:
         """With an __init__.py, so that the copy never mixes with an installed Framelane."""
-        for name in ("wire", "media", "handlers", "workflows"):
+        for name in ("wire", "media", "analysis", "handlers", "workflows"):
             package = Path(import_module(f"framelane.{name}").__path__[0])
             ignored = shutil.ignore_patterns("__pycache__", "*.yaml", "py.typed")
             shutil.copytree(package, target / "framelane" / name, ignore=ignored)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from framelane.handlers.unpacking import check_archive, unpack
-from framelane.scripts.packing.build_folder import workshop
+from framelane.scripts.packing.build_folder import build_folder
 from framelane.scripts.packing.war import pack_workflow
 from framelane.scripts.serving.setup import find_archives
 from framelane.wire.errors import ConfigError
@@ -73,9 +73,9 @@ def test_each_command_names_an_archive_with_a_bad_checksum(tmp_path):
 
 
 def test_the_last_archive_is_kept_and_not_served(tmp_path):
-    with workshop() as shop:
+    with build_folder() as build:
         for weights in "123":
-            shop.deliver(write(shop.folder / "m.mar", WHOLE | {"w": weights}), tmp_path)
+            build.deliver(write(build.folder / "m.mar", WHOLE | {"w": weights}), tmp_path)
     found = {path.name: zipfile.Path(path, "w").read_text() for path in tmp_path.iterdir()}
     assert found == {"m.mar": "3", "m.mar.old": "2"}
     assert find_archives(tmp_path) == ([tmp_path / "m.mar"], [])

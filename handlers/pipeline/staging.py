@@ -1,0 +1,44 @@
+"""Running a request's stages over its results, in the order of their frames."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ...analysis.stage import Chain, Stage
+from ...media.geometry import Size
+from ...wire import Result
+from .joining import Fields
+
+
+class Staging:
+    """Holds each result back until the stages have seen those of all earlier frames.
+
+    `positions` has, for each slot of the reply, the position of its frame in the source. `size`
+    is that of the source's first frame.
+    """
+
+    def __init__(self, stages: Sequence[Stage], positions: Sequence[int], size: Size) -> None:
+        self._chain, self._size = Chain(stages), size
+        self._due = deque(sorted(range(len(positions)), key=positions.__getitem__))
+        self._early: dict[int, tuple[Fields, Size | None]] = {}
+        self._chain.start(size)
+
+    def add(self, slot: int, fields: Fields, size: Size | None) -> Iterator[tuple[int, Fields]]:
+        """Take one result, and give each that has now passed the stages, with its slot."""
+        self._early[slot] = fields, size
+        while self._due and self._due[0] in self._early:
+            slot = self._due.popleft()
+            fields, size = self._early.pop(slot)
+            if size and size != self._size:
+                self._size = size
+                self._chain.start(size)
+            result = self._chain.update(Result.from_dict(fields))
+            if not self._due:
+                result = replace(result, events=[*result.events, *self._chain.finish()])
+            yield slot, result.to_dict()
+
+    def summary(self) -> dict[str, Any]:
+        return self._chain.summary()
