@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import io
 import logging
 import os
+import pkgutil
 import sys
 import traceback
 
@@ -14,13 +16,7 @@ from ..client import ServerError
 from ..client.outputs.terminal import printable, printable_lines
 from ..wire import InputError
 from ..wire.errors import ConfigError
-from .commands.doctor import doctor
-from .commands.evaluate import evaluate
-from .commands.pack import pack
-from .commands.predict import predict
-from .commands.probe import probe
-from .commands.serve import serve
-from .commands.stream import stream
+from . import commands
 from .common import UserError
 
 app = typer.Typer(
@@ -29,9 +25,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (pack, serve, predict, stream, probe, doctor):
-    app.command()(command)
-app.command("eval")(evaluate)
+# Each module of `commands` defines a function, or a group of them, under its own name.
+for module in pkgutil.iter_modules(commands.__path__):
+    command = getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
+    if isinstance(command, typer.Typer):
+        app.add_typer(command, name=module.name)
+    else:
+        app.command("eval" if module.name == "evaluate" else module.name)(command)
 
 
 class _SafeFormatter(logging.Formatter):

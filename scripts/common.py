@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,7 +20,8 @@ from rich.text import Text
 
 from ..client.outputs.saving import naming
 from ..client.outputs.terminal import printable, printable_lines
-from ..wire import Options
+from ..media.textfiles import read_text
+from ..wire import Options, values
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 DEFAULT_STORE = Path("model_store")
@@ -27,7 +29,15 @@ DEFAULT_STORE = Path("model_store")
 Name = Annotated[str, typer.Argument(help="The served model or workflow")]
 Url = Annotated[str, typer.Option(help="The server's inference address")]
 Workflow = Annotated[bool, typer.Option("--workflow", help="NAME is a workflow")]
-Token = Annotated[str | None, typer.Option(help="The server's inference token")]
+Token = Annotated[
+    str | None, typer.Option(help="The server's inference token", envvar="FRAMELANE_TOKEN")
+]
+TokenFile = Annotated[
+    Path | None,
+    typer.Option(
+        help="A file that holds the token, or serve's key file", exists=True, dir_okay=False
+    ),
+]
 Store = Annotated[Path, typer.Option(help="The folder of archives")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON")]
 
@@ -93,6 +103,18 @@ def existing_file(meaning: str) -> Any:
     return typer.Option(help=meaning, exists=True, dir_okay=False)
 
 
+def read_token(token: str | None, file: Path | None) -> str | None:
+    """The token in `--token-file` if that was given, and else that of `--token` or its variable."""
+    if file is None:
+        return token
+    text = read_text(file).strip()
+    with suppress(ValueError, LookupError, TypeError):
+        text = json.loads(text)["inference"]["key"]
+    if len(text.split()) != 1 or text.startswith("{"):
+        raise UserError(f"{file} must hold one token, as `framelane token add NAME` prints it")
+    return text
+
+
 def need_server_extra(command: str) -> None:
     for module in ("torch", "ts", "onnxruntime"):
         if find_spec(module) is None:
@@ -129,13 +151,16 @@ def with_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[...
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            options = Options.parse({option.name: given.pop(option.name) for option in offered})
+            options = Options.parse(
+                {option.name: given.pop(option.name) or None for option in offered}
+            )
             command(**given, options=options)
 
         signature = inspect.signature(command, eval_str=True)
         own = [p for p in signature.parameters.values() if p.name != "options"]
         added = [
-            parameter(o.name, o.default is False, o.metadata["meaning"], o.type) for o in offered
+            parameter(o.name, o.metadata["check"] is values.flag, o.metadata["meaning"], o.type)
+            for o in offered
         ]
         run.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
         run.__annotations__ = {p.name: p.annotation for p in (*own, *added)}

@@ -7,18 +7,24 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
-from . import values
+from . import shapes, values
 from .errors import InputError
 from .fields import check_options, checks_of, declare
 
 HEADER = "Framelane-Options"
 CHOICES = ("frames", "fps", "every", "indices", "times")
 SAMPLING = (*CHOICES, "keyframes", "start", "end")
+# These are answered by stages, which run in the client when it streams.
+STAGES = ("track", "lines", "zones", "segments")
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """The checked options of one request. Build it with `parse`."""
+    """What one request asks for: which frames, and what to say of each.
+
+    Build it with `parse`, which checks the values. Each attribute is the option of the same name
+    in docs/http.md, and is None or False where it was not given.
+    """
 
     frames: int | None = declare(values.whole(1), None, "This many frames, evenly spaced")
     fps: float | None = declare(values.positive, None, "This many frames for each second")
@@ -41,10 +47,34 @@ class Options:
     views: int | None = declare(values.whole(1, 10), None, "Average this many flips and crops")
     stream: bool = declare(values.flag, False, "Send JSON Lines as results are ready")
     describe: bool = declare(values.flag, False, "Reply with what the model takes")
+    classes: tuple[str, ...] | None = declare(
+        values.names, None, "Keep only these labels, such as person,car"
+    )
+    prompts: tuple[str, ...] | None = declare(
+        values.texts, None, "Texts for an image-text model to score, with | between them"
+    )
+    tile: int | None = declare(
+        values.whole(32, 16384), None, "Also run a detector on tiles of this many pixels"
+    )
+    track: bool | None = declare(values.flag, None, "Give each object an id that it keeps")
+    lines: shapes.Shapes | None = declare(
+        shapes.lines, None, "Count the tracks that cross these, such as gate:0,0.5,1,0.5"
+    )
+    zones: shapes.Shapes | None = declare(
+        shapes.zones, None, "Time the tracks inside these polygons, each as name:x,y,x,y,x,y"
+    )
+    segments: bool | None = declare(values.flag, None, "List the stretches with one top label")
+    adaptive: bool | None = declare(
+        values.flag, None, "Run the model only where the picture changes"
+    )
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Options:
-        """Check names and values, which may be text. A value of None counts as not given."""
+        """Check options, and raise InputError for a wrong name or value.
+
+        Args:
+            given: Names and values, which may be text. A value of None counts as not given.
+        """
         return cls(**check_options(given, checks_of(cls)))
 
     def __post_init__(self) -> None:
@@ -54,6 +84,8 @@ class Options:
         if self.keyframes and made and made[0] not in ("frames", "fps"):
             message = f"keyframes goes alone or with frames or fps, not with {made[0]}"
             raise InputError("bad_option", message)
+        if self.track is False and (self.lines or self.zones):
+            raise InputError("bad_option", "lines and zones need tracks; leave track=false out")
         if self.end is not None and self.end <= (self.start or 0):
             message = f"end is {self.end:g}, but must be after start, which is {self.start or 0:g}"
             raise InputError("bad_option", message)
@@ -64,22 +96,35 @@ class Options:
         return self.keyframes or any(getattr(self, name) is not None for name in CHOICES)
 
     def given(self) -> dict[str, Any]:
-        pairs = ((option.name, getattr(self, option.name)) for option in fields(self))
-        return {name: value for name, value in pairs if value is not None and value is not False}
+        """The options that were given, by name."""
+        pairs = ((option, getattr(self, option.name)) for option in fields(self))
+        return {o.name: value for o, value in pairs if value is not None and value is not o.default}
 
     def without(self, *names: str) -> Options:
+        """A copy in which the options in `names` are not given."""
         return Options(**{key: value for key, value in self.given().items() if key not in names})
 
     def over(self, defaults: Options) -> Options:
         """These options, with what they leave open taken from `defaults`."""
         base = defaults.without(*CHOICES, "keyframes") if self.chooses else defaults
+        if self.track is False or self.lines or self.zones:
+            base = base.without(*(("lines", "zones") if self.track is False else ("track",)))
         return replace(base, **self.given())
 
     def to_query(self) -> str:
-        def text(value: Any) -> str:
-            return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+        """The options as the query string that gives them back."""
+        return urlencode({k: _as_text(k, v) for k, v in self.given().items()}, safe=",:")
 
-        return urlencode({name: text(value) for name, value in self.given().items()}, safe=",")
+
+def _as_text(name: str, value: Any) -> str:
+    if isinstance(value, Mapping):
+        return shapes.to_text(value)
+    if not isinstance(value, tuple):
+        return str(value).lower()
+    if name == "prompts" or any("," in str(item) for item in value):
+        # A lone name that holds a comma needs a bar after it, to be told from a list.
+        return "|".join(value) + "|" * (name == "classes" and len(value) == 1)
+    return ",".join(map(str, value))
 
 
 def query_pairs(query: str) -> list[tuple[str, str]]:

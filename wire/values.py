@@ -8,11 +8,13 @@ from __future__ import annotations
 import difflib
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Check = Callable[[Any], T]
+
+_MOST_TEXTS = 2000
 
 
 def whole(least: int, most: int = 2**53) -> Check[int]:
@@ -78,6 +80,26 @@ def several(each: Check[T]) -> Check[tuple[T, ...]]:
             raise ValueError(f"a list in which each is {error}") from None
 
     return check
+
+
+def texts(value: Any) -> tuple[str, ...]:
+    """Texts with | between them, or a list. Each keeps its case and script, and counts once."""
+    items = value.split("|") if isinstance(value, str) else value
+    if not isinstance(items, Iterable) or isinstance(items, bytes | Mapping):
+        items = [items]
+    kept = [str(item).strip() for item in items if isinstance(item, str | int)]
+    if not any(kept) or len(kept) > _MOST_TEXTS:
+        raise ValueError(f"1 to {_MOST_TEXTS} texts")
+    if any("|" in text for text in kept):
+        raise ValueError("texts with no | inside them")
+    if any("\ufffd" in text for text in kept):
+        raise ValueError("UTF-8 text; in a header or an address, percent-encode it")
+    return tuple(dict.fromkeys(filter(None, kept)))
+
+
+def names(value: Any) -> tuple[str, ...]:
+    """Like `texts`, but commas separate too, unless there is a | to do that."""
+    return texts(value.split(",") if isinstance(value, str) and "|" not in value else value)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -24,8 +24,12 @@ from ..media.geometry import map_box
 from ..media.reader import Sizing
 from ..wire import InputError, Notice, Options, Result, values
 from ..wire.batch import Pixels
+from ..wire.options import STAGES
 from ..wire.results import Rectangle, to_json
 from .base import Crop, FrameNode, Node, Place, Transfer, parents
+
+# These chose or followed the boxes. They would otherwise act on the crops' answers as well.
+_FOR_THE_DETECTOR = ("threshold", "top_k", "classes", "tile", "adaptive", *STAGES)
 
 
 def _as_pixels(images: Tensor) -> Pixels:
@@ -136,8 +140,7 @@ class CropToBoxes(FrameNode):
             for frame in transfer.frames(Sizing())
             for number, box in enumerate(boxes.pop(frame.index, []))
         )
-        # These two chose the boxes. They would otherwise cut the crops' labels as well.
-        return transfer.reply(crops, without=("threshold", "top_k"))
+        return transfer.reply(crops, without=_FOR_THE_DETECTOR)
 
 
 def _crop(frame: Frame, box: Rectangle, number: int) -> Crop:

@@ -9,6 +9,7 @@ from typing import Any
 from ..handlers.pipeline.describing import join_facts
 from ..handlers.pipeline.joining import Fields, join, join_summaries
 from ..handlers.pipeline.messages import Reply, Request, split_name
+from ..handlers.pipeline.option_use import UNUSED
 from ..wire import FrameBatch, InputError, codec
 from ..wire.results import to_json
 from .base import Node, Place, parents
@@ -41,6 +42,12 @@ class Merge(Node):
             [renamed(name, r) for r in branch["results"]] for name, branch in branches.items()
         ]
         warnings = [warning for branch in branches.values() for warning in branch["warnings"]]
+        # An option went unused only if no branch acted on it.
+        warnings = [
+            warning
+            for warning in warnings
+            if warning["code"] != UNUSED or warnings.count(warning) >= len(branches)
+        ]
         merged = {
             "model": split_name(place.name)[0],
             "source": first["source"],

@@ -10,6 +10,7 @@ from ...wire import Limits
 from ...wire.results import to_json
 from ..model.hooks import Model, input_of, overrides
 from .messages import Reply, split_name
+from .option_use import usable_options
 
 
 def limit_facts(limits: Limits) -> dict[str, int]:
@@ -23,6 +24,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         "model": split_name(name)[0],
         "task": config.task,
         "gives": model.framelane_task.gives,
+        "options": usable_options(model),
         "own_stages": overrides(model, "stages"),
         "input": input_of(model, config).to_dict(),
         "clip_frames": config.clip_frames,
@@ -40,6 +42,7 @@ def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str
         later = ModelInput.from_dict(facts["input"])
         takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
         joined = {**facts, **joined, "input": takes.to_dict()}
-        joined["gives"] = [*dict.fromkeys([*joined.get("gives", ()), *facts.get("gives", ())])]
+        for name in ("gives", "options"):
+            joined[name] = [*dict.fromkeys([*joined.get(name, ()), *facts.get(name, ())])]
         joined["own_stages"] = bool(joined.get("own_stages") or facts.get("own_stages"))
     return joined

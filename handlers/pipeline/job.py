@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ...media.images.reader import StillReader
 from ...media.reader import Budget, Reader
-from ...wire import InputError, Notice, Options, Result
+from ...wire import Notice, Options, Result
 from ..model.hooks import Model, overrides
 from ..model.sample import Sample
 from .describing import describe
@@ -21,8 +21,9 @@ from .failures import as_notice
 from .inputs import Prepared, PreparedFrames, prepare_frames
 from .messages import Reply, Request, split_name
 from .nvjpeg import prepare_on_device
+from .option_use import check_views, pass_over_unusable, refuse_unusable
 from .replies import Answers
-from .upload import Upload
+from .upload import Upload, batch_of
 from .windows import plan_inputs, with_defaults
 
 
@@ -79,9 +80,7 @@ class Job:
             self.reply = describe(self._name, self._model, upload.earlier_facts)
             return
         reader, options = upload.open(self._budget)
-        options = with_defaults(options, reader, config.defaults)
-        self._check_views(options)
-        self._model.framelane_task.check_options(options)
+        options = self._usable(with_defaults(options, reader, config.defaults), reader)
         inputs = plan_inputs(reader, options, config)
         self.answers = answers = Answers(
             self._name,
@@ -114,15 +113,16 @@ class Job:
                     else:
                         answers.add(slot, made)
 
-    def _check_views(self, options: Options) -> None:
-        views, model = options.views or 1, self._model
-        if views > 1 and (
-            "views" not in model.framelane_task.reads or overrides(model, "postprocess")
-        ):
-            raise InputError("bad_option", "views averages labels or embeddings; leave it out")
-        if views > 2 and overrides(model, "preprocess"):
-            message = f"views is {views}, but this handler crops for itself; use views=2 to mirror"
-            raise InputError("bad_option", message)
+    def _usable(self, options: Options, reader: Reader) -> Options:
+        """The options that the model acts on. Those that it must not ignore are refused."""
+        model = self._model
+        if split_name(self._name)[1]:
+            is_first = not batch_of(reader).results
+            options, reader.warnings = pass_over_unusable(model, options, reader.warnings, is_first)
+        refuse_unusable(model, options)
+        check_views(model, options)
+        model.framelane_task.check_options(options)
+        return options
 
     def _prepare(self, reader: Reader, positions: list[int], views: int) -> PreparedFrames:
         model = self._model

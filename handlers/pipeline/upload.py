@@ -32,7 +32,9 @@ class Upload:
     def of(cls, request: Request, limits: Limits) -> Upload:
         size = sum(len(p.value) for p in request.parts if isinstance(p.value, Buffer | str))
         limits.check_bytes("request_bytes", size, "the request", "send it in parts")
-        pairs: list[tuple[str, Any]] = [*query_pairs(request.headers.get(HEADER.lower(), ""))]
+        # Servers read a header as Latin-1, but curl sends what was typed as UTF-8.
+        header = request.headers.get(HEADER.lower(), "").encode("latin-1", "replace")
+        pairs: list[tuple[str, Any]] = [*query_pairs(header.decode(errors="replace"))]
         files: dict[str, Any] = {}
         for part in request.parts:
             value = part.value.encode() if isinstance(part.value, str) else part.value

@@ -23,16 +23,19 @@ from ...media.datasets.tables import read_lines
 from ...media.images.bundles import natural_key
 from ...media.threads import ordered_map
 from ...wire import InputError, Notice, Options
+from ...wire.options import STAGES
 from ..common import (
     DEFAULT_URL,
     AsJson,
     Name,
     Token,
+    TokenFile,
     Url,
     UserError,
     Workflow,
     note,
     progress,
+    read_token,
     say_json,
     with_options,
 )
@@ -46,7 +49,9 @@ _SAMPLE_FAULTS = ("internal", "worker_lost", "timeout")
 _SPOT_CHECKS = 3
 
 
-@with_options("start", "end", "top_k", "threshold", "stream")
+@with_options(
+    "start", "end", "top_k", "threshold", "stream", "classes", "tile", "adaptive", *STAGES
+)
 def evaluate(
     name: Name,
     dataset: Annotated[list[str], typer.Argument(help="A folder, a list file, or tar shards")],
@@ -69,6 +74,7 @@ def evaluate(
     url: Url = DEFAULT_URL,
     workflow: Workflow = False,
     token: Token = None,
+    token_file: TokenFile = None,
     as_json: AsJson = False,
     options: Options,
 ) -> None:
@@ -78,7 +84,7 @@ def evaluate(
     places = [os.path.abspath(place) for place in dataset]
     out = out or Path("eval_results", re.sub(r"[^\w.-]+", "_", f"{name}-{Path(places[0]).stem}"))
     path, picture = out / "results.jsonl", out / "confusion.png"
-    with closing(Scorer(url, token, name, workflow, options)) as scorer:
+    with closing(Scorer(url, read_token(token, token_file), name, workflow, options)) as scorer:
         header = results_file.make_header(
             model=name,
             workflow=workflow,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,11 @@ from ..common import (
     progress,
     say,
 )
+
+
+class Target(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
 
 
 def pack(
@@ -35,6 +41,9 @@ def pack(
     ] = None,
     handler: Annotated[
         Path | None, existing_file("A Handler subclass, or a workflow's functions")
+    ] = None,
+    target: Annotated[
+        Target | None, typer.Option("--for", help="Store only the copy of the model for this")
     ] = None,
 ) -> None:
     """Pack a model into a .mar, or a workflow into a .war."""
@@ -57,7 +66,9 @@ def pack(
     elif source.startswith("node:"):
         archive = mar.pack_node(source.removeprefix("node:"), name, store, settings)
     else:
-        archive = mar.pack_model(source, name, store, settings, weights=weights, handler=handler)
+        archive = mar.pack_model(
+            source, name, store, settings, weights=weights, handler=handler, target=target
+        )
     progress.print(f"Packed {name} ({archive.stat().st_size / 1e6:.1f} MB)")
     say(archive)
 

@@ -21,7 +21,19 @@ from ...media.threads import cores
 from ...wire import Notice, Options, Prediction, Result
 from ...wire.results import to_json
 from .. import common
-from ..common import AsJson, Name, Store, Token, Url, UserError, Workflow, note, with_options
+from ..common import (
+    AsJson,
+    Name,
+    Store,
+    Token,
+    TokenFile,
+    Url,
+    UserError,
+    Workflow,
+    note,
+    read_token,
+    with_options,
+)
 
 
 @with_options("stream")
@@ -32,6 +44,7 @@ def predict(
     url: Url = common.DEFAULT_URL,
     workflow: Workflow = False,
     token: Token = None,
+    token_file: TokenFile = None,
     as_json: AsJson = False,
     local: Annotated[
         bool, typer.Option("--local", help="Run the archive here, with no server")
@@ -54,7 +67,7 @@ def predict(
         prediction = _predict_here(name, store, to_body(source, left_out.append), options)
         prediction.warnings[:0] = left_out
     else:
-        with Client(url, token=token) as client:
+        with Client(url, token=read_token(token, token_file)) as client:
             prediction = client.predict(name, source, workflow=workflow, **options.given())
     if as_json:
         common.say_json(to_json(prediction.to_dict()).decode())

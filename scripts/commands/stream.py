@@ -20,11 +20,13 @@ from ..common import (
     DEFAULT_URL,
     Name,
     Token,
+    TokenFile,
     Url,
     UserError,
     Workflow,
     note,
     progress,
+    read_token,
     with_options,
 )
 
@@ -47,6 +49,7 @@ def stream(
     url: Url = DEFAULT_URL,
     workflow: Workflow = False,
     token: Token = None,
+    token_file: TokenFile = None,
     out: Annotated[
         Path | None, _flag("Output", "Write results here: CSV if it ends in .csv, else JSON Lines")
     ] = None,
@@ -87,7 +90,7 @@ def stream(
     from ...client.outputs.writers import Csv, JsonLines
 
     with ExitStack() as stack:
-        running = stack.enter_context(Client(url, token=token)).stream(
+        running = stack.enter_context(Client(url, token=read_token(token, token_file))).stream(
             name,
             sources,
             workflow=workflow,

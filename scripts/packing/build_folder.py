@@ -21,7 +21,8 @@ from ..common import UserError, note
 
 # Each package that an archive's code imports, by the name of its module.
 _PACKAGES = {
-    "av": "av", "cv2": "opencv-python-headless", "numpy": "numpy", "psutil": "psutil",
+    "av": "av", "lap": "lap",
+    "cv2": "opencv-python-headless", "numpy": "numpy", "psutil": "psutil",
     "safetensors": "safetensors", "simplejpeg": "simplejpeg", "torch": "torch", "yaml": "pyyaml",
     "PIL": "pillow", "pillow_heif": "pillow-heif",
 }  # fmt: skip

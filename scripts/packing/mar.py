@@ -47,12 +47,13 @@ def pack_model(
     *,
     weights: Path | None = None,
     handler: Path | None = None,
+    target: str | None = None,
 ) -> Path:
     given = configs.check_config(settings)  # before a long download
     find_task(given.get("task", "classify"))
     plan_archive(store / f"{name}.mar", filter(None, (source, weights, handler)))
     progress.print(f"Loading {source}")
-    original = find_original(source, weights, given.get("task"))
+    original = find_original(source, weights, given.get("task"), given)
     implied = original.settings
     if "size" in settings or ("resize" in settings and "size" not in implied):
         implied = {key: value for key, value in implied.items() if key not in _GEOMETRY}

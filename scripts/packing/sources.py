@@ -6,25 +6,28 @@ import importlib
 import math
 import pickle
 import sys
-import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_file
 
-from ...handlers.runtimes import RUNTIMES, runtime_for
-from ...handlers.runtimes.torch_runtime import ScriptRuntime
+from ...handlers.runtimes import RUNTIMES
 from ...wire import values
 from ...wire.batch import Pixels
 from ..common import UserError
 from .huggingface import from_huggingface
+from .model_files import from_file
 from .original import Original
 
 _FILES = [suffix for kind in RUNTIMES for suffix in kind.suffixes]
 
 
-def find_original(source: str, weights: Path | None, task: str | None) -> Original:
+def find_original(
+    source: str, weights: Path | None, task: str | None, given: Mapping[str, Any] | None = None
+) -> Original:
+    """The model that `source` names. `given` is the user's config, after its checks."""
     path = Path(source)
     if ":" in source and not path.exists():
         return _from_factory(source, weights)
@@ -35,7 +38,7 @@ def find_original(source: str, weights: Path | None, task: str | None) -> Origin
     if weights:
         raise UserError(f"{source} has its own weights; leave --weights out")
     if path.suffix.lower() in _FILES or path.is_file():
-        return _from_file(path)
+        return from_file(path, given or {})
     return from_huggingface(source, task)
 
 
@@ -118,39 +121,6 @@ def _from_torchvision(name: str, weights: Path | None) -> Original:
         return torch.as_tensor(transform(torch.from_numpy(frames).permute(0, 3, 1, 2)))[None]
 
     return Original(module=model, settings=settings, preprocess=preprocess)
-
-
-def _from_file(path: Path) -> Original:
-    if not path.is_file():
-        raise UserError(f"there is no file {path}")
-    kind = runtime_for(path)
-    if kind is ScriptRuntime and not _is_torchscript(path):
-        raise UserError(
-            f"{path} is not .pt2, .onnx or TorchScript; if it holds weights, pack the code that "
-            f"builds the model: framelane pack my_model.py:build --weights {path}"
-        )
-    try:
-        runtime = kind(path, torch.device("cpu"))
-    except Exception as error:
-        raise UserError(f"cannot load {path}: {error}") from None
-    shape, settings = runtime.shape, dict[str, Any]()
-    # What the file says of its input need not be said again.
-    layouts = {(4, 1): "BCHW", (4, 3): "BHWC", (5, 1): "BCTHW", (5, 2): "BTCHW"}
-    fitting = [
-        layout for (rank, at), layout in layouts.items() if len(shape) == rank and shape[at] == 3
-    ]
-    if len(fitting) == 1:
-        axes = dict(zip(fitting[0], shape, strict=True))
-        size = [axes["H"], axes["W"]] if axes["H"] and axes["W"] else None
-        settings = {"layout": fitting[0], "size": size, "clip_frames": axes.get("T")}
-    return Original(file=path, settings={k: v for k, v in settings.items() if v})
-
-
-def _is_torchscript(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as files:
-        return any(name.endswith("/constants.pkl") for name in files.namelist())
 
 
 def _from_factory(source: str, weights: Path | None) -> Original:

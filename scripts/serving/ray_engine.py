@@ -186,7 +186,7 @@ def _units(setup: Setup) -> tuple[dict[str, Deployment], dict[str, dict[str, lis
             archive = setup.store / model["url"] if model else path
             if archive.parent != setup.store or not archive.is_file():
                 message = (
-                    f"the workflow {path.stem} needs {model['url']}, which is not in the store"
+                    f"the workflow {path.stem} needs {archive.name}, which is not in the store"
                 )
                 raise UserError(f"{message}; pack the workflow again")
             units[f"{path.stem}__{node}"] = (
