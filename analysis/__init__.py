@@ -1,5 +1,8 @@
 """Stages: the work that spans frames, run alike on the server and in the client, with no torch."""
 
+from .choosing import stages_for as stages_for
+from .stage import Chain as Chain
 from .stage import Stage
+from .tracker import Tracker
 
-__all__ = ["Stage"]
+__all__ = ["Stage", "Tracker"]

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..wire.results import Result
-
-Event = dict[str, Any]
+from ..wire.results import Event, Result
 
 
 class Stage:

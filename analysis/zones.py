@@ -1,0 +1,115 @@
+"""The stage that times the visits of tracks to zones."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..wire.results import Event
+from ..wire.shapes import Shapes
+from .counting import MARGIN, Counting, Sighting
+from .history import stamp
+from .track import Track
+from .tracker import Tracker
+
+# It takes this many sightings in a row to start a visit or to end one.
+SIGHTINGS = 2
+# A track that lasts fewer seconds than this may be a ghost, and starts no visit.
+YOUNGEST = 0.25
+
+
+@dataclass(slots=True)
+class Visit:
+    """Where one track stands against one zone.
+
+    `depth` is how far inside the zone it was at `time`, and is negative outside. It has been inside
+    from `since` to `until`. The visit `is_open` once its `enter` has been given. `streak` counts
+    the latest sightings that speak for opening it or, if it is open, for closing it.
+    """
+
+    zone: str
+    time: float
+    depth: float
+    since: float
+    until: float
+    streak: int
+    is_open: bool = False
+
+
+class Zones(Counting[Visit]):
+    """A stage that adds `enter` and `leave` events for tracks whose centre is inside a polygon.
+
+    A visit ends when the box is clear of the zone or its track ends. So it outlasts a short miss,
+    and a box that jitters on the zone's edge makes one visit.
+    """
+
+    option = "zones"
+
+    def __init__(self, shapes: Shapes, tracker: Tracker) -> None:
+        super().__init__(shapes, tracker)
+        self._polygons = {
+            name: np.array(points, np.float32).reshape(-1, 2) for name, points in shapes.items()
+        }
+        self._visits = dict.fromkeys(shapes, 0)
+        self._seconds = dict.fromkeys(shapes, 0.0)
+
+    def summary(self) -> dict[str, Any]:
+        """The visits to each zone and their total seconds, with open visits as they stand."""
+        seconds = dict(self._seconds)
+        for visits in list(self.states.values()):
+            for visit in visits:
+                if visit.is_open:
+                    seconds[visit.zone] += visit.until - visit.since
+        zones = {
+            name: {"visits": count, "seconds": stamp(seconds[name])}
+            for name, count in self._visits.items()
+        }
+        return {"zones": zones}
+
+    def begin(self, name: str, at: Sighting) -> Visit:
+        depth = self._depth(name, at)
+        return Visit(name, at.time, depth, at.time, at.time, streak=int(depth >= 0))
+
+    def move(self, state: Visit, track: Track, at: Sighting) -> Iterator[Event]:
+        depth = self._depth(state.zone, at)
+        is_inside = depth >= 0
+        if is_inside != (state.depth >= 0):
+            at_edge = state.time + (at.time - state.time) * state.depth / (state.depth - depth)
+            if not is_inside:
+                state.until = at_edge
+            elif not state.is_open:
+                state.since = at_edge
+        if is_inside:
+            state.until = at.time
+        state.time, state.depth = at.time, depth
+
+        if state.is_open:
+            is_clear = depth < -MARGIN * min(at.width, at.height)
+            state.streak = state.streak + 1 if is_clear else 0
+            if state.streak >= SIGHTINGS:
+                yield from self.close(state, track)
+            return
+        state.streak = state.streak + 1 if is_inside else 0
+        if state.streak >= SIGHTINGS and track.id is not None and at.time - track.start >= YOUNGEST:
+            state.is_open, state.streak = True, 0
+            self._visits[state.zone] += 1
+            yield _event("enter", state.zone, track, state.since)
+
+    def close(self, state: Visit, track: Track) -> Iterator[Event]:
+        if state.is_open:
+            state.is_open, state.streak = False, 0
+            seconds = stamp(stamp(state.until) - stamp(state.since))
+            self._seconds[state.zone] += seconds
+            yield {**_event("leave", state.zone, track, state.until), "seconds": seconds}
+
+    def _depth(self, zone: str, at: Sighting) -> float:
+        import cv2  # here, since it is slow to load and only zones need it
+
+        return cv2.pointPolygonTest(self._polygons[zone], (at.x, at.y), measureDist=True)
+
+
+def _event(kind: str, zone: str, track: Track, time: float) -> Event:
+    return {"type": kind, "zone": zone, "id": track.id, "label": track.label, "time": stamp(time)}
