@@ -101,6 +101,11 @@ def assert_takes_the_same_calls(now, then, where):
             continue
         assert name in today, f"{where} has lost {name}"
         new_place, new_kind, new_default = today.pop(name)
+        if kind != "KEYWORD_ONLY" and new_kind == "KEYWORD_ONLY":
+            # It was renamed: the old name is still a keyword, and a new one has its place.
+            heir, new_kind = now[place][:2]
+            assert heir not in [entry[0] for entry in then], f"{where}: {name} has lost its place"
+            new_place = place
         assert new_kind in (kind, "POSITIONAL_OR_KEYWORD"), f"{where}: {name} is now {new_kind}"
         assert kind == "KEYWORD_ONLY" or new_place == place, f"{where}: {name} has moved"
         assert not default or new_default == default, f"{where}: {name} has another default"
