@@ -29,6 +29,6 @@ def make_node(kind: str, settings: dict[str, Any]) -> Node:
 
 
 def load_node(folder: Path) -> Node:
-    fields = read_yaml(folder / FILE)
+    fields = read_yaml(folder / FILE, packed=True)
     check_version(fields["version"])
     return make_node(fields["node"], fields["settings"] or {})

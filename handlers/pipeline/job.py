@@ -11,9 +11,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...analysis import Stage, stages_for
 from ...media.images.reader import StillReader
 from ...media.reader import Budget, Reader
 from ...wire import Notice, Options, Result
+from ...wire.options import STAGES
 from ..model.hooks import Model, overrides
 from ..model.sample import Sample
 from .describing import describe
@@ -87,7 +89,7 @@ class Job:
             reader,
             [positions[0] for positions in inputs],
             self._reply_bytes,
-            stages=type(self._model).stages(self._model, options),
+            stages=self._stages(options),
             raw=self._model.framelane_task.gives_arrays,
             streams=options.stream,
             send=self.request.send,
@@ -123,6 +125,11 @@ class Job:
         check_views(model, options)
         model.framelane_task.check_options(options)
         return options
+
+    def _stages(self, options: Options) -> list[Stage]:
+        asked = stages_for(**{name: getattr(options, name) for name in STAGES})
+        # Through the class, since an older handler may keep something else as `self.stages`.
+        return [*asked, *type(self._model).stages(self._model, options)]
 
     def _prepare(self, reader: Reader, positions: list[int], views: int) -> PreparedFrames:
         model = self._model

@@ -88,7 +88,7 @@ def evaluate(
         header = results_file.make_header(
             model=name,
             workflow=workflow,
-            description=results_file.digest(scorer.about),
+            description=results_file.digest_model(scorer.about),
             dataset=places,
             options=options.given(),
         )

@@ -19,12 +19,22 @@ from ..common import UserError
 
 FORMAT = "framelane-eval"
 VERSION = 1
+_MODEL_FACTS = ("model", "task", "input", "clip_frames", "labels", "defaults", "limits")
+_INPUT_FACTS = ("size", "resize", "max_side", "crop_rounding", "interpolation")
 
 Record = dict[str, Any]
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def digest_model(described: Mapping[str, Any]) -> str:
+    """Of the facts that the first release knew, so that its results resume as `describe` grows."""
+    facts = {name: described[name] for name in _MODEL_FACTS if name in described}
+    if "input" in facts:
+        facts["input"] = {name: facts["input"].get(name) for name in _INPUT_FACTS}
+    return digest(facts)
 
 
 def stamp(sample: DatasetSample) -> str:

@@ -56,6 +56,10 @@ class Task(ABC):
         """One output that stands for the mean of several views, for a task that reads `views`."""
         return {"output": stack_views(views).mean(0)}
 
+    def embed_texts(self, texts: Sequence[str]) -> list[list[float]]:
+        """The embedding of each text, for a task that reads `prompts`."""
+        raise NotImplementedError
+
     def name_of(self, number: int) -> str:
         """The label of a class, or its number where the config has none."""
         labels = self.config.labels
