@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the programs that pip cannot.
 #   install_tools.sh java     Java 17 or later, for TorchServe
-#   install_tools.sh tests    curl, ffmpeg, Chromium and mediamtx, for the tests
+#   install_tools.sh tests    curl, ffmpeg, Chromium, mediamtx and mosquitto, for the tests
 set -eu
 
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -23,6 +23,22 @@ have_java() {
   [ "${version:-0}" -ge 17 ]
 }
 
+# Installing Debian's package would start a broker at every boot. So only the libraries that it
+# needs are installed, and the program is unpacked into .tools.
+unpack_mosquitto() {
+  have apt-cache || return 1
+  apt_install libmosquitto1 || return 1 # first, since it also brings the package lists up to date
+  for library in $(apt-cache depends mosquitto | sed -n 's/^ *Depends: \(lib.*\)/\1/p'); do
+    dpkg-query -W -f '${Status}' "$library" 2>/dev/null | grep -q 'ok installed' ||
+      apt_install "$library" || return 1
+  done
+  scratch=$(mktemp -d)
+  (cd "$scratch" && apt-get download -qq mosquitto 2>/dev/null && dpkg-deb -x mosquitto_*.deb .) &&
+    mkdir -p .tools/bin && cp "$scratch/usr/sbin/mosquitto" .tools/bin/
+  rm -rf "$scratch"
+  [ -x .tools/bin/mosquitto ]
+}
+
 case $1 in
 java)
   have_java || apt_install default-jre-headless || true
@@ -40,5 +56,7 @@ tests)
   have mediamtx || [ -x .tools/bin/mediamtx ] ||
     { have micromamba && micromamba create -y -q -p "$PWD/.tools" -c conda-forge mediamtx; } ||
     echo "No mediamtx: the RTSP tests will be skipped. It is on conda-forge."
+  have mosquitto || .tools/bin/mosquitto -h 2>/dev/null | grep -q version || unpack_mosquitto ||
+    echo "No mosquitto: the MQTT tests will be skipped."
   ;;
 esac
