@@ -1,0 +1,144 @@
+"""Turning a result's events into messages that make sense far from the stream."""
+
+from __future__ import annotations
+
+import base64
+import copy
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, cast
+
+import cv2
+import simplejpeg
+
+from ...wire import Result
+from ...wire.batch import Pixels
+from ...wire.results import Event, to_json
+from ...wire.shapes import Shapes
+from ..outputs.drawing import Overlay
+
+VERSION = 1
+
+_LONGEST_SIDE = 1280
+_QUALITY = 80
+# How many of the tracks that went out of sight keep the frame in which they were last seen.
+_LAST_SIGHTINGS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class EventMessage:
+    """One event, as receivers get it. docs/watch.md lists its fields.
+
+    Attributes:
+        fields: The event's own fields, with `version`, `event_id`, `at` and `camera`.
+        snapshot: A JPEG of the frame with the answer drawn on it, or None if there is no frame.
+    """
+
+    fields: dict[str, Any]
+    snapshot: bytes | None = None
+
+    def to_json(self) -> bytes:
+        """The message as JSON, with the snapshot in base64."""
+        snapshot = base64.b64encode(self.snapshot).decode() if self.snapshot else None
+        return to_json(self.fields | {"snapshot": snapshot})
+
+
+def message_for(
+    event: Event, camera: str, at: datetime, snapshot: bytes | None = None
+) -> EventMessage:
+    """A message with a new id, for an `event` that happened `at` that time before a `camera`."""
+    stamp = at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    own = {"version": VERSION, "event_id": str(uuid.uuid4()), "at": stamp, "camera": camera}
+    return EventMessage(own | {name: event[name] for name in event if name not in own}, snapshot)
+
+
+class Reporter:
+    """Makes the messages for a stream's events. Give it every result, in order.
+
+    Args:
+        lines: The stream's lines, to draw on the snapshots.
+        zones: The stream's zones, likewise.
+    """
+
+    def __init__(self, lines: Shapes | None = None, zones: Shapes | None = None) -> None:
+        self._lines, self._zones = lines, zones
+        self._views: dict[str, _View] = {}
+
+    def messages(self, result: Result, events: Sequence[Event] | None = None) -> list[EventMessage]:
+        """Take the next result, and give a message for each of its events.
+
+        Args:
+            result: A result of a stream. Snapshots need a stream with `pixels=True`.
+            events: The events to report in place of the result's own.
+        """
+        camera = result.source or ""
+        if camera not in self._views:
+            self._views[camera] = _View(Overlay(self._lines, self._zones))
+        view = self._views[camera]
+        view.update(result)
+        return [
+            message_for(event, camera, _time_of_day(event, result), view.snapshot(event.get("id")))
+            for event in (result.events if events is None else events)
+        ]
+
+
+def _time_of_day(event: Event, result: Result) -> datetime:
+    """When the event happened. A recording has no time of day, so its events get the present."""
+    if result.at is None:
+        return datetime.now(UTC)
+    happened = event.get("time")
+    is_timed = isinstance(happened, int | float) and result.time is not None
+    earlier = cast(float, result.time) - cast(float, happened) if is_timed else 0
+    return datetime.fromisoformat(result.at) - timedelta(seconds=earlier)
+
+
+class _View:
+    """The frames of one source that an event may yet need.
+
+    A visit often ends seconds after its object was last seen, and its snapshot should show the
+    object and not the empty place.
+    """
+
+    def __init__(self, overlay: Overlay) -> None:
+        self._overlay = overlay
+        self._latest: Result | None = None
+        self._last_seen: dict[int, Result] = {}
+        self._drawn: tuple[Result, bytes] | None = None
+
+    def update(self, result: Result) -> None:
+        self._overlay.update(result)
+        self._drawn = None
+        if result.pixels is None or result.error:
+            return
+        seen = _ids(result)
+        if self._latest:
+            self._last_seen |= dict.fromkeys(_ids(self._latest) - seen, self._latest)
+        gone = [pair for pair in self._last_seen.items() if pair[0] not in seen]
+        self._latest, self._last_seen = result, dict(gone[-_LAST_SIGHTINGS:])
+
+    def snapshot(self, track: Any) -> bytes | None:
+        result = (
+            self._last_seen.get(track, self._latest) if isinstance(track, int) else self._latest
+        )
+        if result is None or result.pixels is None:
+            return None
+        if self._drawn is None or self._drawn[0] is not result:
+            height, width = result.pixels.shape[:2]
+            # Drawing an earlier frame must not turn back the overlay's trails and counts.
+            overlay, answer = copy.deepcopy(self._overlay), replace(result, events=[])
+            drawn = overlay.draw(_small_copy(result.pixels), answer, (height, width))
+            self._drawn = result, simplejpeg.encode_jpeg(drawn, _QUALITY, colorsubsampling="420")
+        return self._drawn[1]
+
+
+def _ids(result: Result) -> set[int]:
+    return {box.id for box in result.boxes or () if box.id is not None}
+
+
+def _small_copy(pixels: Pixels) -> Pixels:
+    height, width = pixels.shape[:2]
+    scale = min(1.0, _LONGEST_SIDE / max(height, width))
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return cast(Pixels, cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))

@@ -1,0 +1,68 @@
+"""What all receivers of events have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Literal
+from urllib.parse import SplitResult, urlsplit
+
+from ...wire import InputError
+from ..http.addresses import ESCAPES, escape_login
+from .messages import EventMessage
+
+
+class NotDelivered(Exception):
+    """A receiver did not take a message. The text says why, and holds no secret.
+
+    Args:
+        reason: Why, in a few words.
+        blame: "receiver" if no message would have got through, "message" if this one never will,
+            and "either" if that cannot be told.
+    """
+
+    def __init__(
+        self, reason: str, blame: Literal["receiver", "message", "either"] = "receiver"
+    ) -> None:
+        super().__init__(reason)
+        self.blame = blame
+
+
+class Receiver(ABC):
+    """A place that events go to. One thread calls its methods, so they may take their time.
+
+    `shown` is what warnings call it, and holds no secret.
+    """
+
+    shown: str
+
+    def open(self) -> None:  # noqa: B027
+        """Get ready, or raise NotDelivered. It lets a fault show before the first event."""
+
+    @abstractmethod
+    def deliver(self, message: EventMessage) -> None:
+        """Return once the receiver has `message`, or raise NotDelivered."""
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of any connection."""
+
+
+def split_address(url: str, what: str, schemes: tuple[str, ...]) -> SplitResult:
+    """The parts of a receiver's address. The error does not quote it, as any part may be secret."""
+    try:
+        parts = urlsplit(escape_login(url.strip()))
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            parts.hostname.encode("idna")
+            if not any(letter.isspace() for letter in parts.hostname):
+                return parts
+    except ValueError:
+        pass
+    starts = " or ".join(f"{scheme}://" for scheme in schemes)
+    message = f"the address of {what} must start with {starts}, then a host and perhaps a port"
+    raise InputError(
+        "bad_option", f"{message}; in a password, {ESCAPES}" if "@" in url else message
+    )
+
+
+def host_of(parts: SplitResult) -> str:
+    """An address with no user, password, path or query. Many webhooks' paths are their keys."""
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"

@@ -1,0 +1,209 @@
+"""Events on their way to a file, a webhook and a real broker."""
+
+import base64
+import json
+import threading
+import weakref
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+import simplejpeg
+
+from framelane.client.events import EventFile, Mqtt, Outboxes, Reporter, Webhook, delivery_lines
+from framelane.client.events.messages import message_for
+from framelane.client.events.outbox import Outbox
+from framelane.wire import Box, InputError, Result
+from support.cameras import self_signed, wait_for
+from support.receivers import Broker, Hook
+
+NOON = datetime(2030, 1, 2, 12, tzinfo=UTC)
+CROSS = {"type": "cross", "line": "gate", "direction": "up", "id": 7, "label": "car", "time": 8.5}
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr("framelane.client.events.outbox.backoff", lambda failures: 0.02)
+
+
+def numbered(*numbers, camera="door", snapshot=b"jpeg"):
+    return [message_for(CROSS | {"id": number}, camera, NOON, snapshot) for number in numbers]
+
+
+def ids(events):
+    return [event["id"] for event in events]
+
+
+def frame(index, shade, track=None, events=(), size=(120, 160)):
+    return Result(
+        source="door",
+        index=index,
+        time=float(index),
+        at=f"2030-01-02T12:00:{index % 60:02}.000Z",
+        boxes=[Box("car", 0.9, (40, 60, 120, 110), id=track)] if track else [],
+        events=list(events),
+        pixels=np.full((*size, 3), shade, np.uint8),
+    )
+
+
+def test_a_message_has_the_time_of_the_event_and_a_drawn_snapshot():
+    result = frame(10, 0, 7, [CROSS, CROSS], size=(1440, 2560))
+    first, second = Reporter({"gate": (0, 0.5, 1, 0.5)}).messages(result)
+    sent = json.loads(first.to_json())
+    pixels = simplejpeg.decode_jpeg(base64.b64decode(sent.pop("snapshot")))
+    assert sent.pop("event_id") != second.fields["event_id"]
+    assert sent == {"version": 1, "at": "2030-01-02T12:00:08.500Z", "camera": "door", **CROSS}
+    assert pixels.shape == (720, 1280, 3)
+    assert pixels[360, 900].min() > 200, "the line"
+    assert pixels[54:56, 40].max() > 80, "the box, at half its size"
+    assert not result.pixels.any()
+
+
+def test_an_object_that_has_gone_is_shown_where_it_was_last_seen():
+    reporter = Reporter()
+    reporter.messages(frame(0, 200, 7))
+    reporter.messages(frame(1, 50))
+    events = [{"type": "leave", "id": 7, "time": 0}, {"type": "crowd"}]
+    shown = [simplejpeg.decode_jpeg(m.snapshot) for m in reporter.messages(frame(2, 9, 8, events))]
+    assert [np.median(pixels) for pixels in shown] == pytest.approx([200, 9], abs=3)
+
+
+def test_few_frames_are_kept_however_many_tracks_pass():
+    reporter, kept = Reporter(), []
+    for index in range(200):
+        result = frame(index, 0, index + 1)
+        kept.append(weakref.ref(result.pixels))
+        reporter.messages(result)
+    assert sum(pixels() is not None for pixels in kept) == 5
+
+
+def test_a_webhook_that_was_down_gets_its_events_in_order(caplog):
+    with Hook() as hook:
+        hook.kill()
+        url = hook.url.replace("://", "://me:pa#ss-SECRET@") + "/SECRET?x=SECRET"
+        with Outboxes({"hook": Webhook(url, headers={"X-Key": "SECRET"})}) as outboxes:
+            outboxes.send(numbered(1, 2, 3))
+            wait_for(lambda: "cannot be reached" in caplog.text)
+            hook.start()
+    assert ids(hook.events) == [1, 2, 3]
+    path, headers = hook.requests[0]
+    assert (path, headers["X-Key"]) == ("/SECRET?x=SECRET", "SECRET")
+    assert base64.b64decode(headers["Authorization"].split()[1]) == b"me:pa#ss-SECRET"
+    assert headers["Idempotency-Key"] == hook.events[0]["event_id"]
+    assert "takes events again" in caplog.text
+    assert "SECRET" not in caplog.text
+    assert delivery_lines(outboxes.summary()) == ["hook: 3 of 3 events delivered"]
+
+
+@pytest.mark.parametrize("limit", [{"most_events": 4}, {"most_bytes": 12}])
+def test_a_stuck_webhook_holds_up_nothing_and_loses_the_oldest(limit, caplog):
+    released = threading.Event()
+    with Hook(lambda event: released.wait(10) and 200) as hook:
+        outbox = Outbox(Webhook(hook.url), **limit)
+        outbox.put(*numbered(0))
+        wait_for(lambda: hook.requests)
+        for message in numbered(*range(1, 20)):
+            outbox.put(message)
+        stuck = outbox.counts()
+        released.set()
+        outbox.close()
+    assert stuck == {"events": 20, "delivered": 0, "dropped": {"queue_full": 16}, "pending": 4}
+    assert ids(hook.events) == [0, 17, 18, 19]
+    assert caplog.messages[-1].endswith("16 dropped as its queue was full")
+
+
+@pytest.mark.parametrize("status", [413, 500])
+def test_an_event_that_is_never_taken_does_not_block_the_rest(status, caplog):
+    hook = Hook(lambda event: status if event["id"] == 1 else 200)
+    with hook, Outboxes({"hook": Webhook(hook.url)}) as outboxes:
+        outboxes.send(numbered(1, 2, 3))
+    assert ids(hook.events) == [2, 3]
+    assert outboxes.summary()["hook"]["dropped"] == {"refused": 1}
+    assert f"refused an event: it answered {status}" in caplog.text
+
+
+@pytest.mark.parametrize("status", [302, 401, 500, 503])
+def test_what_is_still_waiting_at_the_end_is_counted_and_said(status, caplog):
+    with Hook(lambda event: status) as hook:
+        outboxes = Outboxes({"hook": Webhook(hook.url)})
+        outboxes.send(numbered(1, 2))
+        wait_for(lambda: len(hook.requests) > 6)
+        outboxes.close(0)
+    assert delivery_lines(outboxes.summary()) == [
+        "hook: 0 of 2 events delivered, 2 dropped as they were still waiting at the end"
+    ]
+    assert "2 dropped" in caplog.messages[-1]
+
+
+def test_a_corrected_address_gets_what_was_waiting():
+    with Hook(lambda event: 404) as wrong, Hook() as right:
+        with Outboxes({"hook": Webhook(wrong.url)}) as outboxes:
+            outboxes.send(numbered(1, 2))
+            wait_for(lambda: wrong.requests)
+            outboxes.change({"hook": Webhook(right.url)})
+        assert ids(right.events) == [1, 2]
+
+
+def test_a_webhook_must_prove_who_it_is(tmp_path, caplog):
+    hook = Hook()
+    hook.certificate = self_signed(tmp_path / "hook.pem")
+    with hook, Outboxes({"hook": Webhook(hook.url)}) as outboxes:
+        outboxes.send(numbered(1))
+        wait_for(lambda: "certificate is refused" in caplog.text)
+        outboxes.change({"hook": Webhook(hook.url, ca_file=str(hook.certificate))})
+    assert ids(hook.events) == [1]
+
+
+@pytest.mark.parametrize("make", [Webhook, Mqtt])
+@pytest.mark.parametrize(
+    "url", ["SECRET", "ftp://h/SECRET", "{}://me:SECRET@", "{}://h:SECRET", "{}://[SECRET"]
+)
+def test_a_bad_address_is_refused_and_not_quoted(make, url):
+    with pytest.raises(InputError, match="must start with") as caught:
+        make(url.format("http" if make is Webhook else "mqtt"))
+    assert "SECRET" not in str(caught.value)
+
+
+def test_a_file_is_added_to_with_snapshots_beside_it(tmp_path):
+    path = tmp_path / "events.jsonl"
+    path.write_text('{"earlier": 1}\n{"cut sh')
+    with Outboxes({"file": EventFile(path)}) as outboxes:
+        outboxes.send([*numbered(1, camera="../Tür"), *numbered(2, snapshot=None)])
+    earlier, cut, *lines = path.read_text().splitlines()
+    first, second = map(json.loads, lines)
+    assert (earlier, cut) == ('{"earlier": 1}', '{"cut sh')
+    assert first["snapshot_file"] == f"snapshots/2030-01-02/120000-_Tür-{first['event_id']}.jpg"
+    assert (tmp_path / first["snapshot_file"]).read_bytes() == b"jpeg"
+    assert (first["camera"], second["snapshot_file"]) == ("../Tür", None)
+
+
+def test_a_file_that_cannot_be_written_for_a_while_loses_nothing(tmp_path, caplog):
+    with Outboxes({"file": EventFile(tmp_path / "new/events.jsonl")}) as outboxes:
+        (tmp_path / "new").touch()
+        outboxes.send(numbered(1))
+        wait_for(lambda: "tried again" in caplog.text)
+        (tmp_path / "new").unlink()
+    assert json.loads((tmp_path / "new/events.jsonl").read_text())["id"] == 1
+
+
+def test_a_broker_gets_each_camera_under_its_own_topic_and_may_refuse_one(tmp_path, caplog):
+    with Broker(tmp_path, "message_size_limit 2000") as broker:
+        with Outboxes({"mqtt": Mqtt(broker.url, topic_prefix="home/cameras/")}) as outboxes:
+            outboxes.send(numbered(1, snapshot=bytes(5000)) + numbered(2, camera="a/b#2"))
+        wait_for(lambda: broker.received)
+    [(topic, event)] = broker.received
+    assert (topic, event["camera"], event["id"]) == ("home/cameras/a_b_2/events", "a/b#2", 2)
+    assert outboxes.summary()["mqtt"]["dropped"] == {"refused": 1}
+    assert "size limit" in caplog.text
+
+
+def test_a_broker_over_tls_that_refuses_the_password_is_reported_at_once(tmp_path, caplog):
+    pem = self_signed(tmp_path / "broker.pem")
+    (tmp_path / "passwords").touch()
+    settings = f"certfile {pem}\nkeyfile {pem.with_suffix('.key')}\n"
+    with Broker(tmp_path, f"{settings}password_file {tmp_path}/passwords") as broker:
+        url = broker.url.replace("mqtt://", "mqtts://me:SECRET@")
+        with Outboxes({"trusted": Mqtt(url, ca_file=str(pem)), "unknown": Mqtt(url)}):
+            wait_for(lambda: "not authorized" in caplog.text)
+            wait_for(lambda: "certificate is refused" in caplog.text)
+    assert "SECRET" not in caplog.text
