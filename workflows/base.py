@@ -14,10 +14,10 @@ import torch
 from ..handlers import config
 from ..handlers.pipeline.describing import join_facts, limit_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
+from ..handlers.pipeline.inputs.windows import with_defaults
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..handlers.pipeline.replies import check_reply_size
 from ..handlers.pipeline.upload import Upload, batch_of
-from ..handlers.pipeline.windows import with_defaults
 from ..handlers.torchserve.adapter import keep_every_part, serve_rows
 from ..handlers.torchserve.server_settings import ServerSettings
 from ..media import Frame

@@ -20,13 +20,13 @@ from ..model.hooks import Model, overrides
 from ..model.sample import Sample
 from .describing import describe
 from .failures import as_notice
-from .inputs import Prepared, PreparedFrames, prepare_frames
+from .inputs.nvjpeg import prepare_on_device
+from .inputs.preparing import Prepared, PreparedFrames, prepare_frames
+from .inputs.windows import plan_inputs, with_defaults
 from .messages import Reply, Request, split_name
-from .nvjpeg import prepare_on_device
 from .option_use import check_views, pass_over_unusable, refuse_unusable
 from .replies import Answers
 from .upload import Upload, batch_of
-from .windows import plan_inputs, with_defaults
 
 
 @dataclass(frozen=True, slots=True)

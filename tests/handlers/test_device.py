@@ -8,8 +8,8 @@ import torch
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
-from framelane.handlers.pipeline.inputs import prepare_frames
-from framelane.handlers.pipeline.nvjpeg import prepare_on_device
+from framelane.handlers.pipeline.inputs.nvjpeg import prepare_on_device
+from framelane.handlers.pipeline.inputs.preparing import prepare_frames
 from framelane.handlers.runtimes.accelerate import Accelerated, agree, bucket
 from framelane.handlers.runtimes.torch_runtime import TorchRuntime
 from framelane.media.decoding import opened

@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from ...media import Frame
-from ...media.reader import Reader, Sizing
-from ...wire import InputError, Result
-from ...wire.results import Rectangle
-from ..model.hook_geometry import read_hook_result
-from ..model.hooks import Model, input_of, overrides, passed_on
-from ..model.transform import as_tensor, is_shrunk
+from ....media import Frame
+from ....media.reader import Reader, Sizing
+from ....wire import InputError, Result
+from ....wire.results import Rectangle
+from ...model.hook_geometry import read_hook_result
+from ...model.hooks import Model, input_of, overrides, passed_on
+from ...model.transform import as_tensor, is_shrunk
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,12 +10,12 @@ from itertools import groupby
 import torch
 from torch import Tensor
 
-from ...media.images.headers import Header
-from ...media.images.reader import StillReader
-from ...media.orientation import Turn
-from ...wire import InputError
-from ..model.hooks import Model
-from .inputs import Prepared, PreparedFrames, prepare_frames
+from ....media.images.headers import Header
+from ....media.images.reader import StillReader
+from ....media.orientation import Turn
+from ....wire import InputError
+from ...model.hooks import Model
+from .preparing import Prepared, PreparedFrames, prepare_frames
 
 _GROUP_PIXELS = 64 * 1280 * 720
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ...media.reader import Reader
-from ...media.sampling import evenly
-from ...wire import InputError, Options
-from ..config import ModelConfig
+from ....media.reader import Reader
+from ....media.sampling import evenly
+from ....wire import InputError, Options
+from ...config import ModelConfig
 
 
 def with_defaults(options: Options, reader: Reader, defaults: Options) -> Options:

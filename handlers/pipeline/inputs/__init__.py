@@ -1,0 +1,1 @@
+"""From the frames of a request to the inputs of a model."""
