@@ -14,11 +14,11 @@ from ..wire.errors import ConfigError
 from . import config
 from .model.hooks import Model, input_of
 from .model.transform import Transform
+from .pipeline.messages import REPLY_BYTES as REPLY_BYTES
 from .pipeline.scheduler import Pipeline
 from .unpacking import check_archive, unpacked
 
 CUSTOM_HANDLER = "custom_handler.py"
-REPLY_BYTES = 256 * 2**20
 
 
 def read_config(archive: Path) -> config.ModelConfig:
@@ -48,13 +48,12 @@ def load_pipeline(
         raise ConfigError(f"{name} was not packed by Framelane, so only TorchServe can run it")
     model = _model_class(folder)()
     device = device or torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
-    if type(model) is Model:
-        model.load(folder, threads=threads, device=device)
-    else:
-        from .torchserve.handler import Handler, initialize_here
+    if type(model) is not Model:
+        from .torchserve.handler import Handler, start_here
 
         assert isinstance(model, Handler)
-        initialize_here(model, name, folder, threads, device)
+        return start_here(model, name, folder, threads, device)
+    model.load(folder, threads=threads, device=device)
     return Pipeline(name, model, threads=threads, reply_bytes=REPLY_BYTES)
 
 

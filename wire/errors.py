@@ -9,6 +9,7 @@ from typing import Any
 STATUS = {
     "bad_request": 400,
     "bad_option": 400,
+    "abandoned": 408,
     "too_large": 413,
     "unsupported": 415,
     "damaged": 422,

@@ -17,6 +17,7 @@ from ..handlers.pipeline.failures import as_notice, log_failure
 from ..handlers.pipeline.inputs.windows import with_defaults
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..handlers.pipeline.replies import check_reply_size
+from ..handlers.pipeline.slices import RequestDeadline
 from ..handlers.pipeline.upload import Upload, batch_of
 from ..handlers.torchserve.adapter import keep_every_part, serve_rows
 from ..handlers.torchserve.server_settings import ServerSettings
@@ -25,7 +26,6 @@ from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
 from ..wire.fields import check_settings
-from ..wire.limits import Deadline
 from ..wire.results import to_json
 
 _SMALLER_TRANSFER = (
@@ -137,7 +137,9 @@ class Transfer:
 
     def __init__(self, upload: Upload, node: FrameNode, place: Place) -> None:
         self._limits, self._place = node.limits, place
-        budget = Budget(node.limits, place.threads, Deadline(node.limits.seconds))
+        budget = Budget(
+            node.limits, place.threads, RequestDeadline(node.limits.seconds, upload.gone)
+        )
         self.reader, self.options = upload.open(budget)
         self._positions = self.reader.choose(
             with_defaults(self.options, self.reader, node.defaults)

@@ -2,118 +2,153 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any
 
-import torch
 from torch import Tensor
 
 from ...analysis import Stage, stages_for
-from ...media.images.reader import StillReader
 from ...media.reader import Budget, Reader
-from ...wire import Notice, Options, Result
+from ...wire import Options
 from ...wire.options import STAGES
-from ..model.hooks import Model, overrides
+from ..model.hooks import Model
 from ..model.sample import Sample
 from .describing import describe
 from .failures import as_notice
-from .inputs.nvjpeg import prepare_on_device
-from .inputs.preparing import Prepared, PreparedFrames, prepare_frames
+from .inputs.feeding import Feeder, Input
 from .inputs.windows import plan_inputs, with_defaults
+from .joining import Fields
 from .messages import Reply, Request, split_name
 from .option_use import check_views, pass_over_unusable, refuse_unusable
-from .replies import Answers
+from .replies import Answers, check_reply_size, text_reply
+from .slices import Slicer
 from .upload import Upload, batch_of
 
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """The input for one result, as one tensor for each view. `head` starts the result."""
+    """One input of the model, with the job that it belongs to.
+
+    `views` has a tensor for each view. `deliver` takes the fields that `postprocess` makes of it.
+    """
 
     job: Job
-    slot: int
     views: list[Tensor]
     sample: Sample
-    head: dict[str, Any]
+    deliver: Callable[[Fields], None]
+    is_last: bool
 
 
 class Job:
-    """`reply` is set once the outcome is known."""
+    """One request on its way through a model.
+
+    The scheduler takes its inputs one at a time and hands back their outputs. `reply` is None until
+    the request has been answered or has failed.
+    """
 
     def __init__(
-        self, name: str, request: Request, model: Model, budget: Budget, reply_bytes: int
+        self,
+        name: str,
+        request: Request,
+        model: Model,
+        threads: int,
+        reply_bytes: int,
+        hurried: bool,
     ) -> None:
-        self.request = request
+        self.request, self.hurried = request, hurried
         self.reply: Reply | None = None
-        self.frames = 0
-        self.answers: Answers | None = None
-        self._name, self._model, self._budget, self._reply_bytes = name, model, budget, reply_bytes
-        self._items = self._produce()
+        self.has_begun = self.is_spent = False
+        self._name, self._model, self._reply_bytes = name, model, reply_bytes
+        self._slicer = Slicer(model.config.limits.seconds, request.gone)
+        self._budget = Budget(model.config.limits, threads, self._slicer)
+        self._answers: Answers | None = None
+        self._feeder: Feeder | None = None
+        self._inputs: Generator[Input | None, None, None] = self._produce()
 
-    def next_item(self) -> Item | None:
+    @property
+    def frames(self) -> int:
+        """How many frames have been decoded for it."""
+        return self._feeder.frames if self._feeder else 0
+
+    @property
+    def awaits_results(self) -> bool:
+        """Whether it can do nothing more until the model has run on what it gave."""
+        return self.is_spent
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.reply or (self.is_spent and self._answers and self._answers.complete))
+
+    def advance(self) -> Item | None:
+        """The next input. None if a slice has passed without one, or if `is_spent` is now true."""
+        self.has_begun = True
         try:
-            return None if self.reply else next(self._items, None)
+            made = next(self._inputs)
+        except StopIteration:
+            made, self.is_spent = None, True
         except Exception as error:
             self.fail(error)
             return None
+        return made and Item(self, made.views, made.sample, made.deliver, made.is_last)
+
+    def cancel(self) -> None:
+        """End the work at its next check. Any thread may call this."""
+        self._slicer.cancelled = True
 
     def fail(self, error: Exception) -> None:
         if self.reply is None:
             notice = as_notice(error, self.request, split_name(self._name)[1])
-            self.reply = self.answers.failure(notice) if self.answers else Reply.failure(notice)
-        self._items.close()
+            self.reply = self._answers.failure(notice) if self._answers else Reply.failure(notice)
+        self.is_spent = True
+        self._inputs.close()
+
+    def send_ready(self) -> None:
+        """Pass on the results that are ready, if the reply is streamed."""
+        if self.reply is None and self._answers:
+            self._answers.flush()
 
     def finish(self) -> Reply:
         try:
-            if self.reply is None and self.answers:
-                self.reply = self.answers.finish()
+            if self.reply is None and self._answers:
+                self.reply = self._answers.finish()
         except Exception as error:
             self.fail(error)
+        self._slicer.close()
         assert self.reply
         return self.reply
 
-    def _produce(self) -> Generator[Item, None, None]:
-        config = self._model.config
+    def _produce(self) -> Generator[Input | None, None, None]:
+        model, config = self._model, self._model.config
+        self._slicer.check()
         upload = Upload.of(self.request, config.limits)
         if upload.options.describe:
-            self.reply = describe(self._name, self._model, upload.earlier_facts)
+            self.reply = describe(self._name, model, upload.earlier_facts)
             return
-        reader, options = upload.open(self._budget)
+        if upload.options.prompts and upload.is_empty:
+            self.reply = self._embed_texts(upload.options)
+            return
+        reader, options = yield from self._slicer.run(lambda: upload.open(self._budget))
         options = self._usable(with_defaults(options, reader, config.defaults), reader)
-        inputs = plan_inputs(reader, options, config)
-        self.answers = answers = Answers(
+        plan = plan_inputs(reader, options, config)
+        self._answers = Answers(
             self._name,
             reader,
-            [positions[0] for positions in inputs],
+            [positions[0] for positions in plan],
             self._reply_bytes,
             stages=self._stages(options),
-            raw=self._model.framelane_task.gives_arrays,
+            raw=model.framelane_task.gives_arrays,
             streams=options.stream,
             send=self.request.send,
         )
-        # Frames are read once, in rising order, and each is kept only until its last use.
-        uses = Counter(position for positions in inputs for position in set(positions))
-        due = sorted(range(len(inputs)), key=lambda slot: max(inputs[slot]), reverse=True)
-        held: dict[int, Prepared | Result] = {}
-        with closing(self._prepare(reader, sorted(uses), options.views or 1)) as frames:
-            for position, frame in zip(sorted(uses), frames, strict=True):
-                self._budget.deadline.check()
-                self.frames += 1
-                held[position] = frame
-                while due and max(inputs[due[-1]]) == position:
-                    slot = due.pop()
-                    made = self._item(slot, [held[p] for p in inputs[slot]], options)
-                    for used in set(inputs[slot]):
-                        uses[used] -= 1
-                        if not uses[used]:
-                            del held[used]
-                    if isinstance(made, Item):
-                        yield made
-                    else:
-                        answers.add(slot, made)
+        self._feeder = Feeder(model, reader, options, self._slicer, self._answers.add)
+        yield from self._feeder.inputs(plan)
+
+    def _embed_texts(self, options: Options) -> Reply:
+        refuse_unusable(self._model, options)
+        texts = options.prompts or ()
+        reply = text_reply(self._name, texts, self._model.framelane_task.embed_texts(texts))
+        check_reply_size(len(reply.body), self._reply_bytes, "send fewer prompts")
+        return reply
 
     def _usable(self, options: Options, reader: Reader) -> Options:
         """The options that the model acts on. Those that it must not ignore are refused."""
@@ -130,41 +165,3 @@ class Job:
         asked = stages_for(**{name: getattr(options, name) for name in STAGES})
         # Through the class, since an older handler may keep something else as `self.stages`.
         return [*asked, *type(self._model).stages(self._model, options)]
-
-    def _prepare(self, reader: Reader, positions: list[int], views: int) -> PreparedFrames:
-        model = self._model
-        on_device = model.device.type == "cuda" and not overrides(model, "preprocess")
-        if on_device and isinstance(reader, StillReader):
-            return prepare_on_device(model, reader, positions, views)
-        return prepare_frames(model, reader, positions, views)
-
-    def _item(
-        self, slot: int, frames: list[Prepared | Result], options: Options
-    ) -> Item | dict[str, Any]:
-        """The model's input, or the result if a frame failed."""
-        first = frames[0]
-        head: dict[str, Any] = {"index": first.index, "time": first.time}
-        is_clip = self._model.config.clip_frames is not None
-        if is_clip:
-            indices = [frame.index for frame in frames]
-            head |= {"start": first.time, "end": frames[-1].time, "indices": indices}
-        good = [frame for frame in frames if isinstance(frame, Prepared)]
-        if len(good) < len(frames):
-            error = next(frame.error for frame in frames if isinstance(frame, Result))
-            assert isinstance(error, Notice)
-            return head | {"error": error.to_dict()}
-        views = good[0].views
-        if is_clip:
-            device = self._model.device
-            each_view = zip(*(frame.views for frame in good), strict=True)
-            views = [torch.stack([tensor.to(device) for tensor in view]) for view in each_view]
-        size = (views[0].shape[-2], views[0].shape[-1])
-        sample = Sample(
-            index=first.index,
-            time=first.time,
-            size=size,
-            region=good[0].seen,
-            bounds=good[0].shows,
-            options=options,
-        )
-        return Item(self, slot, views, sample, head)

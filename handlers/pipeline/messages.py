@@ -11,6 +11,8 @@ from ...wire.errors import STATUS
 from ...wire.results import to_json
 
 JSON = "application/json"
+# The largest reply, where no TorchServe sets the limit.
+REPLY_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,13 +46,15 @@ class Part:
 class Request:
     """What a caller sent, whichever engine received it.
 
-    `headers` has lower-case names. `send` passes on one piece of a streamed reply.
+    `headers` has lower-case names. `send` passes on one piece of a streamed reply. `gone`
+    says whether the caller has left, and is asked often and from any thread.
     """
 
     parts: list[Part]
     headers: Mapping[str, str] = field(default_factory=dict)
     id: str = "-"
     send: Callable[[Reply], None] | None = None
+    gone: Callable[[], bool] | None = None
 
 
 def split_name(name: str) -> tuple[str, str | None]:

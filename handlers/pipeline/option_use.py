@@ -22,6 +22,7 @@ _MEANT_FOR = {
 }
 # The options that work on results, whichever task made them, with the fields that will do.
 _NEEDS = {
+    "tile": {"boxes"},
     "track": {"boxes"},
     "lines": {"boxes"},
     "zones": {"boxes"},
@@ -36,7 +37,9 @@ def usable_options(model: Model) -> list[str]:
     # A custom `postprocess` may give any field, whatever the task is.
     gives = {"boxes", "labels"} if overrides(model, "postprocess") else set(task.gives)
     usable = [*task.reads, *(name for name, fields in _NEEDS.items() if fields & gives)]
-    return [name for name in usable if name != "adaptive" or not model.config.clip_frames]
+    return [
+        name for name in dict.fromkeys(usable) if name != "adaptive" or not model.config.clip_frames
+    ]
 
 
 def refuse_unusable(model: Model, options: Options) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...analysis import Stage
 from ...media.reader import Reader
-from ...wire import InputError, Notice, codec
+from ...wire import InputError, Notice, Source, codec
 from ...wire.errors import in_units
 from ...wire.results import Rectangle, to_json
 from .joining import Fields, combine
@@ -26,6 +26,17 @@ def check_reply_size(size: int, limit: int, advice: str) -> None:
             f"the reply would pass the server's limit max_response_size ({in_units(limit)}); "
             f"{advice}",
         )
+
+
+def text_reply(name: str, texts: Sequence[str], embeddings: Sequence[list[float]]) -> Reply:
+    """The reply to a request that has prompts and no frames: the embedding of each."""
+    results = [
+        {"index": index, "time": None, "text": text, "embedding": embedding}
+        for index, (text, embedding) in enumerate(zip(texts, embeddings, strict=True))
+    ]
+    source = Source(kind="text", frames=len(texts)).to_dict()
+    whole = {"model": split_name(name)[0], "source": source, "results": results, "warnings": []}
+    return Reply(to_json(whole))
 
 
 class Answers:
@@ -56,7 +67,7 @@ class Answers:
         self._send = send
         self._slots: list[tuple[Fields, bytes] | None] = [None] * len(positions)
         self._positions = positions
-        self._held = self._sent = 0
+        self._held = self._sent = self._filled = 0
         self._any_good = False
         size = (reader.source.height or 1, reader.source.width or 1)
         self._staging = Staging(stages, positions, size) if stages else None
@@ -80,8 +91,14 @@ class Answers:
         # The text is a small part of the size of the values, so it alone is kept where it will do.
         keep = self._raw or self._earlier or "error" in fields
         self._slots[slot] = (fields if keep else {}, text)
+        self._filled += 1
         self._any_good |= "error" not in fields
         self._check_size(self._held)
+
+    @property
+    def complete(self) -> bool:
+        """Whether every slot has its result."""
+        return self._filled == len(self._slots)
 
     def flush(self) -> None:
         """Stream the results that are ready. The first piece fixes the status, so it waits."""

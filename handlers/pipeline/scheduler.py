@@ -2,156 +2,162 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import torch
-from torch import Tensor
 
-from ...media.reader import Budget
-from ...wire.limits import Deadline
 from ..model.hooks import Model
-from ..runtimes import Outputs, named
 from .failures import log_failure
-from .job import Item, Job
+from .job import Job
 from .messages import Reply, Request
-
-# Values in a chunk, as so many 224x224 frames. A CPU gains nothing from more than fit its cache.
-_CHUNK_VALUES = {"cpu": 4 * 3 * 224 * 224, "cuda": 128 * 3 * 224 * 224}
-_MOST_ROWS = 256
-
-
-@dataclass(slots=True)
-class Usage:
-    """What the last batch cost. `fills` sums how full each chunk was, from 0 to 1."""
-
-    frames: int = 0
-    decode_seconds: float = 0
-    model_seconds: float = 0
-    chunks: int = 0
-    fills: float = 0
+from .metrics import Usage
+from .runner import Runner
+from .slices import SLICE
 
 
-@dataclass(frozen=True, slots=True)
-class _Launched:
-    items: list[Item]
-    outputs: Outputs
-    bare: bool  # whether the model gave one tensor and no dict
+@dataclass(frozen=True, slots=True, eq=False)
+class Submission:
+    """A request that a pipeline has taken. `future` gives its reply, or its last piece."""
+
+    future: Future[Reply] = field(default_factory=Future)
+    cancel: Callable[[], None] = lambda: None
 
 
 class Pipeline:
-    """`reply_bytes` is the largest reply that the engine can carry."""
+    """One model, and the requests that share it.
+
+    Requests take turns in short slices, each with its own deadline, and their inputs share the
+    model's runs. Only one thread works at a time, so the model's hooks never run at once.
+
+    Args:
+        name: What the model is served as.
+        model: The loaded model.
+        threads: How many threads a request's decoder may use.
+        reply_bytes: The largest reply that the engine can carry.
+
+    Attributes:
+        on_usage: If set, it is told what the work has cost each time that requests are answered.
+    """
 
     def __init__(self, name: str, model: Model, *, threads: int, reply_bytes: int) -> None:
         self.name, self.model = name, model
         self.usage = Usage()
+        self.on_usage: Callable[[Usage, Sequence[Reply]], None] | None = None
         self._threads, self._reply_bytes = threads, reply_bytes
-        self._most_rows = model.config.chunk or _MOST_ROWS
+        self._runner = Runner(model, self.usage)
+        self._arrivals: deque[tuple[Job, Future[Reply]]] = deque()
+        self._open: dict[Job, Future[Reply]] = {}
+        self._turns: deque[Job] = deque()
+        self._working = threading.Lock()
+        self._wanted = threading.Event()
+        self._thread: threading.Thread | None = None
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        """One reply for each request. No request's failure touches another."""
-        self.usage = Usage()
-        limits = self.model.config.limits
-        budget = Budget(limits, self._threads, Deadline(limits.seconds))
-        jobs = [Job(self.name, r, self.model, budget, self._reply_bytes) for r in requests]
-        # A GPU works on one chunk while the next is decoded, so its results are read a turn late.
-        lag = int(self.model.device.type == "cuda")
-        launched: deque[_Launched] = deque()
-        for chunk in self._chunks(jobs):
-            began = time.perf_counter()
-            launched += self._launch(chunk)
-            while len(launched) > lag:
-                self._collect(launched.popleft())
-            self.usage.model_seconds += time.perf_counter() - began
-        for waiting in launched:
-            self._collect(waiting)
-        replies = [job.finish() for job in jobs]
-        self.usage.frames = sum(job.frames for job in jobs)
-        for request, reply in zip(requests, replies, strict=True):
-            if reply.error:
-                log_failure(self.name, request, reply.error)
-        return replies
+        """One reply for each request, once all are ready. No request's failure touches another."""
+        self.usage.reset()
+        futures = [self.admit(request, hurried=False).future for request in requests]
+        for future in futures:
+            while not future.done():
+                self.work()
+        return [future.result() for future in futures]
 
-    def _chunks(self, jobs: list[Job]) -> Iterator[list[Item]]:
-        """Inputs of one shape. Jobs take turns, so a long one cannot use up a short one's time."""
-        turns = deque(jobs)
-        groups: dict[tuple[torch.Size, torch.dtype], list[Item]] = {}
-        while turns:
-            job = turns.popleft()
-            began = time.perf_counter()
-            item = job.next_item()
-            self.usage.decode_seconds += time.perf_counter() - began
-            if item is None:
-                continue
-            turns.append(job)
-            key = (item.views[0].shape, item.views[0].dtype)
-            groups.setdefault(key, []).append(item)
-            if sum(map(self._fill, groups.values())) >= 1:
-                yield from groups.values()
-                groups = {}
-        yield from groups.values()
+    def submit(self, request: Request) -> Submission:
+        """Take a request, from any thread. The pipeline's own thread answers it."""
+        submission = self.admit(request)
+        self.carry_on()
+        return submission
 
-    def _fill(self, items: list[Item]) -> float:
-        rows = self._most_rows
-        if not self.model.config.chunk:
-            values = _CHUNK_VALUES.get(self.model.device.type, _CHUNK_VALUES["cpu"])
-            rows = min(rows, max(1, values // max(1, items[0].views[0].numel())))
-        return len(items) * len(items[0].views) / rows
+    def admit(self, request: Request, hurried: bool = True) -> Submission:
+        """Take a request that the caller will see through, with `work` or `carry_on`.
 
-    def _launch(self, items: list[Item]) -> list[_Launched]:
-        """Run the model. If it raises, halve the chunk until the input at fault stands alone."""
-        items = [item for item in items if item.job.reply is None]
-        if not items:
-            return []
-        rows = [view for item in items for view in item.views]
-        try:
-            with torch.no_grad():
-                output = self.model.inference(self._stack(rows))
-            outputs = named(output)
-            if any(tensor.shape[:1] != (len(rows),) for tensor in outputs.values()):
-                raise ValueError("the model must give one row of each output for each input")
-        except Exception as error:
-            if len(items) == 1:
-                items[0].job.fail(error)
-                return []
-            if isinstance(error, torch.OutOfMemoryError):
-                self._most_rows = max(1, len(rows) // 2)
-        else:
-            self.usage.chunks += 1
-            self.usage.fills += min(1, self._fill(items))
-            return [_Launched(items, outputs, isinstance(output, Tensor))]
-        # Out here the exception is gone, and with it the tensors that its traceback held.
-        return self._launch(items[: len(items) // 2]) + self._launch(items[len(items) // 2 :])
+        The last inputs of a `hurried` request do not wait for other requests to fill their chunk.
+        """
+        job = Job(self.name, request, self.model, self._threads, self._reply_bytes, hurried)
+        submission = Submission(cancel=job.cancel)
+        self._arrivals.append((job, submission.future))
+        return submission
 
-    def _stack(self, rows: list[Tensor]) -> Tensor:
-        device = self.model.device
-        if device.type == "cpu" or not all(row.is_cpu for row in rows):
-            return torch.stack([row.to(device) for row in rows])
-        pinned = torch.empty((len(rows), *rows[0].shape), dtype=rows[0].dtype, pin_memory=True)
-        return torch.stack(rows, out=pinned).to(device, non_blocking=True)
-
-    def _collect(self, launched: _Launched) -> None:
-        outputs = {name: tensor.cpu() for name, tensor in launched.outputs.items()}
-        row = 0
-        for item in launched.items:
-            rows = range(row, row := row + len(item.views))
-            views = [{name: tensor[i] for name, tensor in outputs.items()} for i in rows]
+    def work(self) -> None:
+        """Give one request its turn on this thread, or wait a moment if another is at work."""
+        if self._working.acquire(timeout=0.001):
             try:
-                if item.job.reply is None and item.job.answers:
-                    fields = item.head | self._postprocess(views, item, launched.bare)
-                    item.job.answers.add(item.slot, fields, item.sample.bounds)
-            except Exception as error:
-                item.job.fail(error)
-        for job in dict.fromkeys(item.job for item in launched.items):
-            if job.reply is None and job.answers:
-                job.answers.flush()
+                self._step()
+            finally:
+                self._working.release()
 
-    def _postprocess(self, views: list[Outputs], item: Item, bare: bool) -> dict[str, Any]:
-        outputs = views[0] if len(views) == 1 else self.model.framelane_task.average(views)
-        fields = self.model.postprocess(outputs["output"] if bare else outputs, item.sample)
-        if not isinstance(fields, dict):
-            raise TypeError(f"postprocess must return a dict, not {type(fields).__name__}")
-        return fields
+    def carry_on(self) -> None:
+        """Leave the requests that are still open to the pipeline's own thread."""
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="framelane", daemon=True)
+            self._thread.start()
+        self._wanted.set()
+
+    @property
+    def open_requests(self) -> list[Request]:
+        return [job.request for job in list(self._open)]
+
+    def _serve(self) -> None:
+        if self.model.device.type == "cuda":
+            torch.cuda.set_device(self.model.device)  # each thread has its own
+        while self._wanted.wait():
+            self._wanted.clear()
+            with self._working:
+                while self._arrivals or self._open:
+                    self._step()
+
+    def _step(self) -> None:
+        fresh = [self._arrivals.popleft() for _ in range(len(self._arrivals))]
+        self._open.update(fresh)
+        self._turns.extendleft(job for job, _ in reversed(fresh))  # most are short
+        try:
+            if self._turns:
+                self._take_turn(self._turns.popleft())
+            if self._should_flush():
+                self._runner.flush()
+        except Exception as error:  # no request's doing, so it must not leave them hanging
+            for job in self._open:
+                job.fail(error)
+        self._hand_back([job for job in self._open if job.is_over])
+
+    def _take_turn(self, job: Job) -> None:
+        """A turn lasts for one slice, or until the model has run once."""
+        until = time.perf_counter() + SLICE
+        while True:
+            began = time.perf_counter()
+            item = job.advance()
+            self.usage.decode_seconds += time.perf_counter() - began
+            ran = item is not None and self._runner.add(item)
+            if job.is_spent:
+                return
+            if item is None or ((ran or time.perf_counter() > until) and not item.is_last):
+                self._turns.append(job)
+                return
+
+    def _should_flush(self) -> bool:
+        """A chunk that is not full is run when waiting for more inputs would hold someone up."""
+        if all(job.awaits_results for job in self._turns):
+            return True
+        held_up = any(job.hurried and job.awaits_results and not job.is_over for job in self._open)
+        return held_up and self._turns[0].has_begun
+
+    def _hand_back(self, jobs: list[Job]) -> None:
+        replies = [job.finish() for job in jobs]
+        self.usage.frames += sum(job.frames for job in jobs)
+        if jobs and self.on_usage:
+            usage = replace(self.usage)
+            self.usage.reset()
+            with suppress(Exception):  # a counter is not worth a reply
+                self.on_usage(usage, replies)
+        for job, reply in zip(jobs, replies, strict=True):
+            if reply.error:
+                log_failure(self.name, job.request, reply.error)
+            if job in self._turns:
+                self._turns.remove(job)
+            with suppress(InvalidStateError):  # whoever waited has cancelled the future
+                self._open.pop(job).set_result(reply)

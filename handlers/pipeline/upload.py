@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +27,7 @@ class Upload:
 
     options: Options
     files: list[Any]
+    gone: Callable[[], bool] | None = None
 
     @classmethod
     def of(cls, request: Request, limits: Limits) -> Upload:
@@ -57,12 +58,16 @@ class Upload:
             if isinstance(contents[0], Mapping):
                 raise_carried_error(contents[0])
                 pairs += _option_pairs(contents[0].get("options") or {})
-        return cls(Options.parse(pairs), contents)
+        return cls(Options.parse(pairs), contents, request.gone)
 
     def open(self, budget: Budget) -> tuple[Reader, Options]:
         """The body's reader, and the options that hold for it."""
         reader = self._reader(budget)
         return reader, batch_of(reader).options or self.options
+
+    @property
+    def is_empty(self) -> bool:
+        return all(isinstance(file, Buffer) and not len(file) for file in self.files)
 
     @property
     def earlier_facts(self) -> Mapping[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from typing import Any
@@ -13,13 +14,18 @@ from ts.service import Service
 
 from ...media.images.bundles import natural_key
 from ..pipeline.messages import Part, Reply, Request, split_name
+from .claims import Line
 from .early_reply import outlast_caller
 
 Row = dict[str, Any]
 
 
-class _Row(dict[str, Any]):
-    parts: list[Part]
+class PartedRow(dict[str, Any]):
+    """One of TorchServe's rows, which also has the request's parts in order, repeated or not."""
+
+    def __init__(self, row: Row, parts: list[Part]) -> None:
+        super().__init__(row)
+        self.parts = parts
 
 
 def keep_every_part() -> None:
@@ -32,14 +38,18 @@ def keep_every_part() -> None:
     if stock.__module__ == __name__:
         return
 
-    def retrieve(batch: list[Row]) -> tuple[Any, list[_Row], Any]:
+    def retrieve(batch: list[Row]) -> tuple[Any, list[PartedRow], Any]:
         headers, plain_rows, ids = stock(batch)
-        rows = [_Row(row) for row in plain_rows]
-        for row, request in zip(rows, batch, strict=True):
-            row.parts = [
-                Part(p["name"], p["value"], bool(p["contentType"]) or p["name"] == "body")
-                for p in request["parameters"]
-            ]
+        rows = [
+            PartedRow(
+                row,
+                [
+                    Part(p["name"], p["value"], bool(p["contentType"]) or p["name"] == "body")
+                    for p in request["parameters"]
+                ],
+            )
+            for row, request in zip(plain_rows, batch, strict=True)
+        ]
         return headers, rows, ids
 
     Service.retrieve_data_for_inference = staticmethod(retrieve)
@@ -51,10 +61,11 @@ def _read_requests(data: Sequence[Row], context: Any) -> list[Request]:
         # Beside the headers, this dict holds a dict for each part.
         fields = context.get_all_request_header(place).items()
         headers = {name.lower(): value for name, value in fields if isinstance(value, str)}
-        parts = row.parts if isinstance(row, _Row) else [Part(*item) for item in row.items()]
+        parts = row.parts if isinstance(row, PartedRow) else [Part(*item) for item in row.items()]
         if "host" not in headers:  # gRPC, which keeps no order
             parts = sorted(parts, key=lambda part: natural_key(part.name))
-        send = partial(_send_piece, context, place) if "host" in headers else None
+        streams = "host" in headers and hasattr(context, "cl_socket")
+        send = partial(_send_piece, context, place) if streams else None
         requests.append(
             Request(parts=parts, headers=headers, id=context.get_request_id(place), send=send)
         )
@@ -65,10 +76,18 @@ def serve_rows(
     data: Sequence[Row], context: Any, answer: Callable[[list[Request]], list[Reply]]
 ) -> list[bytes]:
     began = time.monotonic()
-    replies = answer(_read_requests(data, context))
+    requests = _read_requests(data, context)
+    is_node = split_name(context.model_name)[1] is not None
+    lines = [Line.of(request) if is_node else None for request in requests]
+    try:
+        watched = zip(requests, lines, strict=True)
+        replies = answer([replace(r, gone=line.watch) if line else r for r, line in watched])
+    finally:
+        for line in filter(None, lines):
+            line.close()
     for place, reply in enumerate(replies):
         _describe(reply, context, place)
-    if split_name(context.model_name)[1]:
+    if is_node:
         outlast_caller(began)
     return [reply.body for reply in replies]
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +14,25 @@ from ts.metrics.metric_type_enum import MetricTypes
 from ts.torch_handler.base_handler import BaseHandler
 
 from ..model.hooks import Model
-from ..pipeline.messages import Reply, Request
-from ..pipeline.metrics import counters
-from ..pipeline.scheduler import Pipeline
+from ..pipeline.messages import REPLY_BYTES, Reply, Request, split_name
+from ..pipeline.metrics import Usage, counters
+from ..pipeline.scheduler import Pipeline, Submission
 from .adapter import Row, keep_every_part, serve_rows
+from .claims import answer_in_turns
 from .server_settings import ServerSettings
-from .standalone import make_context
+from .standalone import call_handle, make_context
 
 # The property in which an engine other than TorchServe gives the number of threads.
 _GIVEN = "framelane_threads"
 
 
 class Handler(Model, BaseHandler):  # type: ignore[misc]
-    """Subclass this to override `preprocess`, `inference` or `postprocess`."""
+    """The class that serves a packed model. Subclass it to change how frames are answered.
+
+    The hooks are `preprocess`, `inference`, `postprocess` and `stages`, and `initialize` for work
+    at start-up. They run on every engine, and never two at once. Give your file to
+    `framelane pack --handler`.
+    """
 
     def initialize(self, context: Any) -> None:
         """Load the archive. An override calls this first. It runs on every engine.
@@ -34,7 +43,7 @@ class Handler(Model, BaseHandler):  # type: ignore[misc]
         properties = context.system_properties
         if _GIVEN not in properties:
             keep_every_part()
-        self._settings = settings = ServerSettings.find()
+        settings = ServerSettings.find()
         gpu, device = properties.get("gpu_id"), torch.device("cpu")
         if gpu is not None and torch.cuda.is_available():
             device = torch.device("cuda", gpu)
@@ -43,28 +52,56 @@ class Handler(Model, BaseHandler):  # type: ignore[misc]
         self.context = context
         self.load(Path(properties["model_dir"]), threads=threads, device=device)
         name = context.model_name
-        self._pipeline = Pipeline(name, self, threads=threads, reply_bytes=settings.reply_bytes)
+        most = REPLY_BYTES if _GIVEN in properties else settings.reply_bytes
+        self._pipeline = Pipeline(name, self, threads=threads, reply_bytes=most)
+        self._pipeline.on_usage = self._count if settings.prometheus else None
         self.initialized = True
 
     def handle(self, data: list[Row], context: Any) -> list[bytes]:
+        """Answer one batch of requests. This is TorchServe's entry point.
+
+        Args:
+            data: A row for each request, which holds its body or its parts.
+            context: TorchServe's context for the batch.
+        """
         self.context = context
-        return serve_rows(data, context, self._answer)
+        # A workflow needs a node's reply from TorchServe, and an override may want to change it.
+        is_node = split_name(context.model_name)[1] is not None
+        if is_node or type(self).handle is not Handler.handle:
+            return serve_rows(data, context, self._pipeline.answer)
+        return serve_rows(data, context, partial(answer_in_turns, self._pipeline))
 
-    def _answer(self, requests: list[Request]) -> list[Reply]:
-        replies = self._pipeline.answer(requests)
-        if self._settings.prometheus:
-            for name, value, labels in counters(self._pipeline.usage, replies):
-                dimensions = [Dimension(*pair) for pair in labels.items()]
-                self.context.metrics.add_metric(
-                    name, value, "count", None, dimensions, MetricTypes.COUNTER
-                )
-        return replies
+    def _count(self, usage: Usage, replies: Sequence[Reply]) -> None:
+        for name, value, labels in counters(usage, replies):
+            dimensions = [Dimension(*pair) for pair in labels.items()]
+            self.context.metrics.add_metric(
+                name, value, "count", None, dimensions, MetricTypes.COUNTER
+            )
 
 
-def initialize_here(
+def start_here(
     handler: Handler, name: str, folder: Path, threads: int, device: torch.device
-) -> None:
-    """Start a custom handler as TorchServe would, so that its own `initialize` runs."""
+) -> Pipeline:
+    """Start a custom handler as TorchServe would, so that its own `initialize` and `handle` run."""
     context = make_context(name, folder, None if device.type == "cpu" else device.index or 0)
     context.system_properties[_GIVEN] = threads
     handler.initialize(context)
+    if type(handler).handle is Handler.handle:
+        return handler._pipeline
+    return _ThroughHandle(handler, context)
+
+
+class _ThroughHandle(Pipeline):
+    """Stands in for the pipeline of a handler that overrides `handle`, and calls that instead."""
+
+    def __init__(self, handler: Handler, context: Any) -> None:
+        super().__init__(context.model_name, handler, threads=1, reply_bytes=REPLY_BYTES)
+        self._call = partial(call_handle, handler.handle, context)
+        self._caller = ThreadPoolExecutor(1)
+        handler._pipeline.on_usage = lambda *used: self.on_usage and self.on_usage(*used)
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        return [self._call(request) for request in requests]
+
+    def submit(self, request: Request) -> Submission:
+        return Submission(self._caller.submit(self._call, request))

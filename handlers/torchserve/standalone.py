@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from ts.context import Context, RequestProcessor
 from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 from ts.model_loader import TsModelLoader
 
+from ...media.body import Buffer
 from ...wire.results import to_json
 from ..pipeline.failures import as_notice, log_failure
 from ..pipeline.messages import JSON, Reply, Request, split_name
+from .adapter import PartedRow
 
 
 def _metrics() -> Any:
@@ -37,32 +39,40 @@ def make_context(name: str, folder: Path, gpu: int | None) -> Any:
 
 
 class StockHandler:
-    """`entry` is a handler as a manifest names one, or `file.py:function`."""
+    """A handler that knows nothing of Framelane, such as TorchServe's own image_classifier.
+
+    `entry` is a handler as a manifest names one, or `file.py:function`.
+    """
 
     def __init__(self, name: str, folder: Path, entry: str | None = None) -> None:
         entry = entry or _manifest(folder)["model"]["handler"]
-        self._name = name
         self._service = TsModelLoader().load(
             name, str(folder), entry, None, 1, None, True, _metrics()
         )
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        return [self._answer(request) for request in requests]
+        service = self._service
+        return [call_handle(service._entry_point, service.context, each) for each in requests]
 
-    def _answer(self, request: Request) -> Reply:
-        context = self._service.context
-        context.request_ids = context.metrics.request_ids = {0: request.id}
-        context.request_processor = [RequestProcessor(dict(request.headers))]
-        row: dict[str, Any] = {part.name: bytearray(part.value) for part in request.parts}
-        try:
-            if "body" in row and request.headers.get("content-type", "").startswith(JSON):
-                row["body"] = json.loads(row["body"])
-            [answer] = self._service._entry_point([row], context)
-            answer = answer.encode() if isinstance(answer, str) else answer
-            body = bytes(answer) if isinstance(answer, bytes | bytearray) else to_json(answer)
-        except Exception as error:
-            notice = as_notice(error, request, split_name(self._name)[1])
-            log_failure(self._name, request, notice)
-            return Reply.failure(notice)
-        status = context.get_response_status(0)[0] or 200
-        return Reply(body, status, context.get_response_content_type(0) or JSON)
+
+def call_handle(handle: Callable[[list[Any], Any], Any], context: Any, request: Request) -> Reply:
+    """Give one request to a TorchServe entry point, as a batch of one."""
+    context.request_ids = context.metrics.request_ids = {0: request.id}
+    context.request_processor = [RequestProcessor(dict(request.headers))]
+    row: dict[str, Any] = {
+        part.name: bytearray(part.value) if isinstance(part.value, Buffer) else part.value
+        for part in request.parts
+    }
+    try:
+        if "body" in row and request.headers.get("content-type", "").startswith(JSON):
+            row["body"] = json.loads(row["body"])
+        [answer] = handle([PartedRow(row, request.parts)], context)
+        answer = answer.encode() if isinstance(answer, str) else answer
+        body = bytes(answer) if isinstance(answer, bytes | bytearray) else to_json(answer)
+    except Exception as error:
+        notice = as_notice(error, request, split_name(context.model_name)[1])
+        log_failure(context.model_name, request, notice)
+        return Reply.failure(notice)
+    status = context.get_response_status(0)[0] or 200
+    sent = {k: v for k, v in context.get_response_headers(0).items() if k != "content-type"}
+    return Reply(body, status, context.get_response_content_type(0) or JSON, sent)

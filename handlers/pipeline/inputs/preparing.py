@@ -36,10 +36,14 @@ def prepare_frames(
     model: Model, reader: Reader, positions: Sequence[int], views: int
 ) -> PreparedFrames:
     """One item for each position. A frame that fails comes as a Result with its error."""
-    sizing = Sizing(needed=input_of(model, model.config).least)
-    with closing(reader.read(positions, sizing)) as frames:
+    with closing(reader.read(positions, sizing_for(model))) as frames:
         for frame in frames:
             yield frame if isinstance(frame, Result) else prepare(model, frame, views)
+
+
+def sizing_for(model: Model) -> Sizing:
+    """How small the reader may make frames for this model."""
+    return Sizing(needed=input_of(model, model.config).least)
 
 
 def prepare(model: Model, frame: Frame, views: int) -> Prepared | Result:

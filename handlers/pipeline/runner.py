@@ -1,0 +1,119 @@
+"""Gathering inputs into chunks, running the model on them, and handing each its output."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..model.hooks import Model
+from ..runtimes import Outputs, named
+from .job import Item
+from .metrics import Usage
+
+# Values in a chunk, as so many 224x224 frames. A CPU gains nothing from more than fit its cache.
+_CHUNK_VALUES = {"cpu": 4 * 3 * 224 * 224, "cuda": 128 * 3 * 224 * 224}
+_MOST_ROWS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class _Launched:
+    items: list[Item]
+    outputs: Outputs
+    bare: bool  # whether the model gave one tensor and no dict
+
+
+class Runner:
+    """Holds inputs of any requests until they fill a chunk, which is one run of the model."""
+
+    def __init__(self, model: Model, usage: Usage) -> None:
+        self._model, self._usage = model, usage
+        self._most_rows = model.config.chunk or _MOST_ROWS
+        self._groups: dict[tuple[torch.Size, torch.dtype], list[Item]] = {}
+        self._launched: deque[_Launched] = deque()
+
+    def add(self, item: Item) -> bool:
+        """Take one input. Return whether it filled a chunk, which has then been run."""
+        self._groups.setdefault((item.views[0].shape, item.views[0].dtype), []).append(item)
+        is_full = sum(map(self._fill, self._groups.values())) >= 1
+        if is_full:
+            # A GPU works on one chunk while the next is decoded, so its results are read late.
+            self._run(unread=int(self._model.device.type == "cuda"))
+        return is_full
+
+    def flush(self) -> None:
+        """Run what is held, however little, and read every result."""
+        self._run(unread=0)
+
+    def _run(self, unread: int) -> None:
+        began = time.perf_counter()
+        groups, self._groups = self._groups, {}
+        for items in groups.values():
+            self._launched += self._launch(items)
+        while len(self._launched) > unread:
+            self._collect(self._launched.popleft())
+        self._usage.model_seconds += time.perf_counter() - began
+
+    def _fill(self, items: list[Item]) -> float:
+        rows = self._most_rows
+        if not self._model.config.chunk:
+            values = _CHUNK_VALUES.get(self._model.device.type, _CHUNK_VALUES["cpu"])
+            rows = min(rows, max(1, values // max(1, items[0].views[0].numel())))
+        return len(items) * len(items[0].views) / rows
+
+    def _launch(self, items: list[Item]) -> list[_Launched]:
+        """Run the model. If it raises, halve the chunk until the input at fault stands alone."""
+        items = [item for item in items if item.job.reply is None]
+        if not items:
+            return []
+        rows = [view for item in items for view in item.views]
+        try:
+            with torch.no_grad():
+                output = self._model.inference(self._stack(rows))
+            outputs = named(output)
+            if any(tensor.shape[:1] != (len(rows),) for tensor in outputs.values()):
+                raise ValueError("the model must give one row of each output for each input")
+        except Exception as error:
+            if len(items) == 1:
+                items[0].job.fail(error)
+                return []
+            if isinstance(error, torch.OutOfMemoryError):
+                self._most_rows = max(1, len(rows) // 2)
+        else:
+            self._usage.chunks += 1
+            self._usage.fills += min(1, self._fill(items))
+            return [_Launched(items, outputs, isinstance(output, Tensor))]
+        # Out here the exception is gone, and with it the tensors that its traceback held.
+        return self._launch(items[: len(items) // 2]) + self._launch(items[len(items) // 2 :])
+
+    def _stack(self, rows: list[Tensor]) -> Tensor:
+        device = self._model.device
+        if device.type == "cpu" or not all(row.is_cpu for row in rows):
+            return torch.stack([row.to(device) for row in rows])
+        pinned = torch.empty((len(rows), *rows[0].shape), dtype=rows[0].dtype, pin_memory=True)
+        return torch.stack(rows, out=pinned).to(device, non_blocking=True)
+
+    def _collect(self, launched: _Launched) -> None:
+        outputs = {name: tensor.cpu() for name, tensor in launched.outputs.items()}
+        row = 0
+        for item in launched.items:
+            rows = range(row, row := row + len(item.views))
+            views = [{name: tensor[i] for name, tensor in outputs.items()} for i in rows]
+            try:
+                if item.job.reply is None:
+                    item.deliver(self._postprocess(views, item, launched.bare))
+            except Exception as error:
+                item.job.fail(error)
+        for job in dict.fromkeys(item.job for item in launched.items):
+            job.send_ready()
+
+    def _postprocess(self, views: list[Outputs], item: Item, bare: bool) -> dict[str, Any]:
+        outputs = views[0] if len(views) == 1 else self._model.framelane_task.average(views)
+        fields = self._model.postprocess(outputs["output"] if bare else outputs, item.sample)
+        if not isinstance(fields, dict):
+            raise TypeError(f"postprocess must return a dict, not {type(fields).__name__}")
+        return fields

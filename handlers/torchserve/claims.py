@@ -1,0 +1,158 @@
+"""A worker's side of handing long requests over to the gateway. wire/handover.py explains it."""
+
+from __future__ import annotations
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ...wire import handover
+from ..pipeline.messages import Reply, Request
+from ..pipeline.scheduler import Pipeline
+
+# A request that is answered sooner than this goes back through TorchServe.
+_CLAIM_SECONDS = 0.015
+_POLL_SECONDS = 0.005
+# With this many requests open, or this many bytes, a worker takes no more until some are done.
+_MOST_OPEN, _MOST_BYTES = 8, 2**30
+_PLACEHOLDER = Reply(b"", 202, headers={handover.PLACEHOLDER_HEADER: "1"})
+
+
+class Line:
+    """One request's connection to the gateway. It is opened only when it is first needed."""
+
+    def __init__(self, path: str, ticket: str) -> None:
+        self._path, self._ticket = path, ticket
+        self._socket: socket.socket | None = None
+        self._lock = threading.RLock()
+        self._polled = time.monotonic()
+        self._is_over = self.asked_aside = self.is_claimed = False
+
+    @classmethod
+    def of(cls, request: Request) -> Line | None:
+        """None for a request that did not come through the gateway."""
+        path = os.environ.get(handover.SOCKET_VARIABLE)
+        ticket = request.headers.get(handover.TICKET_HEADER)
+        return cls(path, ticket) if path and ticket else None
+
+    def claim(self, seconds: float | None) -> None:
+        """From now on the reply goes this way. `seconds` is the request's deadline."""
+        if not self.is_claimed:
+            self.is_claimed = True
+            self._open({"worker": os.getpid(), "seconds": seconds})
+
+    def watch(self) -> bool:
+        """Like `is_gone`, for a workflow's node, whose reply must go back through TorchServe."""
+        if self._socket is None and time.monotonic() - self._polled > _CLAIM_SECONDS:
+            self._open({})
+        return self.is_gone()
+
+    def is_gone(self) -> bool:
+        """Whether the caller has left. This also reads whether the gateway asks for room."""
+        if self._socket and time.monotonic() - self._polled > _POLL_SECONDS:
+            self._polled = time.monotonic()
+            try:
+                said = self._socket.recv(64, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                return self._is_over
+            except OSError:
+                said = b""
+            self.asked_aside |= handover.STEP_ASIDE in said
+            self._is_over |= not said
+        return self._is_over
+
+    def send(self, reply: Reply, last: bool) -> None:
+        fields = {"status": reply.status, "type": reply.content_type, "last": last}
+        self._write(fields | {"headers": dict(reply.headers)}, reply.body)
+        if last:
+            self.close()
+
+    def step_aside(self) -> None:
+        self._write({"aside": True})
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_over = True
+            if self._socket:
+                self._socket.close()
+
+    def _open(self, fields: Mapping[str, Any]) -> None:
+        with self._lock:
+            if self._socket is None and not self._is_over:
+                opened = socket.socket(socket.AF_UNIX)
+                self._is_over = opened.connect_ex(self._path) != 0
+                self._socket = opened
+                self._write({"ticket": self._ticket, **fields})
+
+    def _write(self, fields: Mapping[str, Any], body: bytes = b"") -> None:
+        with self._lock:
+            if self._socket and not self._is_over:
+                try:
+                    self._socket.sendall(handover.message_head(fields, len(body)))
+                    self._socket.sendall(body)
+                except OSError:
+                    self._is_over = True
+
+
+def answer_in_turns(pipeline: Pipeline, requests: Sequence[Request]) -> list[Reply]:
+    """Work on one TorchServe batch until it is done, or until other requests need this worker.
+
+    A request that is claimed gets a placeholder here, and its reply goes straight to the gateway.
+    """
+    seconds = pipeline.model.config.limits.seconds
+    lines = [Line.of(request) for request in requests]
+    futures = [
+        pipeline.admit(_on_line(request, line, seconds) if line else request).future
+        for request, line in zip(requests, lines, strict=True)
+    ]
+    routed: dict[Line, Future[Reply]] = {}
+
+    def route(line: Line, future: Future[Reply]) -> None:
+        line.claim(seconds)
+        routed[line] = future
+        future.add_done_callback(lambda done: line.send(done.result(), last=True))
+
+    began = time.monotonic()
+    while True:
+        pipeline.work()
+        waiting = [line for line, future in zip(lines, futures, strict=True) if not future.done()]
+        is_long = bool(waiting) and time.monotonic() - began > _CLAIM_SECONDS
+        for line, future in zip(lines, futures, strict=True):
+            if line and line not in routed and (is_long or line.is_claimed):
+                route(line, future)
+        if not waiting:
+            break
+        if all(line in routed for line in waiting) and _should_step_aside(pipeline, routed):
+            for line in routed:
+                line.step_aside()
+            break
+    if pipeline.open_requests:
+        pipeline.carry_on()
+    return [
+        _PLACEHOLDER if line in routed else future.result()
+        for line, future in zip(lines, futures, strict=True)
+    ]
+
+
+def _on_line(request: Request, line: Line, seconds: float | None) -> Request:
+    def send(piece: Reply) -> None:
+        line.claim(seconds)
+        line.send(piece, last=False)
+
+    return replace(request, send=send, gone=line.is_gone)
+
+
+def _should_step_aside(pipeline: Pipeline, lines: Mapping[Line, Future[Reply]]) -> bool:
+    if not any(not line.is_gone() and line.asked_aside for line in lines):
+        return False
+    held, size = pipeline.open_requests, 0
+    for request in held:
+        with suppress(TypeError):  # JSON that TorchServe has parsed has no size in bytes
+            size += sum(len(part.value) for part in request.parts)
+    return len(held) < _MOST_OPEN and size < _MOST_BYTES
