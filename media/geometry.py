@@ -1,4 +1,4 @@
-"""How a frame of any size becomes a model's input: scale, then crop the centre."""
+"""How a frame of any size becomes a model's input: scale it, then crop it or pad it."""
 
 from __future__ import annotations
 
@@ -17,19 +17,28 @@ SLIVER_RATIO = 16
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fit:
-    """`resize` is the short side, or a height and width. `max_side` caps the long side.
+    """The rule by which a frame is scaled, and then cropped or padded.
 
-    `size` is the model's input, cropped from the centre. With no `resize`, the frame is stretched
-    to it. With neither, frames keep their size.
+    Attributes:
+        size: The model's input, which is cropped from the centre. With no `resize` and no
+            `letterbox`, the frame is stretched to it. With no `size` either, it keeps its own.
+        resize: The short side to scale to, or a height and width.
+        max_side: The most that the long side may then be.
+        crop_rounding: Which way a crop moves when it cannot lie exactly in the centre.
+        letterbox: "centre" or "top_left". The whole frame is then scaled to lie within `size`,
+            and is put at that place with padding around it.
     """
 
     size: Size | None = None
     resize: int | Size | None = None
     max_side: int | None = None
     crop_rounding: str = "nearest"
+    letterbox: str | None = None
 
     def scaled(self, full: Size) -> Size:
-        """The size before the crop. Scaling a frame of that size again changes nothing."""
+        """The size before cropping or padding. Scaling a frame of that size changes nothing."""
+        if self.letterbox and self.size:
+            return _within(full, self.size, down=self.letterbox == "top_left")
         if not isinstance(self.resize, int):
             return self.resize or self.size or full
         short, long = sorted(full)
@@ -47,8 +56,15 @@ class Fit:
         return height * width > max(full[0] * full[1], SLIVER_RATIO * self.resize**2)
 
     def window(self, scaled: Size) -> tuple[int, int, int, int]:
-        """Top, left, height and width of the crop from a scaled frame."""
+        """Top, left, height and width of the model's input, in pixels of a scaled frame.
+
+        With a letterbox the window reaches past the frame, so its top and left may be negative.
+        """
         height, width = self.size or scaled
+        if self.letterbox == "top_left":
+            return 0, 0, height, width
+        if self.letterbox:
+            return -((height - scaled[0]) // 2), -((width - scaled[1]) // 2), height, width
         # torchvision rounds and transformers floors. That one pixel moves an embedding by 2%.
         place = math.floor if self.crop_rounding == "down" else round
         return place((scaled[0] - height) / 2), place((scaled[1] - width) / 2), height, width
@@ -61,15 +77,35 @@ class Fit:
         return map_box(part, scaled, region)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        fields = asdict(self)
+        if not fields.pop("letterbox"):
+            return fields
+        # A client that knows no letterbox would stretch frames to `size`. With none, it sends
+        # them whole.
+        return fields | {"size": None, "letterbox": self.letterbox, "letterbox_size": self.size}
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Fit:
         given = {name: fields[name] for name in cls.__dataclass_fields__ if name in fields}
+        if fields.get("letterbox_size"):
+            given["size"] = fields["letterbox_size"]
         sized: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in given.items()
         }
         return cls(**sized)
+
+
+def _within(full: Size, size: Size, *, down: bool) -> Size:
+    """The largest size within `size` that has the shape of `full`.
+
+    Ultralytics, which centres a frame, rounds its sides. YOLOX rounds them `down`.
+    """
+    # Rounding down can leave even the long side one pixel short. Such a frame is already scaled.
+    if down and min(size[0] - full[0], size[1] - full[1]) == 1:
+        return full
+    ratio = min(size[0] / full[0], size[1] / full[1])
+    whole = math.floor if down else round
+    return max(1, whole(full[0] * ratio)), max(1, whole(full[1] * ratio))
 
 
 def map_box(box: Rectangle, size: Size, region: Rectangle) -> Rectangle:

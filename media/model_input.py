@@ -18,7 +18,7 @@ class ModelInput:
     go. It travels as `input` in the reply to `describe`.
 
     Attributes:
-        fit: How the model scales and crops a frame.
+        fit: How the model scales a frame, and crops or pads it.
         interpolation: The filter that it scales with.
         antialias: Whether that filter widens as it shrinks.
         reduced_jpeg: Whether a large JPEG may be decoded at a half, a quarter or an eighth.
@@ -39,14 +39,21 @@ class ModelInput:
 
     def least(self, full: Size) -> Size:
         """The smallest size at which a JPEG whose own size is `full` may be decoded."""
-        # A reduced decode averages pixels, which a filter with no antialiasing does not.
-        return self.early_fit.scaled(full) if self.reduced_jpeg and self.antialias else full
+        # A reduced decode averages pixels, which a filter with no antialiasing does not. The
+        # detectors that take a letterbox were trained at many scales, and hardly notice.
+        reduces = self.reduced_jpeg and (self.antialias or self.fit.letterbox)
+        return self.early_fit.scaled(full) if reduces else full
 
     def early_scaling(self) -> dict[str, Any]:
         """The settings with which a decode node scales frames just as the model would."""
         if self.own_preprocess:
             return {}
-        settings = {"resize": self.fit.resize or self.fit.size, "max_side": self.fit.max_side}
+        fit = self.fit
+        settings: dict[str, Any] = (
+            {"size": fit.size, "letterbox": fit.letterbox}
+            if fit.letterbox
+            else {"resize": fit.resize or fit.size, "max_side": fit.max_side}
+        )
         return settings | {name: getattr(self, name) for name in _PLAIN if name != "own_preprocess"}
 
     def feeding(self, later: ModelInput) -> ModelInput:

@@ -6,14 +6,22 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import cv2
 import numpy as np
 from torch import Tensor
 
-from ..handlers.config import FIT_CHECKS
-from ..handlers.model.transform import as_tensor, crop_sliver, is_shrunk, scale, scale_shrunk
+from ..handlers.config import FILL, FIT_CHECKS
+from ..handlers.model.transform import (
+    as_tensor,
+    crop_sliver,
+    is_shrunk,
+    letterbox,
+    scale,
+    scale_for_letterbox,
+    scale_shrunk,
+)
 from ..handlers.pipeline.describing import join_facts
 from ..handlers.pipeline.joining import join, join_summaries
 from ..handlers.pipeline.messages import Reply, Request
@@ -21,9 +29,11 @@ from ..handlers.pipeline.upload import Upload
 from ..media import Frame
 from ..media.augment import Augment
 from ..media.geometry import map_box
+from ..media.model_input import ModelInput
 from ..media.reader import Sizing
 from ..wire import InputError, Notice, Options, Result, values
 from ..wire.batch import Pixels
+from ..wire.errors import ConfigError
 from ..wire.options import STAGES
 from ..wire.results import Rectangle, to_json
 from .base import Crop, FrameNode, Node, Place, Transfer, parents
@@ -37,15 +47,37 @@ def _as_pixels(images: Tensor) -> Pixels:
 
 
 class DecodeNode(FrameNode):
-    """Scales as a model with the same settings would, so that its answers do not change."""
+    """Scales as a model with the same settings would, so that its answers do not change.
+
+    With `letterbox` it scales frames to lie within `size`, and leaves the padding to the model.
+    """
 
     CHECKS: ClassVar = (
         Node.CHECKS
         | {name: FIT_CHECKS[name] for name in ("resize", "max_side", "interpolation")}
+        | {name: FIT_CHECKS[name] for name in ("size", "letterbox")}
         | {"antialias": values.flag, "reduced_jpeg": values.flag}
     )
 
+    def using(self, **settings: Any) -> Self:
+        node = super().using(**settings)
+        if node.takes.fit.letterbox and not node.takes.fit.size:
+            raise ConfigError("letterbox needs the size to fit frames into, such as `size: 640`")
+        return node
+
+    @property
+    def takes(self) -> ModelInput:
+        settings = dict(self.settings)
+        # `pack` gives a node its model's letterbox, and a `resize` from the spec replaces that.
+        if settings.get("letterbox") == "none" or "resize" in settings:
+            settings.pop("letterbox", None)
+        return ModelInput.from_dict(settings)
+
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
+        # Tiles are cut from the frame at its full size.
+        return transfer.frames(Sizing()) if transfer.options.tile else self._scaled(transfer)
+
+    def _scaled(self, transfer: Transfer) -> Iterator[Frame]:
         takes = self.takes
         for frame in transfer.frames(Sizing(needed=takes.least)):
             full = (frame.pixels.shape[0], frame.pixels.shape[1])
@@ -54,7 +86,8 @@ class DecodeNode(FrameNode):
                 continue
             size = takes.fit.scaled(full)
             self.limits.check_frame(*size)
-            scaler = scale_shrunk if is_shrunk(frame) else scale
+            plain = scale_shrunk if is_shrunk(frame) else scale
+            scaler = scale_for_letterbox if takes.fit.letterbox else plain
             scaled = scaler(
                 as_tensor(frame.pixels)[None], size, takes.interpolation, takes.antialias
             )
@@ -62,16 +95,16 @@ class DecodeNode(FrameNode):
 
 
 class TransformNode(DecodeNode):
-    """Resizes, crops the centre to `size`, flips, and then augments."""
+    """Resizes, crops the centre to `size` or pads to it, flips, and then augments."""
 
     CHECKS: ClassVar = DecodeNode.CHECKS | {
-        "size": FIT_CHECKS["size"],
+        "fill": FIT_CHECKS["fill"],
         "flip": values.one_of("horizontal", "vertical"),
         "augment": Augment.from_dict,
     }
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
-        frames = self._cut(super().frames(transfer))
+        frames = self._cut(self._scaled(transfer))
         augment: Augment | None = self.settings.get("augment")
         if augment and (augment.rotation or augment.shear):
             transfer.reader.warn("augmented", "frames are turned or sheared, so boxes are rough")
@@ -79,16 +112,18 @@ class TransformNode(DecodeNode):
 
     def _cut(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         flip, takes = self.settings.get("flip"), self.takes
-        fit = takes.fit
+        fit, how = takes.fit, (takes.interpolation, takes.antialias)
         for frame in frames:
             size = (frame.pixels.shape[0], frame.pixels.shape[1])
             is_sliver = fit.is_sliver(size)  # and so not scaled yet
             top, left, height, width = fit.window(fit.scaled(size) if is_sliver else size)
-            if min(top, left) < 0:
+            if min(top, left) < 0 and not fit.letterbox:
                 message = f"size is {fit.size}, but the resized frame is only {size}"
                 raise InputError("bad_option", f"{message}; raise resize on the node")
-            if is_sliver:
-                how = (takes.interpolation, takes.antialias)
+            if fit.letterbox:
+                fill = self.settings.get("fill", FILL)
+                pixels = _as_pixels(letterbox(as_tensor(frame.pixels)[None], fit, fill, *how))
+            elif is_sliver:
                 pixels = _as_pixels(
                     crop_sliver(as_tensor(frame.pixels)[None], fit, (top, left), *how)
                 )

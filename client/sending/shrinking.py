@@ -29,7 +29,7 @@ class Shrinker:
 
     def __init__(self, fit: Fit, interpolation: str, *, crop: bool, antialias: bool = True) -> None:
         self._plain_filter = None if antialias else _PLAIN_FILTERS.get(interpolation)
-        self._fit, self._crop = fit, crop
+        self._fit, self._crop = fit, crop and not fit.letterbox
         self._filter = _FILTERS.get(interpolation)
         self._scaler: _Scaler | None = None
 

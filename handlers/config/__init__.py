@@ -3,6 +3,7 @@
 from .model_config import (
     DEADLINE,
     FILE,
+    FILL,
     FIT_CHECKS,
     VERSION,
     ModelConfig,
@@ -17,6 +18,7 @@ from .model_config import (
 __all__ = [
     "DEADLINE",
     "FILE",
+    "FILL",
     "FIT_CHECKS",
     "VERSION",
     "ModelConfig",

@@ -15,11 +15,13 @@ from ...media.textfiles import parse_labels
 from ...wire import Limits, Options, values
 from ...wire.errors import ConfigError
 from ...wire.fields import check_settings, checks_of, declare
+from .presets import COCO, COCO_91, FAMILY_SETTINGS, LABEL_SETS
 from .yaml_files import read_labels, read_yaml
 
 VERSION = 1
 FILE = "framelane.yaml"
 DEADLINE = 300.0
+FILL = 114  # the grey that the YOLO families pad with
 
 _side = values.whole(1, 16384)
 
@@ -80,7 +82,30 @@ def _task(value: Any) -> str:
     return str(value).strip().lower()
 
 
+def _family(value: Any) -> str:
+    name = str(value).lower().replace("-", "").replace("_", "").strip()
+    return values.one_of(*FAMILY_SETTINGS)(name)
+
+
+def _letterbox(value: Any) -> str:
+    name = str(value).lower().replace("center", "centre").replace("-", "_")
+    return values.one_of("centre", "top_left", "none")(name)
+
+
+def _pixel_range(value: Any) -> int:
+    return int(values.one_of("1", "255")(str(value).removesuffix(".0")))
+
+
+def _keypoints(value: Any) -> tuple[int, int]:
+    numbers = values.several(values.whole(1))(value)
+    if numbers[1:] not in ((), (2,), (3,)):
+        raise ValueError("the number of points, or [points, 2] if they have no scores")
+    return numbers[0], (*numbers, 3)[1]
+
+
 def _labels(value: Any) -> list[str]:
+    if isinstance(value, str) and value.lower() in LABEL_SETS:
+        return list(LABEL_SETS[value.lower()])
     try:
         return parse_labels(value)
     except ValueError as error:
@@ -92,21 +117,34 @@ FIT_CHECKS: dict[str, values.Check[Any]] = {
     "resize": _resize,
     "max_side": _side,
     "interpolation": values.one_of("bicubic", "bilinear", "nearest"),
+    "letterbox": _letterbox,
+    "fill": values.whole(0, 255),
 }
+# The first release does not know these settings. They are stored only for a model that uses them,
+# so that it can still read the config of any other.
+_LATER = (
+    "family", "letterbox", "fill", "channels", "pixel_range", "nms", "nms_across_classes",
+    "keypoints",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelConfig:
-    """docs/models.md says what each setting means."""
+    """A model's settings. docs/models.md and docs/detectors.md say what each one means."""
 
     version: int = declare(check_version, VERSION)
     task: str = declare(_task, "classify")
+    family: str | None = declare(_family)
     size: Size | None = declare(FIT_CHECKS["size"])
     resize: int | Size | None = declare(FIT_CHECKS["resize"])
     max_side: int | None = declare(FIT_CHECKS["max_side"])
+    letterbox: str = declare(FIT_CHECKS["letterbox"], "none")
+    fill: int = declare(FIT_CHECKS["fill"], FILL)
     interpolation: str = declare(FIT_CHECKS["interpolation"], "bilinear")
     crop_rounding: str = declare(values.one_of("nearest", "down"), "nearest")
     antialias: bool = declare(values.flag, True)
+    channels: str = declare(values.one_of("RGB", "BGR"), "RGB")
+    pixel_range: int = declare(_pixel_range, 1)
     mean: tuple[float, ...] = declare(
         _channels(values.number("a number", lambda _: True)), (0.0,) * 3
     )
@@ -118,6 +156,9 @@ class ModelConfig:
     box_format: str = declare(
         values.one_of("xyxy", "cxcywh", "xyxy_fraction", "cxcywh_fraction"), "xyxy"
     )
+    nms: float | None = declare(values.fraction)
+    nms_across_classes: bool = declare(values.flag, False)
+    keypoints: tuple[int, int] | None = declare(_keypoints)
     reduced_jpeg: bool = declare(values.flag, True)
     chunk: int | None = declare(values.whole(1))
     batch_size: int = declare(values.whole(1, 1024), 8)
@@ -127,6 +168,8 @@ class ModelConfig:
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> ModelConfig:
         parsed = check_config(given)
+        if "family" in parsed:
+            parsed = _with_family(parsed)
         if parsed.get("task") == "clip" or "clip_frames" in parsed:
             parsed.setdefault("layout", "BCTHW")
         if "T" in parsed.get("layout", "") and parsed.get("task", "classify") == "classify":
@@ -135,7 +178,7 @@ class ModelConfig:
 
     @classmethod
     def read(cls, folder: Path) -> ModelConfig:
-        return cls.parse(read_yaml(folder / FILE))
+        return cls.parse(read_yaml(folder / FILE, packed=True))
 
     def __post_init__(self) -> None:
         over_time = "T" in self.layout
@@ -147,13 +190,21 @@ class ModelConfig:
             raise ConfigError("clip_frames is missing; give the number of frames the model takes")
         if self.max_side and (self.size or not isinstance(self.resize, int)):
             raise ConfigError("max_side goes with a short side in resize, and without size")
+        if self.letterbox != "none" and self.resize:
+            raise ConfigError("letterbox scales the whole frame to fit size; leave resize out")
         if self.size and self.resize:
             least = (self.resize,) * 2 if isinstance(self.resize, int) else self.resize
             if least[0] < self.size[0] or least[1] < self.size[1]:
                 raise ConfigError(f"resize is {self.resize}, too small to crop {self.size} from")
-        if max(self.mean) > 1.5 and min(self.std) >= 1:
+        if self.pixel_range == 1 and max(self.mean) > 1.5 and min(self.std) >= 1:
             raise ConfigError(
-                f"mean is {self.mean}, but pixels run from 0 to 1; divide mean and std by 255"
+                f"mean is {self.mean}, but pixels run from 0 to 1; divide mean and std by 255, "
+                "or set `pixel_range: 255`"
+            )
+        if self.pixel_range == 255 and 0 < max(self.mean) < 1 and max(self.std) < 1:
+            raise ConfigError(
+                f"mean is {self.mean}, but pixels run from 0 to 255; multiply mean and std by 255, "
+                "or set `pixel_range: 1`"
             )
 
     @property
@@ -163,6 +214,7 @@ class ModelConfig:
             resize=self.resize,
             max_side=self.max_side,
             crop_rounding=self.crop_rounding,
+            letterbox=None if self.letterbox == "none" else self.letterbox,
         )
 
     def model_input(self, own_preprocess: bool = False) -> ModelInput:
@@ -175,10 +227,25 @@ class ModelConfig:
         )
 
     def to_yaml(self) -> str:
-        plain = {item.name: getattr(self, item.name) for item in fields(self)}
+        plain = {
+            item.name: getattr(self, item.name)
+            for item in fields(self)
+            if self.family or item.name not in _LATER or getattr(self, item.name) != item.default
+        }
         plain |= {"defaults": self.defaults.given(), "limits": asdict(self.limits)}
         plain["labels"] = plain.pop("labels")  # the long one goes last
         return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
+
+
+def _with_family(parsed: dict[str, Any]) -> dict[str, Any]:
+    """Checked settings, with what they leave open taken from their family's."""
+    usual = {"task": "detect"} | FAMILY_SETTINGS[parsed["family"]]
+    if "resize" in parsed:
+        usual.pop("letterbox", None)
+    # RF-DETR numbers its classes by COCO's own ids, which have gaps.
+    if parsed["family"] == "rfdetr" and parsed.get("labels") == COCO:
+        parsed = parsed | {"labels": list(COCO_91)}
+    return usual | parsed
 
 
 def check_config(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -190,9 +257,10 @@ def read_settings(path: Path) -> dict[str, Any]:
     settings = read_yaml(path)
     if isinstance(settings.get("labels"), str):
         labels = path.parent / settings["labels"]
-        if not labels.is_file():
+        if labels.is_file():
+            settings["labels"] = read_labels(labels)
+        elif settings["labels"].lower() not in LABEL_SETS:
             raise ConfigError(
-                f"{path}: labels names {labels}, which is no file; give one, or a list"
+                f"{path}: labels names {labels}, which is no file; give one, or a list, or coco"
             )
-        settings["labels"] = read_labels(labels)
     return settings

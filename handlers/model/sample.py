@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ...media.geometry import Size, map_box
 from ...wire import Options
 from ...wire.results import Rectangle
@@ -45,3 +48,18 @@ class Sample:
             edges = [sorted(self.bounds[axis::2]) for axis in (0, 1, 0, 1)]
             corners = [min(max(v, lo), hi) for v, (lo, hi) in zip(corners, edges, strict=True)]
         return [round(float(v), 2) for v in corners]
+
+    def points_to_source(self, points: ArrayLike) -> list[list[float]]:
+        """Map points, such as those of a pose or an outline, back to pixels of the source frame.
+
+        Args:
+            points: Pairs x, y in pixels of the model's input.
+        """
+        sides = self.size[::-1]
+        near, far = np.reshape(self.region, (2, 2))
+        inside = np.asarray(points, np.float64).reshape(-1, 2).clip(0, sides)
+        mapped = near + inside * (far - near) / sides
+        if self.bounds:
+            mapped = mapped.clip(*np.sort(np.reshape(self.bounds, (2, 2)), axis=0))
+        placed: list[list[float]] = mapped.round(2).tolist()
+        return placed

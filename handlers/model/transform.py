@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,6 +19,8 @@ from ...wire.batch import Pixels, check_pixels
 from ..config import ModelConfig
 
 _FILTER_REACH = 2  # of the bicubic filter, in scaled pixels
+# The pixel_range, mean and std that leave every value as it is.
+_AS_THEY_ARE = (255, (0, 0, 0), (1, 1, 1))
 
 
 def as_tensor(pixels: Pixels) -> Tensor:
@@ -81,6 +84,26 @@ def scale_shrunk(images: Tensor, size: Size, interpolation: str, antialias: bool
     return scaled
 
 
+def scale_for_letterbox(images: Tensor, size: Size, interpolation: str, antialias: bool) -> Tensor:
+    """`scale`, by OpenCV where the filter is its linear one, as in the YOLO families' own code."""
+    if antialias or interpolation != "bilinear" or not images.is_cpu or images.shape[-2:] == size:
+        return scale(images, size, interpolation, antialias)
+    scaled = np.empty((len(images), *size, 3), np.uint8)
+    for pixels, into in zip(images.numpy().transpose(0, 2, 3, 1), scaled, strict=True):
+        cv2.resize(pixels, size[::-1], into, interpolation=cv2.INTER_LINEAR)
+    return torch.from_numpy(scaled.transpose(0, 3, 1, 2))
+
+
+def letterbox(images: Tensor, fit: Fit, fill: int, interpolation: str, antialias: bool) -> Tensor:
+    """Scale uint8 [N, 3, H, W] to lie within the fit's size, and pad it to that with `fill`."""
+    rows, columns = fit.scaled((images.shape[-2], images.shape[-1]))
+    top, left, height, width = fit.window((rows, columns))
+    scaled = scale_for_letterbox(images, (rows, columns), interpolation, antialias)
+    padded = images.new_full((len(images), 3, height, width), fill)
+    padded[..., -top : rows - top, -left : columns - left] = scaled
+    return padded
+
+
 def crop_sliver(
     images: Tensor, fit: Fit, corner: tuple[int, int], interpolation: str, antialias: bool = True
 ) -> Tensor:
@@ -128,10 +151,13 @@ class Transform:
         so of those only the centre square is scaled if it holds the crop, which is faster.
         """
         fit = self.config.fit
+        how = (self.config.interpolation, self.config.antialias)
+        if fit.letterbox:  # it shows the whole frame, so its corner views are the centre one
+            padded = letterbox(images, fit, self.config.fill, *how)
+            return [padded.flip(-1) if view % 2 else padded for view in range(views)]
         rows, columns = images.shape[-2:]
         size = fit.scaled((rows, columns))
         top, left, height, width = fit.window(size)
-        how = (self.config.interpolation, self.config.antialias)
         low, right = size[0] - height, size[1] - width
         corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)][: (views + 1) // 2]
         y, x, side = _centre_square(size)
@@ -152,14 +178,25 @@ class Transform:
     def finish(self, batch: Tensor) -> Tensor:
         """Normalise uint8 [B, 3, H, W] or [B, T, 3, H, W], and give it the model's layout."""
         if batch.dtype == torch.uint8:
-            mean, std = (
-                torch.tensor(values, device=batch.device).view(3, 1, 1)
-                for values in (self.config.mean, self.config.std)
-            )
-            batch = batch.contiguous().float().mul_(1 / (255 * std)).sub_(mean / std)
+            config = self.config
+            batch = self._in_channel_order(batch).contiguous().float()
+            if (config.pixel_range, config.mean, config.std) != _AS_THEY_ARE:
+                mean, std = (
+                    torch.tensor(values, device=batch.device).view(3, 1, 1)
+                    for values in (config.mean, config.std)
+                )
+                batch.mul_(1 / (255 // config.pixel_range * std))
+                if any(config.mean):
+                    batch.sub_(mean / std)
         return self.arrange(batch)
 
+    def _in_channel_order(self, batch: Tensor) -> Tensor:
+        """A uint8 batch is RGB. Any other was made by a custom handler, and is ready as it is."""
+        swaps = self.config.channels == "BGR" and batch.dtype == torch.uint8
+        return batch.flip(-3) if swaps else batch
+
     def arrange(self, batch: Tensor) -> Tensor:
-        layout = self.config.layout
+        """Give a batch the model's order of channels and of axes, without normalising it."""
+        batch, layout = self._in_channel_order(batch), self.config.layout
         held = "BTCHW" if "T" in layout else "BCHW"
         return batch if layout == held else batch.permute([held.index(axis) for axis in layout])

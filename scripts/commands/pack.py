@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -36,6 +36,13 @@ def pack(
     name: Annotated[str | None, typer.Option(help="The name to serve it under")] = None,
     store: Store = DEFAULT_STORE,
     config: Annotated[Path | None, existing_file("A YAML file of settings")] = None,
+    family: Annotated[
+        str | None,
+        typer.Option(help="The kind of detector: ultralytics, yolov5, yolox or rfdetr"),
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(help="The class names: a file of them, or coco")
+    ] = None,
     weights: Annotated[
         Path | None, existing_file("Weights for module:factory, timm or torchvision")
     ] = None,
@@ -53,12 +60,13 @@ def pack(
     from ..packing.build_folder import check_name
 
     name = check_name(name or _default_name(source))
-    settings = read_settings(config) if config else {}
+    settings = (read_settings(config) if config else {}) | _from_flags(family, labels)
     store = store.absolute()
     if source.startswith("workflow:") or source.lower().endswith((".yaml", ".yml")):
-        if config or weights:
+        if config or weights or settings:
             raise UserError(
-                "a workflow takes its settings from its spec; leave --config and --weights out"
+                "a workflow takes its settings from its spec; leave --config and --weights out, "
+                "and --family and --labels too"
             )
         shipped = source.startswith("workflow:")
         spec = war.shipped_spec(source.removeprefix("workflow:")) if shipped else Path(source)
@@ -71,6 +79,22 @@ def pack(
         )
     progress.print(f"Packed {name} ({archive.stat().st_size / 1e6:.1f} MB)")
     say(archive)
+
+
+def _from_flags(family: str | None, labels: str | None) -> dict[str, Any]:
+    """The settings that flags give. They win over those of the config file."""
+    from ...handlers.config.presets import LABEL_SETS
+    from ...handlers.config.yaml_files import read_labels
+
+    settings: dict[str, Any] = {} if family is None else {"family": family}
+    if labels is None:
+        return settings
+    if Path(labels).is_file():
+        return settings | {"labels": read_labels(Path(labels))}
+    if labels.lower() not in LABEL_SETS:
+        choices = " or ".join(LABEL_SETS)
+        raise UserError(f"there is no file {labels}; give --labels a file of names, or {choices}")
+    return settings | {"labels": labels}
 
 
 def _default_name(source: str) -> str:

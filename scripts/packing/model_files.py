@@ -10,8 +10,10 @@ from typing import Any
 import torch
 
 from ...handlers.runtimes import runtime_for
+from ...handlers.runtimes.onnx_runtime import OnnxRuntime
 from ...handlers.runtimes.torch_runtime import ScriptRuntime
 from ..common import UserError
+from .onnx_metadata import settings_from_metadata
 from .original import Original
 
 
@@ -38,7 +40,10 @@ def from_file(path: Path, given: Mapping[str, Any]) -> Original:
         axes = dict(zip(fitting[0], shape, strict=True))
         size = [axes["H"], axes["W"]] if axes["H"] and axes["W"] else None
         settings = {"layout": fitting[0], "size": size, "clip_frames": axes.get("T")}
-    return Original(file=path, settings={k: v for k, v in settings.items() if v})
+    settings = {name: value for name, value in settings.items() if value}
+    if issubclass(kind, OnnxRuntime):
+        settings = settings_from_metadata(path, given) | settings
+    return Original(file=path, settings=settings)
 
 
 def _is_torchscript(path: Path) -> bool:

@@ -7,8 +7,10 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from ....wire import Options
 from ....wire.errors import ConfigError
 from ...runtimes import Outputs
+from ..classes import chosen_classes
 from ..sample import Sample
 from .base import Fields, Task, main_output, short_score, stack_views
 
@@ -18,8 +20,11 @@ _TOP_K = 5
 class Classify(Task):
     """A model that gives one score for each class."""
 
-    reads: ClassVar[tuple[str, ...]] = ("top_k", "threshold", "views")
+    reads: ClassVar[tuple[str, ...]] = ("top_k", "threshold", "views", "classes")
     gives: ClassVar[tuple[str, ...]] = ("labels",)
+
+    def check_options(self, options: Options) -> None:
+        chosen_classes(options.classes, self.config.labels)
 
     def answer(self, outputs: Outputs, sample: Sample) -> Fields:
         logits, labels, options = main_output(outputs).flatten(), self.config.labels, sample.options
@@ -28,12 +33,18 @@ class Classify(Task):
                 f"the model gives {len(logits)} scores, but there are {len(labels)} labels; "
                 "give one label for each class"
             )
-        count = options.top_k or (_TOP_K if options.threshold is None else len(logits))
-        scores, classes = self._scores(logits).topk(min(count, len(logits)))
+        scores, chosen = self._scores(logits), chosen_classes(options.classes, labels, len(logits))
+        if chosen:
+            scores = scores[chosen]
+        count = options.top_k or (
+            len(scores) if chosen or options.threshold is not None else _TOP_K
+        )
+        scores, places = scores.topk(min(count, len(scores)))
+        classes = [chosen[place] for place in places.tolist()] if chosen else places.tolist()
         return {
             "labels": [
                 {"label": self.name_of(number), "score": short_score(score)}
-                for score, number in zip(scores.tolist(), classes.tolist(), strict=True)
+                for score, number in zip(scores.tolist(), classes, strict=True)
                 # NaN stays, to be reported.
                 if options.threshold is None or not score < options.threshold
             ]

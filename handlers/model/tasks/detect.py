@@ -1,59 +1,90 @@
-"""The task that gives boxes."""
+"""The task that gives boxes, with a mask or a pose for each if the model has them."""
 
 from __future__ import annotations
 
-import torch
+from collections.abc import Iterator
+from itertools import islice
 
-from ....wire.errors import ConfigError
+import cv2
+import numpy as np
+
+from ....wire import Options
+from ...config import ModelConfig
 from ...runtimes import Outputs
+from ..classes import chosen_classes
+from ..families import Plain, family_of
+from ..families.base import Array, Candidates
+from ..outlines import trace
 from ..sample import Sample
 from .base import Fields, Task, short_score
 
-_THRESHOLD = 0.5
-
 
 class Detect(Task):
-    """A model that finds objects, and gives a box, a score and a class for each."""
+    """A model that finds objects, and gives a box, a score and a class for each.
+
+    Its family reads the model's output. This class does what is the same for all families: it
+    drops overlapping boxes, applies the request's options and maps the rest back to the source.
+    """
 
     takes = ("frames",)
-    reads = ("top_k", "threshold")
+    reads = ("top_k", "threshold", "classes")
     gives = ("boxes",)
 
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self._family, self._plain = family_of(config), Plain(config)
+
+    def check_options(self, options: Options) -> None:
+        chosen_classes(options.classes, self.config.labels)
+
     def answer(self, outputs: Outputs, sample: Sample) -> Fields:
-        by_name = {"boxes", "scores"} <= outputs.keys()
-        parts = (
-            [outputs[n] for n in ("boxes", "scores", "labels") if n in outputs]
-            if by_name
-            else list(outputs.values())
-        )
-        if len(parts) not in (2, 3) or parts[0].ndim != 2 or parts[0].shape[1] != 4:
-            shapes = {name: list(tensor.shape) for name, tensor in outputs.items()}
-            raise ConfigError(
-                "a detector must give boxes [B, N, 4], scores [B, N] and labels [B, N], or boxes "
-                f"and scores [B, N, classes], but each frame gets {shapes}; wrap it or override "
-                "postprocess"
-            )
-        boxes, scores = parts[0].float(), parts[1].float()
-        if scores.isnan().any():
-            raise ValueError("the model gave NaN")
-        if len(parts) == 3:
-            classes = parts[2]
-        else:
-            scores, classes = scores.reshape(len(boxes), -1).max(-1)
-        if self.config.box_format.startswith("cxcywh"):
-            boxes = torch.cat([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2], 1)
-        if self.config.box_format.endswith("fraction"):
-            boxes = boxes * torch.tensor(sample.size[::-1] * 2)
+        # A custom `inference` may have done the family's work already.
+        family = self._plain if {"boxes", "scores"} <= outputs.keys() else self._family
+        arrays = {name: tensor.detach().float().cpu().numpy() for name, tensor in outputs.items()}
         options = sample.options
-        threshold = _THRESHOLD if options.threshold is None else options.threshold
-        best = scores.argsort(descending=True, stable=True)[: int((scores >= threshold).sum())]
-        return {
-            "boxes": [
-                {
-                    "label": self.name_of(int(classes[i])),
-                    "score": short_score(float(scores[i])),
-                    "box": sample.to_source(boxes[i].tolist()),
-                }
-                for i in best[: options.top_k].tolist()
-            ]
-        }
+        threshold = family.threshold if options.threshold is None else options.threshold
+        found = family.read(arrays, sample.size, threshold)
+        best = np.argsort(-found.scores, kind="stable")
+        if self.config.nms is not None and not found.final and len(best) > 1:
+            best = self._suppress(found, best, self.config.nms)
+        if chosen := chosen_classes(options.classes, self.config.labels):
+            best = best[np.isin(found.classes[best], chosen)]
+        count = min(options.top_k or family.most_boxes or len(best), len(best))
+        return {"boxes": list(islice(self._boxes(found, best, sample), count))}
+
+    def _suppress(self, found: Candidates, best: Array, overlap: float) -> Array:
+        """Non-maximum suppression: the rows of `best` that overlap no better box too much."""
+        boxes = found.boxes[best].astype(np.float64)
+        # OpenCV keeps classes apart by moving their boxes, and expects no corner below 0.
+        rectangles = np.hstack([boxes[:, :2] - boxes.min(), boxes[:, 2:] - boxes[:, :2]])
+        classes = found.classes[best].astype(np.int32) * (not self.config.nms_across_classes)
+        ranks = np.arange(len(best), 0, -1, dtype=np.float32)  # it would drop a score of 0
+        kept = cv2.dnn.NMSBoxesBatched(rectangles, ranks, classes, 0, overlap)  # type: ignore[arg-type]
+        return best[np.asarray(kept, int)]
+
+    def _boxes(self, found: Candidates, best: Array, sample: Sample) -> Iterator[Fields]:
+        for row in best.tolist():
+            corners = found.boxes[row].tolist()
+            x1, y1, x2, y2 = box = sample.to_source(corners)
+            if self.config.letterbox != "none" and (x1 == x2 or y1 == y2):
+                continue  # it lies wholly in the padding
+            fields: Fields = {
+                "label": self.name_of(int(found.classes[row])),
+                "score": short_score(float(found.scores[row])),
+                "box": box,
+            }
+            if found.keypoints is not None:
+                fields["keypoints"] = _pose(found.keypoints[row], sample)
+            if found.mask is not None:
+                outlines = trace(found.mask(row), corners, sample.size)
+                if not outlines:  # Ultralytics, too, drops an object whose mask is empty
+                    continue
+                fields["polygons"] = [sample.points_to_source(points) for points in outlines]
+            yield fields
+
+
+def _pose(points: Array, sample: Sample) -> list[list[float]]:
+    """Each point as x, y, score. A model that gives no scores is taken to be sure."""
+    scores = points[:, 2].tolist() if points.shape[1] == 3 else [1.0] * len(points)
+    places = sample.points_to_source(points[:, :2])
+    return [[x, y, short_score(score)] for (x, y), score in zip(places, scores, strict=True)]

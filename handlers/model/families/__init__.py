@@ -1,0 +1,26 @@
+"""The detector families. Each knows how one project's models lay out their output."""
+
+from __future__ import annotations
+
+from ...config import ModelConfig
+from .base import Family
+from .plain import Plain
+from .rfdetr import RfDetr
+from .ultralytics import Ultralytics
+from .yolov5 import YoloV5
+from .yolox import YoloX
+
+# Each name that a config may give as `family`. config/presets.py has the settings that go with it.
+FAMILIES: dict[str, type[Family]] = {
+    "ultralytics": Ultralytics,
+    "yolov5": YoloV5,
+    "yolox": YoloX,
+    "rfdetr": RfDetr,
+}
+
+__all__ = ["FAMILIES", "Family", "Plain", "family_of"]
+
+
+def family_of(config: ModelConfig) -> Family:
+    """The family that reads the output of the detector that `config` describes."""
+    return (FAMILIES[config.family] if config.family else Plain)(config)

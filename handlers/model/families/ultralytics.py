@@ -1,0 +1,77 @@
+"""Ultralytics' YOLOv8, YOLO11 and YOLO26, for boxes, masks or poses."""
+
+from __future__ import annotations
+
+import math
+
+from ....media.geometry import Size
+from .base import (
+    STRIDES,
+    Arrays,
+    Candidates,
+    Family,
+    Shapes,
+    corners,
+    count_cells,
+    mixed_masks,
+    reaching,
+    table_and_prototypes,
+)
+
+_MOST_BOXES = 300
+
+
+class Ultralytics(Family):
+    """An export is raw or end to end, and the shape of its table says which.
+
+    A raw table has a column for each cell: a box by its centre and sides, and a score for each
+    class. An end-to-end table has a row for each object: its corners, its score and its class. In
+    both, the weights of a mask or the points of a pose come last.
+    """
+
+    gives = "[B, 4 + classes, cells], or [B, objects, 6] if it is end to end"
+    threshold = 0.25
+    most_boxes = _MOST_BOXES
+
+    def fits(self, shapes: Shapes, size: Size) -> bool:
+        if not table_and_prototypes(shapes):
+            return False
+        count = self.count_classes(shapes)
+        return count is None or count > 0
+
+    def resembles(self, shapes: Shapes, size: Size) -> bool:
+        if not (parts := table_and_prototypes(shapes)) or not self.fits(shapes, size):
+            return False
+        (rows, columns), _ = parts
+        cells = [count_cells(size, strides) for strides in STRIDES]
+        return columns in cells or (rows == _MOST_BOXES and columns >= 6)
+
+    def count_classes(self, shapes: Shapes) -> int | None:
+        parts = table_and_prototypes(shapes)
+        assert parts
+        (rows, columns), prototypes = parts
+        last = prototypes + math.prod(self.config.keypoints or (0,))
+        return None if columns == 6 + last else rows - 4 - last
+
+    def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
+        table, *prototypes = sorted(arrays.values(), key=lambda array: array.ndim)
+        count = self.count_classes({name: array.shape for name, array in arrays.items()})
+        if count is None:
+            found = table[reaching(table[:, 4], threshold)]
+            found = found[found[:, 4] > 0]  # rows of zeros fill up the table
+            boxes, scores, classes = found[:, :4], found[:, 4], found[:, 5].astype(int)
+            last = found[:, 6:]
+        else:
+            found = table[:, reaching(table[4 : 4 + count].max(axis=0), threshold)].T
+            each, last = found[:, 4 : 4 + count], found[:, 4 + count :]
+            boxes, scores, classes = corners(found), each.max(axis=1), each.argmax(axis=1)
+        pose = self.config.keypoints
+        weights = sum(map(len, prototypes))
+        return Candidates(
+            boxes=boxes,
+            scores=scores,
+            classes=classes,
+            keypoints=last[:, weights:].reshape(len(last), *pose) if pose else None,
+            mask=mixed_masks(last[:, :weights], prototypes[0]) if prototypes else None,
+            final=count is None,
+        )

@@ -1,0 +1,53 @@
+"""YOLOv5, as export.py of its own repository writes it, for boxes or for masks."""
+
+from __future__ import annotations
+
+from ....media.geometry import Size
+from .base import (
+    STRIDES,
+    Arrays,
+    Candidates,
+    Family,
+    Shapes,
+    best_with_objectness,
+    corners,
+    count_cells,
+    mixed_masks,
+    table_and_prototypes,
+)
+
+_ANCHORS = 3  # in each cell
+
+
+class YoloV5(Family):
+    """One row for each anchor: a box in pixels, an objectness, classes and any mask weights."""
+
+    gives = "[B, anchors, 5 + classes]"
+    threshold = 0.25
+    most_boxes = 1000
+
+    def fits(self, shapes: Shapes, size: Size) -> bool:
+        parts = table_and_prototypes(shapes)
+        return parts is not None and self.count_classes(shapes) > 0
+
+    def resembles(self, shapes: Shapes, size: Size) -> bool:
+        parts = table_and_prototypes(shapes)
+        usual = [_ANCHORS * count_cells(size, strides) for strides in STRIDES]
+        return parts is not None and parts[0][0] in usual and self.fits(shapes, size)
+
+    def count_classes(self, shapes: Shapes) -> int:
+        parts = table_and_prototypes(shapes)
+        assert parts
+        (_, columns), prototypes = parts
+        return columns - 5 - prototypes
+
+    def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
+        table, *prototypes = sorted(arrays.values(), key=lambda array: array.ndim)
+        count = table.shape[1] - 5 - sum(map(len, prototypes))
+        rows, scores, classes = best_with_objectness(table, count, threshold)
+        return Candidates(
+            boxes=corners(table[rows, :4]),
+            scores=scores,
+            classes=classes,
+            mask=mixed_masks(table[rows, 5 + count :], prototypes[0]) if prototypes else None,
+        )
