@@ -89,7 +89,7 @@ class Job:
         except Exception as error:
             self.fail(error)
             return None
-        return made and Item(self, made.views, made.sample, made.deliver, made.is_last)
+        return Item(self, made.views, made.sample, made.deliver, made.is_last) if made else None
 
     def cancel(self) -> None:
         """End the work at its next check. Any thread may call this."""

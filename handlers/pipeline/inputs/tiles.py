@@ -75,12 +75,12 @@ def merge_tiles(found: Sequence[list[Fields]], regions: Sequence[Rectangle]) -> 
     corners = np.array([box["box"] for box in boxes], float)
     labels = np.unique([str(box["label"]) for box in boxes], return_inverse=True)[1]
     cuts = _cut_sides(corners, views[view_of], views[0])
-    is_cut = cuts.any(1)
+    is_cut = np.asarray(cuts.any(1))
     # A piece is dropped if another tile shows more of its object, since that tile knows better.
     kept = [
         n for n in range(len(boxes)) if not (is_cut[n] and _seen_better(corners[n], cuts[n], views))
     ]
-    order = np.array(sorted(kept, key=lambda n: (is_cut[n], -boxes[n]["score"])), int)
+    order = np.array(sorted(kept, key=lambda n: (bool(is_cut[n]), -boxes[n]["score"])), np.intp)
     corners, labels, view_of, is_cut = corners[order], labels[order], view_of[order], is_cut[order]
     merged, free = [], np.ones(len(order), bool)
     for first in range(len(order)):
