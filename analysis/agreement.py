@@ -1,0 +1,116 @@
+"""How far two answers for one frame agree: by box F1, by top label, or by cosine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..wire.results import Box, Result
+
+# Two boxes with one label and this intersection over union are the same finding.
+SAME_BOX = 0.5
+
+
+def agreement(a: Result, b: Result) -> float:
+    """How far two results for the same frame agree, from 0 to 1.
+
+    Detectors are compared by the F1 of their boxes, classifiers by their top label, and embedders
+    by their cosine. Results with none of these fields agree if they are equal.
+
+    Args:
+        a: One result.
+        b: The other. The order does not matter.
+    """
+    shared, total = _tally(a, b)
+    return shared / total if total else 1.0
+
+
+class Agreement:
+    """The agreement of two runs over many frames.
+
+    Labels and cosines are averaged. Boxes are pooled into one F1, so that frames in which neither
+    run found anything do not flatter it.
+
+    Attributes:
+        frames: How many pairs of results have been added.
+    """
+
+    def __init__(self) -> None:
+        self.frames = 0
+        self._shared = self._total = 0.0
+
+    def add(self, a: Result, b: Result) -> float:
+        """Count `a` and `b`, two results for one frame, and return their own agreement."""
+        shared, total = _tally(a, b)
+        self.frames += 1
+        self._shared += shared
+        self._total += total
+        return shared / total if total else 1.0
+
+    @property
+    def value(self) -> float:
+        """The agreement so far, from 0 to 1. It is 1 while there has been nothing to differ on."""
+        return self._shared / self._total if self._total else 1.0
+
+
+def pair_boxes(
+    first: Sequence[Box], second: Sequence[Box], least: float = SAME_BOX
+) -> list[tuple[int, int]]:
+    """The places of the boxes that are one finding in both lists, closest pair first.
+
+    Args:
+        first: Some boxes.
+        second: Some more.
+        least: The intersection over union that a pair needs, besides having one label.
+    """
+    if not first or not second:
+        return []
+    overlap = _overlaps(*(np.array([box.box for box in some], float) for some in (first, second)))
+    rows, columns = np.nonzero(overlap >= least)
+    order = np.argsort(-overlap[rows, columns], kind="stable")
+    pairs: dict[int, int] = {}
+    taken: set[int] = set()
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        if row not in pairs and column not in taken and first[row].label == second[column].label:
+            pairs[row] = column
+            taken.add(column)
+    return list(pairs.items())
+
+
+def _overlaps(rows: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The intersection over union of each pair. Equal boxes have 1, even if they have no area."""
+    a, b = rows[:, None], columns[None]
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
+    both = np.maximum(sides, 0).prod(-1)
+    either = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - both
+    return np.where((a == b).all(-1), 1.0, both / np.maximum(either, 1e-9))
+
+
+def _tally(a: Result, b: Result) -> tuple[float, float]:
+    """How much the two results share, and out of how much."""
+    if a.error or b.error:
+        return float(bool(a.error and b.error)), 1
+    if a.boxes is not None or b.boxes is not None:
+        first, second = a.boxes or [], b.boxes or []
+        return 2 * len(pair_boxes(first, second)), len(first) + len(second)
+    if a.labels is not None or b.labels is not None:
+        tops = [some[0].label if some else None for some in (a.labels, b.labels)]
+        return float(tops[0] == tops[1]), 1
+    if a.embedding is not None and b.embedding is not None:
+        return _cosine(np.ravel(a.embedding), np.ravel(b.embedding)), 1
+    is_equal = a.extra.keys() == b.extra.keys() and all(
+        np.array_equal(*(np.array(result.extra[name], object) for result in (a, b)))
+        for name in a.extra
+    )
+    return float(is_equal and a.embedding is b.embedding), 1
+
+
+def _cosine(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
+    if np.array_equal(a, b):
+        return 1.0
+    lengths = float(np.linalg.norm(a) * np.linalg.norm(b))
+    if a.shape != b.shape or not 0 < lengths < np.inf:
+        return 0.0
+    return min(max(float(a @ b) / lengths, 0.0), 1.0)
