@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from .base import Exportable, Outputs, Runtime, Way, check_one_input, named
+from .programs import drop_type_checks, drop_unused
 
 
 class TorchRuntime(Runtime):
@@ -29,6 +30,7 @@ class TorchRuntime(Runtime):
         example = next(node for node in program.graph.nodes if node.name == names[0]).meta["val"]
         self.shape = tuple(side if isinstance(side, int) else None for side in example.shape)
         self.dtype = example.dtype
+        drop_type_checks(program)
         if example.device != device:
             from torch.export.passes import move_to_device_pass
 
@@ -45,6 +47,7 @@ class TorchRuntime(Runtime):
             assert model.module
             shapes = (dict.fromkeys(model.free_axes, torch.export.Dim.AUTO),)
             program = torch.export.export(model.module, (model.example,), dynamic_shapes=shapes)
+            drop_unused(program)
             program.example_inputs = None  # they would be stored as a pickle
             torch.export.save(program, folder / cls.file)
             model.program = program

@@ -100,6 +100,9 @@ class BuildFolder:
         names = {*packages.values(), "torchvision"}
         wanted = [line.partition(";")[0].strip() for line in metadata.requires("framelane") or []]
         listed = [line for line in wanted if re.split(r"[^\w-]", line)[0].lower() in names]
+        # A package that Framelane gets through another one has no line of its own there.
+        known = {re.split(r"[^\w-]", line)[0].lower() for line in listed}
+        listed += sorted(set(needs.values()) - known)
         (self.folder / "requirements.txt").write_text("\n".join(listed) + "\n")
         lines = "\n".join(
             f"    {line}" for line in [*(f"import {name}" for name in needs), *imports]
@@ -108,8 +111,11 @@ class BuildFolder:
         entry.write_text(_ENTRY.format(imports=lines, packages=packages, rest=rest))
         return entry
 
-    def run(self, failure: str, *arguments: object) -> None:
-        """Run Python with a private TMPDIR, because the archivers delete $TMPDIR/NAME."""
+    def run(self, failure: str, *arguments: object) -> str:
+        """Run Python with a private TMPDIR, because the archivers delete $TMPDIR/NAME.
+
+        Returns what it printed.
+        """
         scratch = tempfile.mkdtemp(dir=self.folder)
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
@@ -122,10 +128,13 @@ class BuildFolder:
         if done.returncode:
             lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
             raise UserError(f"{failure}: {lines[-1] if lines else f'exit code {done.returncode}'}")
+        return done.stdout
 
-    def try_out(self, archive: Path, *arguments: object) -> None:
+    def try_out(self, archive: Path, *arguments: object) -> list[str]:
+        """Load and call an archive in a fresh process. Returns the notes for its user."""
         trial = Path(__file__).with_name("trial.py")
-        self.run("the archive fails its test run", "-P", trial, archive, *arguments)
+        printed = self.run("the archive fails its test run", "-P", trial, archive, *arguments)
+        return [line for line in printed.splitlines() if line.startswith("note: ")]
 
     def deliver(self, archive: Path, store: Path) -> Path:
         """The rename is atomic, so an archive that is already there stays whole until then."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import logging
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ...handlers.config import ModelConfig
+from ...handlers.model import text_encoder
 from ...handlers.model.transform import Transform
 from ...handlers.runtimes import (
     RUNTIMES,
@@ -30,7 +32,7 @@ from ...handlers.runtimes.base import Way
 from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress
-from .original import Original
+from .original import TRIAL_PROMPTS, Original, TextSide
 
 TOLERANCE = 2e-3
 _CPU = torch.device("cpu")
@@ -46,21 +48,13 @@ def trial_frames(count: int, size: Size) -> Pixels:
     ).astype(np.uint8)
 
 
-def check_preprocessing(original: Original, config: ModelConfig) -> None:
-    assert original.preprocess
-    frames = trial_frames(config.clip_frames or 1, (360, 640))
-    theirs, ours = original.preprocess(frames), Transform(config)(frames)
-    ours = ours[None] if config.clip_frames else ours
-    # Rounding differs by a level here and there. A crop that is one pixel off is about 0.04.
-    if ours.shape != theirs.shape or (ours - theirs).abs().mean() > 0.02 * theirs.std():
-        raise UserError(
-            "this model's preprocessing is not a resize, a centre crop and a normalisation; "
-            "give size, mean and std with --config, or your own preprocess with --handler"
-        )
+def export(
+    original: Original, config: ModelConfig, folder: Path, target: str | None = None
+) -> list[Trial]:
+    """Write the model into `folder`. Return batches, each with the original's output.
 
-
-def export(original: Original, config: ModelConfig, folder: Path) -> list[Trial]:
-    """Write the model into `folder`. Return batches, each with the original's output."""
+    With "cpu" or "gpu" as `target`, only the file that runs best there is kept.
+    """
     batches = _batches(config)
     module = None if original.module is None else original.module.eval().cpu()
     if original.file:
@@ -80,15 +74,54 @@ def export(original: Original, config: ModelConfig, folder: Path) -> list[Trial]
         free_axes=[0] if sized else [0, *map(config.layout.index, "HW")],
         output_names=list(trials[0][1]),
     )
+    _write(model, trials, folder, target)
+    return trials
+
+
+def export_text(text: TextSide, folder: Path, target: str | None = None) -> None:
+    """Write the text side into an archive's `folder`.
+
+    A text's embedding is cached, so its speed does not call for a second copy of the tower.
+    """
+    folder /= text_encoder.FOLDER
+    folder.mkdir()
+    text.tokenizer.save(str(folder / text_encoder.TOKENIZER), pretty=False)
+    settings = {"length": text.length, "scale": text.scale, "bias": text.bias}
+    (folder / text_encoder.SETTINGS).write_text(
+        json.dumps({"version": text_encoder.VERSION} | settings)
+    )
+    rows = torch.full((len(TRIAL_PROMPTS), text.length), text_encoder.PADDING)
+    for row, prompt in zip(rows, TRIAL_PROMPTS, strict=True):
+        tokens = text.tokenizer.encode(prompt).ids[: text.length]
+        row[: len(tokens)] = torch.tensor(tokens)
+    trials = _run(lambda batch: named(text.tower(batch)), [rows[:2].clone(), rows[2:]])
+    model = Exportable(
+        module=text.tower, example=trials[0][0], free_axes=[0], output_names=["output"]
+    )
+    _write(model, trials, folder, target or "cpu")
+
+
+def _write(model: Exportable, trials: list[Trial], folder: Path, target: str | None) -> None:
+    def rank(kind: type[Runtime]) -> int:
+        return kind.gpu_rank if target == "gpu" else kind.cpu_rank
+
     for kind in RUNTIMES:
-        if not (folder / kind.file).exists():
+        held = runtimes_in(folder)
+        if kind not in held and not (target and any(rank(other) < rank(kind) for other in held)):
             any(_attempt(kind, way, folder, trials) for way in kind.ways_to_export(model, folder))
     if not runtimes_in(folder):
         raise UserError(
             "no export of this model gives the original's output; remove randomness, and Python "
             "control flow that depends on the data, from its forward"
         )
-    return trials
+    if target:
+        for kind in sorted(runtimes_in(folder), key=rank)[1:]:
+            _remove(kind, folder)
+
+
+def _remove(kind: type[Runtime], folder: Path) -> None:
+    for file in (folder / kind.file, folder / f"{kind.file}.data"):
+        file.unlink(missing_ok=True)
 
 
 def _batches(config: ModelConfig) -> list[Tensor]:
@@ -125,8 +158,7 @@ def _attempt(kind: type[Runtime], way: Way, folder: Path, trials: list[Trial]) -
             if not all(agree(expected, runtime(batch), TOLERANCE) for batch, expected in trials):
                 raise ValueError("its output differs from the original's")
     except Exception as error:
-        for leftover in (folder / kind.file, folder / f"{kind.file}.data"):
-            leftover.unlink(missing_ok=True)
+        _remove(kind, folder)
         reason = next(iter(str(error.__cause__ or error).strip().splitlines()), repr(error))
         progress.print(f"{failure}: {reason[:200]}")
         return False

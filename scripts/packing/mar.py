@@ -14,25 +14,18 @@ import yaml
 from ...handlers import config as configs
 from ...handlers.archive import CUSTOM_HANDLER
 from ...handlers.config import ModelConfig
+from ...handlers.model import text_encoder
 from ...handlers.model.tasks import find_task
 from ...handlers.runtimes import runtimes_in
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
-from ..common import progress
+from ..common import note, progress
 from .build_folder import BuildFolder, build_folder, plan_archive
-from .export import TOLERANCE, check_preprocessing, export, trial_frames
+from .checks import check_answer, check_preprocessing, own_hooks, with_usable_activation
+from .export import TOLERANCE, export, export_text, trial_frames
 from .sources import find_original
 
 _GEOMETRY = ("size", "resize", "max_side")
-_PREPROCESSING = (
-    *_GEOMETRY,
-    "crop_rounding",
-    "interpolation",
-    "antialias",
-    "mean",
-    "std",
-    "layout",
-)
 # Seconds between the deadline, when a request gets its error, and when TorchServe kills a worker.
 GRACE = 60
 # An archive that gave no limit for loading would get 120 s, whatever the server's setting is.
@@ -61,11 +54,16 @@ def pack_model(
     find_task(config.task)(config)  # a task refuses a config that does not suit it
     if not config.clip_frames and not config.defaults.chooses:
         config = replace(config, defaults=replace(config.defaults, fps=1))
-    if original.preprocess and not handler and not settings.keys() & set(_PREPROCESSING):
-        check_preprocessing(original, config)
+    hooks = own_hooks(handler) if handler else set()
+    if original.preprocess and not hooks & {"preprocess", "inference"}:
+        check_preprocessing(original, config, given)
     with build_folder() as build:
         progress.print("Exporting")
-        trials = export(original, config, build.content)
+        if original.text:
+            export_text(original.text, build.content, target)
+        check_answer(original, config, build.content)
+        trials = export(original, config, build.content, target)
+        config = with_usable_activation(config, trials[0][1], given, hooks)
         (build.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
         imports = ["from framelane.handlers.torchserve.handler import Handler as Base"]
         if handler:
@@ -75,14 +73,15 @@ def pack_model(
                 "from framelane.handlers.archive import CUSTOM_HANDLER, custom_class",
                 "Base = custom_class(Path(HERE, CUSTOM_HANDLER))",
             ]
-        needs = {k: v for kind in runtimes_in(build.content) for k, v in kind.requires.items()}
+        needs = _needs(build.content)
         entry = build.write_entry(imports, "class Handler(Base):\n    pass", needs=needs)
         archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
         progress.print("Testing the archive")
         body = FrameBatch(frames=list(trial_frames(config.clip_frames or 1, (240, 320)))).to_bytes()
         checks = build.folder / "trials.safetensors"
         checks.write_bytes(dumps({"trials": trials, "tolerance": TOLERANCE, "body": body}))
-        build.try_out(archive, checks)
+        for line in build.try_out(archive, checks):
+            note(line)
         return build.deliver(archive, store)
 
 
@@ -96,6 +95,14 @@ def pack_node(kind: str, name: str, store: Path, settings: Mapping[str, Any]) ->
         archive = _archive(build, name, entry, 1, node.limits.seconds)
         build.try_out(archive)
         return build.deliver(archive, store)
+
+
+def _needs(content: Path) -> dict[str, str]:
+    """The modules that this archive's models need, each with the package that provides it."""
+    text = content / text_encoder.FOLDER
+    kinds = [*runtimes_in(content), *runtimes_in(text)]
+    needs = {module: package for kind in kinds for module, package in kind.requires.items()}
+    return needs | {"tokenizers": "tokenizers"} if text.exists() else needs
 
 
 def _archive(

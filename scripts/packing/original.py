@@ -11,16 +11,44 @@ import torch
 
 from ...wire.batch import Pixels
 
+# The texts with which an image-text model is checked. Capitals, punctuation, other scripts and
+# unequal lengths are where tokenizers and padding differ.
+TRIAL_PROMPTS = ("A Red car!", "a photo of café", "猫")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TextSide:
+    """What an image-text model has for texts.
+
+    Attributes:
+        tower: Takes rows of tokens, and gives their embeddings.
+        tokenizer: A `tokenizers.Tokenizer` that neither pads nor cuts.
+        length: How many tokens a row has.
+        scale: What the model multiplies a cosine by, to make a logit.
+        bias: What it then adds.
+    """
+
+    tower: torch.nn.Module
+    tokenizer: Any
+    length: int
+    scale: float
+    bias: float
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Original:
-    """Either a `module` to export, or a `file` that is ready to run.
+    """A model that is to be packed: either a `module` to export, or a `file` that is ready to run.
 
-    `settings` is the config that the source implies. `preprocess` is the source's own, from
-    frames [T, H, W, 3] to a batch, for the archive's to be checked against.
+    Attributes:
+        settings: The config that the source implies.
+        preprocess: The library's own preprocessing, from frames [T, H, W, 3] to a batch.
+        answer: The library's own answer for those frames, as the fields of a result.
+        text: The text side, for an image-text model.
     """
 
     module: torch.nn.Module | None = None
     file: Path | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     preprocess: Callable[[Pixels], torch.Tensor] | None = None
+    answer: Callable[[Pixels], dict[str, Any]] | None = None
+    text: TextSide | None = None

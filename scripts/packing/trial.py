@@ -16,6 +16,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 
 def load(folder: Path, entry: str) -> Any:
     from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
@@ -40,6 +42,29 @@ def check_model(service: Any, trials_file: Path) -> None:
     [body] = handler.handle([{"body": trials["body"]}], context)
     if context.get_response_status(0)[0] != 200:
         sys.exit(json.loads(body)["error"]["message"].partition(" (the log has")[0])
+    if is_taken_to_stretch(handler, body):
+        print(
+            "\nnote: this handler's preprocess neither states its region nor calls "
+            "super().preprocess, so it is taken to stretch the whole frame; if it crops or pads, "
+            "return the tensor and its x1, y1, x2, y2, or the boxes will be wrong"
+        )
+
+
+def is_taken_to_stretch(handler: Any, reply: bytes) -> bool:
+    """Whether a handler gives boxes, and has a `preprocess` that does not tell its region."""
+    hooks = importlib.import_module("framelane.handlers.model.hooks")
+    own_boxes = hooks.overrides(handler, "postprocess") and b"boxes" in reply
+    gives_boxes = own_boxes or "boxes" in handler.framelane_task.gives
+    if not gives_boxes or not hooks.overrides(handler, "preprocess"):
+        return False
+    pixels = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
+    hooks.passed_on.set(None)
+    made = handler.preprocess(
+        importlib.import_module("framelane.media").Frame(
+            index=0, time=0.0, pixels=pixels, region=(0, 0, 320, 240)
+        )
+    )
+    return not isinstance(made, tuple) and hooks.passed_on.get() is None
 
 
 def main(archive: str, *arguments: str) -> None:

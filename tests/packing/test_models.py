@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 
 from framelane.handlers.config import ModelConfig
 from framelane.scripts.common import UserError
-from framelane.scripts.packing.export import check_preprocessing
+from framelane.scripts.packing.checks import check_preprocessing
 from framelane.scripts.packing.mar import pack_model
 from framelane.scripts.packing.sources import find_original
 from support import models

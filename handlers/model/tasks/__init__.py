@@ -8,6 +8,7 @@ from .base import Task
 from .classify import Classify, ClassifyClips
 from .detect import Detect
 from .embed import Embed
+from .image_text import ImageText
 from .raw import Raw
 
 # Each name that a config may give as `task`.
@@ -16,6 +17,7 @@ TASKS: dict[str, type[Task]] = {
     "clip": ClassifyClips,
     "detect": Detect,
     "embed": Embed,
+    "image_text": ImageText,
     "raw": Raw,
 }
 

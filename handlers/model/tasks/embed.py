@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from torch import Tensor
+
 from ...runtimes import Outputs
 from ..sample import Sample
 from .base import Fields, Task, main_output
@@ -16,6 +18,9 @@ class Embed(Task):
     gives: ClassVar[tuple[str, ...]] = ("embedding",)
 
     def answer(self, outputs: Outputs, sample: Sample) -> Fields:
-        # float32 has seven digits. The other ten would double the reply.
-        numbers = main_output(outputs).flatten().tolist()
-        return {"embedding": [float(f"{value:.7g}") for value in numbers]}
+        return {"embedding": short_numbers(main_output(outputs))}
+
+
+def short_numbers(embedding: Tensor) -> list[float]:
+    # float32 has seven digits. The other ten would double the reply.
+    return [float(f"{value:.7g}") for value in embedding.flatten().tolist()]
