@@ -10,8 +10,8 @@ from typing import IO, Any, Self, TypeVar, cast
 from ..media.body import open_body
 from ..wire import Limits, Notice, Options, Prediction
 from .engine import StreamEngine
-from .flow.lane import Shared
 from .flow.settings import split_settings
+from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
 from .http.errors import ServerError

@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any
 
 from ..wire import InputError
-from .flow.lane import POLL, Lane, Shared, Stopped
+from .flow.lane import Lane
 from .flow.pace import MOST_REQUESTS
 from .flow.records import Answer
+from .flow.shared import POLL, Shared, Stopped
 from .flow.tally import total
 from .http.connection import Connection, Target
 from .sending.encoding import Encoder, Windows
@@ -25,6 +26,8 @@ _DRAIN_SECONDS = 5.0
 
 
 class StreamEngine:
+    """The threads and lanes behind a `Stream`. `answers` starts them, and `close` ends them."""
+
     def __init__(
         self,
         connection: Connection,
@@ -94,7 +97,7 @@ class StreamEngine:
             while not shared.closed:
                 for _ in range(len(self._turns)):
                     self._turns.rotate(-1)
-                    if answer := self._pop(self._turns[0]):
+                    if answer := self._turns[0].next_answer():
                         return answer
                 if shared.fault:
                     raise shared.fault
@@ -105,24 +108,6 @@ class StreamEngine:
                     break
                 shared.answered.wait(POLL)
         return None
-
-    def _pop(self, lane: Lane) -> Answer | None:
-        answer = None
-        while answer is None and lane.jobs and (answers := lane.jobs[0].answers) is not None:
-            answer = answers.popleft() if answers else None
-            if not answers:
-                lane.jobs.popleft()
-                self.shared.sendable.notify()
-        if answer is None:
-            return None
-        lane.latest = answer.result
-        if answer.result.error:
-            lane.tally.failed += len(answer.marks)
-        else:
-            lane.tally.answered += len(answer.marks)
-            lane.latency = time.monotonic() - answer.marks[-1].captured
-            lane.tally.note_latency(lane.latency)
-        return answer
 
     def _spawn(self, role: str, work: Callable[..., None], *arguments: Any) -> None:
         def run() -> None:

@@ -1,64 +1,26 @@
-"""One source's bounded queues, and the count of what became of each of its frames."""
+"""One source's way through a stream, and the count of what became of each of its frames."""
 
 from __future__ import annotations
 
-import logging
-import math
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
 
-from ...wire import Options, Result
-from .pace import Pace
-from .records import Answer, Gop, Shot, Unit
-from .settings import StreamSettings
+from ...wire import Result
+from .outbox import Dispatch, Outbox
+from .records import Answer, Gop, Shot, Unit, age
+from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .tally import Tally
 
-log = logging.getLogger("framelane.client")
-
-# No wait is longer than this, so stopping needs no lock and is safe in a signal handler.
-POLL = 0.1
-# The shares of max_latency by which a live frame must be encoded, and be sent.
-_ENCODED_BY, _SENT_BY = 0.3, 0.6
-TRIP_SHARE = 1 - _SENT_BY
-_WAITING_SHOTS, _LIVE_SHOTS, _LIVE_UNITS = 4, 32, 256
-
-
-class Stopped(Exception):
-    """Raised in a reader when the stream takes no more frames."""
-
-
-class Shared:
-    """What all threads of a stream share. One lock guards every queue and count."""
-
-    def __init__(self, settings: StreamSettings, options: Options, clips: bool) -> None:
-        self.settings, self.options, self.clips = settings, options, clips
-        self.lock = threading.RLock()
-        self.sendable = threading.Condition(self.lock)
-        self.answered = threading.Condition(self.lock)
-        self.pace = Pace()
-        self.began = time.monotonic()
-        self.reads_until = math.inf
-        self.closed = False
-        self.fault: BaseException | None = None
-        self.any_captured = False
-
-    @property
-    def stopping(self) -> bool:
-        return self.closed or time.monotonic() >= self.reads_until
-
-
-@dataclass(slots=True, eq=False)
-class Dispatch:
-    """A batch that was taken to be sent. It is done once it has `answers`."""
-
-    units: list[Unit]
-    answers: deque[Answer] | None = None
+_WAITING_SHOTS, _LIVE_SHOTS = 4, 32
 
 
 class Lane:
-    """A source that is not `live` waits for room. A live one drops its oldest frames."""
+    """One source's state, counts and queues, where its reader, its encoder and the senders meet.
+
+    Frames wait here to be encoded, and then in `outbox` to be sent. A source that is not `live`
+    waits for room. A live one drops its oldest frames.
+    """
 
     def __init__(self, name: str, shared: Shared) -> None:
         self.name, self.shared = name, shared
@@ -69,14 +31,13 @@ class Lane:
         self.latest: Result | None = None
         self.latency: float | None = None
         self.tally = Tally()
-        self.jobs: deque[Dispatch] = deque()
+        self.outbox = Outbox(shared)
         # Set when an encoded frame gets no answer, so only_changes must not compare with it.
         self.missed = False
         self._changed = threading.Condition(shared.lock)
         self._shots: deque[Shot | Gop] = deque()
-        self._units: deque[Unit] = deque()
         self._warned: deque[str] = deque(maxlen=32)
-        self._read_all = self._encoded_all = False
+        self._read_all = False
 
     # For the reader.
 
@@ -131,49 +92,42 @@ class Lane:
 
     def add(self, unit: Unit) -> None:
         with self._changed:
-            self._units.append(unit)
+            self.outbox.waiting.append(unit)
             self._trim_units()
             self.shared.sendable.notify()
 
     def end_encoding(self) -> None:
         with self._changed:
-            self._encoded_all = True
+            self.outbox.is_complete = True
             self.shared.sendable.notify()
             self.shared.answered.notify()
 
-    # For the senders, which hold the lock.
-
-    def seconds_until_due(self, most_bytes: int, idle: bool) -> float:
-        """A batch is due on count, on bytes or on age."""
-        pace = self.shared.pace
-        # A caller that does not take its results holds up the sending.
-        if not self._units or len(self.jobs) >= pace.requests + 2:
-            return math.inf
-        full = len(self._units) >= pace.batch or self._units[0].gop is not None
-        if full or self._encoded_all or (idle and self.live):
-            return 0
-        if sum(unit.size for unit in self._units) >= most_bytes:
-            return 0
-        return self.shared.settings.max_latency * 0.15 - age(self._units[0])
+    # For the senders and the caller, which hold the lock.
 
     def take(self, most_bytes: int) -> Dispatch:
         self._trim_units()
-        units = [self._units.popleft()]
-        size = units[0].size
-        while self._units and len(units) < self.shared.pace.batch:
-            size += self._units[0].size
-            if size > most_bytes or units[0].gop or self._units[0].gop:
-                break
-            units.append(self._units.popleft())
-        self.jobs.append(job := Dispatch(units))
         self._changed.notify_all()
-        return job
+        return self.outbox.take(most_bytes)
+
+    def next_answer(self) -> Answer | None:
+        """The answer whose turn it is, if it has come. It now counts as delivered."""
+        answer = self.outbox.next_answer()
+        if answer is None:
+            return None
+        self.latest = answer.result
+        if answer.result.error:
+            self.tally.failed += len(answer.marks)
+        else:
+            self.tally.answered += len(answer.marks)
+            self.latency = time.monotonic() - answer.marks[-1].captured
+            self.tally.note_latency(self.latency)
+        return answer
 
     # For any thread.
 
     @property
     def finished(self) -> bool:
-        return self._encoded_all and not self._units and not self.jobs
+        return self.outbox.finished
 
     def drop(self, reason: str, count: int) -> None:
         with self._changed:
@@ -189,26 +143,18 @@ class Lane:
         # A window needs every frame encoded, so whole windows are dropped instead.
         if self.live and self.shared.clips:
             return True
-        if len(self._units) < max(self.shared.pace.batch, 2):
+        if len(self.outbox.waiting) < max(self.shared.pace.batch, 2):
             return True
-        return self.live and self._is_older(self._units[0], _SENT_BY)
+        return self.live and self.outbox.is_late
 
     def _trim_shots(self) -> None:
+        oldest = ENCODED_BY * self.shared.settings.max_latency
         while self.live and len(self._shots) > 1:
-            late = not self.shared.clips and self._is_older(self._shots[0], _ENCODED_BY)
+            late = not self.shared.clips and age(self._shots[0]) > oldest
             if not late and len(self._shots) <= _LIVE_SHOTS:
                 break
             self.drop("stale", len(self._shots.popleft().marks))
 
     def _trim_units(self) -> None:
-        while self.live and len(self._units) > 1:
-            if not self._is_older(self._units[0], _SENT_BY) and len(self._units) <= _LIVE_UNITS:
-                break
-            self.drop("stale", len(self._units.popleft().marks))
-
-    def _is_older(self, item: Shot | Gop | Unit, share: float) -> bool:
-        return age(item) > share * self.shared.settings.max_latency
-
-
-def age(item: Shot | Gop | Unit) -> float:
-    return time.monotonic() - item.marks[-1].captured
+        if self.live and (frames := self.outbox.trim()):
+            self.drop("stale", frames)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -89,3 +90,8 @@ class Answer:
     result: Result
     marks: Sequence[Mark]
     pictures: Sequence[Backdrop]
+
+
+def age(item: Shot | Gop | Unit) -> float:
+    """The seconds since its newest frame was captured."""
+    return time.monotonic() - item.marks[-1].captured

@@ -228,7 +228,7 @@ def test_a_full_server_and_a_lost_worker_cost_no_frame(server, video, colours):
 
 
 def test_a_frame_that_kills_the_worker_fails_alone(server, colours, monkeypatch):
-    monkeypatch.setattr("framelane.client.sending.senders.backoff", lambda failures: 0)
+    monkeypatch.setattr("framelane.client.sending.link.backoff", lambda failures: 0)
 
     def rule(body, headers):
         return (507, b"{}") if 5 in FrameBatch.from_bytes(body).indices else None

@@ -1,0 +1,44 @@
+"""What all threads of one stream share: the lock, the pace, and whether to stop."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+import time
+
+from ...wire import Options
+from .pace import Pace
+from .settings import StreamSettings
+
+log = logging.getLogger("framelane.client")
+
+# No wait is longer than this, so stopping needs no lock and is safe in a signal handler.
+POLL = 0.1
+# The shares of max_latency by which a live frame must be encoded, and be sent.
+ENCODED_BY, SENT_BY = 0.3, 0.6
+TRIP_SHARE = 1 - SENT_BY
+
+
+class Stopped(Exception):
+    """Raised in a reader when the stream takes no more frames."""
+
+
+class Shared:
+    """The state that belongs to a whole stream. Its one lock guards every queue and count."""
+
+    def __init__(self, settings: StreamSettings, options: Options, clips: bool) -> None:
+        self.settings, self.options, self.clips = settings, options, clips
+        self.lock = threading.RLock()
+        self.sendable = threading.Condition(self.lock)
+        self.answered = threading.Condition(self.lock)
+        self.pace = Pace()
+        self.began = time.monotonic()
+        self.reads_until = math.inf
+        self.closed = False
+        self.fault: BaseException | None = None
+        self.any_captured = False
+
+    @property
+    def stopping(self) -> bool:
+        return self.closed or time.monotonic() >= self.reads_until
