@@ -26,7 +26,15 @@ _PAUSES = {"worker_lost": (0.5, 2.0), "busy": (0.1, 0.2, 0.5, 1.0, 2.0, 2.0, 2.0
 
 
 class Client:
-    """A Framelane server. `timeout` is how many seconds to wait for a reply."""
+    """A connection to a Framelane server, for sending it videos, images and cameras.
+
+    Several threads may share one. Close it, or use it in a `with` block, to free its sockets.
+
+    Args:
+        url: The server's inference address. It may hold a user and password for a proxy.
+        token: The server's inference token, if it asks for one.
+        timeout: How many seconds an upload may stall, and then how long the reply may take.
+    """
 
     def __init__(
         self, url: str = "http://127.0.0.1:8080", *, token: str | None = None, timeout: float = 300
@@ -38,10 +46,17 @@ class Client:
     ) -> Prediction:
         """Send one video or some images, and wait for all the answers.
 
-        `source` is bytes, a path, a binary file, a folder of images, a list of paths, bytes or RGB
-        arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. Raises InputError for
-        input that cannot be used, and ServerError when the server is at fault or is not there.
-        What a folder holds beside images is named in the `warnings` of the prediction.
+        Args:
+            name: The served model or workflow.
+            source: Bytes, a path, a binary file, a folder of images, a list of paths, bytes or RGB
+                arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. What a folder
+                holds beside images is named in the `warnings` of the prediction.
+            workflow: Whether `name` is a workflow's.
+            **options: The request options, such as `fps=2`. docs/http.md lists them.
+
+        Raises:
+            InputError: The input or an option cannot be used.
+            ServerError: The server is at fault, or is not there.
         """
         checked, target = Options.parse(options), Target(name, workflow)
         is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
@@ -53,7 +68,12 @@ class Client:
         return prediction
 
     def describe(self, name: str, *, workflow: bool = False) -> dict[str, Any]:
-        """What a model takes and gives: its task, input size, labels, defaults and limits."""
+        """What a model takes and gives: its task, input size, labels, defaults and limits.
+
+        Args:
+            name: The served model or workflow.
+            workflow: Whether `name` is a workflow's.
+        """
         return _retried(lambda: self._connection.describe(Target(name, workflow)))
 
     def stream(
@@ -61,14 +81,17 @@ class Client:
     ) -> Stream:
         """Answer the frames of cameras and files as they come, in order for each source.
 
-        `sources` is one source, a list of them, or a dict that names them. A source is a webcam's
-        number or device, an RTSP, MJPEG or HLS address, a video file, a folder or glob of images,
-        "-" for stdin, or an iterable of uint8 arrays, which are RGB unless `bgr=True`.
-
-        It takes the request options, and `duration`, `max_latency`, `shrink`, `quality`,
-        `passthrough`, `only_changes`, `min_change`, `live`, `bgr`, `transport`, `camera_timeout`,
-        `verify_tls`, `ca_file`, `annotate`, `preview` and `preview_port`. docs/streaming.md
-        describes them.
+        Args:
+            name: The served model or workflow.
+            sources: One source, a list of them, or a dict that names them. A source is a webcam's
+                number or device, an RTSP, MJPEG or HLS address, a video file, a folder or glob of
+                images, "-" for stdin, or an iterable of uint8 arrays.
+            workflow: Whether `name` is a workflow's.
+            **options: The request options, such as `fps=5`, and the stream's own settings:
+                `duration`, `max_latency`, `shrink`, `quality`, `passthrough`, `only_changes`,
+                `min_change`, `live`, `bgr`, `transport`, `camera_timeout`, `verify_tls`,
+                `ca_file`, `annotate`, `preview` and `preview_port`. docs/streaming.md describes
+                them.
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)
@@ -77,6 +100,7 @@ class Client:
         return Stream(StreamEngine(self._connection, Target(name, workflow), model, reads, shared))
 
     def close(self) -> None:
+        """Close the connections that are kept open. A later request opens a new one."""
         self._connection.close()
 
     def __enter__(self) -> Self:

@@ -19,7 +19,7 @@ from .http.connection import Connection, Target
 from .sending.encoding import Encoder, Windows
 from .sending.model_facts import ModelFacts
 from .sending.senders import Senders
-from .sources.finding import Read
+from .sources.finding import FoundSource, Read
 
 # After a stop, how long to wait for a server that has gone silent.
 _DRAIN_SECONDS = 5.0
@@ -33,12 +33,12 @@ class StreamEngine:
         connection: Connection,
         target: Target,
         model: ModelFacts,
-        sources: Mapping[str, Read],
+        sources: Mapping[str, FoundSource],
         shared: Shared,
     ) -> None:
         self.shared, self._model = shared, model
         self.lanes = [Lane(name, shared) for name in sources]
-        self._reads = list(sources.values())
+        self.sources = sources
         self._senders = Senders(connection, target, model, self.lanes)
         self._turns = deque(self.lanes)
         self._threads: list[threading.Thread] = []
@@ -51,8 +51,8 @@ class StreamEngine:
         if shared.settings.duration:
             shared.reads_until = min(shared.reads_until, shared.began + shared.settings.duration)
         try:
-            for lane, read in zip(self.lanes, self._reads, strict=True):
-                self._spawn("read", self._read, lane, read)
+            for lane in self.lanes:
+                self._spawn("read", self._read, lane, self.sources[lane.name].read)
                 self._spawn("encode", self._encode, lane)
             for _ in range(MOST_REQUESTS):
                 self._spawn("send", self._senders.run)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Generator, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from .outputs.annotate import Annotator
 from .outputs.drawing import draw_answer
 from .outputs.preview import Preview
 from .outputs.saving import OutputFiles
+from .outputs.status import status_of
 from .outputs.terminal import printable_record
 
 log = logging.getLogger("framelane.client")
@@ -23,10 +24,18 @@ log.addFilter(printable_record)
 
 
 class Stream:
-    """An iterator of results. Reading starts at the first one asked for, and ends when the sources
-    do, or at `stop`, or when this is closed or let go of.
+    """The results of cameras and files, as an iterator. `Client.stream` makes it.
 
-    `preview_url` is the address of the preview page, if there is one.
+    Reading starts when the first result is asked for. It ends when the sources do, at `stop`, or
+    when the stream is closed or let go of. Results come in order for each source.
+
+    Args:
+        engine: The threads that read, encode and send the frames.
+
+    Attributes:
+        preview_url: The address of the preview page, or None if there is none.
+        files: The files that this run writes. An output that is added to them is refused if it
+            is one of the sources or another output.
     """
 
     def __init__(self, engine: StreamEngine) -> None:
@@ -34,10 +43,11 @@ class Stream:
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
         self._outputs = ExitStack()
-        self._files = OutputFiles(_files_read(engine), log.info)
+        read = [source.file for source in engine.sources.values() if source.file is not None]
+        self.files = OutputFiles(read, log.info)
         screens: list[Annotator | Preview] = []
         if settings.annotate is not None:
-            annotator = Annotator(Path(settings.annotate), names, self._files)
+            annotator = Annotator(Path(settings.annotate), names, self.files)
             screens.append(self._outputs.enter_context(closing(annotator)))
         if settings.preview:
             preview = Preview(engine.lanes, settings.preview_port)
@@ -68,22 +78,15 @@ class Stream:
         """The counts so far: captured = answered + failed + dropped + pending."""
         return self._engine.summary()
 
+    def status(self) -> list[dict[str, Any]]:
+        """How each source is doing now, as the terminal and the preview page show it."""
+        return [status_of(lane) for lane in self._engine.lanes]
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _files_read(engine: StreamEngine) -> Iterator[Path | int]:
-    """The paths and descriptors that the sources' readers were given. A name may be neither."""
-    for read in engine._reads:
-        for given in getattr(read, "args", ()):
-            if isinstance(given, Path):
-                yield given
-            elif hasattr(given, "fileno"):
-                with suppress(OSError, ValueError):  # a file in memory has none
-                    yield given.fileno()
 
 
 def _results(

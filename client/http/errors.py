@@ -16,12 +16,15 @@ _SECRET = re.compile(
 
 
 class ServerError(CodedError, RuntimeError):
-    """The server gave no answer, and the input is not at fault. `code` is one of:
+    """The error for a request that got no answer, where the input is not at fault.
 
-    bad_url, no_model, bad_token   the address, the name or the token is wrong
-    unreachable, timeout           nothing came back
-    busy, worker_lost              TorchServe's queue is full, or its worker died
-    internal                       the handler or the model failed
+    Args:
+        code: The kind of failure. `bad_url`, `no_model` and `bad_token` mean that the address, the
+            name or the token is wrong. `unreachable` and `timeout` mean that nothing came back.
+            `busy` means that the server's queue is full, and `worker_lost` that its worker died.
+            `internal` means that the handler or the model failed.
+        message: What happened, and what to do about it.
+        node: The name of the workflow's node that failed, if one did.
     """
 
 

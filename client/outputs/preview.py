@@ -63,6 +63,8 @@ refresh();
 
 
 class Preview:
+    """A server for the page, on `port` or any free one. `url` is its address."""
+
     def __init__(self, lanes: Sequence[Lane], port: int) -> None:
         self._lanes = lanes
         self._latest: dict[str, tuple[int, Pixels]] = {}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -16,13 +16,11 @@ from ..flow.lane import Lane
 from .drawing import headline
 from .terminal import printable
 
-if TYPE_CHECKING:
-    from ..stream import Stream
-
 _STYLES = {"reading": "green", "done": "green", "failed": "red"}
 
 
 def status_of(lane: Lane) -> dict[str, Any]:
+    """A source's name, state, counts, latency and latest answer."""
     with lane.shared.lock:
         tally = lane.tally
         return {
@@ -38,14 +36,18 @@ def status_of(lane: Lane) -> dict[str, Any]:
 
 
 class LiveTable:
-    """For rich.live.Live, which draws it again a few times a second."""
+    """A table of the sources for rich.live.Live, which draws it again a few times a second.
 
-    def __init__(self, stream: Stream) -> None:
-        self._lanes = stream._engine.lanes
+    Args:
+        status: Gives the latest `status_of` each source.
+    """
+
+    def __init__(self, status: Callable[[], list[dict[str, Any]]]) -> None:
+        self._status = status
         self._history: deque[tuple[float, list[int]]] = deque(maxlen=12)
 
     def __rich__(self) -> Table:
-        rows = [status_of(lane) for lane in self._lanes]
+        rows = self._status()
         now = time.monotonic()
         self._history.append((now, [row["answered"] for row in rows]))
         then, counts = self._history[0]

@@ -8,6 +8,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -35,22 +37,35 @@ Read: TypeAlias = Callable[[Lane], None]
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "udp", "tcp")
 
 
-def find_sources(sources: Sources, options: Options) -> dict[str, Read]:
-    """Each source's reader, by a name that is its own and holds no password."""
+@dataclass(frozen=True, slots=True)
+class FoundSource:
+    """One source of a stream.
+
+    Attributes:
+        read: Puts its frames into a lane, until it ends.
+        file: The path or the descriptor that it is read from, if it has one.
+    """
+
+    read: Read
+    file: Path | int | None = None
+
+
+def find_sources(sources: Sources, options: Options) -> dict[str, FoundSource]:
+    """Each source, by a name that is its own and holds no password."""
     named = sources.items() if isinstance(sources, Mapping) else [(None, s) for s in _each(sources)]
     if not named:
         raise InputError("bad_request", "there is no source; give a camera, a file or a folder")
     # The encoders, and often the server, need cores too.
     threads = max(1, default_threads() // (2 * len(named)))
-    found: dict[str, Read] = {}
+    found: dict[str, FoundSource] = {}
     for given, source in named:
-        name, read = _find(source, options, threads)
+        name, one = _find(source, options, threads)
         base = name = name if given is None else str(given)
         copies = 1
         while name in found:
             copies += 1
             name = f"{base}#{copies}"
-        found[name] = read
+        found[name] = one
     return found
 
 
@@ -66,15 +81,15 @@ def _each(sources: Any) -> list[Any]:
     return [*first, *rest]
 
 
-def _find(source: Any, options: Options, threads: int) -> tuple[str, Read]:
-    def incremental(name: str, read: Read) -> tuple[str, Read]:
+def _find(source: Any, options: Options, threads: int) -> tuple[str, FoundSource]:
+    def incremental(name: str, read: Read) -> tuple[str, FoundSource]:
         check_incremental(options, name)
-        return name, read
+        return name, FoundSource(read)
 
     if isinstance(source, int):
         return incremental(str(source), partial(read_webcam, source))
     if hasattr(source, "read") and hasattr(source, "seekable"):
-        return "pipe", partial(read_pipe, getattr(source, "buffer", source), threads)
+        return "pipe", _pipe(getattr(source, "buffer", source), threads)
     if not isinstance(source, str | os.PathLike):
         if isinstance(source, bytes) or not isinstance(source, Iterable):
             expected = "a webcam's number, an address, a path, a binary file or arrays"
@@ -86,7 +101,7 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, Read]:
     if text == "-":
         # Unbuffered: a thread that waits on the buffered one would hold its lock at exit.
         raw = open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115
-        return "stdin", partial(read_pipe, raw, threads)
+        return "stdin", _pipe(raw, threads)
     scheme, is_url, rest = text.partition("://")
     # SRT works only where PyAV was built against an FFmpeg that has it, so it is not suggested.
     if is_url and scheme.lower() in (*_SCHEMES, "srt"):
@@ -102,22 +117,30 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, Read]:
     if path.is_char_device():
         return incremental(text, partial(read_webcam, text))
     if path.is_fifo():
-        return text, partial(_read_fifo, path, threads)
+        return text, FoundSource(partial(_read_fifo, path, threads), path)
     left_out: list[Notice] = []
     if path.is_dir():
-        return text, partial(read_images, images_in(path, left_out.append), left_out)
+        images = images_in(path, left_out.append)
+        return text, FoundSource(partial(read_images, images, left_out))
     if path.exists():
-        return text, partial(read_file, path, threads)
+        return text, FoundSource(partial(read_file, path, threads), path)
     if text.isdecimal():
         return incremental(text, partial(read_webcam, int(text)))
     if any(sign in text for sign in "*?[") and not _lacks_scheme(text):
         matches = map(Path, glob.iglob(os.path.expanduser(text), recursive=True))
         files = (match for match in matches if not match.is_dir())
         images = only_images(files, f"the pattern {text}", left_out.append)
-        return text, partial(read_images, images, left_out)
+        return text, FoundSource(partial(read_images, images, left_out))
     # An address that lacks its scheme ends up here, with its password.
     shown = redact(f"://{text}")[3:] if ":" in text else text
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), shown)
+
+
+def _pipe(pipe: IO[bytes], threads: int) -> FoundSource:
+    descriptor = None
+    with suppress(AttributeError, OSError, ValueError):  # a file in memory has none
+        descriptor = pipe.fileno()
+    return FoundSource(partial(read_pipe, pipe, threads), descriptor)
 
 
 def _lacks_scheme(text: str) -> bool:

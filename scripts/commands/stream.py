@@ -113,7 +113,7 @@ def stream(
         )
         stack.callback(running.close)
         # Both are checked now, so that a wrong path is not found out after a week.
-        outputs = running._files
+        outputs = running.files
         if out is None and Path("/dev/stdout").exists():
             outputs.add("/dev/stdout", "standard output")  # it may be redirected to a file
         lines = outputs.add(out, "--out") if out else None
@@ -132,7 +132,7 @@ def stream(
             with ExitStack() as view:
                 if progress.is_terminal:
                     view.enter_context(
-                        Live(LiveTable(running), console=progress, redirect_stdout=False)
+                        Live(LiveTable(running.status), console=progress, redirect_stdout=False)
                     )
                 for result in running:
                     if not quiet:
