@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import IO, Any, Self, TypeVar, cast
 
-from ..media.body import open_body
-from ..wire import Limits, Notice, Options, Prediction
+from ..media.body import Body, open_body
+from ..wire import InputError, Limits, Notice, Options, Prediction
 from .engine import StreamEngine
 from .flow.settings import split_settings
 from .flow.shared import Shared
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 # The pauses between tries. A request may be what kills the worker, so that gets few.
 _PAUSES = {"worker_lost": (0.5, 2.0), "busy": (0.1, 0.2, 0.5, 1.0, 2.0, 2.0, 2.0, 2.0, 2.0)}
+_TEXTS_A_REQUEST = 256
 
 
 class Client:
@@ -75,6 +77,35 @@ class Client:
             workflow: Whether `name` is a workflow's.
         """
         return _retried(lambda: self._connection.describe(Target(name, workflow)))
+
+    def models(self) -> list[dict[str, Any]]:
+        """The served models and workflows, each with its `name`, `task` and `workflow`.
+
+        Raises:
+            ServerError: The server is not there, or has no gateway in front to list them.
+        """
+        return _retried(self._connection.models)
+
+    def embed_texts(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+        """An embedding for each text, to compare with an image-text model's frame embeddings.
+
+        Args:
+            name: The served image-text model.
+            texts: The texts, in any script.
+        """
+        given = [texts] if isinstance(texts, str) else texts
+        # The server is sent each text once, in the form that the option gives it.
+        wanted = [text for one in given for text in Options.parse({"prompts": [one]}).prompts or ()]
+        distinct, found = list(dict.fromkeys(wanted)), []
+        for at in range(0, len(distinct), _TEXTS_A_REQUEST):
+            options = Options(prompts=tuple(distinct[at : at + _TEXTS_A_REQUEST]))
+            reply = _retried(partial(self._connection.predict, Target(name), Body(b""), options))
+            found += [result.embedding for result in reply.results if result.embedding is not None]
+        if len(found) != len(distinct):
+            message = f"{name} did not give an embedding for each text; use an image-text model"
+            raise InputError("bad_option", message)
+        by_text = dict(zip(distinct, found, strict=True))
+        return [by_text[text] for text in wanted]
 
     def stream(
         self, name: str, sources: Sources, *, workflow: bool = False, **options: Any

@@ -84,6 +84,17 @@ class Connection:
             raise foreign(reply.content)
         return fields
 
+    def models(self) -> list[dict[str, Any]]:
+        reply = self._request("GET", "/models", self.timeout)
+        if reply.status_code not in (200, 404, 405):
+            raise self._refusal(Target(""), reply, 0)
+        with suppress(LookupError, TypeError, ValueError):
+            models = json.loads(reply.content)["models"]
+            if all("name" in model for model in models):
+                return list(models)
+        message = f"{self.shown} does not list its models; give the inference address of"
+        raise ServerError("bad_url", f"{message} a `framelane serve` that runs without --direct")
+
     def _post(
         self, target: Target, body: Body, options: Options, timeout: float
     ) -> requests.Response:
@@ -93,16 +104,23 @@ class Connection:
         headers = {"Content-Type": upload.content_type}
         if query and fits:
             headers[HEADER] = query
+        data = upload if len(upload) else b""
+        reply = self._request("POST", target.path, timeout, data=data, headers=headers)
+        if reply.status_code != 200:
+            raise self._refusal(target, reply, len(upload))
+        return reply
+
+    def _request(self, method: str, path: str, timeout: float, **more: Any) -> requests.Response:
         with self._lock:
             session = self._idle.pop() if self._idle else new_session()
         try:
-            reply = session.post(
-                self._url + target.path,
-                data=upload if len(upload) else b"",
-                headers=headers,
+            return session.request(
+                method,
+                self._url + path,
                 auth=self._authorise if self._token else self._login,
                 timeout=timeout,
                 allow_redirects=False,
+                **more,
             )
         except requests.RequestException as error:
             # Not chained: requests quotes the address with its password.
@@ -110,9 +128,6 @@ class Connection:
         finally:
             with self._lock:
                 self._idle.append(session)
-        if reply.status_code != 200:
-            raise self._refusal(target, reply, len(upload))
-        return reply
 
     def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
@@ -158,7 +173,7 @@ class Connection:
         if status >= 500 and status != 501:
             message = f"the worker for {target.name} was lost (status {status}: {said})"
             return ServerError("worker_lost", f"{message}; see the server's log")
-        message = f"{self.shown} answered {status} ({said}) to {target.path}"
+        message = f"{self.shown} answered {status} ({said}) to {reply.request.path_url}"
         return ServerError("bad_url", f"{message}; give the server's inference address")
 
 

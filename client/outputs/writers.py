@@ -5,15 +5,18 @@ from __future__ import annotations
 import csv
 import io
 import json
+from dataclasses import replace
 from typing import IO, Any
 
-from ...wire import Result
+from ...wire import Box, Result
 from ...wire.results import to_json
 
 COLUMNS = (
     "source", "index", "time", "start", "end", "label", "score", "x1", "y1", "x2", "y2", "error",
     "other",
 )  # fmt: skip
+_SHARED = COLUMNS[:5]
+_CORNERS = COLUMNS[7:11]
 
 
 class JsonLines:
@@ -34,21 +37,29 @@ class Csv:
         self._writer.writeheader()
 
     def write(self, result: Result) -> None:
-        fields = result.to_dict()
-        rows = [*fields.pop("labels", ())]
-        for box in fields.pop("boxes", ()):
-            row = dict(zip(("x1", "y1", "x2", "y2"), box.pop("box"), strict=True)) | box
-            if labels := row.pop("labels", None):
-                row["other"] = _json({"labels": labels})
-            rows.append(row)
-        shared = {name: fields.pop(name, None) for name in COLUMNS[:5]}
-        if error := fields.pop("error", None):
-            shared["error"] = f"{error['code']}: {error['message']}"
-        if fields:
-            shared["other"] = _json(fields)
+        shared = {name: getattr(result, name) for name in _SHARED}
+        if result.error:
+            shared["error"] = f"{result.error.code}: {result.error.message}"
+        rest = replace(result, labels=None, boxes=None, error=None, extra={}).to_dict()
+        other = {name: rest[name] for name in rest if name not in _SHARED} | result.extra
+        rows = [{"label": label.label, "score": label.score} for label in result.labels or ()]
+        rows += map(_box_row, result.boxes or ())
         for row in rows or [{}]:
-            self._writer.writerow({name: _inert(value) for name, value in (shared | row).items()})
+            fields = _joined(other, row.get("other", {}))
+            cells = shared | row | {"other": _json(fields) if fields else None}
+            self._writer.writerow({name: _inert(value) for name, value in cells.items()})
         self._file.flush()
+
+
+def _box_row(box: Box) -> dict[str, Any]:
+    rest = replace(box, extra={}).to_dict()
+    row = {name: rest.pop(name) for name in ("label", "score")}
+    return row | dict(zip(_CORNERS, rest.pop("box"), strict=True)) | {"other": rest | box.extra}
+
+
+def _joined(of_result: dict[str, Any], of_box: dict[str, Any]) -> dict[str, Any]:
+    """A row's other fields. A box's field that its result has too is named `box.NAME`."""
+    return of_result | {f"box.{k}" if k in of_result else k: v for k, v in of_box.items()}
 
 
 def _inert(value: Any) -> Any:
