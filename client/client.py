@@ -121,13 +121,13 @@ class Client:
             **options: The request options, such as `fps=5`, and the stream's own settings:
                 `duration`, `max_latency`, `shrink`, `quality`, `passthrough`, `only_changes`,
                 `min_change`, `live`, `bgr`, `transport`, `camera_timeout`, `verify_tls`,
-                `ca_file`, `annotate`, `preview` and `preview_port`. docs/streaming.md describes
-                them.
+                `ca_file`, `annotate`, `preview`, `preview_port`, `pixels` and `stages`.
+                docs/streaming.md describes them.
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)
         model = ModelFacts.of(self.describe(name, workflow=workflow), settings, checked, workflow)
-        shared = Shared(settings, checked, clips=model.window is not None)
+        shared = Shared(settings, model.options, model.window is not None, len(reads))
         return Stream(StreamEngine(self._connection, Target(name, workflow), model, reads, shared))
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ..wire import InputError
@@ -14,6 +15,7 @@ from .flow.lane import Lane
 from .flow.pace import MOST_REQUESTS
 from .flow.records import Answer
 from .flow.shared import POLL, Shared, Stopped
+from .flow.stages import SourceStages
 from .flow.tally import total
 from .http.connection import Connection, Target
 from .sending.encoding import Encoder, Windows
@@ -40,6 +42,7 @@ class StreamEngine:
         self.lanes = [Lane(name, shared) for name in sources]
         self.sources = sources
         self._senders = Senders(connection, target, model, self.lanes)
+        self._stages = {lane: SourceStages(lane) for lane in self.lanes if shared.has_stages}
         self._turns = deque(self.lanes)
         self._threads: list[threading.Thread] = []
         self._ended: float | None = None
@@ -56,10 +59,15 @@ class StreamEngine:
                 self._spawn("encode", self._encode, lane)
             for _ in range(MOST_REQUESTS):
                 self._spawn("send", self._senders.run)
-            while answer := self._next_answer():
-                yield answer
+            while turn := self._next_turn():
+                yield from self._staged(*turn)
+            fault = shared.fault
+            # The server has failed or gone silent if any source is still open here.
+            yield from self.close_stages()
         finally:
             self.close()
+        if fault:
+            raise fault
         for lane in self.lanes:
             # A camera that never came up is an error only if there is nothing else to show.
             if lane.error and (lane.state == "failed" or not shared.any_captured):
@@ -81,6 +89,10 @@ class StreamEngine:
             if thread is not threading.current_thread():
                 thread.join(max(0, until - time.monotonic()))
 
+    def close_stages(self) -> list[Answer]:
+        """Finish the stages of every source, and give the answers that carry their events."""
+        return [answer for stages in self._stages.values() for answer in stages.close()]
+
     def summary(self) -> dict[str, Any]:
         with self.shared.lock:
             seconds = (self._ended or time.monotonic()) - self.shared.began
@@ -89,18 +101,36 @@ class StreamEngine:
                 for lane in self.lanes
             }
             whole = total(lane.tally for lane in self.lanes).to_dict()
+        for lane, stages in self._stages.items():
+            sources[lane.name]["summary"] = stages.summary()
         return {"version": 1, **whole, "seconds": round(seconds, 3), "sources": sources}
 
-    def _next_answer(self) -> Answer | None:
+    def found(self, lane: Lane) -> dict[str, Any]:
+        """The summary of one source's stages, which is empty if it has none."""
+        return self._stages[lane].summary() if lane in self._stages else {}
+
+    def _staged(self, lane: Lane, answer: Answer | None, ends_run: bool) -> list[Answer]:
+        stages = self._stages.get(lane)
+        if answer is None:
+            return stages.close() if stages else []
+        if answer.pixels is not None:
+            pixels = answer.pixels() if callable(answer.pixels) else answer.pixels
+            answer = replace(answer, result=replace(answer.result, pixels=pixels))
+        return stages.take(answer, ends_run) if stages else [answer]
+
+    def _next_turn(self) -> tuple[Lane, Answer | None, bool] | None:
+        """The next lane with an answer or with stages to finish, and whether its run ends there."""
         shared, asked = self.shared, time.monotonic()
         with shared.answered:
             while not shared.closed:
                 for _ in range(len(self._turns)):
                     self._turns.rotate(-1)
-                    if answer := self._turns[0].next_answer():
-                        return answer
+                    lane = self._turns[0]
+                    answer, stages = lane.next_answer(), self._stages.get(lane)
+                    if answer or (stages and stages.is_open and lane.is_between_runs):
+                        return lane, answer, lane.is_between_runs
                 if shared.fault:
-                    raise shared.fault
+                    break
                 waited = time.monotonic() - max(asked, shared.reads_until)
                 if waited > max(_DRAIN_SECONDS, 3 * shared.pace.round_trip):
                     break

@@ -9,10 +9,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
+import simplejpeg
+
 from ..wire import Result
 from .engine import StreamEngine
 from .outputs.annotate import Annotator
-from .outputs.drawing import draw_answer
+from .outputs.drawing import Overlay
 from .outputs.preview import Preview
 from .outputs.saving import OutputFiles
 from .outputs.status import status_of
@@ -75,12 +77,16 @@ class Stream:
         self._outputs.close()
 
     def summary(self) -> dict[str, Any]:
-        """The counts so far: captured = answered + failed + dropped + pending."""
+        """The counts so far: captured = answered + failed + dropped + pending.
+
+        `sources` has them for each source, with the `summary` of its stages if it has any.
+        """
         return self._engine.summary()
 
     def status(self) -> list[dict[str, Any]]:
         """How each source is doing now, as the terminal and the preview page show it."""
-        return [status_of(lane) for lane in self._engine.lanes]
+        engine = self._engine
+        return [status_of(lane) | {"found": engine.found(lane)} for lane in engine.lanes]
 
     def __enter__(self) -> Self:
         return self
@@ -92,10 +98,19 @@ class Stream:
 def _results(
     engine: StreamEngine, screens: Sequence[Annotator | Preview], outputs: ExitStack
 ) -> Generator[Result, None, None]:
+    options = engine.shared.options
+    overlays = {lane.name: Overlay(options.lines, options.zones) for lane in engine.lanes}
     with outputs, closing(engine.answers()) as answers:
-        for answer in answers:
-            for picture in answer.pictures:
-                drawn = draw_answer(picture, answer.result)
-                for screen in screens:
-                    screen.show(answer.result.source or "", picture.mark.time, drawn)
-            yield answer.result
+        try:
+            for answer in answers:
+                result, name = answer.result, answer.result.source or ""
+                if screens:
+                    overlays[name].update(result)
+                for picture in answer.pictures:
+                    pixels = simplejpeg.decode_jpeg(picture.jpeg)
+                    drawn = overlays[name].draw(pixels, result, picture.size)
+                    for screen in screens:
+                        screen.show(name, picture.mark.time, drawn)
+                yield result
+        finally:
+            engine.close_stages()  # a caller who has left still gets a summary with nothing open

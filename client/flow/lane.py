@@ -13,6 +13,8 @@ from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .tally import Tally
 
 _WAITING_SHOTS, _LIVE_SHOTS = 4, 32
+# How long a pipe or an iterable may be silent before its latest result stops waiting for another.
+_PAUSE_SECONDS = 1.0
 
 
 class Lane:
@@ -38,6 +40,7 @@ class Lane:
         self._shots: deque[Shot | Gop] = deque()
         self._warned: deque[str] = deque(maxlen=32)
         self._read_all = False
+        self._put_at = 0.0
 
     # For the reader.
 
@@ -50,6 +53,7 @@ class Lane:
             self.shared.any_captured, self.state = True, "reading"
             self.tally.captured += len(item.marks)
             self._shots.append(item)
+            self._put_at = time.monotonic()
             self._trim_shots()
             self._changed.notify_all()
 
@@ -111,7 +115,7 @@ class Lane:
 
     def next_answer(self) -> Answer | None:
         """The answer whose turn it is, if it has come. It now counts as delivered."""
-        answer = self.outbox.next_answer()
+        answer = None if self._may_be_last else self.outbox.next_answer()
         if answer is None:
             return None
         self.latest = answer.result
@@ -122,6 +126,20 @@ class Lane:
             self.latency = time.monotonic() - answer.marks[-1].captured
             self.tally.note_latency(self.latency)
         return answer
+
+    @property
+    def is_between_runs(self) -> bool:
+        """Whether it has ended or lost its camera, and every answer up to there is delivered."""
+        is_lost = self.live and self.state == "reconnecting"
+        return self.finished or (is_lost and not self.tally.pending)
+
+    @property
+    def _may_be_last(self) -> bool:
+        """Whether its one answer must wait to see if the stages' closing events go on it."""
+        if not self.shared.has_stages or self.live or self.outbox.is_complete:
+            return False
+        is_paused = self.total is None and time.monotonic() - self._put_at > _PAUSE_SECONDS
+        return self.outbox.has_one_answer and (self._read_all or not is_paused)
 
     # For any thread.
 

@@ -38,6 +38,11 @@ class Outbox:
         return self.is_complete and not self.waiting and not self.sent
 
     @property
+    def has_one_answer(self) -> bool:
+        """Whether one answer is all that it holds."""
+        return not self.waiting and len(self.sent) == 1 and len(self.sent[0].answers or ()) == 1
+
+    @property
     def is_late(self) -> bool:
         """Whether the oldest waiting unit is past the time by which a live one must be sent."""
         return age(self.waiting[0]) > SENT_BY * self._shared.settings.max_latency

@@ -15,7 +15,8 @@ class Pace:
     More in flight fills the server's batches and hides the network. Past that it only queues.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_units: int = _MOST_UNITS) -> None:
+        self._most_units = most_units
         self._units = 1.0
         self._replies = 0
         self._quickest = math.inf
@@ -45,7 +46,7 @@ class Pace:
             self._units = max(self._units + 1, min(budget / max(2 * seconds, 1e-6), 16))
         elif backlog and self._replies > 1:  # the first reply may have waited for a cold model
             step = max(1, self._units / 4) if seconds < budget / 2 else max(0.5, self._units / 16)
-            self._units = min(self._units + step, _MOST_UNITS)
+            self._units = min(self._units + step, self._most_units)
 
 
 def backoff(failures: int) -> float:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...media.geometry import Size
 from ...wire import Notice, Result
 from ...wire.batch import Pixels
-from ...wire.results import Rectangle
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +52,12 @@ class Gop:
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
+    """A frame as it is sent. `size` is the source frame's, and `pixels` is it, if it is kept."""
+
     mark: Mark
     data: bytes
-    region: Rectangle
+    size: Size
+    pixels: Pixels | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,9 +89,17 @@ class Unit:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
+    """A result on its way to the caller, with the frames that count as answered by it.
+
+    `size` is the source frame's, where that is known. `pixels` is that frame if it is kept, or a
+    function that decodes it, which must be called in the order of the answers.
+    """
+
     result: Result
     marks: Sequence[Mark]
     pictures: Sequence[Backdrop]
+    size: Size | None = None
+    pixels: Pixels | Callable[[], Pixels | None] | None = None
 
 
 def age(item: Shot | Gop | Unit) -> float:

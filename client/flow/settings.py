@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ...analysis import Stage
 from ...wire import InputError, Options, values
 from ...wire.fields import check_names, check_options, checks_of, declare
 
@@ -25,6 +26,12 @@ def _certificates(value: Any) -> str:
     except OSError:
         raise ValueError("a readable file of certificates in PEM form") from None
     return path
+
+
+def _stage_maker(value: Any) -> Any:
+    if not callable(value):
+        raise ValueError("a function that returns new stages, such as lambda: [MyStage()]")
+    return value
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,6 +54,8 @@ class StreamSettings:
     annotate: str | None = declare(_path)
     preview: bool = declare(values.flag, False)
     preview_port: int = declare(values.whole(0, 65535), 0)
+    pixels: bool = declare(values.flag, False)
+    stages: Callable[[], Sequence[Stage]] | None = declare(_stage_maker)
 
     def __post_init__(self) -> None:
         if self.passthrough and self.only_changes:
@@ -62,6 +71,11 @@ class StreamSettings:
     def watched(self) -> bool:
         """Whether a picture must be kept of each frame until its answer comes."""
         return self.preview or self.annotate is not None
+
+    @property
+    def keeps_pixels(self) -> bool:
+        """Whether each whole frame must be kept until its answer comes."""
+        return self.pixels
 
 
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:

@@ -8,6 +8,7 @@ import threading
 import time
 
 from ...wire import Options
+from ...wire.options import STAGES
 from .pace import Pace
 from .settings import StreamSettings
 
@@ -18,6 +19,8 @@ POLL = 0.1
 # The shares of max_latency by which a live frame must be encoded, and be sent.
 ENCODED_BY, SENT_BY = 0.3, 0.6
 TRIP_SHARE = 1 - SENT_BY
+# How many frames may be in flight while each is also kept whole, at megabytes apiece.
+_WHOLE_FRAMES = 32
 
 
 class Stopped(Exception):
@@ -27,12 +30,15 @@ class Stopped(Exception):
 class Shared:
     """The state that belongs to a whole stream. Its one lock guards every queue and count."""
 
-    def __init__(self, settings: StreamSettings, options: Options, clips: bool) -> None:
+    def __init__(
+        self, settings: StreamSettings, options: Options, clips: bool, sources: int
+    ) -> None:
         self.settings, self.options, self.clips = settings, options, clips
         self.lock = threading.RLock()
         self.sendable = threading.Condition(self.lock)
         self.answered = threading.Condition(self.lock)
-        self.pace = Pace()
+        self.has_stages = bool(settings.stages or any(getattr(options, name) for name in STAGES))
+        self.pace = Pace(max(_WHOLE_FRAMES, sources)) if settings.keeps_pixels else Pace()
         self.began = time.monotonic()
         self.reads_until = math.inf
         self.closed = False

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from rich.console import Group
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -46,7 +47,7 @@ class LiveTable:
         self._status = status
         self._history: deque[tuple[float, list[int]]] = deque(maxlen=12)
 
-    def __rich__(self) -> Table:
+    def __rich__(self) -> Group:
         rows = self._status()
         now = time.monotonic()
         self._history.append((now, [row["answered"] for row in rows]))
@@ -72,10 +73,32 @@ class LiveTable:
                 f"{row['dropped']}",
                 Text(row["latest"], no_wrap=True, overflow="ellipsis"),
             )
-        return table
+        found = [(row["name"], ", ".join(_findings(row["found"]))) for row in rows]
+        lines = [printable(f"{name}: {text}") for name, text in found if text]
+        return Group(table, *(Text(line, no_wrap=True, overflow="ellipsis") for line in lines))
+
+
+def _findings(found: Mapping[str, Any]) -> list[str]:
+    """The summary of one source's stages, as a few words for each thing in it."""
+    words = []
+    for name, counts in found.get("lines", {}).items():
+        words.append(f"{name} " + " and ".join(f"{n} {way}" for way, n in counts.items()))
+    for name, counts in found.get("zones", {}).items():
+        words.append(f"{name} {_counted(counts['visits'], 'visit')} for {counts['seconds']:.1f} s")
+    for noun in ("track", "segment"):
+        if f"{noun}s" in found:
+            count = len(found[f"{noun}s"]) + found.get(f"{noun}s_left_out", 0)
+            words.append(_counted(count, noun))
+    return words
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:
+    """The closing lines for `Stream.summary`: what each source's stages found, and the counts."""
+    found = {name: _findings(own.get("summary", {})) for name, own in summary["sources"].items()}
     dropped, latency = summary["dropped"], summary["latency_ms"]
     reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items())
     counts = (
@@ -86,6 +109,7 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     if latency["p50"] is not None:
         costs += f", latency p50 {latency['p50']:.0f} ms and p99 {latency['p99']:.0f} ms"
     return [
+        *(printable(f"{name}: {', '.join(words)}") for name, words in found.items() if words),
         f"{counts} ({reasons})" if reasons else counts,
         f"{costs}, reconnects: {summary['reconnects']}",
     ]

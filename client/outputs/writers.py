@@ -13,9 +13,9 @@ from ...wire.results import to_json
 
 COLUMNS = (
     "source", "index", "time", "start", "end", "label", "score", "x1", "y1", "x2", "y2", "error",
-    "other",
+    "other", "id", "at", "events",
 )  # fmt: skip
-_SHARED = COLUMNS[:5]
+_SHARED = (*COLUMNS[:5], "at")
 _CORNERS = COLUMNS[7:11]
 
 
@@ -29,7 +29,10 @@ class JsonLines:
 
 
 class Csv:
-    """A row for each label or box, and one for a result that has neither."""
+    """A row for each label or box, and one for a result that has neither.
+
+    A result's events are on its first row alone, so that each stands in the file once.
+    """
 
     def __init__(self, file: IO[str] | io.TextIOBase) -> None:
         self._file = file
@@ -40,11 +43,13 @@ class Csv:
         shared = {name: getattr(result, name) for name in _SHARED}
         if result.error:
             shared["error"] = f"{result.error.code}: {result.error.message}"
-        rest = replace(result, labels=None, boxes=None, error=None, extra={}).to_dict()
+        rest = replace(result, labels=None, boxes=None, error=None, events=[], extra={}).to_dict()
         other = {name: rest[name] for name in rest if name not in _SHARED} | result.extra
-        rows = [{"label": label.label, "score": label.score} for label in result.labels or ()]
+        rows = [label.to_dict() for label in result.labels or ()]
         rows += map(_box_row, result.boxes or ())
-        for row in rows or [{}]:
+        rows = rows or [{}]
+        rows[0]["events"] = _json(result.events) if result.events else None
+        for row in rows:
             fields = _joined(other, row.get("other", {}))
             cells = shared | row | {"other": _json(fields) if fields else None}
             self._writer.writerow({name: _inert(value) for name, value in cells.items()})
@@ -53,7 +58,7 @@ class Csv:
 
 def _box_row(box: Box) -> dict[str, Any]:
     rest = replace(box, extra={}).to_dict()
-    row = {name: rest.pop(name) for name in ("label", "score")}
+    row = {name: rest.pop(name, None) for name in ("label", "score", "id")}
     return row | dict(zip(_CORNERS, rest.pop("box"), strict=True)) | {"other": rest | box.extra}
 
 

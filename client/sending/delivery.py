@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from ...wire import InputError, Notice, Options, Prediction
-from ...wire.options import SAMPLING
+from ...wire import InputError, Notice, Prediction
 from ..flow.lane import Lane
 from ..flow.records import Answer, Unit, age
 from ..http.errors import ServerError
@@ -23,9 +22,8 @@ class Delivery:
     `most_bytes` is the size that a batch may have. It shrinks if the server refuses one as large.
     """
 
-    def __init__(self, link: Link, model: ModelFacts, options: Options) -> None:
+    def __init__(self, link: Link, model: ModelFacts) -> None:
         self._link, self._model = link, model
-        self._options = options.without(*SAMPLING, "window", "hop")
         # The rest is room for the batch's own header.
         self.most_bytes = min(_BATCH_BYTES, int(model.request_bytes * 0.9))
 
@@ -35,7 +33,7 @@ class Delivery:
             return failed(lane, units, units[0].error)
         if not go_together(units, self._model):
             return self._in_halves(lane, units)
-        body, options = request_for(units, self._model, self._options)
+        body, options = request_for(units, self._model)
         lost = 0
         while True:
             try:

@@ -72,9 +72,10 @@ class Encoder:
             known and self._trial and len(data) <= self._trial[1]
         )
         self._forwarded += 1
-        if forward and not self._settings.only_changes and not self._settings.watched:
-            return Unit(marks=[mark], frames=[_encoded(mark, data, full)])
-        reduces = size != full and not self._settings.watched
+        is_shown = self._settings.watched or self._settings.keeps_pixels
+        if forward and not self._settings.only_changes and not is_shown:
+            return Unit(marks=[mark], frames=[Encoded(mark, data, full)])
+        reduces = size != full and not is_shown
         pixels, fault = decode_image(data, header, self._takes.least(full) if reduces else None)
         if fault:
             self._lane.warn(f"frame {mark.index} may be wrong in part ({fault})")
@@ -90,8 +91,8 @@ class Encoder:
             made = self._compressor.compress(small, pixels, full, len(data))
             self._trial = full, len(made)
             data = data if 0 < len(data) <= len(made) else made
-        pictures = self._pictures(mark, pixels)
-        return Unit(marks=[mark], frames=[_encoded(mark, data, full)], pictures=pictures)
+        encoded = Encoded(mark, data, full, pixels if self._settings.keeps_pixels else None)
+        return Unit(marks=[mark], frames=[encoded], pictures=self._pictures(mark, pixels))
 
     def _has_changed(self, pixels: Pixels) -> bool:
         """By the cell that changed most: averaging hides noise, but must not hide a small thing."""
@@ -170,7 +171,3 @@ def shots_of(gop: Gop) -> Iterator[Shot]:
 def _broken(mark: Mark) -> Notice:
     message = f"frame {mark.index} does not decode from its GOP alone; try without passthrough"
     return Notice("damaged", message)
-
-
-def _encoded(mark: Mark, data: bytes, full: Size) -> Encoded:
-    return Encoded(mark, data, (0, 0, full[1], full[0]))

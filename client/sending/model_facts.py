@@ -9,13 +9,26 @@ from typing import Any
 from ...media.geometry import Fit
 from ...media.model_input import ModelInput
 from ...wire import InputError, Limits, Options
+from ...wire.options import SAMPLING, STAGES
 from ..flow.settings import StreamSettings
+from ..flow.shared import log
 from .shrinking import Shrinker
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelFacts:
-    """`window` is None for a model that answers single frames."""
+    """What a stream must know of its model, and so which options it answers itself.
+
+    Attributes:
+        takes: How far a frame may be scaled before it is sent.
+        centre_only: Whether the model sees only its centre crop.
+        window: The frames in each clip, or None for a model that answers single frames.
+        hop: The frames from one clip's start to the next.
+        request_bytes: The server's limit on a request's size.
+        results: The server's limit on a request's results.
+        options: The caller's options, with the stages that the archive's defaults ask for.
+        sent: The options that go with each request.
+    """
 
     takes: ModelInput
     centre_only: bool
@@ -23,6 +36,8 @@ class ModelFacts:
     hop: int
     request_bytes: int
     results: int
+    options: Options
+    sent: Options
 
     @classmethod
     def of(
@@ -46,14 +61,19 @@ class ModelFacts:
         elif options.window or options.hop:
             message = f"window and hop are for clip models, and {described.get('model')} is not one"
             raise InputError("bad_option", f"{message}; leave them out")
+        # Tiles are cut from the source's own pixels.
+        shrinks = settings.shrink and not (options.tile or defaults.get("tile"))
+        staged = Options.parse({name: defaults.get(name) for name in STAGES})
         return cls(
-            takes=takes if settings.shrink else replace(takes, fit=Fit()),
+            takes=takes if shrinks else replace(takes, fit=Fit()),
             # Other views, and a workflow's other nodes, may look outside the centre crop.
             centre_only=not workflow and (options.views or defaults.get("views") or 1) == 1,
             window=window,
             hop=hop or 1,
             request_bytes=limits.get("request_bytes") or usual.request_bytes,
             results=limits.get("results") or usual.results,
+            options=_usable(options.over(staged), described, workflow),
+            sent=_sent(options, staged),
         )
 
     def shrinker(self) -> Shrinker:
@@ -61,3 +81,34 @@ class ModelFacts:
         return Shrinker(
             takes.early_fit, takes.interpolation, antialias=takes.antialias, crop=self.centre_only
         )
+
+
+def _sent(options: Options, defaults: Options) -> Options:
+    """The client chooses the frames and runs the stages, so the server must do neither."""
+    return replace(
+        options.without(*SAMPLING, *STAGES, "window", "hop"),
+        track=False if defaults.track or defaults.lines or defaults.zones else None,
+        segments=False if defaults.segments else None,
+    )
+
+
+def _usable(options: Options, described: Mapping[str, Any], workflow: bool) -> Options:
+    """The options less the stages that a workflow cannot feed. For a model, those are refused."""
+    model, usable = described.get("model"), described.get("options")
+    if described.get("own_stages"):
+        message = "%s has stages of its own, which start anew with each request of a stream"
+        log.warning(f"{message}; in Python, give them to the client as stages", model)
+    for name in (name for name in STAGES if getattr(options, name)):
+        kind = "classifier" if name == "segments" else "detector"
+        if usable is None:
+            # An archive of the first release does not say what its handler gives.
+            tasks = ("classify", "clip") if name == "segments" else ("detect",)
+            if described["task"] not in tasks:
+                log.warning("%s is for a %s, and %s may not be one", name, kind, model)
+        elif name not in usable and workflow:
+            log.warning("%s is for a %s, and this workflow has none", name, kind)
+            options = options.without(name)
+        elif name not in usable:
+            message = f"{name} is for a {kind}, and {model} is not one"
+            raise InputError("bad_option", f"{message}; leave it out")
+    return options

@@ -23,7 +23,7 @@ class Senders:
         self._lanes = deque(lanes)
         self._shared = lanes[0].shared
         self._link = Link(connection, target, lanes)
-        self._delivery = Delivery(self._link, model, self._shared.options)
+        self._delivery = Delivery(self._link, model)
 
     def run(self) -> None:
         shared = self._shared

@@ -28,14 +28,19 @@ from . import gops
 def read_file(file: Path, threads: int, lane: Lane) -> None:
     """Through the server's own decoder, so that indices and times are the server's."""
     with opened(file, threads, None) as reader:
-        positions = reader.choose(lane.shared.options)
-        lane.total = len(positions)
+        positions = _to_read(reader.choose(lane.shared.options), lane)
         try:
             if not (lane.shared.settings.passthrough and _remux(file, reader, positions, lane)):
                 _decode(reader, positions, lane)
         finally:
             for warning in reader.warnings:
                 lane.warn(warning.message)
+
+
+def _to_read(chosen: list[int], lane: Lane) -> list[int]:
+    """The chosen frames in the order of their reading, which for stages is the source's own."""
+    lane.total = len(chosen)
+    return sorted(chosen) if lane.shared.has_stages else chosen
 
 
 def _decode(reader: Reader, positions: list[int], lane: Lane) -> None:
@@ -79,8 +84,7 @@ def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -
         lane.warn(notice.message)
     everything = range(len(paths))
     positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
-    lane.total = len(positions)
-    for index in positions:
+    for index in _to_read(positions, lane):
         content: bytes | Notice
         try:
             content = paths[index].read_bytes()

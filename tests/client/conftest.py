@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from framelane.client import Client
+from support.server import FRAMELANE
 from support.videos import encode_video
 
 
@@ -9,6 +10,11 @@ from support.videos import encode_video
 def client(server):
     with Client(server.url) as client:
         yield client
+
+
+@pytest.fixture
+def command(server):
+    return lambda *words: [FRAMELANE, "stream", "--url", server.url, *map(str, words)]
 
 
 @pytest.fixture(scope="session")
@@ -40,4 +46,15 @@ def video(tmp_path_factory, colours):
     """60 frames at 20 a second, with B-frames and a keyframe in every 10."""
     path = tmp_path_factory.mktemp("video") / "colours.mp4"
     path.write_bytes(encode_video(colours.frames(60), rate=20, g=10, bf=2, sc_threshold=0))
+    return path
+
+
+@pytest.fixture(scope="session")
+def crossing(tmp_path_factory):
+    """40 frames at 10 a second, in which a bright square moves from the left to the right."""
+    frames = np.zeros((40, 128, 128, 3), np.uint8)
+    for n, frame in enumerate(frames):
+        frame[50:80, 10 + 2 * n : 40 + 2 * n] = 255
+    path = tmp_path_factory.mktemp("video") / "crossing.mp4"
+    path.write_bytes(encode_video(frames, rate=10, g=10, crf=1, sc_threshold=0))
     return path
