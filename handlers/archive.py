@@ -33,9 +33,12 @@ def read_input(archive: Path) -> ModelInput:
 
 
 def load_transform(archive: str | os.PathLike[str]) -> Transform:
-    """The preprocessing of a packed model, to train or evaluate with what the server uses.
+    """Load a packed model's preprocessing, to train or evaluate with what the server uses.
 
-    Call it on uint8 frames [T, H, W, 3]. It does not include a custom handler's `preprocess`.
+    Call the result on uint8 frames [T, H, W, 3]. It leaves out a custom handler's `preprocess`.
+
+    Args:
+        archive: The path of a .mar file.
     """
     return Transform(read_config(Path(archive)))
 

@@ -6,7 +6,7 @@ import hashlib
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..wire import InputError, values
 from ..wire.batch import Pixels
 from ..wire.errors import brief
-from ..wire.fields import check_names
+from ..wire.fields import check_names, check_options, checks_of, declare
 from .geometry import Size
 from .images.decoding import resize
 
@@ -91,10 +91,6 @@ class Draw:
         return np.asarray(around.clip(0, self.size[::-1] * 2), np.float32)
 
 
-def _setting(check: values.Check[Any], default: Any) -> Any:
-    return field(default=default, metadata={"check": check})
-
-
 def _up_to(most: float) -> values.Check[float]:
     return values.number(f"a number from 0 to {most:g}", lambda value: 0 <= value <= most)
 
@@ -120,44 +116,44 @@ def _areas(value: Any) -> tuple[float, float]:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Augment:
-    """Each call draws once, and treats every frame of the clip alike.
+    """Random changes to a clip, for training. Call it on frames.
 
-    flip      the chance of mirroring left and right
-    crop      the least and the most of the area to keep, or just the least
-    size      (height, width) of the result, whose shape the crop has. The frames' own if None
-    rotation  up to this many degrees, either way
-    shear     up to this many degrees, either way
-    colour    brightness, contrast and saturation each change by up to this fraction
-    seed      with a call's key, decides the draw
+    Each call draws once, and treats every frame of the clip alike.
+
+    Attributes:
+        flip: The chance of mirroring left and right.
+        crop: The least and the most of the area to keep, or just the least.
+        size: The height and width of the result, whose shape the crop has. None keeps the frames'.
+        rotation: Turn by up to this many degrees, either way.
+        shear: Shear by up to this many degrees, either way.
+        colour: Brightness, contrast and saturation each change by up to this fraction.
+        seed: Together with a call's key, this decides the draw.
     """
 
-    flip: float = _setting(_up_to(1), 0.0)
-    crop: tuple[float, float] = _setting(_areas, (1.0, 1.0))
-    size: tuple[int, int] | None = _setting(_size, None)
-    rotation: float = _setting(_up_to(180), 0.0)
-    shear: float = _setting(_up_to(60), 0.0)
-    colour: float = _setting(_up_to(1), 0.0)
-    seed: int = _setting(values.whole(0), 0)
+    flip: float = declare(_up_to(1), 0.0)
+    crop: tuple[float, float] = declare(_areas, (1.0, 1.0))
+    size: tuple[int, int] | None = declare(_size, None)
+    rotation: float = declare(_up_to(180), 0.0)
+    shear: float = declare(_up_to(60), 0.0)
+    colour: float = declare(_up_to(1), 0.0)
+    seed: int = declare(values.whole(0), 0)
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            value = getattr(self, setting.name)
-            try:
-                object.__setattr__(self, setting.name, setting.metadata["check"](value))
-            except ValueError as error:
-                message = f"{setting.name} is {brief(value)}, but must be {error}"
-                raise InputError("bad_option", message) from None
+        checks = checks_of(type(self))
+        for name, value in check_options({n: getattr(self, n) for n in checks}, checks).items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> Augment:
+        """Build one from `settings`, a mapping of the attributes as a config file has them."""
         if not isinstance(settings, Mapping):
             message = f"the augmentation is {brief(settings)}; give settings such as {{flip: 0.5}}"
             raise InputError("bad_option", message)
-        check_names(settings, [setting.name for setting in fields(cls)], "augmentation")
+        check_names(settings, checks_of(cls), "augmentation")
         return cls(**settings)
 
     def draw(self, source: Size, key: Key = 0) -> Draw:
-        """The changes for frames of the size `source`. The same seed and key give the same."""
+        """The changes for frames of the size `source`. The same seed and `key` give the same."""
         random = generator(self.seed, key)
         # Always the same draws, so that changing one setting leaves the others' choices alone.
         flip, area, left, top = random.random(4)

@@ -42,7 +42,15 @@ class Sampling(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clip:
-    """`frames` is uint8 [T, H, W, 3]: RGB, upright, with square pixels."""
+    """The frames that `decode` gives, with their places in the source.
+
+    Attributes:
+        frames: uint8 [T, H, W, 3]: RGB, upright, and with square pixels.
+        indices: Each frame's number in the source.
+        times: Each frame's time in seconds, or None for an image that has none.
+        warnings: What was odd about the input, though it could be read.
+        source: The facts of the whole source.
+    """
 
     frames: Pixels
     indices: list[int]
@@ -53,7 +61,15 @@ class Clip:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Probe(Source):
-    """A source's facts. `fps` is the mean rate, and `keyframes` holds frame indices."""
+    """What `probe` finds out about a source: all that a `Source` has, and more of a video.
+
+    Attributes:
+        fps: The mean number of frames a second.
+        container: The kind of file, as FFmpeg names it.
+        codec: How the pictures are compressed, such as "h264".
+        keyframes: The indices of the frames that decode by themselves.
+        warnings: What is odd about the file.
+    """
 
     fps: float | None = None
     container: str | None = None
@@ -74,10 +90,18 @@ def decode(
     limits: Limits | None = None,
     **sampling: Unpack[Sampling],
 ) -> Clip:
-    """Decode the chosen frames of a video or of images into one array.
+    """Decode the chosen frames of a video, or of images, into one array.
 
-    `source` is bytes, a path or a binary file. `size` is (height, width). `threads` defaults to
-    the number of cores. Raises InputError for input that cannot be used.
+    Args:
+        source: A video or images, as bytes, a path or a binary file.
+        size: The height and width to scale each frame to.
+        threads: How many threads may decode. The default is the number of cores.
+        limits: The most that the call may cost.
+        sampling: Which frames to take: `frames`, `fps`, `every`, `indices`, `times`, `keyframes`,
+            `start` and `end`, as in docs/decoding.md. With none of them, every frame.
+
+    Raises:
+        InputError: If the source or an option cannot be used.
     """
     options, sizing = sampling_options(sampling), _sizing(size, limits)
     with opened(source, threads, limits) as reader:
@@ -92,7 +116,21 @@ def iter_frames(
     limits: Limits | None = None,
     **sampling: Unpack[Sampling],
 ) -> Generator[Frame, None, None]:
-    """Like `decode`, but one frame at a time. Its warnings come as RuntimeWarning."""
+    """Decode the chosen frames one at a time, so that few are in memory at once.
+
+    Warnings about the input are issued as RuntimeWarning.
+
+    Args:
+        source: A video or images, as bytes, a path or a binary file.
+        size: The height and width to scale each frame to.
+        threads: How many threads may decode. The default is the number of cores.
+        limits: The most that the call may cost.
+        sampling: Which frames to take: `frames`, `fps`, `every`, `indices`, `times`, `keyframes`,
+            `start` and `end`, as in docs/decoding.md. With none of them, every frame.
+
+    Raises:
+        InputError: If the source or an option cannot be used.
+    """
     options, sizing = sampling_options(sampling), _sizing(size, limits)
 
     def frames() -> Generator[Frame, None, None]:
@@ -108,7 +146,12 @@ def iter_frames(
 
 
 def probe(source: Readable, *, limits: Limits | None = None) -> Probe:
-    """The facts of a source. Frames are counted, not taken from the header."""
+    """Find the facts of a video or of images. Frames are counted, not taken from the header.
+
+    Args:
+        source: Bytes, a path or a binary file.
+        limits: The most that the call may cost.
+    """
     with opened(source, 1, limits) as reader:
         facts = reader.source.to_dict()
         if isinstance(reader, VideoReader):

@@ -43,13 +43,22 @@ def read_video(
     limits: Limits | None = None,
     source: Readable | None = None,
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
-    """Return video frames, audio samples [channels, length] and `video_fps` and `audio_fps`.
+    """Read a video and its sound, as the function that torchvision has removed did.
 
-    `filename` is a path, bytes or a binary file. `source` is another name for it.
+    As there, the range is on the file's own clock and includes both ends.
 
-    As in torchvision, the range is on the file's own clock and includes both ends, and it begins
-    with the frame that shows at `start_pts`. "pts" are ticks of the video stream, or of the audio
-    stream if there is no video. No limit applies to the amount decoded unless `limits` is given.
+    Args:
+        filename: A path, bytes or a binary file.
+        start_pts: Begin with the frame that shows at this time.
+        end_pts: End at this time, or with the file if None.
+        pts_unit: "sec", or "pts" for ticks of the video stream (of the sound, if there is none).
+        output_format: "THWC" or "TCHW".
+        backend: "pyav", or "cv2" to have OpenCV decode the pictures.
+        limits: The most that the call may cost. With None, any amount may be decoded.
+        source: Another name for `filename`.
+
+    Returns:
+        The frames, the sound as [channels, length], and a dict with `video_fps` and `audio_fps`.
     """
     if source is None:
         source = filename

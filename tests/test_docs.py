@@ -11,6 +11,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     ("page", "example"),
     [
         ("models.md", "custom_handler.py"),
+        ("development.md", "new_task.py"),
         ("workflows.md", "own_workflow/nodes.py"),
         ("workflows.md", "own_workflow/poster.yaml"),
     ],

@@ -42,7 +42,11 @@ def check_header(data: bytes | bytearray | memoryview, limits: Limits) -> None:
 
 
 def dumps(values: Mapping[str, Any]) -> bytes:
-    """Encode arrays, tensors, bytes, scalars, text, and lists, tuples and dicts of them."""
+    """Encode a dict as the bytes of a safetensors file, with nothing pickled.
+
+    Args:
+        values: Arrays, tensors, bytes, scalars and text, and lists, tuples and dicts of them.
+    """
     tensors: dict[str, Any] = {}
     tree = _flatten(dict(values), "", tensors)
     metadata = {"framelane": json.dumps({"version": VERSION, "tree": tree})}
@@ -55,7 +59,11 @@ def dumps(values: Mapping[str, Any]) -> bytes:
 
 
 def loads(data: bytes | bytearray | memoryview) -> dict[str, Any]:
-    """Decode what `dumps` wrote. Any other safetensors file gives its tensors as arrays."""
+    """Decode what `dumps` wrote. Any other safetensors file gives its tensors as arrays.
+
+    Args:
+        data: The bytes of the file.
+    """
     data = bytes(data)
     try:
         stored = dict(safetensors.deserialize(data))

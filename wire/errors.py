@@ -20,18 +20,26 @@ STATUS = {
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A warning, or an error carried as data. `node` names the workflow node it came from."""
+    """A warning, or an error that is carried as data.
+
+    Attributes:
+        code: The kind of warning or error, such as "damaged".
+        message: What happened, and what to do about it.
+        node: The workflow node that it came from, if it did.
+    """
 
     code: str
     message: str
     node: str | None = None
 
     def to_dict(self) -> dict[str, str]:
+        """The notice as it stands in a reply."""
         fields = {"code": self.code, "message": self.message}
         return fields | {"node": self.node} if self.node else fields
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Notice:
+        """Read `fields`, one warning or error of a reply."""
         node = fields.get("node")
         return cls(str(fields["code"]), str(fields["message"]), str(node) if node else None)
 
@@ -50,14 +58,22 @@ class CodedError(Exception):
 
 
 class InputError(CodedError, ValueError):
-    """Input that cannot be used. The message gives the bad value and the way out."""
+    """Input that cannot be used. The message gives the bad value and the way out.
+
+    Args:
+        code: The kind of fault, such as "bad_option" or "damaged". docs/http.md lists them.
+        message: What is wrong, and what to do about it.
+        node: The workflow node that found it, if one did.
+    """
 
     @property
     def notice(self) -> Notice:
+        """The error as a record, which can travel in a reply."""
         return Notice(self.code, self.message, self.node)
 
     @classmethod
     def from_notice(cls, notice: Notice) -> InputError:
+        """The error that `notice` carries, ready to raise."""
         return cls(notice.code, notice.message, notice.node)
 
 

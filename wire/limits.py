@@ -13,9 +13,15 @@ from .errors import InputError, in_units
 class Limits:
     """The most that a request or call may cost. Passing one is a `too_large` error that names it.
 
-    `parsed_bytes` is the memory that a body's JSON may take as lists and objects. `video_frames`
-    is the length of a video that is given as bytes, as every upload is. It is four hours at 30
-    frames a second, and a video that is read from a file may be of any length.
+    Attributes:
+        request_bytes: The size of a request, and of each file in a tar or zip.
+        frame_pixels: The pixels in one frame.
+        results: The results in one reply.
+        decode_bytes: What one `decode` returns, and what one tar or zip unpacks to.
+        parsed_bytes: The memory that a body's JSON may take as lists and objects.
+        video_frames: The frames in a video that is given as bytes, as every upload is. The default
+            is four hours at 30 a second. A video that is read from a file may be of any length.
+        seconds: How long the work may take, or None for no limit.
     """
 
     request_bytes: int = 256 * 2**20
@@ -27,10 +33,12 @@ class Limits:
     seconds: float | None = None
 
     def check_frame(self, height: int, width: int) -> None:
+        """Refuse a frame of this `height` and `width` if it is past `frame_pixels`."""
         if height * width > self.frame_pixels:
             self.refuse_frame(f"a frame of {width}x{height}")
 
     def refuse_frame(self, what: str) -> NoReturn:
+        """Raise the error for a frame past `frame_pixels`. `what` names the frame."""
         raise InputError(
             "too_large",
             f"{what} is past the limit frame_pixels ({self.frame_pixels / 1e6:g} megapixels); "
@@ -38,6 +46,14 @@ class Limits:
         )
 
     def check_bytes(self, limit: str, count: int, what: str, advice: str) -> None:
+        """Refuse something that is past one of the limits on bytes.
+
+        Args:
+            limit: The limit's name.
+            count: How many bytes it is.
+            what: What the message calls it.
+            advice: The way out, with which the message ends.
+        """
         allowed = getattr(self, limit)
         if count > allowed:
             raise InputError(
@@ -47,6 +63,7 @@ class Limits:
             )
 
     def check_video_frames(self, count: int) -> None:
+        """Refuse a video of `count` frames if that is too many."""
         if count > self.video_frames:
             raise InputError(
                 "too_large",
@@ -55,6 +72,7 @@ class Limits:
             )
 
     def check_results(self, count: int) -> None:
+        """Refuse a reply of `count` results if that is too many."""
         if count > self.results:
             raise InputError(
                 "too_large",

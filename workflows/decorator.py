@@ -31,10 +31,11 @@ class FunctionNode(DecodeNode):
 
 
 def node(function: Function) -> FunctionNode:
-    """Turn a function from frames to frames into a node that may stand first, or after another.
+    """Make a workflow node of your own function. It may stand first, or after another node.
 
-    It gets the chosen frames as a list of Frame. It returns frames, or one array for each frame,
-    or bytes for a stock TorchServe model to take. Whatever it raises reaches the caller.
+    Args:
+        function: It gets the chosen frames as a list of Frame. It returns frames, or one array for
+            each frame, or bytes for a stock TorchServe model. What it raises reaches the caller.
     """
     made = FunctionNode()
     made.function = function

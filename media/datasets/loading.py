@@ -78,7 +78,7 @@ class _Clips:
         return self._ledger.skipped()
 
     def set_epoch(self, epoch: int) -> None:
-        """Call this before each pass, for new placements, augmentations and shuffling."""
+        """Number the next pass as `epoch`, for new placements, augmentations and shuffling."""
         self._ledger.set_epoch(epoch)
 
     @contextmanager
@@ -97,10 +97,13 @@ class _Clips:
 
 
 class ClipDataset(_Clips):
-    """Labelled clips by number, as a torch `Dataset` gives them.
+    """A dataset of labelled clips that are asked for by number, as with a torch `Dataset`.
 
-    `source` is a folder, a list file, or tar shards. Each sample is opened once here, to count
-    its clips and to leave out what is invalid.
+    Each sample is opened once here, to count its clips and to leave out what is invalid.
+
+    Args:
+        source: A folder, a list file, or tar shards.
+        settings: How clips are cut, labelled and changed. docs/datasets.md lists them.
     """
 
     def __init__(
@@ -144,7 +147,7 @@ class ClipDataset(_Clips):
         return [item for index in indices if (item := self[index])] or [{}]
 
     def frame(self, sample: str | int, index: int) -> Pixels:
-        """Exactly frame `index` of a sample, which is given by name or by its place in `names`."""
+        """Exactly frame `index` of a `sample`, given by name or by its place in `names`."""
         if isinstance(sample, str) and sample not in self._by_name:
             cause = self.skipped.get(sample, "there is no such sample; see names")
             raise InputError("bad_option", f"{sample}: {cause}")
@@ -160,10 +163,15 @@ class ClipDataset(_Clips):
 
 
 class ClipStream(_Clips):
-    """Labelled clips in one pass, as a torch `IterableDataset` gives them.
+    """A dataset of labelled clips that is read in one pass, as a torch `IterableDataset` is.
 
-    Distributed ranks and DataLoader workers each get samples of their own. `rank` is (this rank,
-    the number of ranks), and is taken from torch.distributed if None.
+    Distributed ranks and DataLoader workers each get samples of their own.
+
+    Args:
+        source: A folder, a list file, or tar shards.
+        shuffle: Whether to give the samples in a new order for each epoch.
+        rank: This rank, and the number of ranks. If None, they come from torch.distributed.
+        settings: How clips are cut, labelled and changed. docs/datasets.md lists them.
     """
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
