@@ -173,7 +173,8 @@ def test_served_archives_stream_the_same_answers(release, served, answers):
     with Client(served.url) as client:
         for answer in (answer for answer in answers if answer["file"] == "clip.mp4"):
             # An archive of 0.1.0 cannot say that its own `preprocess` needs whole frames.
-            options = answer["options"] | {"shrink": answer["name"] != "left_half"}
+            # With no options `predict` takes the archive's two frames a second, and a stream all.
+            options = (answer["options"] or {"fps": 2}) | {"shrink": answer["name"] != "left_half"}
             results = client.stream(answer["name"], str(release / "clip.mp4"), **options)
             now = [result.to_dict() for result in results]
             assert_holds(now, answer["reply"]["results"], answer["name"])
