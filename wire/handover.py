@@ -5,6 +5,9 @@ it that a caller has left. So a worker *claims* a long request on the gateway's 
 sends the reply there. It can then give TorchServe a placeholder at any time, and take new requests
 while the long one goes on. The gateway closes the connection when the caller leaves.
 
+TorchServe's continuous batching cannot do this with more than one worker. Between slices a busy
+worker waits for the lock of the model's queue, which an idle worker holds until a request comes.
+
 A message is a JSON object and a body, each after its length. The worker sends:
 
     {"ticket": ..., "worker": ..., "seconds": ...}   first, to claim the request
