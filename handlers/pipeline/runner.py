@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -10,10 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..model.hooks import Model
+from ..model.hooks import Model, overrides
 from ..runtimes import Outputs, named
+from ..runtimes.cuda import Download, end_if_broken, stack_on
 from .job import Item
 from .metrics import Usage
+
+log = logging.getLogger(__name__)
 
 # Values in a chunk, as so many 224x224 frames. A CPU gains nothing from more than fit its cache.
 _CHUNK_VALUES = {"cpu": 4 * 3 * 224 * 224, "cuda": 128 * 3 * 224 * 224}
@@ -23,7 +27,7 @@ _MOST_ROWS = 256
 @dataclass(frozen=True, slots=True)
 class _Launched:
     items: list[Item]
-    outputs: Outputs
+    outputs: Download
     bare: bool  # whether the model gave one tensor and no dict
 
 
@@ -35,6 +39,31 @@ class Runner:
         self._most_rows = model.config.chunk or _MOST_ROWS
         self._groups: dict[tuple[torch.Size, torch.dtype], list[Item]] = {}
         self._launched: deque[_Launched] = deque()
+        if model.device.type == "cuda":
+            self.warm_up()
+
+    def warm_up(self) -> None:
+        """Run each size of chunk once, so that no caller waits for the GPU's first-time work.
+
+        That is choosing kernels, checking fp16 and capturing graphs. A model whose input varies
+        with the frame, or whose handler shapes it, has no sizes that are known beforehand.
+        """
+        model, config = self._model, self._model.config
+        if not config.size or overrides(model, "preprocess") or overrides(model, "inference"):
+            return
+        count = config.clip_frames or 1
+        coarse = torch.rand(2 * count, 3, 9, 12, generator=torch.Generator().manual_seed(0))
+        frames = (
+            torch.nn.functional.interpolate(coarse, config.size, mode="bilinear") * 255
+        ).byte()
+        rows = list(frames.unflatten(0, (2, count)) if config.clip_frames else frames)
+        try:
+            # The largest goes first, so that the graphs of the others fit in its memory.
+            for power in range((self._chunk_rows(rows[0]) - 1).bit_length(), -1, -1):
+                with torch.no_grad():
+                    model.inference(stack_on(model.device, (rows * 2**power)[: 2**power]))
+        except RuntimeError as error:
+            log.warning("The model could not be warmed up: %s", error)
 
     def add(self, item: Item) -> bool:
         """Take one input. Return whether it filled a chunk, which has then been run."""
@@ -52,18 +81,24 @@ class Runner:
     def _run(self, unread: int) -> None:
         began = time.perf_counter()
         groups, self._groups = self._groups, {}
-        for items in groups.values():
-            self._launched += self._launch(items)
-        while len(self._launched) > unread:
-            self._collect(self._launched.popleft())
+        try:
+            for items in groups.values():
+                self._launched += self._launch(items)
+            while len(self._launched) > unread:
+                self._collect(self._launched.popleft())
+        except RuntimeError:  # a fault on the GPU shows only when its work is waited for
+            end_if_broken(self._model.device)
+            raise
         self._usage.model_seconds += time.perf_counter() - began
 
     def _fill(self, items: list[Item]) -> float:
-        rows = self._most_rows
-        if not self._model.config.chunk:
-            values = _CHUNK_VALUES.get(self._model.device.type, _CHUNK_VALUES["cpu"])
-            rows = min(rows, max(1, values // max(1, items[0].views[0].numel())))
-        return len(items) * len(items[0].views) / rows
+        return len(items) * len(items[0].views) / self._chunk_rows(items[0].views[0])
+
+    def _chunk_rows(self, row: Tensor) -> int:
+        if self._model.config.chunk:
+            return self._most_rows
+        values = _CHUNK_VALUES.get(self._model.device.type, _CHUNK_VALUES["cpu"])
+        return min(self._most_rows, max(1, values // max(1, row.numel())))
 
     def _launch(self, items: list[Item]) -> list[_Launched]:
         """Run the model. If it raises, halve the chunk until the input at fault stands alone."""
@@ -73,11 +108,12 @@ class Runner:
         rows = [view for item in items for view in item.views]
         try:
             with torch.no_grad():
-                output = self._model.inference(self._stack(rows))
+                output = self._model.inference(stack_on(self._model.device, rows))
             outputs = named(output)
             if any(tensor.shape[:1] != (len(rows),) for tensor in outputs.values()):
                 raise ValueError("the model must give one row of each output for each input")
         except Exception as error:
+            end_if_broken(self._model.device)
             if len(items) == 1:
                 items[0].job.fail(error)
                 return []
@@ -86,19 +122,12 @@ class Runner:
         else:
             self._usage.chunks += 1
             self._usage.fills += min(1, self._fill(items))
-            return [_Launched(items, outputs, isinstance(output, Tensor))]
+            return [_Launched(items, Download(outputs), isinstance(output, Tensor))]
         # Out here the exception is gone, and with it the tensors that its traceback held.
         return self._launch(items[: len(items) // 2]) + self._launch(items[len(items) // 2 :])
 
-    def _stack(self, rows: list[Tensor]) -> Tensor:
-        device = self._model.device
-        if device.type == "cpu" or not all(row.is_cpu for row in rows):
-            return torch.stack([row.to(device) for row in rows])
-        pinned = torch.empty((len(rows), *rows[0].shape), dtype=rows[0].dtype, pin_memory=True)
-        return torch.stack(rows, out=pinned).to(device, non_blocking=True)
-
     def _collect(self, launched: _Launched) -> None:
-        outputs = {name: tensor.cpu() for name, tensor in launched.outputs.items()}
+        outputs = launched.outputs.result()
         row = 0
         for item in launched.items:
             rows = range(row, row := row + len(item.views))

@@ -46,20 +46,21 @@ def agree(expected: Outputs, found: Outputs, tolerance: float) -> bool:
 
 
 class Accelerated(Runtime):
+    """A torch runtime, with each speed-up for the GPU that leaves its output as it is."""
+
     def __init__(self, plain: TorchRuntime, device: torch.device) -> None:
         self._plain, self._device = plain, device
         self.shape, self.dtype = plain.shape, plain.dtype
         self.half: bool | None = None
         self._graphs: dict[torch.Size, _Graph] = {}
         self._captures = device.type == "cuda"
-        if isinstance(plain.module, torch.nn.Module):
-            for weight in plain.module.parameters():
-                if weight.ndim == 4:
-                    weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        self.channels_last = False
+        # Graphs never run at once, and their outputs are copied out, so they can share memory.
+        self._pool = torch.cuda.graph_pool_handle() if self._captures else None
 
     def run(self, batch: Tensor) -> Outputs:
         if self.half is None:
-            self.half = self._half_holds(batch[: self.shape[0] or 2] if self.shape else batch[:2])
+            self._choose(batch[: self.shape[0] or 2] if self.shape else batch[:2])
         count = len(batch)
         fixed = self.shape[0] if self.shape else None
         graph = self._graph(pad(batch[:1], fixed or bucket(count)))
@@ -71,23 +72,38 @@ class Accelerated(Runtime):
         return {name: output[:count].clone() for name, output in graph.outputs.items()}
 
     def _forward(self, batch: Tensor, half: bool) -> Outputs:
-        if half and batch.ndim == 4 and batch.shape[1] == 3:
-            batch = batch.contiguous(memory_format=torch.channels_last)
+        is_picture = self.channels_last and batch.ndim == 4 and batch.shape[1] == 3
+        layout = torch.channels_last if is_picture else torch.contiguous_format
         # Cached casts would be freed while a graph still points at them.
         with torch.autocast(self._device.type, torch.float16, half, cache_enabled=False):
-            return self._plain.run(batch if half else batch.contiguous())
+            return self._plain.run_as_given(batch.contiguous(memory_format=layout))
 
-    def _half_holds(self, batch: Tensor) -> bool:
+    def _choose(self, batch: Tensor) -> None:
+        """Take the fastest form that gives the plain model's output."""
+        self._lay_out(channels_last=False)
         expected = self._forward(batch, False)
-        try:
-            if agree(expected, self._forward(batch, True), 0.03):
-                return True
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            log.warning("fp16 fails for this model: %s", error)
-        log.warning("This model runs in fp32, because fp16 changes its output")
-        return False
+        reason = "it changes the output"
+        # Channels-last breaks a model that calls `.view`, which may still do well in fp16.
+        for channels_last in (True, False):
+            self._lay_out(channels_last)
+            try:
+                if agree(expected, self._forward(batch, True), 0.03):
+                    self.half = True
+                    return
+            except torch.OutOfMemoryError:
+                raise
+            except RuntimeError as error:
+                reason = str(error)
+        log.warning("This model runs in fp32, because fp16 does not suit it: %s", reason)
+        self.half = False
+
+    def _lay_out(self, channels_last: bool) -> None:
+        self.channels_last = channels_last
+        layout = torch.channels_last if channels_last else torch.contiguous_format
+        if isinstance(self._plain.module, torch.nn.Module):
+            for weight in self._plain.module.parameters():
+                if weight.ndim == 4:
+                    weight.data = weight.data.clone(memory_format=layout)
 
     def _graph(self, example: Tensor) -> _Graph | None:
         if example.shape in self._graphs:
@@ -103,7 +119,7 @@ class Accelerated(Runtime):
                     expected = self._forward(example, half)
             torch.cuda.current_stream().wait_stream(warm_up)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
+            with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
                 outputs = self._forward(example, half)
             graph.replay()
             self._captures = agree(expected, outputs, 0.01)

@@ -38,8 +38,12 @@ class TorchRuntime(Runtime):
         self.module = program.module()  # an exported module refuses .eval()
 
     def run(self, batch: Tensor) -> Outputs:
+        return self.run_as_given(batch.contiguous())
+
+    def run_as_given(self, batch: Tensor) -> Outputs:
+        """Run a batch in whatever memory format it has."""
         with torch.inference_mode():
-            return named(self.module(batch if batch.is_cuda else batch.contiguous()))
+            return named(self.module(batch))
 
     @classmethod
     def ways_to_export(cls, model: Exportable, folder: Path) -> list[Way]:
@@ -65,6 +69,8 @@ class ScriptRuntime(TorchRuntime):
     def __init__(self, path: Path, device: torch.device, threads: int = 1) -> None:
         with warnings.catch_warnings(action="ignore"):  # TorchScript is deprecated
             self.module = torch.jit.load(path, map_location=device).eval()
+        if device.type != "cpu":
+            move_constants(self.module, device)
 
     @classmethod
     def ways_to_export(cls, model: Exportable, folder: Path) -> list[Way]:
@@ -79,3 +85,12 @@ class ScriptRuntime(TorchRuntime):
                 lambda: torch.jit.trace(module, model.example, strict=False).save(path),
             ),
         ]
+
+
+def move_constants(module: Any, device: torch.device) -> None:
+    """Point a traced model at `device`. Tracing wrote the CPU into calls such as `torch.zeros`."""
+    for part in module.modules():
+        for name in part._c._method_names():
+            for node in part._c._get_method(name).graph.findAllNodes("prim::Constant"):
+                if node.output().type().kind() == "DeviceObjType" and node.hasAttribute("value"):
+                    node.s_("value", str(device))

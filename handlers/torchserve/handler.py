@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -48,6 +49,11 @@ class Handler(Model, BaseHandler):  # type: ignore[misc]
         if gpu is not None and torch.cuda.is_available():
             device = torch.device("cuda", gpu)
             torch.cuda.set_device(device)
+        elif gpu is not None:
+            message = (
+                "This worker was given GPU %s, but torch %s cannot use it, so it runs on the CPU"
+            )
+            logging.getLogger(__name__).warning(message, gpu, torch.__version__)
         threads = properties.get(_GIVEN) or settings.threads(torch.cuda.device_count())
         self.context = context
         self.load(Path(properties["model_dir"]), threads=threads, device=device)

@@ -8,10 +8,14 @@ import torch
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
+from framelane.handlers.pipeline.inputs import nvjpeg
 from framelane.handlers.pipeline.inputs.nvjpeg import prepare_on_device
 from framelane.handlers.pipeline.inputs.preparing import prepare_frames
+from framelane.handlers.pipeline.metrics import Usage
+from framelane.handlers.pipeline.runner import Runner
 from framelane.handlers.runtimes.accelerate import Accelerated, agree, bucket
-from framelane.handlers.runtimes.torch_runtime import TorchRuntime
+from framelane.handlers.runtimes.cuda import Download, end_if_broken
+from framelane.handlers.runtimes.torch_runtime import ScriptRuntime, TorchRuntime
 from framelane.media.decoding import opened
 from framelane.wire import FrameBatch, Result
 from support.pictures import encode, photos, tops
@@ -64,6 +68,68 @@ def test_a_model_that_overflows_fp16_stays_in_fp32(tmp_path, device):
     fast = Accelerated(TorchRuntime(tmp_path / "model.pt2", device), device)
     assert torch.allclose(fast(batch.to(device))["output"].cpu(), model(batch))
     assert fast.half is False
+
+
+class Viewing(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = torch.nn.Conv2d(3, 4, 3)
+
+    def forward(self, frames):
+        return self.conv(frames).view(frames.shape[0], -1)
+
+
+@on_each_device
+@pytest.mark.filterwarnings("ignore")
+def test_channels_last_is_undone_for_a_model_that_it_breaks(tmp_path, device):
+    model, batch = Viewing(), torch.rand(2, 3, 8, 8)
+    torch.jit.script(model).save(str(tmp_path / "model.pt"))
+    fast = Accelerated(ScriptRuntime(tmp_path / "model.pt", device), device)
+    assert agree({"output": model(batch).detach()}, Download(fast(batch.to(device))).result(), 0.03)
+    assert (fast.half, fast.channels_last) == (True, False)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_traced_model_makes_its_tensors_on_the_device_that_it_is_loaded_on(tmp_path):
+    class Ramp(torch.nn.Module):
+        def forward(self, frames):
+            return frames + torch.arange(frames.shape[-1], device=frames.device)
+
+    traced = torch.jit.trace(torch.nn.Sequential(Ramp()), torch.zeros(1, 4))
+    traced.save(str(tmp_path / "model.pt"))
+    runtime = ScriptRuntime(tmp_path / "model.pt", torch.device("meta"))
+    assert runtime(torch.zeros(1, 4, device="meta"))["output"].is_meta
+
+
+@pytest.mark.parametrize(("name", "row"), [("colours", (3, 32, 32)), ("motion", (3, 4, 16, 16))])
+def test_warming_up_runs_each_size_of_chunk(pipeline, name, row):
+    model, shapes = pipeline(name, chunk=6).model, []
+    run = model.runtime.run
+    model.runtime.run = lambda batch: shapes.append(batch.shape) or run(batch)
+    Runner(model, Usage()).warm_up()
+    assert shapes == [(count, *row) for count in (8, 4, 2, 1)]
+
+
+def test_a_worker_ends_when_its_gpu_has_failed_for_good(monkeypatch):
+    def poisoned(device):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    codes = []
+    monkeypatch.setattr("os._exit", codes.append)
+    for synchronize in (lambda device: None, poisoned):
+        monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
+        end_if_broken(torch.device("cuda:0"))
+    assert codes == [70]
+
+
+def test_a_jpeg_that_falls_back_to_the_cpu_is_logged(unpacked, caplog):
+    odd = encode(photos()[0]).replace(b"\xff\xc0", b"\xff\xc5")
+    nvjpeg._say_once.cache_clear()
+    model = Model()
+    model.load(unpacked / "colours", threads=1, device=torch.device("cpu"))
+    with opened(odd, 1, None) as reader:
+        list(prepare_on_device(model, reader, [0], 1))
+    assert "decoded on the CPU" in caplog.text
 
 
 def test_batches_are_padded_to_few_sizes():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +17,7 @@ from ....media.images.reader import StillReader
 from ....media.orientation import Turn
 from ....wire import InputError
 from ...model.hooks import Model
+from ...runtimes.cuda import beside_the_model, end_if_broken
 from .preparing import Prepared, PreparedFrames, prepare_frames
 
 _GROUP_PIXELS = 64 * 1280 * 720
@@ -40,7 +43,9 @@ def prepare_on_device(
                     jpegs.append((position, data, header))
                     held += height * width
         if held >= _GROUP_PIXELS or count == len(positions):
-            done = _prepare_group(model, reader, jpegs, views)
+            with beside_the_model(model.device) as made:
+                done = _prepare_group(model, reader, jpegs, views)
+                made += (view for frame in done.values() for view in frame.views)
             for each in waiting:
                 yield from (
                     [done[each]] if each in done else prepare_frames(model, reader, [each], views)
@@ -70,19 +75,33 @@ def _decode(jpegs: list[Jpeg], device: torch.device) -> list[tuple[int, Tensor]]
     try:
         from torchvision.io import ImageReadMode, decode_jpeg
     except ImportError:
+        _say_once("JPEGs are decoded on the CPU, because torchvision has no decode_jpeg")
         return []
     if not jpegs:
         return []
     encoded = [
         torch.frombuffer(bytearray(data[: h.end]), dtype=torch.uint8) for _, data, h in jpegs
     ]
+    if device.type == "cuda":
+        # nvJPEG writes at once, into memory that torch may have taken back from tensors which
+        # queued kernels have yet to read (pytorch/vision#9606).
+        torch.cuda.current_stream(device).synchronize()
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             images = decode_jpeg(encoded, mode=ImageReadMode.RGB, device=device)
-    except RuntimeError:
+    except RuntimeError as error:
+        end_if_broken(device)
         half = len(jpegs) // 2
+        if not half:
+            reason = str(error).partition("\n")[0][:100]
+            _say_once(f"A JPEG that the GPU refused is decoded on the CPU: {reason}")
         return _decode(jpegs[:half], device) + _decode(jpegs[half:], device) if half else []
     return [(p, _upright(image, h.turn)) for (p, _, h), image in zip(jpegs, images, strict=True)]
+
+
+@functools.lru_cache(maxsize=64)
+def _say_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)
 
 
 def _upright(image: Tensor, turn: Turn) -> Tensor:
