@@ -58,19 +58,29 @@ class DecodeNode(FrameNode):
         | {name: FIT_CHECKS[name] for name in ("size", "letterbox")}
         | {"antialias": values.flag, "reduced_jpeg": values.flag}
     )
+    _CUTS: ClassVar[bool] = False  # whether its frames come out at exactly `size`
 
     def using(self, **settings: Any) -> Self:
         node = super().using(**settings)
-        if node.takes.fit.letterbox and not node.takes.fit.size:
-            raise ConfigError("letterbox needs the size to fit frames into, such as `size: 640`")
+        node._check_letterbox()
         return node
+
+    def _check_letterbox(self) -> None:
+        if self.takes.fit.letterbox and "size" not in self.settings:
+            raise ConfigError("letterbox needs the size to fit frames into, such as `size: 640`")
+        if "size" in self.settings and "letterbox" not in self.settings and not self._CUTS:
+            raise ConfigError("a decode node takes size only with letterbox; use resize")
+        if self._CUTS and self.takes.fit.letterbox and "resize" in self.settings:
+            raise ConfigError("letterbox scales the whole frame to fit size; leave resize out")
 
     @property
     def takes(self) -> ModelInput:
         settings = dict(self.settings)
         # `pack` gives a node its model's letterbox, and a `resize` from the spec replaces that.
-        if settings.get("letterbox") == "none" or "resize" in settings:
+        if settings.get("letterbox") == "none" or ("resize" in settings and not self._CUTS):
             settings.pop("letterbox", None)
+        if "letterbox" not in settings and not self._CUTS:
+            settings.pop("size", None)
         return ModelInput.from_dict(settings)
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
@@ -102,6 +112,7 @@ class TransformNode(DecodeNode):
         "flip": values.one_of("horizontal", "vertical"),
         "augment": Augment.from_dict,
     }
+    _CUTS = True
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
         frames = self._cut(self._scaled(transfer))
