@@ -37,10 +37,18 @@ class ModelInput:
         """The fit that may be applied before the frame reaches the model."""
         return Fit() if self.own_preprocess else self.fit
 
+    @property
+    def wants_lossless(self) -> bool:
+        """Whether a frame that was scaled for this model should be sent with no further loss.
+
+        At a letterboxed detector's size, even a JPEG of quality 100 changes a tenth of its boxes.
+        """
+        return self.fit.letterbox is not None
+
     def least(self, full: Size) -> Size:
         """The smallest size at which a JPEG whose own size is `full` may be decoded."""
-        # A reduced decode averages pixels, which a filter with no antialiasing does not. The
-        # detectors that take a letterbox were trained at many scales, and hardly notice.
+        # A reduced decode averages pixels, which a filter with no antialiasing does not. A
+        # letterboxed model with such a filter has `reduced_jpeg` only if its config asks for it.
         reduces = self.reduced_jpeg and (self.antialias or self.fit.letterbox)
         return self.early_fit.scaled(full) if reduces else full
 

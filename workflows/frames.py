@@ -81,6 +81,8 @@ class DecodeNode(FrameNode):
             settings.pop("letterbox", None)
         if "letterbox" not in settings and not self._CUTS:
             settings.pop("size", None)
+        if "letterbox" in settings:  # as in a model's config
+            settings.setdefault("reduced_jpeg", settings.get("antialias", True))
         return ModelInput.from_dict(settings)
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:

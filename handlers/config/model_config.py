@@ -170,6 +170,9 @@ class ModelConfig:
         parsed = check_config(given)
         if "family" in parsed:
             parsed = _with_family(parsed)
+        if parsed.get("letterbox", "none") != "none":
+            # Decoding smaller averages pixels, and that changes a YOLO's close calls.
+            parsed.setdefault("reduced_jpeg", parsed.get("antialias", True))
         if parsed.get("task") == "clip" or "clip_frames" in parsed:
             parsed.setdefault("layout", "BCTHW")
         if "T" in parsed.get("layout", "") and parsed.get("task", "classify") == "classify":

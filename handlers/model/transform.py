@@ -131,6 +131,15 @@ def crop_sliver(
     return part.narrow(-2, starts[0], fit.size[0]).narrow(-1, starts[1], fit.size[1]).clone()
 
 
+@functools.lru_cache(maxsize=64)
+def _normaliser(
+    pixel_range: int, mean: tuple[float, ...], std: tuple[float, ...], device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """What to multiply pixels by, and then subtract. Making these anew would stall a GPU."""
+    means, spreads = (torch.tensor(each, device=device).view(3, 1, 1) for each in (mean, std))
+    return 1 / (255 // pixel_range * spreads), means / spreads
+
+
 @dataclass(frozen=True, slots=True)
 class Transform:
     """A model's preprocessing."""
@@ -181,13 +190,12 @@ class Transform:
             config = self.config
             batch = self._in_channel_order(batch).contiguous().float()
             if (config.pixel_range, config.mean, config.std) != _AS_THEY_ARE:
-                mean, std = (
-                    torch.tensor(values, device=batch.device).view(3, 1, 1)
-                    for values in (config.mean, config.std)
+                gain, offset = _normaliser(
+                    config.pixel_range, config.mean, config.std, batch.device
                 )
-                batch.mul_(1 / (255 // config.pixel_range * std))
+                batch.mul_(gain)
                 if any(config.mean):
-                    batch.sub_(mean / std)
+                    batch.sub_(offset)
         return self.arrange(batch)
 
     def _in_channel_order(self, batch: Tensor) -> Tensor:

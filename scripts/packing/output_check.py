@@ -44,6 +44,11 @@ def _check_detector(shapes: Shapes, config: ModelConfig) -> None:
     count = family.count_classes(shapes) if family.fits(shapes, size) else 0
     # Labels that match the count speak for the family that was named, whatever the rest looks like.
     confirmed = config.labels and count == len(config.labels) and likely == "ultralytics"
+    if count == 0 and config.family == "ultralytics" and family.resembles(shapes, size):
+        raise UserError(
+            f"the model gives {_listed(shapes)}, which has columns that are not accounted for; if "
+            "it gives poses, give the number of their points as `keypoints` with --config"
+        )
     if count == 0 or (likely and not confirmed):
         kind = f"a {config.family} detector" if config.family else "a detector with no family"
         fault = f"the model gives {_listed(shapes)}, but {kind} gives {family.gives}"

@@ -34,17 +34,20 @@ class Ultralytics(Family):
     most_boxes = _MOST_BOXES
 
     def fits(self, shapes: Shapes, size: Size) -> bool:
-        if not table_and_prototypes(shapes):
+        if not (parts := table_and_prototypes(shapes)):
             return False
+        (rows, columns), _ = parts
         count = self.count_classes(shapes)
-        return count is None or count > 0
+        # An end-to-end table with columns that the config does not explain is not a raw one.
+        unexplained = rows == _MOST_BOXES > columns
+        return count is None or (count > 0 and not unexplained)
 
     def resembles(self, shapes: Shapes, size: Size) -> bool:
-        if not (parts := table_and_prototypes(shapes)) or not self.fits(shapes, size):
+        if not (parts := table_and_prototypes(shapes)):
             return False
         (rows, columns), _ = parts
         cells = [count_cells(size, strides) for strides in STRIDES]
-        return columns in cells or (rows == _MOST_BOXES and columns >= 6)
+        return (columns in cells and rows > 4) or (rows == _MOST_BOXES and columns >= 6)
 
     def count_classes(self, shapes: Shapes) -> int | None:
         parts = table_and_prototypes(shapes)
