@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+export ORT_DISABLE_TELEMETRY := 1
 PACKAGES := wire media analysis handlers workflows client scripts
 
 .PHONY: setup demo test lint serve bench soak java test-tools

@@ -5,6 +5,9 @@ import pytest
 
 from support.server import Server, framelane
 
+# Some tests import ONNX Runtime before Framelane has had the chance to turn its reporting off.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
