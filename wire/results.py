@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .errors import Notice
+from .to_supervision import to_detections
 
 T = TypeVar("T")
 Rectangle = tuple[float, float, float, float]
@@ -145,6 +146,19 @@ class Result:
         if not self.events:
             del fields["events"]
         return fields | self.extra
+
+    def to_supervision(
+        self, labels: Sequence[str] | None = None, size: tuple[int, int] | None = None
+    ) -> Any:
+        """The boxes as a `Detections` of the supervision library, which must be installed.
+
+        Args:
+            labels: The model's labels, as `Client.describe` lists them. Each `class_id` is then a
+                place in this list. Otherwise it is a number that is made from the label.
+            size: The source frame's height and width, with which `polygons` become masks. A
+                result that has `pixels` needs none.
+        """
+        return to_detections(self, labels, size)
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Result:
