@@ -18,8 +18,8 @@ from .saving import OutputFile, OutputFiles, head_of, naming
 
 _TICK = Fraction(1, 1000)
 _UNTIMED_STEP = 100  # ticks from one image to the next
-_SUFFIXES = (".mp4", ".mov", ".mkv")
-_MARK = "Annotated by Framelane"
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv")
+MARK = "Annotated by Framelane"
 # Version 0.1.0 left no mark, but x264 records the settings that it was given.
 _UNMARKED = (b" subme=2 ", b" bframes=0 ", b" keyint=60 ", b" mbtree=0 ")
 
@@ -31,15 +31,15 @@ def video_paths(path: Path, count: int) -> list[Path]:
 
 def _is_annotated(path: Path) -> bool:
     head = head_of(path)
-    return _MARK.encode() in head or all(setting in head for setting in _UNMARKED)
+    return MARK.encode() in head or all(setting in head for setting in _UNMARKED)
 
 
 class Annotator:
     """The annotated videos of the sources called `names`. Each begins with its first frame."""
 
     def __init__(self, path: Path, names: Sequence[str], outputs: OutputFiles) -> None:
-        if path.suffix.lower() not in _SUFFIXES:
-            message = f"annotate is {path}, but must end in one of {', '.join(_SUFFIXES)}"
+        if path.suffix.lower() not in VIDEO_SUFFIXES:
+            message = f"annotate is {path}, but must end in one of {', '.join(VIDEO_SUFFIXES)}"
             raise InputError("bad_option", message)
         self._files = {
             name: outputs.add(written, "annotate", is_own=_is_annotated)
@@ -69,7 +69,7 @@ class _Video:
         # Fragments keep the file playable after a power cut, and its index out of memory.
         options = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
         self._container = av.open(f"file:{file.path}", "w", container_options=options)
-        self._container.metadata["comment"] = _MARK
+        self._container.metadata["comment"] = MARK
         codec = "libx264" if "libx264" in av.codecs_available else "mpeg4"
         tuning = {"preset": "veryfast", "tune": "zerolatency", "g": "60"}
         stream = cast(VideoStream, self._container.add_stream(codec, 30, tuning))

@@ -262,6 +262,12 @@ def naming(path: Any) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
 
 
+def remove_drafts(folder: Path) -> None:
+    """Delete the drafts that a killed run left in `folder`. No other run may be writing there."""
+    for draft in folder.glob(".framelane-" + "[0-9a-f]" * 12):
+        draft.unlink()
+
+
 def head_of(path: Path) -> bytes:
     """A file's first bytes, which are enough to tell what it is."""
     with path.open("rb") as file:

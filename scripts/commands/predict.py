@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
-from ...client import Client
+from ...client import Client, ServerError
 from ...client.http.bodies import images_in, to_body
-from ...client.http.replies import parse_reply
+from ...client.http.replies import parse_fields, parse_reply
+from ...client.jobs.ledger import open_ledger
+from ...client.jobs.long_video import VideoModel
+from ...client.jobs.overnight import OvernightJob
+from ...client.jobs.videos import find_videos
+from ...client.outputs.annotate_reply import ReplyAnnotator
+from ...client.outputs.happenings import event_line, summary_lines
 from ...client.outputs.plot import plan_plot, plot_timeline
 from ...client.outputs.saving import OutputFiles
 from ...client.outputs.terminal import printable
@@ -39,7 +49,10 @@ from ..common import (
 @with_options("stream")
 def predict(
     name: Name,
-    files: Annotated[list[Path], typer.Argument(help="A video, images, or a folder of images")],
+    files: Annotated[
+        list[Path],
+        typer.Argument(help="A video, images, or a folder of images. With --out, any videos"),
+    ],
     options: Options,
     url: Url = common.DEFAULT_URL,
     workflow: Workflow = False,
@@ -50,33 +63,57 @@ def predict(
         bool, typer.Option("--local", help="Run the archive here, with no server")
     ] = False,
     store: Store = common.DEFAULT_STORE,
-    plot: Annotated[Path | None, typer.Option(help="Draw the labels over time into a PNG")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the answers over time into a PNG")] = None,
+    annotate: Annotated[
+        Path | None, typer.Option(help="Draw the answers on their frames, into a video or images")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder for each video's reply. A second run does only what is new"),
+    ] = None,
 ) -> None:
-    """Answer for the frames of a video, or for images."""
-    source = files[0] if len(files) == 1 else files
+    """Answer for the frames of a video, for images, or for whole folders of videos."""
     if local and workflow:
         raise UserError("--local runs one model; serve the workflow and leave --local out")
-    picture = None
-    if plot:
-        # What a folder leaves out is reported when it is sent.
-        images = (images_in(file, lambda _: None) for file in files if file.is_dir())
-        read = chain(files, *images)
-        picture = plan_plot(plot, OutputFiles(read, note))
-    if local:
-        left_out: list[Notice] = []
-        prediction = _predict_here(name, store, to_body(source, left_out.append), options)
-        prediction.warnings[:0] = left_out
-    else:
-        with Client(url, token=read_token(token, token_file)) as client:
-            prediction = client.predict(name, source, workflow=workflow, **options.given())
+    if out and (plot or annotate):
+        raise UserError("--plot and --annotate draw one video; leave them out, or leave --out out")
+    # What a folder leaves out is reported when it is sent.
+    images = (images_in(file, lambda _: None) for file in files if file.is_dir())
+    outputs = OutputFiles(chain(files, *images) if plot or annotate else (), note)
+    picture = plot and plan_plot(plot, outputs)
+    annotator = annotate and ReplyAnnotator(annotate, outputs)
+    left_out: list[Notice] = []
+    with ExitStack() as stack:
+
+        def connect() -> VideoModel:
+            if local:
+                return stack.enter_context(local_model(name, store))
+            client = stack.enter_context(Client(url, token=read_token(token, token_file)))
+            return VideoModel.served(client, name, workflow=workflow)
+
+        if out:
+            videos = find_videos(files, _warn, out)
+            _run_job(connect(), videos, options, out, as_json)
+            return
+        body = to_body(files, left_out.append)
+        model = connect()
+        prediction = model.answer(body, options)
+        shapes = options.over(model.defaults) if annotator else options
+    prediction.warnings[:0] = left_out
     if as_json:
         common.say_json(to_json(prediction.to_dict()).decode())
     else:
         show(prediction)
     for warning in prediction.warnings:
-        note(f"warning: {warning.code}: {warning.message}")
+        _warn(warning)
+    if annotator:
+        annotator.write(body, prediction, shapes)
     if picture:
         plot_timeline(prediction, picture)
+
+
+def _warn(warning: Notice) -> None:
+    note(f"warning: {warning.code}: {warning.message}")
 
 
 def show(prediction: Prediction) -> None:
@@ -96,6 +133,10 @@ def show(prediction: Prediction) -> None:
             index, time, f"{result.labels[0].score:.2f}" if result.labels else "", _answer(result)
         )
     common.results.print(table, width=None if sys.stdout.isatty() else 200)
+    if lines := list(summary_lines(prediction.summary or {})):
+        common.say("")
+    for line in lines:
+        common.say(line)
 
 
 def _answer(result: Result) -> str:
@@ -104,15 +145,78 @@ def _answer(result: Result) -> str:
         parts.append(result.labels[0].label)
     for box in result.boxes or []:
         named = f" ({box.labels[0].label})" if box.labels else ""
-        parts.append(f"{box.label}{named} {box.score:.2f} at {[round(side) for side in box.box]}")
+        number = "" if box.id is None else f"#{box.id} "
+        corners = [round(side) for side in box.box]
+        parts.append(f"{number}{box.label}{named} {box.score:.2f} at {corners}")
     if result.embedding is not None:
         parts.append(f"an embedding of {len(result.embedding)} numbers")
     for name, value in result.extra.items():
         parts.append(f"{name} {list(value.shape) if hasattr(value, 'shape') else str(value)[:60]}")
-    return "\n".join(map(printable, parts)) or "nothing above the threshold"
+    parts = parts or ["nothing above the threshold"]
+    parts += [f"event: {event_line(event)}" for event in result.events]
+    return "\n".join(map(printable, parts))
 
 
-def _predict_here(name: str, store: Path, body: bytes | Path, options: Options) -> Prediction:
+def _run_job(
+    model: VideoModel, videos: dict[str, Path], options: Options, folder: Path, as_json: bool
+) -> None:
+    """Answer every video, with a line for each that was done now. It fails if any video did."""
+    answered, unchanged, failed = [], [], {}
+    text = TextColumn("{task.description}", markup=False)
+    bars = Progress(
+        *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text),
+        console=common.progress,
+        transient=True,
+        disable=not common.progress.is_terminal,
+    )
+    with open_ledger(folder) as ledger, bars:
+        job = OvernightJob(model, options, folder, ledger, note)
+        bar = bars.add_task("", total=len(videos))
+        for done, (name, video) in enumerate(videos.items()):
+            bars.update(bar, completed=done, description=printable(name))
+            place = f"[{done + 1}/{len(videos)}] {name}"
+
+            def on_progress(results: int, total: int, done: int = done) -> None:
+                bars.update(bar, completed=done + results / total)
+
+            try:
+                outcome = job.do(name, video, on_progress)
+            except ServerError as error:
+                stop = f"stopped at {place}, and the same command carries on from there"
+                raise UserError(f"{stop}: {error}") from None
+            if outcome.error:
+                failed[name] = outcome.error.to_dict()
+                note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
+            elif reply := outcome.prediction:
+                answered.append(name)
+                note(f"{place}: {_in_brief(reply)}")
+                for warning in reply.warnings:
+                    _warn(warning)
+            else:
+                unchanged.append(name)
+    if as_json:
+        common.say_json(
+            json.dumps({"answered": answered, "unchanged": unchanged, "failed": failed})
+        )
+    else:
+        counts = f"{len(answered)} answered, {len(unchanged)} unchanged, {len(failed)} failed"
+        common.say(f"{counts}; the replies are in {folder}")
+    if failed:
+        raise typer.Exit(1)
+
+
+def _in_brief(prediction: Prediction) -> str:
+    count, summary = len(prediction.results), prediction.summary or {}
+    parts = [f"{count} result{'s' * (count != 1)}"]
+    if failures := sum(result.error is not None for result in prediction.results):
+        parts.append(f"{failures} of them failed")
+    parts += summary_lines({key: summary[key] for key in summary if key != "segments"})
+    return "; ".join(parts)
+
+
+@contextmanager
+def local_model(name: str, store: Path) -> Iterator[VideoModel]:
+    """The archive `name`, loaded in this process."""
     common.need_server_extra("--local")
     from ...handlers.archive import load_pipeline
     from ...handlers.pipeline.messages import Part, Request
@@ -122,10 +226,19 @@ def _predict_here(name: str, store: Path, body: bytes | Path, options: Options) 
     if not archive.is_file():
         raise UserError(f"there is no {archive}; pack it, or give its folder with --store")
     read_serving_file(archive)  # what a server would refuse is refused here too
-    with unpacked(archive) as folder, common.safe_printing():
-        pipeline = load_pipeline(archive.stem, folder, cores())
-        data = body.read_bytes() if isinstance(body, Path) else body
-        parts = [Part("body", data), Part("options", options.given())]
-        logging.getLogger("framelane").setLevel(logging.CRITICAL)  # the error is raised below
-        [reply] = pipeline.answer([Request(parts=parts)])
-    return parse_reply(reply.body, reply.content_type)
+    with unpacked(archive) as folder:
+        with common.safe_printing():
+            pipeline = load_pipeline(archive.stem, folder, cores())
+        logging.getLogger("framelane").setLevel(logging.CRITICAL)  # errors are raised instead
+
+        def send(body: bytes | Path, options: Options) -> tuple[bytes, str]:
+            data = body.read_bytes() if isinstance(body, Path) else body
+            parts = [Part("body", data), Part("options", options.given())]
+            with common.safe_printing():
+                [reply] = pipeline.answer([Request(parts=parts)])
+            return reply.body, reply.content_type
+
+        yield VideoModel(
+            lambda body, options: parse_reply(*send(body, options)),
+            lambda: parse_fields(*send(b"describe", Options(describe=True))),
+        )

@@ -1,0 +1,102 @@
+"""The record, in a job's folder, of which videos have been answered and how."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ...wire import InputError
+from ..outputs.saving import OutputFiles, remove_drafts
+
+NAME = ".framelane-job"
+_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LedgerEntry:
+    """What one reply was made from. It holds no time of day, so equal runs leave equal files.
+
+    Attributes:
+        video: The video's name in the job.
+        size: Its length in bytes.
+        modified: Its modification time in nanoseconds.
+        content: Its SHA-256.
+        question: The SHA-256 of the model's description and the options.
+        reply: The SHA-256 of the reply's file.
+    """
+
+    video: str
+    size: int
+    modified: int
+    content: str
+    question: str
+    reply: str
+
+
+class JobLedger:
+    """A file with a line for each video. Lines are added as work is done, and sorted at the end.
+
+    Args:
+        folder: The job's folder.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._file = OutputFiles().add(folder / NAME, "the job's ledger")
+        self.entries: dict[str, LedgerEntry] = {}
+        lines = self._file.path.read_bytes().splitlines() if self._file.has_earlier else []
+        for line in lines:
+            # A line that a kill cut short only means that its video is answered again.
+            with suppress(AttributeError, KeyError, TypeError, ValueError):
+                fields = json.loads(line)
+                if fields.pop("version", None) == _VERSION:
+                    self.entries[fields["video"]] = LedgerEntry(**fields)
+
+    def add(self, entry: LedgerEntry) -> None:
+        self.entries[entry.video] = entry
+        with self._file.text(append=True) as file:
+            file.write("\n" + _line(entry))
+
+    def tidy(self) -> None:
+        lines = "".join(_line(self.entries[name]) for name in sorted(self.entries)).encode()
+        if lines and lines != self._file.path.read_bytes():
+            self._file.write(lines, keep=False)
+
+
+@contextmanager
+def open_ledger(folder: Path) -> Iterator[JobLedger]:
+    """Take a job's folder for this run alone, and clear away what a killed run left in it."""
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError("bad_option", f"--out {folder} is not a folder; choose another name")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            message = f"another job is writing to {folder}; wait for it, or choose another folder"
+            raise InputError("bad_option", message) from None
+        except OSError:
+            pass  # not every network disk can lock a folder
+        remove_drafts(folder)
+        ledger = JobLedger(folder)
+        try:
+            yield ledger
+        finally:
+            ledger.tidy()
+    finally:
+        os.close(lock)
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _line(entry: LedgerEntry) -> str:
+    return json.dumps({"version": _VERSION} | asdict(entry)) + "\n"

@@ -1,0 +1,46 @@
+"""Events and summaries in words, for the terminal."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def event_line(event: Mapping[str, Any]) -> str:
+    """One event as a sentence. That of a custom stage is given field by field."""
+    match event:
+        case {"type": "cross", "line": line, "direction": direction, "id": _, "label": _}:
+            what = f"crossed {line} going {direction}"
+        case {"type": "enter", "zone": zone, "id": _, "label": _}:
+            what = f"entered {zone}"
+        case {"type": "leave", "zone": zone, "seconds": float(seconds), "id": _, "label": _}:
+            what = f"left {zone} after {seconds:.1f} s"
+        case _:
+            return ", ".join(f"{name} {value}" for name, value in event.items())
+    return f"#{event['id']} {event['label']} {what} at {event.get('time', 0):.2f} s"
+
+
+def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
+    """A reply's `summary`, with a line for its tracks and for each line, zone and segment."""
+    for key, value in summary.items():
+        match key, value:
+            case "tracks", list():
+                labels = Counter(track["label"] for track in value).most_common()
+                kinds = ", ".join(f"{count} {label}" for label, count in labels)
+                yield f"tracks: {len(value)}" + (f" ({kinds})" if kinds else "")
+            case "lines", dict():
+                for name, counts in value.items():
+                    yield f"line {name}: " + ", ".join(f"{n} {way}" for way, n in counts.items())
+            case "zones", dict():
+                for name, total in value.items():
+                    visits = f"{total['visits']} visit{'s' * (total['visits'] != 1)}"
+                    yield f"zone {name}: {visits}, {total['seconds']:.1f} s in all"
+            case "segments", list():
+                if not value:
+                    yield "segments: none"
+                for found in value:
+                    span = f"{found['start']:.2f} to {found['end']:.2f} s"
+                    yield f"segment {span}: {found['label']} {found['score']:.2f}"
+            case _:
+                yield f"{key}: {str(value)[:200]}"

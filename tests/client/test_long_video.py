@@ -1,0 +1,127 @@
+"""A video past a request's limits gets the reply that it would have got within them."""
+
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from framelane.client.jobs.long_video import VideoModel
+from framelane.scripts.commands.predict import local_model
+from framelane.wire import InputError, Options
+from support.pictures import spot
+from support.videos import encode_video
+
+AWKWARD = Path(__file__).parents[1] / "awkward"
+COUNTING = {"lines": "gate:0.5,0,0.5,1", "zones": "middle:0.3,0,0.7,0,0.7,1,0.3,1"}
+
+
+@pytest.fixture(scope="module")
+def load(store, tmp_path_factory):
+    """Loads one of the small archives with other settings in its config."""
+    loaded = {}
+    with ExitStack() as stack:
+
+        def load(name, **settings):
+            if (key := f"{name} {settings}") in loaded:
+                return loaded[key]
+            path = tmp_path_factory.mktemp("limited") / f"{name}.mar"
+            with zipfile.ZipFile(store / path.name) as old, zipfile.ZipFile(path, "w") as new:
+                for entry in old.namelist():
+                    data = old.read(entry)
+                    if entry == "framelane.yaml":
+                        data = yaml.safe_dump(yaml.safe_load(data) | settings)
+                    new.writestr(entry, data)
+            loaded[key] = stack.enter_context(local_model(name, path.parent))
+            return loaded[key]
+
+        yield load
+
+
+@pytest.fixture(scope="module")
+def walks(tmp_path_factory):
+    """A spot that crosses a noisy frame and comes back in 8 seconds, in two codecs."""
+    noise = np.random.default_rng(0).integers(0, 90, (80, 48, 64, 3), np.uint8)
+    lefts = [*range(6, 46), *range(46, 6, -1)]
+    frames = np.maximum(noise, [spot((x, 16, x + 12, 32), 1, (48, 64)) for x in lefts])
+    folder = tmp_path_factory.mktemp("walks")
+    (folder / "h264.mp4").write_bytes(encode_video(frames, g=8, bf=2, sc_threshold=0, crf=8))
+    (folder / "mpeg4.mp4").write_bytes(encode_video(frames, codec="mpeg4"))
+    return folder / "h264.mp4", folder / "mpeg4.mp4"
+
+
+def spied(model):
+    """The same model, and a list that gets each body which it is sent."""
+    bodies = []
+
+    def ask(body, options):
+        bodies.append(body)
+        return model._ask(body, options)
+
+    return VideoModel(ask, lambda: model.described), bodies
+
+
+def agree(whole, limited, video, **options):
+    limited, bodies = spied(limited)
+    expected = whole.answer(video, Options.parse(options))
+    assert limited.answer(video, Options.parse(options)).to_dict() == expected.to_dict()
+    assert isinstance(bodies[-1], bytes), "it fitted in one request"
+    return expected, bodies[1:]
+
+
+@pytest.mark.parametrize(
+    "limits", [{"results": 7}, {"request_bytes": 40_000}, {"video_frames": 20}]
+)
+def test_tracks_and_counts_are_joined_across_parts(load, walks, limits):
+    whole, limited = load("bright_box"), load("bright_box", limits=limits)
+    reply, parts = agree(whole, limited, walks[0], fps=5, **COUNTING)
+    assert len(reply.summary["tracks"]) == 1
+    assert reply.summary["lines"] == {"gate": {"left": 1, "right": 1}}
+    assert reply.summary["zones"]["middle"]["visits"] == 2
+    assert all(part[4:8] == b"ftyp" for part in parts), "H.264 goes as it is, not as pixels"
+
+
+def test_any_codec_and_any_choice_of_frames(load, walks):
+    whole, limited = load("bright_box"), load("bright_box", limits={"results": 7})
+    for video in walks:
+        assert len(agree(whole, limited, video)[0].results) == 8  # the default is one a second
+        agree(whole, limited, video, frames=9, start=1.25, end=7, track=True)
+        agree(whole, limited, video, indices=[70, 3, 41, 3, 40], **COUNTING)
+
+
+def test_the_archives_defaults_hold_for_the_whole_video(load, walks):
+    defaults = {"every": 3, "start": 1, **COUNTING}
+    whole = load("bright_box", defaults=defaults)
+    limited = load("bright_box", defaults=defaults, limits={"results": 9})
+    assert agree(whole, limited, walks[0])[0].summary["lines"]["gate"] == {"left": 1, "right": 1}
+    assert agree(whole, limited, walks[0], track=False)[0].summary is None
+
+
+def test_a_clip_models_windows_span_parts(load, walks):
+    whole, limited = load("motion"), load("motion", limits={"video_frames": 20, "results": 4})
+    agree(whole, limited, walks[0])
+    for video in walks:
+        agree(whole, limited, video, window=7, hop=5, segments=True)
+
+
+def test_awkward_and_damaged_videos(load, walks, tmp_path):
+    whole, limited = load("colours"), load("colours", limits={"results": 4})
+    data = bytearray(walks[0].read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 2000] = bytes(2000)
+    (tmp_path / "damaged.mp4").write_bytes(data)
+    assert agree(whole, limited, tmp_path / "damaged.mp4", every=1)[0].warnings
+    for name in ("rotated_90.mp4", "trimmed.mp4"):
+        agree(whole, limited, AWKWARD / name, every=1, segments=True)
+
+
+def test_what_parts_cannot_mend_is_refused(load, walks):
+    limited = load("colours", limits={"results": 4})
+    with pytest.raises(InputError, match="track is for a detector"):
+        limited.answer(walks[0], Options(track=True))
+    staged = VideoModel(limited._ask, lambda: {**limited.described, "own_stages": True})
+    with pytest.raises(InputError, match=r"limit results.*stages of its own"):
+        staged.answer(walks[0], Options())
+    with pytest.raises(InputError, match="frame_pixels"):
+        load("colours", limits={"frame_pixels": 1000}).answer(walks[0], Options())
