@@ -44,14 +44,12 @@ class Outbox:
     def __init__(
         self, receiver: Receiver, most_events: int = MOST_EVENTS, most_bytes: int = MOST_BYTES
     ) -> None:
-        # `receiver` may be replaced at any time. The thread then closes the one that it opened.
-        self.receiver = self._opened = receiver
+        # After `redirect` these differ, until the thread has closed the one that it opened.
+        self._receiver = self._opened = receiver
         self._most_events, self._most_bytes = most_events, most_bytes
         self._changed = threading.Condition()
         self._waiting: deque[EventMessage] = deque()
         self._bytes = 0
-        # The oldest message is taken off the queue while it is tried, so it cannot be dropped.
-        self._current: EventMessage | None = None
         self._events = self._delivered = 0
         self._dropped: Counter[str] = Counter()
         self._drops_said, self._drops_said_at = 0, -math.inf
@@ -70,9 +68,15 @@ class Outbox:
                 self._waiting.append(message)
                 self._bytes += len(message.snapshot or b"")
                 self._trim()
-                if self._current is None:
+                if self._pending == 1:  # otherwise the thread is busy, or pausing between tries
                     self._changed.notify_all()
         self._say_drops()
+
+    def redirect(self, receiver: Receiver) -> None:
+        """Send to `receiver` from now on, and what is waiting too."""
+        with self._changed:
+            self._receiver = receiver
+            self._changed.notify_all()
 
     def counts(self) -> dict[str, Any]:
         """The counts so far: events = delivered + dropped + pending."""
@@ -116,12 +120,18 @@ class Outbox:
         self._attempt(lambda receiver: receiver.open())
         while not self._is_closed:
             with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._is_closed, _WARN_EVERY / 4)
-                self._current = self._pop() if self._waiting else None
-            if self._current:
-                self._settle(self._current)
+                self._changed.wait_for(self._has_work, _WARN_EVERY / 4)
+                # It is off the queue while it is tried, so that a full queue cannot drop it.
+                message = self._pop() if self._waiting else None
+            if message:
+                self._settle(message)
+            elif self._opened is not self._receiver:
+                self._attempt(lambda receiver: receiver.open())
             self._say_drops()
         self._opened.close()
+
+    def _has_work(self) -> bool:
+        return bool(self._waiting) or self._is_closed or self._opened is not self._receiver
 
     def _settle(self, message: EventMessage) -> None:
         """Try one message until it is delivered or refused, or the outbox closes."""
@@ -158,9 +168,9 @@ class Outbox:
 
     def _attempt(self, work: Callable[[Receiver], None]) -> NotDelivered | None:
         """Call the receiver, and warn when it starts to fail and when it is back."""
-        if self._opened is not self.receiver:
+        if self._opened is not self._receiver:
             self._opened.close()
-            self._opened = self.receiver
+            self._opened = self._receiver
         shown = self._opened.shown
         try:
             work(self._opened)
@@ -187,7 +197,7 @@ class Outbox:
                 self._delivered += 1
             else:
                 if not self._dropped["refused"]:
-                    log.warning("%s refused an event: %s", self.receiver.shown, refusal)
+                    log.warning("%s refused an event: %s", self._receiver.shown, refusal)
                 self._dropped["refused"] += 1
             self._changed.notify_all()
 
@@ -199,7 +209,7 @@ class Outbox:
             if total == self._drops_said or now - self._drops_said_at < _WARN_EVERY:
                 return
             self._drops_said, self._drops_said_at = total, now
-        log.warning("%s: %s", self.receiver.shown, _drops_in_words(dropped))
+        log.warning("%s: %s", self._receiver.shown, _drops_in_words(dropped))
 
 
 def _deliver(message: EventMessage, receiver: Receiver) -> None:
@@ -239,7 +249,7 @@ class Outboxes:
         with self._lock:
             for name, receiver in receivers.items():
                 if name in self._outboxes:
-                    self._outboxes[name].receiver = receiver
+                    self._outboxes[name].redirect(receiver)
                 else:
                     self._outboxes[name] = Outbox(receiver)
             self._in_use = set(receivers)

@@ -95,6 +95,14 @@ def test_a_webhook_that_was_down_gets_its_events_in_order(caplog):
     assert delivery_lines(outboxes.summary()) == ["hook: 3 of 3 events delivered"]
 
 
+def test_each_event_goes_out_without_waiting_for_the_next():
+    with Hook() as hook, Outboxes({"hook": Webhook(hook.url)}) as outboxes:
+        for number in (1, 2, 3):
+            outboxes.send(numbered(number))
+            wait_for(lambda: not outboxes.summary()["hook"]["pending"], 5)
+        assert ids(hook.events) == [1, 2, 3]
+
+
 @pytest.mark.parametrize("limit", [{"most_events": 4}, {"most_bytes": 12}])
 def test_a_stuck_webhook_holds_up_nothing_and_loses_the_oldest(limit, caplog):
     released = threading.Event()
