@@ -14,6 +14,7 @@ from ..wire import InputError
 from .flow.lane import Lane
 from .flow.pace import MOST_REQUESTS
 from .flow.records import Answer
+from .flow.settings import CHANGE_RESULTS
 from .flow.shared import POLL, Shared, Stopped
 from .flow.stages import SourceStages
 from .flow.tally import total
@@ -38,7 +39,7 @@ class StreamEngine:
         sources: Mapping[str, FoundSource],
         shared: Shared,
     ) -> None:
-        self.shared, self._model = shared, model
+        self.shared, self._model, self._target = shared, model, target
         self.lanes = [Lane(name, shared) for name in sources]
         self.sources = sources
         self._senders = Senders(connection, target, model, self.lanes)
@@ -101,9 +102,19 @@ class StreamEngine:
                 for lane in self.lanes
             }
             whole = total(lane.tally for lane in self.lanes).to_dict()
+        for lane in self.lanes:
+            if lane.resumed:
+                sources[lane.name]["resumed"] = len(lane.resumed.done)
         for lane, stages in self._stages.items():
             sources[lane.name]["summary"] = stages.summary()
         return {"version": 1, **whole, "seconds": round(seconds, 3), "sources": sources}
+
+    def recipe(self) -> dict[str, Any]:
+        """The model, and each option and setting that changes a result."""
+        settings, target = self.shared.settings, self._target
+        chosen = {name: getattr(settings, name) for name in CHANGE_RESULTS}
+        options = self.shared.options.given()
+        return {"model": target.name, "workflow": target.workflow, **options, **chosen}
 
     def found(self, lane: Lane) -> dict[str, Any]:
         """The summary of one source's stages, which is empty if it has none."""

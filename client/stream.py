@@ -6,16 +6,20 @@ import logging
 import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import simplejpeg
 
-from ..wire import Result
+from ..wire import InputError, Options, Result
 from .engine import StreamEngine
+from .events import Outboxes, Reporter, Webhook
 from .outputs.annotate import Annotator
 from .outputs.drawing import Overlay
 from .outputs.preview import Preview
+from .outputs.results_out import ResultsOut
+from .outputs.run_note import RunNote
 from .outputs.saving import OutputFiles
 from .outputs.status import status_of
 from .outputs.terminal import printable_record
@@ -44,19 +48,26 @@ class Stream:
         self._engine = engine
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
-        self._outputs = ExitStack()
         read = [source.file for source in engine.sources.values() if source.file is not None]
         self.files = OutputFiles(read, log.info)
-        screens: list[Annotator | Preview] = []
-        if settings.annotate is not None:
-            annotator = Annotator(Path(settings.annotate), names, self.files)
-            screens.append(self._outputs.enter_context(closing(annotator)))
-        if settings.preview:
-            preview = Preview(engine.lanes, settings.preview_port)
-            screens.append(self._outputs.enter_context(closing(preview)))
-            self.preview_url = preview.url
+        self._relay, options = None, engine.shared.options
+        with ExitStack() as opened:  # if one output is refused, those before it are closed
+            screens: list[Annotator | Preview] = []
+            if settings.annotate is not None:
+                annotator = Annotator(Path(settings.annotate), names, self.files)
+                screens.append(opened.enter_context(closing(annotator)))
+            if settings.preview:
+                preview = Preview(engine.lanes, settings.preview_port)
+                screens.append(opened.enter_context(closing(preview)))
+                self.preview_url = preview.url
+            if settings.webhook is not None:
+                self._relay = _Relay(settings.webhook, options)
+                opened.enter_context(self._relay.outboxes)
+                if not (options.lines or options.zones or settings.stages):
+                    log.warning("the webhook gets only events, which come from lines or zones")
+            self._outputs = opened.pop_all()
         # It holds no reference to self, so a loop that is left by break ends the threads.
-        self._results = _results(engine, screens, self._outputs)
+        self._results = _results(engine, screens, self._relay, self._outputs)
 
     def __iter__(self) -> Self:
         return self
@@ -81,7 +92,31 @@ class Stream:
 
         `sources` has them for each source, with the `summary` of its stages if it has any.
         """
-        return self._engine.summary()
+        summary = self._engine.summary()
+        return summary | {"receivers": self._relay.outboxes.summary()} if self._relay else summary
+
+    def open_results(self, path: Path, *, resume: bool = False) -> ResultsOut:
+        """The file for `--out`, to which the caller writes each result. Call this before reading.
+
+        Args:
+            path: The file. It is CSV if it ends in .csv, and else JSON Lines.
+            resume: Carry on from the results that are in it, and leave their frames out.
+        """
+        engine, output = self._engine, self.files.add(path, "--out")
+        recorded = {name: source.recorded for name, source in engine.sources.items()}
+        for name in (name for name in recorded if resume and not recorded[name]):
+            message = f"--resume is for files and folders, and {name} is read as it comes"
+            raise InputError("bad_option", f"{message}; leave it out")
+        results = ResultsOut(output, RunNote(output.target, engine.recipe(), recorded))
+        with ExitStack() as opened:
+            opened.callback(results.close)
+            resumed = results.resume(recorded) if resume else {}
+            opened.pop_all()
+        for lane in engine.lanes:
+            lane.resumed = resumed.get(lane.name)
+        if resumed and engine.shared.settings.annotate:
+            log.warning("the annotated video will hold only the frames that are still to do")
+        return results
 
     def status(self) -> list[dict[str, Any]]:
         """How each source is doing now, as the terminal and the preview page show it."""
@@ -95,10 +130,24 @@ class Stream:
         self.close()
 
 
+class _Relay:
+    """The way from a stream's results to a webhook, which gets each event with a snapshot."""
+
+    def __init__(self, url: str, options: Options) -> None:
+        self.outboxes = Outboxes({"webhook": Webhook(url)})
+        self._reporter = Reporter(options.lines, options.zones)
+
+    def send(self, result: Result) -> None:
+        self.outboxes.send(self._reporter.messages(result))
+
+
 def _results(
-    engine: StreamEngine, screens: Sequence[Annotator | Preview], outputs: ExitStack
+    engine: StreamEngine,
+    screens: Sequence[Annotator | Preview],
+    relay: _Relay | None,
+    outputs: ExitStack,
 ) -> Generator[Result, None, None]:
-    options = engine.shared.options
+    settings, options = engine.shared.settings, engine.shared.options
     overlays = {lane.name: Overlay(options.lines, options.zones) for lane in engine.lanes}
     with outputs, closing(engine.answers()) as answers:
         try:
@@ -111,6 +160,13 @@ def _results(
                     drawn = overlays[name].draw(pixels, result, picture.size)
                     for screen in screens:
                         screen.show(name, picture.mark.time, drawn)
+                if relay:
+                    relay.send(result)
+                    # The frame may have been kept only for the snapshots.
+                    result = result if settings.pixels else replace(result, pixels=None)
                 yield result
         finally:
-            engine.close_stages()  # a caller who has left still gets a summary with nothing open
+            # The caller has left if any is still open, but the summary and the webhook have not.
+            for answer in engine.close_stages():
+                if relay:
+                    relay.send(answer.result)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 
+from ...media.geometry import Size
 from ...wire import Result
 from .outbox import Dispatch, Outbox
-from .records import Answer, Gop, Shot, Unit, age
+from .records import Answer, Gop, Resumed, Shot, Unit, age
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .tally import Tally
 
@@ -32,6 +34,9 @@ class Lane:
         self.error: Exception | None = None
         self.latest: Result | None = None
         self.latency: float | None = None
+        self.resumed: Resumed | None = None
+        # The size of a frame that was not read in this run, for a source whose frames may differ.
+        self.size_of: Callable[[int], Size | None] = lambda _: None
         self.tally = Tally()
         self.outbox = Outbox(shared)
         # Set when an encoded frame gets no answer, so only_changes must not compare with it.

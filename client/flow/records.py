@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...media.geometry import Size
@@ -100,6 +100,23 @@ class Answer:
     pictures: Sequence[Backdrop]
     size: Size | None = None
     pixels: Pixels | Callable[[], Pixels | None] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Resumed:
+    """What an earlier run answered of one source.
+
+    Attributes:
+        done: The index of each result that is kept.
+        next: The index of the frame to go on from.
+        results: Reads the kept results, for the stages to see them again.
+        refusal: Makes the error for a reason why they do not fit this run.
+    """
+
+    done: Sequence[int]
+    next: int
+    results: Callable[[], Iterator[Result]]
+    refusal: Callable[[str], Exception]
 
 
 def age(item: Shot | Gop | Unit) -> float:

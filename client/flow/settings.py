@@ -12,6 +12,9 @@ from ...analysis import Stage
 from ...wire import InputError, Options, values
 from ...wire.fields import check_names, check_options, checks_of, declare
 
+# The settings with which the same frames may get other results.
+CHANGE_RESULTS = ("shrink", "quality", "passthrough", "only_changes", "min_change")
+
 
 def _path(value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
@@ -26,6 +29,13 @@ def _certificates(value: Any) -> str:
     except OSError:
         raise ValueError("a readable file of certificates in PEM form") from None
     return path
+
+
+def _address(value: Any) -> str:
+    if not isinstance(value, str):
+        # Not a ValueError, whose message would quote the value with its secrets.
+        raise InputError("bad_option", "it must be text, such as https://host/path")
+    return value
 
 
 def _stage_maker(value: Any) -> Any:
@@ -56,6 +66,7 @@ class StreamSettings:
     preview_port: int = declare(values.whole(0, 65535), 0)
     pixels: bool = declare(values.flag, False)
     stages: Callable[[], Sequence[Stage]] | None = declare(_stage_maker)
+    webhook: str | None = declare(_address)
 
     def __post_init__(self) -> None:
         if self.passthrough and self.only_changes:
@@ -75,7 +86,7 @@ class StreamSettings:
     @property
     def keeps_pixels(self) -> bool:
         """Whether each whole frame must be kept until its answer comes."""
-        return self.pixels
+        return self.pixels or self.webhook is not None
 
 
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:

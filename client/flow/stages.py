@@ -39,9 +39,8 @@ class SourceStages:
         """The answer as the stages leave it, after a closing one if it starts a new run."""
         with self._lock:
             if self._last is None:
-                self._chain = (
-                    self._new_chain()
-                )  # only now is it known whether the source has an end
+                self._chain = self._new_chain()  # it is now known whether the source has an end
+                self._replay(answer.size)
             closing = self.close() if answer.marks[0].run != self._run else []
             self._run = answer.marks[0].run
             result = self._update(answer.result, answer.size)
@@ -72,6 +71,16 @@ class SourceStages:
     def summary(self) -> dict[str, Any]:
         with self._lock:
             return self._chain.summary()
+
+    def _replay(self, size: Size | None) -> None:
+        """Show the stages an earlier run's results, so that ids and counts go on from them."""
+        lane, resumed = self._lane, self._lane.resumed
+        if resumed is None:
+            return
+        for stored in resumed.results():
+            again = self._update(replace(stored, events=[]), lane.size_of(stored.index) or size)
+            if [box.id for box in again.boxes or ()] != [box.id for box in stored.boxes or ()]:
+                raise resumed.refusal(f"its ids for {lane.name} are not those that this run gives")
 
     def _update(self, result: Result, size: Size | None) -> Result:
         # A frame that failed may have no size.

@@ -105,11 +105,15 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
         f"{summary['captured']} captured = {summary['answered']} answered + "
         f"{summary['failed']} failed + {sum(dropped.values())} dropped"
     )
+    if reasons:
+        counts += f" ({reasons})"
+    if resumed := sum(own.get("resumed", 0) for own in summary["sources"].values()):
+        counts += f", after {_counted(resumed, 'result')} of the earlier run"
     costs = f"{summary['seconds']:.1f} s, {in_units(summary['bytes_sent'])} sent"
     if latency["p50"] is not None:
         costs += f", latency p50 {latency['p50']:.0f} ms and p99 {latency['p99']:.0f} ms"
     return [
         *(printable(f"{name}: {', '.join(words)}") for name, words in found.items() if words),
-        f"{counts} ({reasons})" if reasons else counts,
+        counts,
         f"{costs}, reconnects: {summary['reconnects']}",
     ]

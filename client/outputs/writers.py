@@ -34,10 +34,11 @@ class Csv:
     A result's events are on its first row alone, so that each stands in the file once.
     """
 
-    def __init__(self, file: IO[str] | io.TextIOBase) -> None:
+    def __init__(self, file: IO[str] | io.TextIOBase, *, header: bool = True) -> None:
         self._file = file
         self._writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
-        self._writer.writeheader()
+        if header:
+            self._writer.writeheader()
 
     def write(self, result: Result) -> None:
         shared = {name: getattr(result, name) for name in _SHARED}
@@ -52,7 +53,7 @@ class Csv:
         for row in rows:
             fields = _joined(other, row.get("other", {}))
             cells = shared | row | {"other": _json(fields) if fields else None}
-            self._writer.writerow({name: _inert(value) for name, value in cells.items()})
+            self._writer.writerow({name: inert(value) for name, value in cells.items()})
         self._file.flush()
 
 
@@ -67,8 +68,8 @@ def _joined(of_result: dict[str, Any], of_box: dict[str, Any]) -> dict[str, Any]
     return of_result | {f"box.{k}" if k in of_result else k: v for k, v in of_box.items()}
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, even in quotes."""
+def inert(value: Any) -> Any:
+    """A cell's value, made safe: a spreadsheet runs text that starts like a formula."""
     starts = ("=", "+", "-", "@", "\t", "\r", "\n")
     return f"'{value}" if isinstance(value, str) and value.startswith(starts) else value
 

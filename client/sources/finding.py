@@ -7,7 +7,7 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -44,10 +44,12 @@ class FoundSource:
     Attributes:
         read: Puts its frames into a lane, until it ends.
         file: The path or the descriptor that it is read from, if it has one.
+        recorded: Its file or its images, if it can be read again from any frame.
     """
 
     read: Read
     file: Path | int | None = None
+    recorded: Sequence[Path] = ()
 
 
 def find_sources(sources: Sources, options: Options) -> dict[str, FoundSource]:
@@ -121,16 +123,16 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, FoundSource
     left_out: list[Notice] = []
     if path.is_dir():
         images = images_in(path, left_out.append)
-        return text, FoundSource(partial(read_images, images, left_out))
+        return text, FoundSource(partial(read_images, images, left_out), recorded=images)
     if path.exists():
-        return text, FoundSource(partial(read_file, path, threads), path)
+        return text, FoundSource(partial(read_file, path, threads), path, [path])
     if text.isdecimal():
         return incremental(text, partial(read_webcam, int(text)))
     if any(sign in text for sign in "*?[") and not _lacks_scheme(text):
         matches = map(Path, glob.iglob(os.path.expanduser(text), recursive=True))
         files = (match for match in matches if not match.is_dir())
         images = only_images(files, f"the pattern {text}", left_out.append)
-        return text, FoundSource(partial(read_images, images, left_out))
+        return text, FoundSource(partial(read_images, images, left_out), recorded=images)
     # An address that lacks its scheme ends up here, with its password.
     shown = redact(f"://{text}")[3:] if ":" in text else text
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), shown)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, cast
@@ -15,20 +15,23 @@ import numpy as np
 from av.video.stream import VideoStream
 
 from ...media.decoding import opened
+from ...media.geometry import Size
+from ...media.images.decoding import inspect_image
 from ...media.reader import Frame, Reader, Sizing
 from ...media.sampling import Sampler, Timeline, choose
 from ...media.video.reader import VideoReader
-from ...wire import InputError, Notice
+from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels, check_pixels
 from ..flow.lane import Lane
 from ..flow.records import Gop, Mark, Shot
+from ..flow.shared import Stopped
 from . import gops
 
 
 def read_file(file: Path, threads: int, lane: Lane) -> None:
     """Through the server's own decoder, so that indices and times are the server's."""
     with opened(file, threads, None) as reader:
-        positions = _to_read(reader.choose(lane.shared.options), lane)
+        positions = _to_read(reader.choose(lane.shared.options), reader.timeline.indices, lane)
         try:
             if not (lane.shared.settings.passthrough and _remux(file, reader, positions, lane)):
                 _decode(reader, positions, lane)
@@ -37,10 +40,21 @@ def read_file(file: Path, threads: int, lane: Lane) -> None:
                 lane.warn(warning.message)
 
 
-def _to_read(chosen: list[int], lane: Lane) -> list[int]:
-    """The chosen frames in the order of their reading, which for stages is the source's own."""
+def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> list[int]:
+    """The chosen frames that are still to do, in order. For stages, that is the source's own."""
+    shared, resumed = lane.shared, lane.resumed
+    chosen = sorted(chosen) if shared.has_stages else chosen
+    if resumed:
+        frames, stored = [indices[position] for position in chosen], [*resumed.done, resumed.next]
+        if frames[: len(stored)] == stored:
+            chosen = chosen[len(resumed.done) :]
+        elif (shared.clips or shared.settings.only_changes) and set(stored) <= set(frames):
+            chosen = chosen[frames.index(resumed.next) :]  # not every frame has a result of its own
+        else:
+            shared.fault = resumed.refusal(f"it holds other frames of {lane.name} than are chosen")
+            raise Stopped
     lane.total = len(chosen)
-    return sorted(chosen) if lane.shared.has_stages else chosen
+    return chosen
 
 
 def _decode(reader: Reader, positions: list[int], lane: Lane) -> None:
@@ -84,13 +98,20 @@ def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -
         lane.warn(notice.message)
     everything = range(len(paths))
     positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
-    for index in _to_read(positions, lane):
+    lane.size_of = lambda index: _size_of(paths[index])
+    for index in _to_read(positions, everything, lane):
         content: bytes | Notice
         try:
             content = paths[index].read_bytes()
         except OSError as error:
             content = Notice("damaged", f"{paths[index]} cannot be read: {error.strerror}")
         lane.put(Shot(Mark(index, None, time.monotonic()), content))
+
+
+def _size_of(image: Path) -> Size | None:
+    with suppress(InputError, OSError):
+        return inspect_image(image.read_bytes(), Limits())[1]
+    return None
 
 
 def read_arrays(frames: Iterable[Any], lane: Lane) -> None:

@@ -3,13 +3,8 @@
 from __future__ import annotations
 
 import json
-import logging
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,11 +19,11 @@ from ..common import (
     Url,
     UserError,
     Workflow,
-    note,
     progress,
     read_token,
     with_options,
 )
+from ..running import stopped_by_signals, warnings_shown
 
 
 def _flag(panel: str, meaning: str, *names: str) -> Any:
@@ -53,6 +48,10 @@ def stream(
     out: Annotated[
         Path | None, _flag("Output", "Write results here: CSV if it ends in .csv, else JSON Lines")
     ] = None,
+    resume: Annotated[
+        bool, _flag("Output", "Carry on from the results that are in --out", "--resume")
+    ] = False,
+    webhook: Annotated[str | None, _flag("Output", "Post each event here, with a snapshot")] = None,
     summary: Annotated[Path | None, _flag("Output", "Write the counts here as JSON")] = None,
     annotate: Annotated[Path | None, _flag("Output", "Draw the answers into this video")] = None,
     preview: Annotated[
@@ -85,11 +84,15 @@ def stream(
     from rich.live import Live
 
     from ...client import Client
+    from ...client.events import delivery_lines
     from ...client.outputs.saving import naming
     from ...client.outputs.status import LiveTable, summary_lines
-    from ...client.outputs.writers import Csv, JsonLines
+    from ...client.outputs.writers import JsonLines
 
+    if resume and out is None:
+        raise UserError("--resume carries on in a file of results; name it with --out")
     with ExitStack() as stack:
+        stack.enter_context(warnings_shown())
         running = stack.enter_context(Client(url, token=read_token(token, token_file))).stream(
             name,
             sources,
@@ -107,6 +110,7 @@ def stream(
             only_changes=only_changes,
             min_change=min_change,
             annotate=annotate,
+            webhook=webhook,
             preview=preview,
             preview_port=preview_port,
             **options.given(),
@@ -116,17 +120,14 @@ def stream(
         outputs = running.files
         if out is None and Path("/dev/stdout").exists():
             outputs.add("/dev/stdout", "standard output")  # it may be redirected to a file
-        lines = outputs.add(out, "--out") if out else None
+        saved = out and stack.enter_context(closing(running.open_results(out, resume=resume)))
         counts = outputs.add(summary, "--summary") if summary else None
-        file = stack.enter_context(lines.text()) if lines else sys.stdout
-        is_csv = out is not None and out.suffix.lower() == ".csv"
-        writer = cache(lambda: (Csv if is_csv else JsonLines)(file))  # a CSV's header waits too
+        writer = saved or JsonLines(sys.stdout)
         if running.preview_url:
             progress.print(f"preview at {running.preview_url}")
         # On a terminal the table stands in for lines that would scroll by too fast to read.
         quiet = out is None and sys.stdout.isatty() and progress.is_terminal
-        stack.enter_context(_warnings_shown())
-        stack.enter_context(_stopped_by_signals(running.stop))
+        stack.enter_context(stopped_by_signals(running.stop))
         ended_well = False
         try:
             with ExitStack() as view:
@@ -137,11 +138,9 @@ def stream(
                 for result in running:
                     if not quiet:
                         with naming(out or "standard output"):
-                            writer().write(result)
-            # A run that found nothing must not leave an earlier run's results looking like its own.
-            writer()
-            file.write("")
-            file.flush()
+                            writer.write(result)
+            if saved:
+                saved.finish()
             ended_well = True
         finally:
             running.close()
@@ -150,46 +149,9 @@ def stream(
             if counts and (has_results or not counts.has_earlier):
                 counts.write(f"{json.dumps(final, indent=2)}\n".encode())
             if final["captured"]:
-                progress.print("\n".join(summary_lines(final)))
+                delivered = delivery_lines(final.get("receivers", {}))
+                progress.print("\n".join([*summary_lines(final), *delivered]))
         if quiet:
             progress.print("To keep the results, add --out FILE or redirect the output.")
         if final["failed"] and not final["answered"]:
             raise UserError("every frame failed; the results say why")
-
-
-@contextmanager
-def _warnings_shown() -> Iterator[None]:
-    class Printer(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            if record.levelno < logging.WARNING:
-                note(record.getMessage())
-            else:
-                progress.print(f"warning: {record.getMessage()}", style="yellow")
-
-    logger, printer = logging.getLogger("framelane.client"), Printer()
-    level = logger.level
-    logger.setLevel(logging.INFO)  # which says where an earlier file is kept
-    logger.addHandler(printer)
-    try:
-        yield
-    finally:
-        logger.removeHandler(printer)
-        logger.setLevel(level)
-
-
-@contextmanager
-def _stopped_by_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM drains what was read. A second Ctrl-C ends at once."""
-
-    def drain(*_: object) -> None:
-        stop()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    in_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    before = {number: signal.signal(number, drain) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

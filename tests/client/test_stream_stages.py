@@ -128,9 +128,24 @@ def test_pixels_are_the_whole_frame_of_each_result(client, video, model, way):
     assert all(np.array_equal(r.pixels, frames[r.index]) and r.at is None for r in results)
 
 
+def test_a_webhook_gets_each_event_though_the_caller_leaves(client, crossing):
+    with Gate(None, lambda *_: (200, b"")) as hook:
+        frames = [decode(crossing).frames[-1]] * 5000
+        with client.stream("bright_box", {"door": frames}, webhook=hook.url, **SCENE) as stream:
+            result = next(result for result in stream if result.events)
+    assert result.pixels is None
+    messages = [json.loads(body) for body in hook.bodies]
+    assert [(m["type"], m["camera"]) for m in messages] == [("enter", "door"), ("leave", "door")]
+    assert all(message["snapshot"] for message in messages)
+    assert stream.summary()["receivers"]["webhook"]["delivered"] == 2
+
+
 def test_the_command_shows_and_saves_what_was_found(command, crossing, tmp_path):
     words = command("bright_box", crossing, "--lines", "gate:0.5,0,0.5,1", "--summary", "s.json")
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    with Gate(None, lambda *_: (200, b"")) as hook:
+        words += ["--webhook", hook.url]
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert "webhook: 1 of 1 events delivered" in done.stderr
     assert "crossing.mp4: gate 0 left and 1 right, 1 track" in done.stderr
     [counts] = json.loads((tmp_path / "s.json").read_text())["sources"].values()
     assert counts["summary"]["lines"] == {"gate": {"left": 0, "right": 1}}

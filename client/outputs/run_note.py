@@ -1,0 +1,78 @@
+"""The hidden file beside a stream's results that says how they were made, for `--resume`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...wire import InputError
+from ...wire.errors import brief
+from ..flow.shared import log
+
+_VERSION = 1
+
+
+class RunNote:
+    """What decides the results of one run: its settings, and the files of its sources.
+
+    Args:
+        results: The file of results. The note is `.NAME.run` beside it.
+        settings: The model, and each option that changes a result.
+        sources: The files of each source, by its name.
+    """
+
+    def __init__(
+        self, results: Path, settings: Mapping[str, Any], sources: Mapping[str, Sequence[Path]]
+    ) -> None:
+        self._results, self._path = results, results.with_name(f".{results.name}.run")
+        self._settings, self._sources = json.loads(json.dumps(settings)), sources
+
+    def write(self) -> None:
+        """Record this run. A failure costs only the check at a later resume, so it is no error."""
+        sources = {name: _fingerprint(files) for name, files in self._sources.items()}
+        note = {"version": _VERSION, "settings": self._settings, "sources": sources}
+        with suppress(OSError):
+            self._path.unlink(missing_ok=True)
+            if any(self._sources.values()):  # a camera cannot be resumed
+                self._path.write_text(json.dumps(note))
+
+    def check(self) -> None:
+        """Raise `bad_option` if the earlier run had other settings, or other files."""
+        try:
+            note = json.loads(self._path.read_bytes())
+            version, settings, sources = (note[key] for key in ("version", "settings", "sources"))
+        except (OSError, LookupError, TypeError, ValueError):
+            message = "%s cannot be read, so the options are taken to be those of the earlier run"
+            log.warning(message, self._path.name)
+            return
+        if version != _VERSION:
+            raise cannot_resume(self._results, "a newer Framelane wrote it")
+        for name in {**settings, **self._settings}:
+            values = settings.get(name), self._settings.get(name)
+            if values[0] != values[1]:
+                then, now = ("not given" if value is None else brief(value) for value in values)
+                raise cannot_resume(self._results, f"its option {name} was {then}, and is {now}")
+        for name in sources.keys() & self._sources.keys():
+            # A folder may have gained images after those that it had.
+            if _fingerprint(self._sources[name][: sources[name]["files"]]) != sources[name]:
+                raise cannot_resume(self._results, f"{name} has changed since")
+
+
+def cannot_resume(results: object, reason: str) -> InputError:
+    """The error for a file of results that this run must not add to."""
+    advice = "run the same command as before, or leave out --resume to start anew"
+    return InputError("bad_option", f"{results} cannot be resumed: {reason}; {advice}")
+
+
+def _fingerprint(files: Sequence[Path]) -> dict[str, Any]:
+    """By names and sizes. Times of change are left out, since a copy has new ones."""
+    digest = hashlib.sha256()
+    for file in files:
+        with suppress(OSError):
+            digest.update(b"%s/%d/" % (os.fsencode(file.name), file.stat().st_size))
+    return {"files": len(files), "digest": digest.hexdigest()}
