@@ -36,6 +36,7 @@ import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 sys.path[:0] = [os.path.join(HERE, "framelane.zip"), HERE]
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 try:
 {imports}
 except ImportError as error:

@@ -33,7 +33,15 @@ from .export import TOLERANCE, trial_frames
 from .original import TRIAL_PROMPTS, Original
 
 _HOOKS = {"preprocess", "inference", "postprocess"}
-_GEOMETRY = {"size", "resize", "max_side", "crop_rounding", "interpolation", "antialias", "layout"}
+_GEOMETRY = {
+    "size",
+    "resize",
+    "max_side",
+    "crop_rounding",
+    "interpolation",
+    "antialias",
+    "letterbox",
+}
 _FRAME = (360, 640)
 # Two colours, each with unlike channels, tell a scale, an offset and the channels' order.
 _COLOURS = ((230, 120, 20), (60, 10, 150))
@@ -56,24 +64,23 @@ def check_preprocessing(
 
     `given` names the settings of the user's config. A difference that they make gets a note.
     """
-    assert original.preprocess
-    if _same_pixels(original.preprocess, config):
+    if _same_pixels(original, config):
         return
     implied = _implied(original)
-    knows_colours = _same_colours(original.preprocess, implied or config)
-    if not knows_colours and not _same_colours(original.preprocess, config):
+    knows_colours = _same_colours(original, implied or config)
+    if not knows_colours and not _same_colours(original, config):
         raise UserError(
             "this model's library gives it other colour values than mean, std and the order of "
             "the channels do here; set those with --config, or give your own preprocess with "
             "--handler"
         )
-    knows_geometry = implied and _same_pixels(original.preprocess, implied)
+    knows_geometry = implied and _same_pixels(original, implied)
     if not knows_geometry and not _GEOMETRY.intersection(given):
         raise UserError(
             "this model's preprocessing is not a resize, a centre crop and a normalisation; "
             "give a size to use instead with --config, or your own preprocess with --handler"
         )
-    what = "scaled or cropped" if _same_colours(original.preprocess, config) else "normalised"
+    what = "scaled or cropped" if _same_colours(original, config) else "normalised"
     note(f"note: with this config, frames are not {what} as the model's own library does it")
 
 
@@ -89,17 +96,19 @@ def _ours(frames: Pixels, config: ModelConfig) -> Tensor:
     return batch[None] if config.clip_frames else batch
 
 
-def _same_pixels(theirs: Callable[[Pixels], Tensor], config: ModelConfig) -> bool:
+def _same_pixels(original: Original, config: ModelConfig) -> bool:
+    assert original.preprocess
     frames = trial_frames(config.clip_frames or 1, _FRAME)
-    expected, found = theirs(frames), _ours(frames, config)
+    expected, found = original.preprocess(frames), original.first_step(_ours(frames, config))
     # Rounding differs by a level here and there. A crop that is one pixel off is about 0.04.
     return found.shape == expected.shape and bool(
         (found - expected).abs().mean() <= 0.02 * expected.std()
     )
 
 
-def _same_colours(theirs: Callable[[Pixels], Tensor], config: ModelConfig) -> bool:
+def _same_colours(original: Original, config: ModelConfig) -> bool:
     """Whether plain frames come out alike in the middle, however they are scaled or padded."""
+    assert original.preprocess
     shape = (config.clip_frames or 1, _FRAME[0], _FRAME[0], 3)
     frames = [np.full(shape, colour, np.uint8) for colour in _COLOURS]
 
@@ -110,7 +119,7 @@ def _same_colours(theirs: Callable[[Pixels], Tensor], config: ModelConfig) -> bo
 
         return named(torch.stack([middle(preprocess(each)) for each in frames]))
 
-    return agree(middles(theirs), middles(lambda each: _ours(each, config)), 0.01)
+    return agree(middles(original.preprocess), middles(lambda each: _ours(each, config)), 0.01)
 
 
 def check_answer(original: Original, config: ModelConfig, folder: Path) -> None:
@@ -184,6 +193,8 @@ def with_usable_activation(
     if not is_classifier or config.activation != "softmax" or main_output(outputs)[0].numel() != 1:
         return config
     if "activation" in given:
+        if "postprocess" in hooks:
+            return config
         raise UserError(
             "activation is softmax, but the model gives one score, which would always be 1; "
             "use sigmoid or none"

@@ -6,9 +6,11 @@ import contextlib
 import io
 import json
 import logging
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -27,12 +29,13 @@ from ...handlers.runtimes import (
     runtime_for,
     runtimes_in,
 )
-from ...handlers.runtimes.accelerate import agree
 from ...handlers.runtimes.base import Way
+from ...handlers.runtimes.torch_runtime import TorchRuntime
 from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress
 from .original import TRIAL_PROMPTS, Original, TextSide
+from .trial import same_outputs
 
 TOLERANCE = 2e-3
 _CPU = torch.device("cpu")
@@ -108,7 +111,9 @@ def _write(model: Exportable, trials: list[Trial], folder: Path, target: str | N
     for kind in RUNTIMES:
         held = runtimes_in(folder)
         if kind not in held and not (target and any(rank(other) < rank(kind) for other in held)):
-            any(_attempt(kind, way, folder, trials) for way in kind.ways_to_export(model, folder))
+            with _lengths_left_free(model.module if kind is TorchRuntime else None):
+                ways = kind.ways_to_export(model, folder)
+                any(_attempt(kind, way, folder, trials) for way in ways)
     if not runtimes_in(folder):
         raise UserError(
             "no export of this model gives the original's output; remove randomness, and Python "
@@ -155,7 +160,7 @@ def _attempt(kind: type[Runtime], way: Way, folder: Path, trials: list[Trial]) -
         with _quiet():
             write()
             runtime = kind(folder / kind.file, _CPU, torch.get_num_threads())
-            if not all(agree(expected, runtime(batch), TOLERANCE) for batch, expected in trials):
+            if not all(same_outputs(want, runtime(batch), TOLERANCE) for batch, want in trials):
                 raise ValueError("its output differs from the original's")
     except Exception as error:
         _remove(kind, folder)
@@ -163,6 +168,29 @@ def _attempt(kind: type[Runtime], way: Way, folder: Path, trials: list[Trial]) -
         progress.print(f"{failure}: {reason[:200]}")
         return False
     return True
+
+
+@contextlib.contextmanager
+def _lengths_left_free(module: torch.nn.Module | None) -> Iterator[None]:
+    """Make `len(tensor)` mean `tensor.shape[0]` in the files that define a model.
+
+    Python's `len` must give a plain number, so it freezes an export at the example's batch.
+    RT-DETR and D-FINE use it.
+    """
+
+    def length(value: Any) -> int:
+        return value.shape[0] if isinstance(value, Tensor) else len(value)
+
+    names = {type(part).__module__ for part in module.modules()} if module is not None else set()
+    files = [vars(sys.modules[n]) for n in names if n in sys.modules and not n.startswith("torch.")]
+    files = [file for file in files if "len" not in file]
+    for file in files:
+        file["len"] = length
+    try:
+        yield
+    finally:
+        for file in files:
+            del file["len"]
 
 
 @contextlib.contextmanager

@@ -33,6 +33,16 @@ _PRETRAINING = ("ForPreTraining", "ForMaskedImageModeling")
 _RESAMPLING = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # Pillow's numbers
 
 
+def _as_it_is(pixels: Tensor) -> Tensor:
+    return pixels
+
+
+def _to_whole_patches(pixels: Tensor) -> Tensor:
+    """Scale each side down to a multiple of 16, as YOLOS's processor does."""
+    size = [side // 16 * 16 for side in pixels.shape[-2:]]
+    return torch.nn.functional.interpolate(pixels, size, mode="bicubic")
+
+
 class _Plain(torch.nn.Module):
     """Takes pixels and gives plain tensors, which is what exports.
 
@@ -41,9 +51,11 @@ class _Plain(torch.nn.Module):
 
     def __init__(self, model: Any, task: str, pools: bool) -> None:
         super().__init__()
+        self.first_step = _as_it_is
         self.model, self.task, self.pools = model, task, pools
 
     def forward(self, pixels: Tensor) -> Any:
+        pixels = self.first_step(pixels)
         if self.task in ("embed", "image_text"):
             return self._embedding(pixels)
         output = self.model(pixels)
@@ -115,9 +127,13 @@ def from_huggingface(source: str, task: str | None) -> Original:
         made = inputs(pixels)
         return made["pixel_values_videos" if "pixel_values_videos" in made else "pixel_values"]
 
+    module = _Plain(model, task, pools=not missing)
+    if config.model_type == "yolos" and "size" not in settings:
+        module.first_step = _to_whole_patches
     text = text_side(model, *tokenizers) if tokenizers else None
     return Original(
-        module=_Plain(model, task, pools=not missing),
+        module=module,
+        first_step=module.first_step,
         settings=settings,
         preprocess=preprocess,
         answer=prompt_answer(model, processor, tokenizers[0], text.length)
@@ -223,6 +239,7 @@ def _preprocessing(processor: Any) -> dict[str, Any]:
     mean, std = (stated("image_mean"), stated("image_std")) if normalises else ([0], [1])
     return settings | {
         "crop_rounding": "down",
+        "channels": "BGR" if stated("do_flip_channel_order") else "RGB",
         "interpolation": _RESAMPLING.get(int(stated("resample", 2)), "bicubic"),
         "mean": [round((value + offset) / gain, 8) for value in mean],
         "std": [round(value / gain, 8) for value in std],

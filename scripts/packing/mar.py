@@ -23,6 +23,7 @@ from ..common import note, progress
 from .build_folder import BuildFolder, build_folder, plan_archive
 from .checks import check_answer, check_preprocessing, own_hooks, with_usable_activation
 from .export import TOLERANCE, export, export_text, trial_frames
+from .output_check import check_outputs
 from .sources import find_original
 
 _GEOMETRY = ("size", "resize", "max_side")
@@ -63,18 +64,13 @@ def pack_model(
             export_text(original.text, build.content, target)
         check_answer(original, config, build.content)
         trials = export(original, config, build.content, target)
+        if not hooks & {"inference", "postprocess"}:
+            check_outputs(trials[0][1], config)
         config = with_usable_activation(config, trials[0][1], given, hooks)
         (build.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
-        imports = ["from framelane.handlers.torchserve.handler import Handler as Base"]
         if handler:
             shutil.copy(handler, build.content / CUSTOM_HANDLER)
-            imports = [
-                "from pathlib import Path",
-                "from framelane.handlers.archive import CUSTOM_HANDLER, custom_class",
-                "Base = custom_class(Path(HERE, CUSTOM_HANDLER))",
-            ]
-        needs = _needs(build.content)
-        entry = build.write_entry(imports, "class Handler(Base):\n    pass", needs=needs)
+        entry = write_model_entry(build)
         archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
         progress.print("Testing the archive")
         body = FrameBatch(frames=list(trial_frames(config.clip_frames or 1, (240, 320)))).to_bytes()
@@ -95,6 +91,18 @@ def pack_node(kind: str, name: str, store: Path, settings: Mapping[str, Any]) ->
         archive = _archive(build, name, entry, 1, node.limits.seconds)
         build.try_out(archive)
         return build.deliver(archive, store)
+
+
+def write_model_entry(build: BuildFolder) -> Path:
+    """Write handler.py and requirements.txt for the model whose files are in `build.content`."""
+    imports = ["from framelane.handlers.torchserve.handler import Handler as Base"]
+    if (build.content / CUSTOM_HANDLER).exists():
+        imports = [
+            "from pathlib import Path",
+            "from framelane.handlers.archive import CUSTOM_HANDLER, custom_class",
+            "Base = custom_class(Path(HERE, CUSTOM_HANDLER))",
+        ]
+    return build.write_entry(imports, "class Handler(Base):\n    pass", needs=_needs(build.content))
 
 
 def _needs(content: Path) -> dict[str, str]:

@@ -42,6 +42,7 @@ class Original:
     Attributes:
         settings: The config that the source implies.
         preprocess: The library's own preprocessing, from frames [T, H, W, 3] to a batch.
+        first_step: The part of that which `module` does itself, because no setting can.
         answer: The library's own answer for those frames, as the fields of a result.
         text: The text side, for an image-text model.
     """
@@ -50,5 +51,6 @@ class Original:
     file: Path | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     preprocess: Callable[[Pixels], torch.Tensor] | None = None
+    first_step: Callable[[torch.Tensor], torch.Tensor] = lambda batch: batch
     answer: Callable[[Pixels], dict[str, Any]] | None = None
     text: TextSide | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 import pickle
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,6 +23,7 @@ from .model_files import from_file
 from .original import Original
 
 _FILES = [suffix for kind in RUNTIMES for suffix in kind.suffixes]
+_PROJECTIONS = (384, 512, 640, 768, 1024, 1152, 1280)  # the widths that timm's CLIP tags have
 
 
 def find_original(
@@ -32,7 +34,7 @@ def find_original(
     if ":" in source and not path.exists():
         return _from_factory(source, weights)
     if source.startswith("timm/") and not path.exists():
-        return _from_timm(source, weights, task)
+        return _from_timm(source, weights, task, "labels" in (given or {}))
     if source.startswith("torchvision/") and not path.exists():
         return _from_torchvision(source.removeprefix("torchvision/"), weights)
     if weights:
@@ -42,7 +44,7 @@ def find_original(
     return from_huggingface(source, task)
 
 
-def _from_timm(source: str, weights: Path | None, task: str | None) -> Original:
+def _from_timm(source: str, weights: Path | None, task: str | None, has_labels: bool) -> Original:
     import timm
     from PIL import Image
 
@@ -57,7 +59,12 @@ def _from_timm(source: str, weights: Path | None, task: str | None) -> Original:
         raise UserError(
             f"cannot download {source}: {error}; check the name and the network"
         ) from None
+    # The head of a CLIP image tower is no classifier. It projects into the space of the texts.
+    projects = bool(re.search("clip|_pe_core_", name)) and model.num_classes in _PROJECTIONS
     if weights:
+        head = read_weights(weights).get(f"{model.pretrained_cfg['classifier']}.weight")
+        if head is not None and len(head) != model.num_classes:
+            model, projects = timm.create_model(name, num_classes=len(head)), False
         load_weights(model, weights)
     data = timm.data.resolve_model_data_config(model)
     size = data["input_size"][1:]
@@ -65,7 +72,9 @@ def _from_timm(source: str, weights: Path | None, task: str | None) -> Original:
     squash = data["crop_mode"] == "squash" or size[0] != size[1]
     settings = {name: data[name] for name in ("mean", "std", "interpolation")}
     settings |= {"size": size, "resize": scaled if squash else scaled[0]}
-    if task == "embed" or not model.num_classes:
+    if projects and (task == "embed" or not (task or has_labels)):
+        settings["task"] = "embed"
+    elif task == "embed" or not model.num_classes:
         model.reset_classifier(0)
         settings["task"] = "embed"
     elif names := model.pretrained_cfg.get("label_names"):
@@ -104,9 +113,12 @@ def _from_torchvision(name: str, weights: Path | None) -> Original:
         "labels": published.meta["categories"],
     }
     if weights:
-        state = read_weights(weights)
-        classes = len(next(reversed(state.values())))
-        model = models.get_model(name, num_classes=classes)
+        # The head comes last in the model. A safetensors file has an order of its own.
+        model = models.get_model(name)
+        head, published_head = next(reversed(model.state_dict().items()))
+        classes = len(read_weights(weights).get(head, published_head))
+        if classes != len(published_head):
+            model = models.get_model(name, num_classes=classes)
         load_weights(model, weights)
         if classes != len(settings["labels"]):
             del settings["labels"]

@@ -127,7 +127,7 @@ def test_segments_are_named_by_the_prompts(siglip):
         ({"prompts": ["ok", "x" * 32]}, "has 33 tokens, and this model reads 32"),
         ({"prompts": ["x" * 10**6]}, "has 1000000 characters"),
         ({"prompts": ["half \ud83d"]}, "not valid Unicode"),
-        ({"prompts": ["a red car"], "classes": ["red car"]}, "did you mean a red car?"),
+        ({"prompts": ["a red car"], "classes": ["red car"]}, "did you mean 'a red car'?"),
         ({"segments": True}, "give some, as prompts="),
         ({"classes": ["car"]}, "give some, as prompts="),
     ],

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ....wire import InputError, Options, values
-from ....wire.errors import ConfigError, brief
+from ....wire import InputError, Options
+from ....wire.errors import ConfigError
 from ...runtimes import Outputs
+from ..classes import chosen_classes
 from ..sample import Sample
 from ..text_encoder import FOLDER, TextEncoder
 from .base import Fields, Task, main_output, short_score, stack_views
@@ -52,10 +53,7 @@ class ImageText(Task):
                     message = f"{name} works on labels, and this model's are its prompts"
                     raise InputError("bad_option", f"{message}; give some, as prompts=a cat|a dog")
             return
-        for name in options.classes or ():
-            if name not in options.prompts:
-                hint = values.suggest(name, options.prompts)
-                raise InputError("bad_option", f"classes has {brief(name)}, no prompt; {hint}")
+        chosen_classes(options.classes, options.prompts)
         self._directions(options.prompts)
 
     def embed_texts(self, texts: Sequence[str]) -> list[list[float]]:
