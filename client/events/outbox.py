@@ -29,7 +29,7 @@ _REASONS = {
 }
 
 
-class Outbox:
+class EventQueue:
     """One receiver's queue, and the thread that empties it.
 
     Messages go in order, and each is tried until it is delivered or refused. A full queue drops its
@@ -227,7 +227,7 @@ class Outboxes:
 
     def __init__(self, receivers: Mapping[str, Receiver]) -> None:
         self._lock = threading.Lock()
-        self._outboxes: dict[str, Outbox] = {}
+        self._outboxes: dict[str, EventQueue] = {}
         self._in_use: set[str] = set()
         self.change(receivers)
 
@@ -251,7 +251,7 @@ class Outboxes:
                 if name in self._outboxes:
                     self._outboxes[name].redirect(receiver)
                 else:
-                    self._outboxes[name] = Outbox(receiver)
+                    self._outboxes[name] = EventQueue(receiver)
             self._in_use = set(receivers)
 
     def summary(self) -> dict[str, dict[str, Any]]:

@@ -12,7 +12,7 @@ import simplejpeg
 
 from framelane.client.events import EventFile, Mqtt, Outboxes, Reporter, Webhook, delivery_lines
 from framelane.client.events.messages import message_for
-from framelane.client.events.outbox import Outbox
+from framelane.client.events.outbox import EventQueue
 from framelane.wire import Box, InputError, Result
 from support.cameras import self_signed, wait_for
 from support.receivers import Broker, Hook
@@ -107,7 +107,7 @@ def test_each_event_goes_out_without_waiting_for_the_next():
 def test_a_stuck_webhook_holds_up_nothing_and_loses_the_oldest(limit, caplog):
     released = threading.Event()
     with Hook(lambda event: released.wait(10) and 200) as hook:
-        outbox = Outbox(Webhook(hook.url), **limit)
+        outbox = EventQueue(Webhook(hook.url), **limit)
         outbox.put(*numbered(0))
         wait_for(lambda: hook.requests)
         for message in numbered(*range(1, 20)):

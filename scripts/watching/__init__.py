@@ -1,0 +1,1 @@
+"""The parts of `framelane watch`: its file of cameras, their alerts, and keeping them running."""

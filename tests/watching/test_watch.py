@@ -1,0 +1,197 @@
+"""`framelane watch` as users run it: a real server, cameras, a webhook and a broker."""
+
+import base64
+import json
+import math
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+
+import pytest
+import simplejpeg
+
+from support.cameras import Gate, MjpegCamera, wait_for
+from support.pictures import encode, plain, spot
+from support.receivers import Broker, Hook
+from support.server import FRAMELANE, framelane
+from support.videos import encode_video
+
+# A box swings down across the middle and back up, in 32 frames.
+TOPS = [round(70 - 40 * math.cos(step * math.pi / 16)) for step in range(32)]
+PACING = [spot((110, top, 210, top + 100)) for top in TOPS]
+PARKED = spot((60, 100, 120, 160))
+
+SHARED = """\
+version: 1
+server: {server}
+file: events.jsonl
+webhook: {hook}/${{HOOK_KEY}}
+mqtt: {{host: 127.0.0.1, port: {port}}}
+defaults:
+  model: bright_box
+  max_latency: 5s
+cameras:
+"""
+ROAD = """\
+  road:
+    source: http://viewer:${{CAMERA_PASSWORD}}@127.0.0.1:{port}/
+    lines: {{gate: "0,0.5,1,0.5"}}
+"""
+YARD = """\
+  yard:
+    source: {url}
+    offline_after: 2s
+    zones: {{bay: {{coordinates: "0,0,0.5,0,0.5,1,0,1"}}}}
+    alerts:
+      parked: {{stay: 2.5s, events: [enter, leave]}}
+      trouble: {{events: [offline, online]}}
+"""
+
+
+class Run:
+    """The command, and what it has written so far."""
+
+    def __init__(self, folder, text, **variables):
+        self.folder, self.config = folder, folder / "cameras.yaml"
+        self.config.write_text(text)
+        command = [FRAMELANE, "watch", self.config, "--summary", folder / "summary.json"]
+        with (folder / "watch.log").open("w") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=os.environ | variables)
+
+    @property
+    def log(self):
+        return (self.folder / "watch.log").read_text()
+
+    def events(self, camera=None):
+        path = self.folder / "events.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [event for event in map(json.loads, lines) if camera in (None, event["camera"])]
+
+    def types(self, camera):
+        return [event["type"] for event in self.events(camera)]
+
+    def wait(self, condition):
+        with suppress(AssertionError):
+            wait_for(lambda: condition() or self.process.poll() is not None, 60)
+        assert condition(), self.log
+
+    def wait_for_crossings(self, count):
+        goal = len(self.events("road")) + count
+        self.wait(lambda: len(self.events("road")) >= goal)
+
+    def save_by_rename(self, text):
+        (self.folder / "draft").write_text(text)
+        (self.folder / "draft").rename(self.config)
+
+
+def event_ids(events):
+    return list(dict.fromkeys(event["event_id"] for event in events))
+
+
+def test_no_event_is_lost_in_silence_while_the_file_and_the_receivers_change(server, tmp_path):
+    began = datetime.now(UTC)
+    with ExitStack() as stack:
+        password = "p@ss/w#rd-SECRET"
+        road = MjpegCamera([encode(frame) for frame in PACING], login=f"viewer:{password}")
+        yard = MjpegCamera([encode(PARKED)], rate=10)
+        gate, hook, broker = Gate(server.url), Hook(), Broker(tmp_path)
+        for peer in (road, yard, gate, hook, broker):
+            stack.enter_context(peer)
+        gate.kill()
+        first = SHARED.format(server=gate.url, hook=hook.url, port=broker.port)
+        first += ROAD.format(port=road.port)
+        run = Run(tmp_path, first, CAMERA_PASSWORD=password, HOOK_KEY="key-SECRET")
+        stack.callback(run.process.wait)
+        stack.callback(run.process.kill)
+
+        run.wait(lambda: "road: cannot reach a server" in run.log)
+        gate.start()
+        run.wait(lambda: hook.events and broker.events)
+
+        # A camera is added while both receivers are dead, after a save with a mistake in it.
+        hook.kill()
+        broker.kill(gently=True)
+        second = first + YARD.format(url=yard.url)
+        run.config.write_text(second.replace("zones", "zonse"))
+        run.wait(lambda: "cameras.yard.zonse; did you mean zones?" in run.log)
+        run.save_by_rename(second)
+        run.wait(lambda: run.types("yard") == ["stay"])
+        hook.start()
+        broker.start()
+
+        # The parked box gives no new alert for a reconnect, or for a change to its camera.
+        yard.kill()
+        run.wait(lambda: "offline" in run.types("yard"))
+        yard.start()
+        run.wait(lambda: "online" in run.types("yard"))
+        run.config.write_text(second + "    fps: 8\n")
+        run.wait(lambda: run.log.partition("changed yard")[2].count("yard: watching"))
+        run.wait_for_crossings(4)
+        run.config.write_text(first + "    # The yard has gone.\n")
+        run.wait(lambda: "leave" in run.types("yard"))
+        so_far = set(event_ids(run.events()))
+        run.wait(lambda: so_far <= set(event_ids(hook.events)) & set(event_ids(broker.events)))
+
+        hook.kill()
+        run.wait_for_crossings(2)
+        run.process.terminate()
+        assert run.process.wait(60) == 0, run.log
+        wait_for(lambda: event_ids(broker.events) == event_ids(run.events()), what="all events")
+
+    events, summary = run.events(), json.loads((tmp_path / "summary.json").read_text())
+    assert len(event_ids(events)) == len(events)
+    # A busy machine may add an offline and an online of its own.
+    assert [kind for kind in run.types("yard") if "line" not in kind] == ["stay", "leave"]
+    # The road was never disturbed: it had one stream, and each of its crossings was sent.
+    assert run.log.count("road: watching") == 1
+    assert summary["cameras"]["road"]["reconnects"] == 0
+    counted = summary["cameras"]["road"]["summary"]["lines"]["gate"]
+    assert Counter(event["direction"] for event in run.events("road") if "line" in event) == counted
+
+    delivered = summary["receivers"]["webhook"]["delivered"]
+    lost = len(events) - delivered
+    assert lost >= 2
+    assert event_ids(hook.events)[:delivered] == event_ids(events)[:delivered]
+    assert summary["receivers"]["webhook"]["dropped"] == {"stopped": lost}
+    assert f"webhook: {delivered} of {len(events)} events delivered, {lost} dropped" in run.log
+    assert "SECRET" not in run.log + json.dumps([events, summary])
+
+    assert hook.requests[0][0] == "/key-SECRET"
+    assert broker.received[0] == ("framelane/road/events", hook.events[0])
+    snapshot = (tmp_path / events[0]["snapshot_file"]).read_bytes()
+    assert snapshot == base64.b64decode(hook.events[0]["snapshot"])
+    assert simplejpeg.decode_jpeg(snapshot)[120, 300].min() > 150, "the line is drawn"
+    assert all(began < datetime.fromisoformat(e["at"]) < datetime.now(UTC) for e in events)
+
+
+def test_recordings_end_and_need_neither_torch_nor_a_receiver(server, tmp_path):
+    (tmp_path / "parked.mp4").write_bytes(encode_video([PARKED] * 20, rate=10))
+    colours = [plain(0)] * 20 + [plain(1)] * 2 + [plain(0)] * 8 + [plain(2)] * 30
+    (tmp_path / "colours.mp4").write_bytes(encode_video(colours, rate=10))
+    (tmp_path / "broken.mp4").write_bytes(b"no video")
+    (tmp_path / "cameras.yaml").write_text(
+        "model: bright_box\n"
+        "cameras:\n"
+        "  plain: parked.mp4\n"
+        "  broken: broken.mp4\n"
+        "  lamp:\n"
+        "    source: colours.mp4\n"
+        "    model: colours\n"
+        "    alerts: {labels: [green, blue, bleu], stay: 2}\n"
+    )
+    code = "import sys; sys.modules.update(torch=None, ts=None, paho=None); "
+    code += "from framelane.scripts.cli import main; main()"
+    words = ["watch", tmp_path / "cameras.yaml", "--url", server.url]
+    done = framelane("-c", code, *words, program=sys.executable)
+    assert done.returncode == 0, done.stderr
+    events = [json.loads(line) for line in done.stdout.splitlines()]
+    assert sorted((e["camera"], e["type"], e["zone"], e["label"], e["time"]) for e in events) == [
+        ("lamp", "stay", "frame", "blue", pytest.approx(5.0)),
+        ("plain", "enter", "frame", "bright", 0.0),
+        ("plain", "leave", "frame", "bright", pytest.approx(1.9)),
+    ]
+    assert "warning: broken: " in done.stderr
+    assert "'bleu', which the model never gives; did you mean blue?" in done.stderr
