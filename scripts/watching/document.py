@@ -107,6 +107,8 @@ def read_document(path: Path) -> dict[str, Any]:
         start = cause.context_mark.line if cause.context_mark else None
         since = f" ({cause.context} from line {start + 1})" if start is not None else ""
         advice = "indent with spaces, and put quotes around a value that holds any of : # { * !"
+        if "\xa0" in (cause.problem_mark.buffer or ""):
+            advice = "the file has no-break spaces, as a web page does, so type plain ones there"
         line = cause.problem_mark.line + 1
         raise ConfigError(f"line {line} is not valid YAML: {problem}{since}; {advice}")
     if cause is None:

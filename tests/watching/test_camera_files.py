@@ -133,6 +133,7 @@ def test_a_variable_is_one_value_whatever_it_holds(read):
         (f"{DOOR}  door: x", "door is given twice (line 3)"),
         (f"{DOOR}     fps: 5", "line 5 is not valid YAML"),
         (f"{DOOR}mqtt:\n  password: *SECRET", "line 6 is not valid YAML"),
+        (f"version:\xa01\n{DOOR}", "no-break spaces"),
         (f"{DOOR}    fps: 0", "cameras.door.fps is '0', but must be a number above 0"),
         (f"{DOOR}    fps: ${{KEY}}", "cameras.door.fps is '${KEY}', but must be"),
         (
