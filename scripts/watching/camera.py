@@ -167,11 +167,11 @@ class WatchedCamera:
                 if stream.preview_url:
                     log.info("%s: preview at %s", name, stream.preview_url)
                 # Each stream's clock starts at 0, but visits and quiet periods outlast a stream.
-                offset = time.monotonic() - self._began if self._latest else 0.0
-                offset = max(offset, (self._latest and self._latest.time) or 0.0)
-                if self._latest is None:
-                    self._began = time.monotonic()
+                so_far = (self._latest and self._latest.time) or 0.0
+                offset = max(time.monotonic() - self._began, so_far)
                 for count, result in enumerate(stream):
+                    if not count and result.at is None:  # a recording goes by its own times
+                        offset = so_far
                     self._take(_later_by(offset, result), is_first=not count)
             finally:
                 stream.close()

@@ -1,6 +1,7 @@
 """`framelane watch` as users run it: a real server, cameras, a webhook and a broker."""
 
 import base64
+import gc
 import json
 import math
 import os
@@ -13,6 +14,10 @@ from datetime import UTC, datetime
 import pytest
 import simplejpeg
 
+from framelane.client.engine import StreamEngine
+from framelane.client.events import Outboxes
+from framelane.scripts.watching.camera import WatchedCamera
+from framelane.scripts.watching.config import read_config
 from support.cameras import Gate, MjpegCamera, wait_for
 from support.pictures import encode, plain, spot
 from support.receivers import Broker, Hook
@@ -118,22 +123,23 @@ def test_no_event_is_lost_in_silence_while_the_file_and_the_receivers_change(ser
         run.config.write_text(second.replace("zones", "zonse"))
         run.wait(lambda: "cameras.yard.zonse; did you mean zones?" in run.log)
         run.save_by_rename(second)
-        run.wait(lambda: run.types("yard") == ["stay"])
+        run.wait(lambda: "stay" in run.types("yard"))
         hook.start()
         broker.start()
 
         # The parked box gives no new alert for a reconnect, or for a change to its camera.
         yard.kill()
-        run.wait(lambda: "offline" in run.types("yard"))
+        run.wait(lambda: run.types("yard")[-1] == "offline")
+        so_far = len(run.types("yard"))
         yard.start()
-        run.wait(lambda: "online" in run.types("yard"))
+        run.wait(lambda: "online" in run.types("yard")[so_far:])
         run.config.write_text(second + "    fps: 8\n")
         run.wait(lambda: run.log.partition("changed yard")[2].count("yard: watching"))
         run.wait_for_crossings(4)
         run.config.write_text(first + "    # The yard has gone.\n")
         run.wait(lambda: "leave" in run.types("yard"))
-        so_far = set(event_ids(run.events()))
-        run.wait(lambda: so_far <= set(event_ids(hook.events)) & set(event_ids(broker.events)))
+        sent = set(event_ids(run.events()))
+        run.wait(lambda: sent <= set(event_ids(hook.events)) & set(event_ids(broker.events)))
 
         hook.kill()
         run.wait_for_crossings(2)
@@ -195,3 +201,31 @@ def test_recordings_end_and_need_neither_torch_nor_a_receiver(server, tmp_path):
     ]
     assert "warning: broken: " in done.stderr
     assert "'bleu', which the model never gives; did you mean blue?" in done.stderr
+
+
+def test_a_camera_that_is_opened_again_and_again_leaves_nothing_behind(server, tmp_path):
+    def config(fps):
+        (tmp_path / "cameras.yaml").write_text(
+            f"server: {server.url}\nmodel: bright_box\nmax_latency: 5\n"
+            f"cameras: {{yard: {{source: '{camera.url}', fps: {fps}}}}}"
+        )
+        return read_config(tmp_path / "cameras.yaml").cameras["yard"]
+
+    def streams():
+        gc.collect()
+        return sum(type(thing) is StreamEngine for thing in gc.get_objects())
+
+    before = streams()
+    with MjpegCamera([encode(PARKED)], rate=50) as camera, Outboxes({}) as outboxes:
+        watched = WatchedCamera(config(50), outboxes)
+        try:
+            for fps in range(51, 55):
+                goal = watched.summary()["answered"] + 15
+                watched.change(config(fps))
+                wait_for(lambda goal=goal: watched.summary()["answered"] > goal, 60)
+        finally:
+            watched.stop()
+            watched.join(30)
+    wait_for(lambda: streams() <= before, 30, "the end of the streams")
+    counts = watched.summary()
+    assert counts["captured"] == counts["answered"] + sum(counts["dropped"].values())
