@@ -87,7 +87,8 @@ class DecodeNode(FrameNode):
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
         # Tiles are cut from the frame at its full size.
-        return transfer.frames(Sizing()) if transfer.options.tile else self._scaled(transfer)
+        tiled = transfer.options.tile or self.defaults.tile
+        return transfer.frames(Sizing()) if tiled else self._scaled(transfer)
 
     def _scaled(self, transfer: Transfer) -> Iterator[Frame]:
         takes = self.takes

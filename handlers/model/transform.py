@@ -100,7 +100,12 @@ def letterbox(images: Tensor, fit: Fit, fill: int, interpolation: str, antialias
     top, left, height, width = fit.window((rows, columns))
     scaled = scale_for_letterbox(images, (rows, columns), interpolation, antialias)
     padded = images.new_full((len(images), 3, height, width), fill)
-    padded[..., -top : rows - top, -left : columns - left] = scaled
+    inner = np.s_[..., -top : rows - top, -left : columns - left]
+    if images.is_cpu:  # OpenCV parts the channels several times as fast as torch does
+        for pixels, planes in zip(scaled.numpy(), padded.numpy()[inner], strict=True):
+            cv2.split(pixels.transpose(1, 2, 0), list(planes))
+    else:
+        padded[inner] = scaled
     return padded
 
 

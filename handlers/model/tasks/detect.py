@@ -60,7 +60,7 @@ class Detect(Task):
         classes = found.classes[best].astype(np.int32) * (not self.config.nms_across_classes)
         ranks = np.arange(len(best), 0, -1, dtype=np.float32)  # it would drop a score of 0
         kept = cv2.dnn.NMSBoxesBatched(rectangles, ranks, classes, 0, overlap)  # type: ignore[arg-type]
-        return best[np.asarray(kept, int)]
+        return np.asarray(best[np.asarray(kept, int)])
 
     def _boxes(self, found: Candidates, best: Array, sample: Sample) -> Iterator[Fields]:
         for row in best.tolist():
