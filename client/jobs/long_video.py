@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis import Chain, stages_for
+from ...media.body import empty_body
 from ...media.decoding import opened
 from ...media.reader import Reader
 from ...media.windows import plan_inputs, with_defaults
@@ -75,8 +76,9 @@ class VideoModel:
         """
         if isinstance(path, bytes) or not path.is_file():
             return self._ask(path, options)
+        if not (size := path.stat().st_size):
+            raise empty_body()  # with prompts, the server would take it as asking about the texts
         # A small file is not worth the round trip of asking for the limit.
-        size = path.stat().st_size
         if size > _PART_BYTES and size > self._limit("request_bytes"):
             limit = f"the limit request_bytes ({in_units(self._limit('request_bytes'))})"
             message = f"the file is {in_units(size)}, past {limit}; send less, or raise the limit"
@@ -185,6 +187,10 @@ class VideoModel:
             counts = f"{len(reply.results)} results for {len(part.inputs)} inputs"
             message = f"{reply.model} gave {counts}, so a video's parts cannot be joined"
             raise InputError("too_large", f"{message}; raise its limits, or split the video")
+        if reply.summary is not None:
+            message = f"a model in {reply.model} follows each part of a long video by itself"
+            way = "take track, lines, zones and segments out of its defaults, and ask for them"
+            raise InputError("too_large", f"{message}; {way}")
         # GOPs are numbered and timed from 0, which would show in a message about damage, and
         # perhaps in the fields of a custom handler.
         is_damaged = any(warning.code in ("damaged", "skipped") for warning in reply.warnings)
