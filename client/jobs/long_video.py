@@ -191,16 +191,27 @@ class VideoModel:
             message = f"a model in {reply.model} follows each part of a long video by itself"
             way = "take track, lines, zones and segments out of its defaults, and ask for them"
             raise InputError("too_large", f"{message}; {way}")
-        # GOPs are numbered and timed from 0, which would show in a message about damage, and
-        # perhaps in the fields of a custom handler.
-        is_damaged = any(warning.code in ("damaged", "skipped") for warning in reply.warnings)
-        if part.indices and (is_damaged or any(r.error or r.extra for r in reply.results)):
+        if part.indices and _shows_the_cut(reply, reader):
             return []
         for warning in reply.warnings:
             if warning not in reader.warnings:
                 reader.warnings.append(warning)
         pairs = zip(reply.results, part.inputs, strict=True)
         return [_placed(result, reader, positions, options) for result, positions in pairs]
+
+
+def _shows_the_cut(reply: Prediction, reader: Reader) -> bool:
+    """Whether the reply for some GOPs may differ from the one that they would get in their video.
+
+    They are numbered and timed from 0, which would show in a message about damage, and perhaps in
+    the fields of a custom handler. And a video that changes size is answered at its first size.
+    """
+    part, whole = reply.source, reader.source
+    return (
+        (part.height, part.width) != (whole.height, whole.width)
+        or any(warning.code in ("damaged", "skipped") for warning in reply.warnings)
+        or any(result.error or result.extra for result in reply.results)
+    )
 
 
 def _placed(result: Result, reader: Reader, positions: Sequence[int], options: Options) -> Result:

@@ -98,7 +98,8 @@ def predict(
         body = to_body(files, left_out.append)
         model = connect()
         prediction = model.answer(body, options)
-        shapes = options.over(model.defaults) if annotator else options
+        # The archive's defaults may have given the lines and zones.
+        shapes = options.over(model.defaults) if annotator and prediction.summary else options
     prediction.warnings[:0] = left_out
     if as_json:
         common.say_json(to_json(prediction.to_dict()).decode())

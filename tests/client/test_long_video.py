@@ -112,7 +112,7 @@ def test_awkward_and_damaged_videos(load, walks, tmp_path):
     data[len(data) // 2 : len(data) // 2 + 2000] = bytes(2000)
     (tmp_path / "damaged.mp4").write_bytes(data)
     assert agree(whole, limited, tmp_path / "damaged.mp4", every=1)[0].warnings
-    for name in ("rotated_90.mp4", "trimmed.mp4"):
+    for name in ("rotated_90.mp4", "trimmed.mp4", "size_change.ts"):
         agree(whole, limited, AWKWARD / name, every=1, segments=True)
 
 

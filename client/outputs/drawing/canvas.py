@@ -34,7 +34,7 @@ class Canvas:
         """Points of a frame of this height and width, as pixels here. By default, fractions."""
         scale = (self.width / size[1], self.height / size[0])
         scaled = np.nan_to_num(np.asarray(points, np.float64).reshape(-1, 2) * scale)
-        return scaled.clip(-_FAR, _FAR).round().astype(np.int32)
+        return np.array(scaled.clip(-_FAR, _FAR).round(), np.int32)
 
     def stroke(self, paths: Sequence[Points], colour: Colour, *, closed: bool = False) -> None:
         """Draw lines through points, with a dark edge that sets them off from any picture."""
