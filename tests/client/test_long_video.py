@@ -88,7 +88,7 @@ def test_any_codec_and_any_choice_of_frames(load, walks):
     for video in walks:
         assert len(agree(whole, limited, video)[0].results) == 8  # the default is one a second
         agree(whole, limited, video, frames=9, start=1.25, end=7, track=True)
-        agree(whole, limited, video, indices=[70, 3, 41, 3, 40], **COUNTING)
+        agree(whole, limited, video, indices=[70, 3, 41, 3, 40, 79, 0, 20], **COUNTING)
 
 
 def test_the_archives_defaults_hold_for_the_whole_video(load, walks):
