@@ -294,7 +294,7 @@ def _over(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]
     chooses = any(own.get(name) is not None for name in CHOICES)
     merged = {key: value for key, value in defaults.items() if not (chooses and key in CHOICES)}
     for key, value in own.items():
-        shared = merged.get(key)
+        shared: Any = merged.get(key)
         is_merged = value and isinstance(value, dict) and shared
         # One server's token must not be sent to another.
         if key == "server" and is_merged and value.keys() & {"url", "token", "token_file"}:
