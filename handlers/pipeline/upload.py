@@ -57,7 +57,8 @@ class Upload:
                 contents = [bundles.parse_json(bytes(contents[0]), limits)]
             if isinstance(contents[0], Mapping):
                 raise_carried_error(contents[0])
-                pairs += _option_pairs(contents[0].get("options") or {})
+                if "input" not in contents[0]:  # an earlier node's description lists its options
+                    pairs += _option_pairs(contents[0].get("options") or {})
         return cls(Options.parse(pairs), contents, request.gone)
 
     def open(self, budget: Budget) -> tuple[Reader, Options]:
