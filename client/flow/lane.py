@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ...media.geometry import Size
 from ...wire import Result
-from .outbox import Dispatch, Outbox
+from .outbox import Outbox
 from .records import Answer, Gop, Resumed, Shot, Unit, age
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .tally import Tally
@@ -102,7 +102,7 @@ class Lane:
     def add(self, unit: Unit) -> None:
         with self._changed:
             self.outbox.waiting.append(unit)
-            self._trim_units()
+            self.trim_units()
             self.shared.sendable.notify()
 
     def end_encoding(self) -> None:
@@ -113,10 +113,14 @@ class Lane:
 
     # For the senders and the caller, which hold the lock.
 
-    def take(self, most_bytes: int) -> Dispatch:
-        self._trim_units()
-        self._changed.notify_all()
-        return self.outbox.take(most_bytes)
+    def trim_units(self) -> None:
+        if self.live and (frames := self.outbox.trim()):
+            self.drop("stale", frames)
+
+    def take_unit(self) -> Unit:
+        if self._shots:  # the encoder may be waiting for this room
+            self._changed.notify_all()
+        return self.outbox.waiting.popleft()
 
     def next_answer(self) -> Answer | None:
         """The answer whose turn it is, if it has come. It now counts as delivered."""
@@ -177,7 +181,3 @@ class Lane:
             if not late and len(self._shots) <= _LIVE_SHOTS:
                 break
             self.drop("stale", len(self._shots.popleft().marks))
-
-    def _trim_units(self) -> None:
-        if self.live and (frames := self.outbox.trim()):
-            self.drop("stale", frames)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .records import Answer, Unit, age
 from .shared import SENT_BY, Shared
@@ -14,10 +13,10 @@ _LIVE_UNITS = 256
 
 @dataclass(slots=True, eq=False)
 class Dispatch:
-    """Units that were taken to be sent. It is done once it has `answers`."""
+    """One source's part of a batch that was taken to be sent, with its answers once it is done."""
 
-    units: list[Unit]
-    answers: deque[Answer] | None = None
+    answers: deque[Answer] = field(default_factory=deque)
+    is_done: bool = False
 
 
 class Outbox:
@@ -40,7 +39,7 @@ class Outbox:
     @property
     def has_one_answer(self) -> bool:
         """Whether one answer is all that it holds."""
-        return not self.waiting and len(self.sent) == 1 and len(self.sent[0].answers or ()) == 1
+        return not self.waiting and len(self.sent) == 1 and len(self.sent[0].answers) == 1
 
     @property
     def is_late(self) -> bool:
@@ -54,35 +53,24 @@ class Outbox:
             frames += len(self.waiting.popleft().marks)
         return frames
 
-    def seconds_until_due(self, most_bytes: int, at_once: bool) -> float:
-        """A batch is due on count, on bytes or on age, or `at_once`."""
-        pace, units = self._shared.pace, self.waiting
-        # A caller that does not take its results holds up the sending.
-        if not units or len(self.sent) >= pace.requests + 2:
-            return math.inf
-        full = len(units) >= pace.batch or units[0].gop is not None
-        if full or self.is_complete or at_once or sum(unit.size for unit in units) >= most_bytes:
-            return 0
-        return self._shared.settings.max_latency * 0.15 - age(units[0])
+    @property
+    def can_send(self) -> bool:
+        """Whether it has units to send. A caller that does not take its results holds them up."""
+        return bool(self.waiting) and len(self.sent) < self._shared.pace.requests + 2
 
-    def take(self, most_bytes: int) -> Dispatch:
-        """The next batch to send."""
-        units = [self.waiting.popleft()]
-        size = units[0].size
-        while self.waiting and len(units) < self._shared.pace.batch:
-            size += self.waiting[0].size
-            if size > most_bytes or units[0].gop or self.waiting[0].gop:
-                break
-            units.append(self.waiting.popleft())
-        self.sent.append(dispatch := Dispatch(units))
+    def start_dispatch(self) -> Dispatch:
+        """The place for the answers of the units that are taken next."""
+        self.sent.append(dispatch := Dispatch())
         return dispatch
 
     def next_answer(self) -> Answer | None:
         """Remove and give the answer whose turn it is, if it has come."""
         answer = None
-        while answer is None and self.sent and (answers := self.sent[0].answers) is not None:
+        while answer is None and self.sent and self.sent[0].is_done:
+            answers = self.sent[0].answers
             answer = answers.popleft() if answers else None
             if not answers:
                 self.sent.popleft()
-                self._shared.sendable.notify()
+                if self.waiting:
+                    self._shared.sendable.notify()
         return answer

@@ -52,6 +52,7 @@ class StreamSettings:
     max_latency: float = declare(values.positive, 0.5)
     shrink: bool = declare(values.flag, True)
     quality: int | None = declare(values.whole(1, 100))
+    mix_sources: bool = declare(values.flag, True)
     passthrough: bool = declare(values.flag, False)
     only_changes: bool = declare(values.flag, False)
     min_change: float = declare(values.fraction, 0.05)

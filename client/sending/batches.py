@@ -7,78 +7,118 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...media.geometry import Size, map_box
-from ...wire import Box, FrameBatch, Notice, Options, Prediction, Result
+from ...wire import Box, FrameBatch, Notice, Prediction, Result
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Answer, Mark, Shot, Unit
+from ..flow.records import Answer, Gop, Mark, Shot, Unit
 from .encoding import shots_of
 from .model_facts import ModelFacts
 
 
-def go_together(units: list[Unit], model: ModelFacts) -> bool:
-    """Whether one request can hold them: none has failed, and windows follow one another."""
-    if len(units) > model.results or any(unit.error for unit in units):
-        return False
-    hop = model.hop
+class Parcel(NamedTuple):
+    """A unit, with the lane that it came from."""
+
+    lane: Lane
+    unit: Unit
+
+
+def go_together(parcels: Sequence[Parcel], model: ModelFacts) -> bool:
+    """Whether one request can hold them: they are few enough, and windows follow one another."""
+    hop, units = model.hop, (parcel.unit for parcel in parcels)
     overlap = max(0, (model.window or 0) - hop)
-    return all(a.frames[hop:] == b.frames[:overlap] for a, b in pairwise(units) if overlap)
+    follow = all(a.frames[hop:] == b.frames[:overlap] for a, b in pairwise(units) if overlap)
+    return follow and len(parcels) <= model.results
 
 
-def request_for(units: list[Unit], model: ModelFacts) -> tuple[bytes, Options]:
-    """The body and the options of the request that answers these units."""
-    options, window = model.sent, model.window
-    if gop := units[0].gop:
-        if len(gop.positions) == gop.count:
-            return gop.data, replace(options, every=1)
-        return gop.data, replace(options, indices=tuple(gop.positions))
-    frames, hop = list(units[0].frames), min(model.hop, window or 1)
-    for unit in units[1:]:
-        frames += unit.frames[-hop:]
-    if window:
-        options = replace(options, window=min(window, len(frames)), hop=hop)
-    batch = FrameBatch(
-        frames=[frame.data for frame in frames],
-        indices=[frame.mark.index for frame in frames],
-        times=[frame.mark.time for frame in frames],
-        regions=[(0, 0, frame.size[1], frame.size[0]) for frame in frames],
-    )
-    return batch.to_bytes(), options
+class Batch:
+    """Units that go together, as the `body` and the `options` of one request.
 
+    They are one GOP, or one source's windows, or single frames from any number of sources.
+    """
 
-def answers_from(prediction: Prediction, lane: Lane, units: list[Unit]) -> list[Answer]:
-    """An answer for each frame or window that was sent, with its own source, index and time."""
-    results = {result.index: result for result in prediction.results}
-    if gop := units[0].gop:
-        own = (prediction.source.height or 1, prediction.source.width or 1)
-        size, pictures = gop.size or own, {picture.mark: [picture] for picture in units[0].pictures}
-        # A whole GOP's pixels would be too many to hold, so each is decoded as it is delivered.
-        pixels = partial(_next_pixels, shots_of(gop)) if lane.shared.settings.keeps_pixels else None
-        pairs = zip(gop.positions, gop.marks, strict=True)
-        found = (_rescaled(_placed(results.get(at), lane, mark), own, size) for at, mark in pairs)
+    def __init__(self, parcels: Sequence[Parcel], model: ModelFacts) -> None:
+        self.parcels, self.options = parcels, model.sent
+        units, window = [parcel.unit for parcel in parcels], model.window
+        if gop := units[0].gop:
+            self.body, is_whole = gop.data, len(gop.positions) == gop.count
+            chosen: Any = {"every": 1} if is_whole else {"indices": tuple(gop.positions)}
+            self.options = replace(self.options, **chosen)
+            return
+        frames, hop = list(units[0].frames), min(model.hop, window or 1)
+        for unit in units[1:]:
+            frames += unit.frames[-hop:]
+        if window:
+            self.options = replace(self.options, window=min(window, len(frames)), hop=hop)
+        indices = [frame.mark.index for frame in frames]
+        if model.is_workflow:
+            indices = _distinct(indices)
+        # The index that each unit's result will come back with.
+        self._indices = indices[::hop][: len(units)]
+        self.body = FrameBatch(
+            frames=[frame.data for frame in frames],
+            indices=indices,
+            times=[frame.mark.time for frame in frames],
+            regions=[(0, 0, frame.size[1], frame.size[0]) for frame in frames],
+        ).to_bytes()
+
+    def answers(self, prediction: Prediction) -> list[list[Answer]]:
+        """The answers for each unit, with their own sources, indices and times."""
+        lane, unit = self.parcels[0]
+        if unit.gop:
+            return [_gop_answers(prediction, lane, unit, unit.gop)]
+        # Results that have the same index come in the order of their frames.
+        results: dict[int, list[Result]] = {}
+        for result in reversed(prediction.results):
+            results.setdefault(result.index, []).append(result)
         return [
-            Answer(result, [mark], pictures.get(mark, ()), size, pixels)
-            for result, mark in zip(found, gop.marks, strict=True)
+            [_answer(unit, results[index].pop() if results.get(index) else None, lane)]
+            for (lane, unit), index in zip(self.parcels, self._indices, strict=True)
         ]
-    return [_answer(unit, results.get(unit.frames[0].mark.index), lane) for unit in units]
+
+    def lanes_of(self, index: int) -> list[Lane]:
+        """The lanes that have a frame which was sent as `index`."""
+        pairs = zip(self.parcels, self._indices, strict=True)
+        return [parcel.lane for parcel, sent in pairs if sent == index]
 
 
-def failed(lane: Lane, units: list[Unit], error: Notice) -> list[Answer]:
-    """Answers that give `error` for each of these units."""
-    lane.missed, failure = True, Result(index=0, error=error)
+def _distinct(indices: list[int]) -> list[int]:
+    """The indices, with each repeat replaced by a number above them all."""
+    spare, seen, distinct = count(max(indices) + 1), set(), []
+    for index in indices:
+        distinct.append(next(spare) if index in seen else index)
+        seen.add(index)
+    return distinct
+
+
+def _gop_answers(prediction: Prediction, lane: Lane, unit: Unit, gop: Gop) -> list[Answer]:
+    results = {result.index: result for result in prediction.results}
+    own = (prediction.source.height or 1, prediction.source.width or 1)
+    size, pictures = gop.size or own, {picture.mark: [picture] for picture in unit.pictures}
+    # A whole GOP's pixels would be too many to hold, so each is decoded as it is delivered.
+    pixels = partial(_next_pixels, shots_of(gop)) if lane.shared.settings.keeps_pixels else None
     answers = []
-    for unit in units:
-        if unit.frames:
-            answers.append(_answer(unit, failure, lane))
-            continue
-        for mark in unit.marks:
-            pictures = [picture for picture in unit.pictures if picture.mark == mark]
-            answers.append(Answer(_placed(failure, lane, mark), [mark], pictures))
+    for at, mark in zip(gop.positions, gop.marks, strict=True):
+        result = _rescaled(_placed(results.get(at), lane, mark), own, size)
+        answers.append(Answer(result, [mark], pictures.get(mark, ()), size, pixels))
     return answers
+
+
+def failed(parcel: Parcel, error: Notice) -> list[Answer]:
+    """The answers that give `error` for one unit."""
+    lane, unit = parcel
+    lane.missed, failure = True, Result(index=0, error=error)
+    if unit.frames:
+        return [_answer(unit, failure, lane)]
+    return [
+        Answer(_placed(failure, lane, mark), [mark], [p for p in unit.pictures if p.mark == mark])
+        for mark in unit.marks
+    ]
 
 
 def _answer(unit: Unit, result: Result | None, lane: Lane) -> Answer:

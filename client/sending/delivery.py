@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+
 from ...wire import InputError, Notice, Prediction
-from ..flow.lane import Lane
-from ..flow.records import Answer, Unit, age
+from ..flow.records import Answer, age
 from ..http.errors import ServerError
-from .batches import answers_from, failed, go_together, request_for
+from .batches import Batch, Parcel, failed, go_together
 from .encoding import Encoder, shots_of
 from .link import Link
 from .model_facts import ModelFacts
@@ -27,59 +29,83 @@ class Delivery:
         # The rest is room for the batch's own header.
         self.most_bytes = min(_BATCH_BYTES, int(model.request_bytes * 0.9))
 
-    def settle(self, lane: Lane, units: list[Unit]) -> list[Answer]:
-        """The answers for these units, in order. What has none has been counted as dropped."""
-        if units[0].error and len(units) == 1:
-            return failed(lane, units, units[0].error)
-        if not go_together(units, self._model):
-            return self._in_halves(lane, units)
-        body, options = request_for(units, self._model)
-        lost = 0
+    def settle(self, parcels: Sequence[Parcel]) -> list[list[Answer]]:
+        """The answers for each unit. One that has none has been counted as dropped."""
+        sent = iter(self._send([parcel for parcel in parcels if not parcel.unit.error]))
+        return [failed(p, p.unit.error) if p.unit.error else next(sent) for p in parcels]
+
+    def _send(self, parcels: Sequence[Parcel]) -> list[list[Answer]]:
+        if not parcels:
+            return []
+        if not go_together(parcels, self._model):
+            return self._in_halves(parcels)
+        batch, first, lost = Batch(parcels, self._model), parcels[0], 0
         while True:
             try:
-                prediction = self._link.post(lane, body, options, len(units))
-                return self._match(lane, units, prediction)
+                return self._answers(batch, self._link.post(batch))
             except InputError as error:
-                return self._refused(lane, units, error, len(body))
+                return self._refused(batch, error)
             except ServerError as error:
                 if error.code == "internal":
-                    return failed(lane, units, Notice(error.code, error.message, error.node))
+                    return self._broke(parcels, Notice(error.code, error.message, error.node))
                 lost += error.code == "worker_lost"
-                if lost >= _TRIES_TOGETHER and len(units) > 1:
-                    return self._in_halves(lane, units)
+                if lost >= _TRIES_TOGETHER and len(parcels) > 1:
+                    return self._in_halves(parcels)
                 if lost >= _TRIES_ALONE:
-                    return failed(lane, units, Notice("internal", error.message))
+                    return [failed(first, Notice("internal", error.message))]
                 self._link.pause(error, lost)
-            if lane.live and age(units[-1]) > lane.shared.settings.max_latency:
-                lane.drop("server_unavailable", sum(len(unit.marks) for unit in units))
-                lane.missed = True
-                return []
+            youngest = min(age(unit) for _, unit in parcels)
+            if first.lane.live and youngest > first.lane.shared.settings.max_latency:
+                for lane, unit in parcels:
+                    lane.drop("server_unavailable", len(unit.marks))
+                    lane.missed = True
+                return [[] for _ in parcels]
 
-    def _in_halves(self, lane: Lane, units: list[Unit]) -> list[Answer]:
-        half = len(units) // 2
-        return self.settle(lane, units[:half]) + self.settle(lane, units[half:])
+    def _in_halves(self, parcels: Sequence[Parcel]) -> list[list[Answer]]:
+        half = len(parcels) // 2
+        return self._send(parcels[:half]) + self._send(parcels[half:])
 
-    def _refused(self, lane: Lane, units: list[Unit], error: InputError, size: int) -> list[Answer]:
-        if error.code == "bad_option" and not units[0].gop:
+    def _broke(self, parcels: Sequence[Parcel], error: Notice) -> list[list[Answer]]:
+        """The handler failed. One camera's frames may be the cause, and must cost no other's."""
+        if any(lane is not parcels[0].lane for lane, _ in parcels):
+            return self._in_halves(parcels)
+        return [failed(parcel, error) for parcel in parcels]
+
+    def _refused(self, batch: Batch, error: InputError) -> list[list[Answer]]:
+        first = batch.parcels[0]
+        if first.unit.gop:
+            return [self._as_frames(first, error.message.partition("; ")[0])]
+        if error.code == "bad_option":
             raise error
-        if len(units) > 1:
-            if error.code == "too_large":
-                self.most_bytes = min(self.most_bytes, size * 3 // 4)
-            return self._in_halves(lane, units)
-        if units[0].gop:
-            return self._as_frames(lane, units[0], error.message.partition("; ")[0])
-        return failed(lane, units, error.notice)
+        if len(batch.parcels) == 1:
+            return [failed(first, error.notice)]
+        if error.code == "too_large":
+            self.most_bytes = min(self.most_bytes, len(batch.body) * 3 // 4)
+        return self._in_halves(batch.parcels)
 
-    def _as_frames(self, lane: Lane, unit: Unit, reason: str) -> list[Answer]:
-        assert unit.gop
+    def _as_frames(self, parcel: Parcel, reason: str) -> list[Answer]:
+        lane, gop = parcel.lane, parcel.unit.gop
+        assert gop
         lane.warn(f"a GOP is sent as images, because {reason}")
         encoder = Encoder(lane, self._model)
-        units = [made for shot in shots_of(unit.gop) if (made := encoder.encode(shot))]
-        return self.settle(lane, units)
+        parcels = [Parcel(lane, made) for shot in shots_of(gop) if (made := encoder.encode(shot))]
+        return [answer for answers in self.settle(parcels) for answer in answers]
 
-    def _match(self, lane: Lane, units: list[Unit], prediction: Prediction) -> list[Answer]:
+    def _answers(self, batch: Batch, prediction: Prediction) -> list[list[Answer]]:
         for warning in prediction.warnings:
-            lane.warn(warning.message)
-        if units[0].gop and prediction.source.frames != units[0].gop.count:
-            return self._as_frames(lane, units[0], "it does not decode by itself")
-        return answers_from(prediction, lane, units)
+            _pass_on(warning, batch)
+        first = batch.parcels[0]
+        if first.unit.gop and prediction.source.frames != first.unit.gop.count:
+            return [self._as_frames(first, "it does not decode by itself")]
+        return batch.answers(prediction)
+
+
+def _pass_on(warning: Notice, batch: Batch) -> None:
+    """Show a server's warning under the source that it is about, as far as that can be told."""
+    lanes = list(dict.fromkeys(lane for lane, _ in batch.parcels))
+    named = re.match(r"frame (\d+) ", warning.message) if len(lanes) > 1 else None
+    lanes = (named and batch.lanes_of(int(named[1]))) or lanes
+    for lane in lanes:
+        doubt = ", in a request that it shared with other sources" if len(lanes) > 1 else ""
+        cause, mark, advice = warning.message.partition("; ")
+        lane.warn(f"{cause}{doubt if named else ''}{mark}{advice}")

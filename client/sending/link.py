@@ -7,12 +7,13 @@ import time
 from collections.abc import Sequence
 
 from ...media.body import Body
-from ...wire import Options, Prediction
+from ...wire import Prediction
 from ..flow.lane import Lane
 from ..flow.pace import backoff
 from ..flow.shared import POLL, TRIP_SHARE, Stopped, log
 from ..http.connection import Connection, Target
 from ..http.errors import ServerError
+from .batches import Batch
 
 _FILE_TRIP = 1.0
 _LIVE_TIMEOUT = 6.0
@@ -32,16 +33,21 @@ class Link:
         self._shared = lanes[0].shared
         self.in_flight = 0
         self._failures = 0
-        self._live_timeout = _LIVE_TIMEOUT
+        self._least_timeout = max(_LIVE_TIMEOUT, 4 * self._shared.settings.max_latency)
+        self._live_timeout = self._least_timeout
         self._missing_since: float | None = None
 
-    def post(self, lane: Lane, body: bytes, options: Options, count: int) -> Prediction:
+    def post(self, batch: Batch) -> Prediction:
+        """Send a batch once."""
+        lane, count = batch.parcels[0].lane, len(batch.parcels)
         shared, began = self._shared, time.monotonic()
         # A broken link gives no sign, and a live frame is not worth waiting minutes for.
         timeout = min(self._live_timeout if lane.live else math.inf, self._connection.timeout)
         reached, alone = True, count == self.in_flight == 1
         try:
-            prediction = self._connection.predict(self._target, Body(body), options, timeout)
+            prediction = self._connection.predict(
+                self._target, Body(batch.body), batch.options, timeout
+            )
         except ServerError as error:
             reached = error.code != "unreachable"
             if error.code == "timeout":
@@ -49,14 +55,14 @@ class Link:
             raise
         finally:
             with shared.lock:
-                lane.tally.bytes_sent += len(body) * reached
+                if reached:
+                    _count_bytes(batch)
         seconds = time.monotonic() - began
         with shared.lock:
             if self._failures:
                 log.warning("%s answers again", self._connection.shown)
             self._failures, self._missing_since = 0, None
-            # Soon enough to get past a long upload that happens to share a server batch.
-            self._live_timeout = 4 * max(seconds, shared.settings.max_latency, 0.5)
+            self._live_timeout = max(self._least_timeout, 4 * seconds)
             hurried = any(other.live and not other.finished for other in self._lanes)
             budget = TRIP_SHARE * shared.settings.max_latency if hurried else _FILE_TRIP
             backlog = count >= shared.pace.batch or self.in_flight >= shared.pace.requests
@@ -81,3 +87,13 @@ class Link:
             time.sleep(POLL / 2)
         if shared.closed:
             raise Stopped
+
+
+def _count_bytes(batch: Batch) -> None:
+    """Each source is charged for its own frames, and the first for the batch's header too."""
+    rest, first = len(batch.body), batch.parcels[0].lane
+    for lane, unit in batch.parcels:
+        if lane is not first:
+            lane.tally.bytes_sent += unit.size
+            rest -= unit.size
+    first.tally.bytes_sent += rest

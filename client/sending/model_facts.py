@@ -10,6 +10,7 @@ from ...media.geometry import Fit
 from ...media.model_input import ModelInput
 from ...wire import InputError, Limits, Options
 from ...wire.options import SAMPLING, STAGES
+from ..flow.pace import MOST_REQUESTS
 from ..flow.settings import StreamSettings
 from ..flow.shared import log
 from .shrinking import Shrinker
@@ -28,6 +29,8 @@ class ModelFacts:
         results: The server's limit on a request's results.
         options: The caller's options, with the stages that the archive's defaults ask for.
         sent: The options that go with each request.
+        is_workflow: Whether it is a workflow, whose nodes join their results by index.
+        spans_frames: Whether one frame's answer may depend on the others in its request.
     """
 
     takes: ModelInput
@@ -38,6 +41,8 @@ class ModelFacts:
     results: int
     options: Options
     sent: Options
+    is_workflow: bool
+    spans_frames: bool
 
     @classmethod
     def of(
@@ -64,6 +69,7 @@ class ModelFacts:
         # Tiles are cut from the source's own pixels.
         shrinks = settings.shrink and not (options.tile or defaults.get("tile"))
         staged = Options.parse({name: defaults.get(name) for name in STAGES})
+        adapts = options.adaptive or defaults.get("adaptive")
         return cls(
             takes=takes if shrinks else replace(takes, fit=Fit()),
             # Other views, and a workflow's other nodes, may look outside the centre crop.
@@ -74,7 +80,16 @@ class ModelFacts:
             results=limits.get("results") or usual.results,
             options=_usable(options.over(staged), described, workflow),
             sent=_sent(options, staged),
+            is_workflow=workflow,
+            spans_frames=bool(window or described.get("own_stages") or adapts),
         )
+
+    def may_mix(self, sources: int) -> bool:
+        """Whether frames from several of a stream's `sources` may go in one request."""
+        # Two sources' frames may have the same index, which such code may go by. So they are
+        # mixed only when there are too many for each to have a request in flight.
+        goes_by_index = self.is_workflow or self.takes.own_preprocess
+        return not self.spans_frames and sources > (MOST_REQUESTS if goes_by_index else 1)
 
     def shrinker(self) -> Shrinker:
         takes = self.takes

@@ -1,55 +1,119 @@
-"""The sending threads, and whose frames each sends next."""
+"""The sending threads: when a request is due, and whose frames go into it."""
 
 from __future__ import annotations
 
+import math
+import time
 from collections import deque
 from collections.abc import Sequence
 
 from ..flow.lane import Lane
 from ..flow.outbox import Dispatch
+from ..flow.records import age
 from ..flow.shared import POLL
 from ..http.connection import Connection, Target
+from .batches import Parcel
 from .delivery import Delivery
 from .link import Link
 from .model_facts import ModelFacts
 
+# The share of max_latency for which a unit waits for its batch to fill.
+_FILLED_BY = 0.15
+# Cameras that share requests start one this often at most, unless it is full. A request costs the
+# server as much as several small frames do.
+_SPACING = 0.05
+
 
 class Senders:
-    """The work of a stream's sending threads. Each calls `run`, and the lanes take turns."""
+    """The work of a stream's sending threads, each of which calls `run`.
+
+    The lanes take turns. Live ones form one group, whose frames share requests where the model
+    allows that. Any other lane is a group by itself.
+    """
 
     def __init__(
         self, connection: Connection, target: Target, model: ModelFacts, lanes: Sequence[Lane]
     ) -> None:
-        self._lanes = deque(lanes)
+        self._turns = dict.fromkeys(lanes)  # the lane whose turn is next comes first
         self._shared = lanes[0].shared
         self._link = Link(connection, target, lanes)
         self._delivery = Delivery(self._link, model)
+        self._mixes = self._shared.settings.mix_sources and model.may_mix(len(lanes))
+        self._last_taken = -math.inf
 
     def run(self) -> None:
         shared = self._shared
-        while taken := self._next_job():
-            lane, job = taken
-            answers = self._delivery.settle(lane, job.units)
+        while taken := self._next_batch():
+            parcels, dispatches = taken
+            answers = self._delivery.settle(parcels)
             with shared.lock:
-                job.answers = deque(answers)
+                for (lane, _), own in zip(parcels, answers, strict=True):
+                    dispatches[lane].answers.extend(own)
+                    dispatches[lane].is_done = True
                 self._link.in_flight -= 1
                 shared.answered.notify()
                 shared.sendable.notify()
 
-    def _next_job(self) -> tuple[Lane, Dispatch] | None:
+    def _next_batch(self) -> tuple[list[Parcel], dict[Lane, Dispatch]] | None:
         shared = self._shared
         with shared.sendable:
             while not shared.closed:
-                wait, most_bytes = 5 * POLL, self._delivery.most_bytes
-                idle = not self._link.in_flight
-                for lane in self._lanes if self._link.in_flight < shared.pace.requests else ():
-                    due = lane.outbox.seconds_until_due(most_bytes, lane.live and idle)
+                wait = 5 * POLL
+                for group in self._groups() if self._link.in_flight < shared.pace.requests else ():
+                    due = self._seconds_until_due(group)
                     if due <= 0:
-                        self._lanes.remove(lane)
-                        self._lanes.append(lane)
                         self._link.in_flight += 1
                         shared.sendable.notify()
-                        return lane, lane.take(most_bytes)
+                        return self._take(group)
                     wait = min(wait, due)
                 shared.sendable.wait(wait)
         return None
+
+    def _groups(self) -> list[list[Lane]]:
+        """The lanes that have something to send, by the request that they would share."""
+        groups: dict[Lane | None, list[Lane]] = {}
+        for lane in self._turns:
+            if lane.outbox.can_send:
+                shares = self._mixes and lane.live and not lane.outbox.waiting[0].gop
+                groups.setdefault(None if shares else lane, []).append(lane)
+        return list(groups.values())
+
+    def _seconds_until_due(self, group: list[Lane]) -> float:
+        """A batch is due on count, on bytes or on age. A live one is also due on an idle link."""
+        shared = self._shared
+        units = [unit for lane in group for unit in lane.outbox.waiting]
+        if len(units) >= shared.pace.batch or units[0].gop:
+            return 0
+        if any(lane.outbox.is_complete for lane in group):
+            return 0
+        if sum(unit.size for unit in units) >= self._delivery.most_bytes:
+            return 0
+        latency = shared.settings.max_latency
+        due = _FILLED_BY * latency - max(age(lane.outbox.waiting[0]) for lane in group)
+        if group[0].live and not self._link.in_flight:
+            spacing = _SPACING * min(latency, 1) if self._mixes else 0
+            return min(due, self._last_taken + spacing - time.monotonic())
+        return due
+
+    def _take(self, group: list[Lane]) -> tuple[list[Parcel], dict[Lane, Dispatch]]:
+        """A unit from each lane in turn until the batch is full, so that all get a like share."""
+        parcels: list[Parcel] = []
+        dispatches: dict[Lane, Dispatch] = {}
+        turns, size = deque(group), 0
+        while turns and len(parcels) < self._shared.pace.batch:
+            lane = turns.popleft()
+            if lane not in dispatches:
+                lane.trim_units()
+            unit = lane.outbox.waiting[0]
+            size += unit.size
+            if parcels and (unit.gop or parcels[0].unit.gop or size > self._delivery.most_bytes):
+                break
+            if lane not in dispatches:
+                dispatches[lane] = lane.outbox.start_dispatch()
+            parcels.append(Parcel(lane, lane.take_unit()))
+            del self._turns[lane]
+            self._turns[lane] = None
+            if lane.outbox.waiting:
+                turns.append(lane)
+        self._last_taken = time.monotonic()
+        return parcels, dispatches

@@ -71,6 +71,7 @@ def stream(
     ] = None,
     shrink: Annotated[bool, _flag("Sending", "Scale frames to the model's size first")] = True,
     quality: Annotated[int | None, _flag("Sending", "Always send JPEGs of this quality")] = None,
+    mix_sources: Annotated[bool, _flag("Sending", "Let cameras' frames share requests")] = True,
     passthrough: Annotated[
         bool, _flag("Sending", "Send H.264 or HEVC as it is, a GOP at a time", "--passthrough")
     ] = False,
@@ -106,6 +107,7 @@ def stream(
             ca_file=ca_file,
             shrink=shrink,
             quality=quality,
+            mix_sources=mix_sources,
             passthrough=passthrough,
             only_changes=only_changes,
             min_change=min_change,

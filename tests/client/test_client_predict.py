@@ -9,7 +9,8 @@ import pytest
 
 from framelane.client import Client, ServerError
 from framelane.client.http.replies import parse_reply
-from framelane.wire import FrameBatch, InputError, dumps
+from framelane.wire import FrameBatch, InputError, Options, dumps
+from framelane.wire.options import query_pairs
 from support.cameras import Gate, Peer, Quiet, Site, unused_port
 from support.videos import jpeg, png
 
@@ -186,3 +187,25 @@ def test_connecting_does_not_get_the_whole_timeout(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(ServerError) as caught:
         Client(f"https://127.0.0.1:{listener.getsockname()[1]}").describe("colours")
     assert caught.value.code == "unreachable"
+
+
+def test_models_are_listed_or_the_lack_of_a_list_is_named(tmp_path):
+    listed = [{"name": "colours", "task": "classify", "workflow": False}]
+    with Site(tmp_path) as site, Client(site.url) as client:
+        with pytest.raises(ServerError, match="does not list its models"):
+            client.models()
+        (tmp_path / "models").write_text(json.dumps({"models": listed}))
+        assert client.models() == listed
+
+
+def test_each_text_gets_its_embedding_though_it_is_sent_once(client):
+    def rule(body, headers):
+        texts = Options.parse(query_pairs(headers["Framelane-Options"])).prompts
+        results = [{"index": n, "embedding": [len(text)]} for n, text in enumerate(texts)]
+        return 200, "\n".join(map(json.dumps, results)).encode()
+
+    with Gate(None, rule) as gate:
+        found = Client(gate.url).embed_texts("clip", ["a car, red", "猫", " a car, red"])
+    assert (found, gate.bodies) == ([[10], [1], [10]], [b""])
+    with pytest.raises(InputError, match="image-text model"):
+        client.embed_texts("colours", ["a car"])
