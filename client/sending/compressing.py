@@ -23,10 +23,11 @@ class Compressor:
     At a classifier's size even a JPEG of quality 100 changes a tenth of the top labels, by the
     rounding of its colours. Smooth scenes suffer most, and they are the ones that pack well.
     With `exact`, and no `quality`, every frame is a PNG, which is the quickest lossless form.
+    With `lossless`, and no `quality`, every frame is a WebP, whatever its bytes come to.
     """
 
-    def __init__(self, quality: int | None, *, exact: bool = False) -> None:
-        self._quality, self._exact = quality, exact
+    def __init__(self, quality: int | None, *, exact: bool = False, lossless: bool = False) -> None:
+        self._quality, self._exact, self._lossless = quality, exact, lossless
         self._count = 0
         self._allowed = 0.0
 
@@ -35,7 +36,9 @@ class Compressor:
         area = small.shape[0] * small.shape[1]
         if self._quality is not None:
             return to_jpeg(small, self._quality)
-        if self._exact:
+        if self._lossless and not self._exact and "libwebp" in av.codecs_available:
+            return _to_webp(small)
+        if self._exact or self._lossless:
             return cv2.imencode(".png", cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1].tobytes()
         if area > _SMALL:
             return to_jpeg(small, 95 if area <= _MEDIUM else 90)

@@ -34,7 +34,11 @@ class Encoder:
         self._lane, self._settings = lane, lane.shared.settings
         self._shrinker = model.shrinker()
         self._takes = model.takes
-        self._compressor = Compressor(self._settings.quality, exact=model.takes.own_preprocess)
+        self._compressor = Compressor(
+            self._settings.quality,
+            exact=model.takes.own_preprocess,
+            lossless=model.takes.wants_lossless,
+        )
         self._last_cells: Pixels | None = None
         self._trial: tuple[Size, int] | None = None
         self._forwarded = 0

@@ -61,6 +61,12 @@ def test_a_smooth_frame_goes_lossless_and_a_grainy_one_as_a_third_of_its_jpeg():
         assert len(data) < len(cv2.imencode(".jpg", frame)[1]) / 3
 
 
+def test_a_grainy_frame_goes_lossless_for_a_model_that_wants_it():
+    frame = np.random.default_rng(0).integers(0, 256, (234, 416, 3), np.uint8)
+    data = Compressor(None, lossless=True).compress(frame, frame, (720, 1280), 0)
+    assert np.array_equal(decode(data).frames[0], frame)
+
+
 def test_a_small_frame_is_never_enlarged():
     assert Shrinker(Fit(resize=235), "bicubic", crop=True).size_for((90, 160)) == (90, 160)
 
