@@ -14,6 +14,7 @@ from rich.text import Text
 
 from ...wire.errors import in_units
 from ..flow.lane import Lane
+from . import happenings
 from .drawing import headline
 from .terminal import printable
 
@@ -98,7 +99,11 @@ def _counted(count: int, noun: str) -> str:
 
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     """The closing lines for `Stream.summary`: what each source's stages found, and the counts."""
-    found = {name: _findings(own.get("summary", {})) for name, own in summary["sources"].items()}
+    found = [
+        printable(f"{name}: {line}")
+        for name, own in summary["sources"].items()
+        for line in happenings.summary_lines(own.get("summary", {}))
+    ]
     dropped, latency = summary["dropped"], summary["latency_ms"]
     reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items())
     counts = (
@@ -113,7 +118,7 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     if latency["p50"] is not None:
         costs += f", latency p50 {latency['p50']:.0f} ms and p99 {latency['p99']:.0f} ms"
     return [
-        *(printable(f"{name}: {', '.join(words)}") for name, words in found.items() if words),
+        *found,
         counts,
         f"{costs}, reconnects: {summary['reconnects']}",
     ]

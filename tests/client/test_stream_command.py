@@ -49,14 +49,16 @@ def test_ctrl_c_drains_and_writes_the_summary(command, colours, tmp_path):
 def test_a_terminal_shows_the_live_table(command, video):
     ours, theirs = pty.openpty()
     settings = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen(command("colours", video), stdout=theirs, stderr=theirs, env=settings):
+    with subprocess.Popen(
+        command("colours", video, "--segments"), stdout=theirs, stderr=theirs, env=settings
+    ):
         os.close(theirs)
         shown = b""
         with suppress(OSError):
             while piece := os.read(ours, 4096):
                 shown += piece
     os.close(ours)
-    for words in (b"latency", b"colours.mp4", b"done", b"blue", b"60 answered"):
+    for words in (b"latency", b"colours.mp4", b"done", b"blue", b"60 answered", b"0 segments"):
         assert words in shown
 
 

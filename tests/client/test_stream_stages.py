@@ -146,7 +146,7 @@ def test_the_command_shows_and_saves_what_was_found(command, crossing, tmp_path)
         words += ["--webhook", hook.url]
         done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
     assert "webhook: 1 of 1 events delivered" in done.stderr
-    assert "crossing.mp4: gate 0 left and 1 right, 1 track" in done.stderr
+    assert "crossing.mp4: line gate: 0 left, 1 right" in done.stderr
     [counts] = json.loads((tmp_path / "s.json").read_text())["sources"].values()
     assert counts["summary"]["lines"] == {"gate": {"left": 0, "right": 1}}
 
