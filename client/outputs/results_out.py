@@ -60,7 +60,7 @@ class ResultsOut:
         entries: dict[str, list[_Entry]] = {}
         try:
             for result, start, end in self._read(earlier, sources):
-                if result.source not in sources:
+                if result.source is None or result.source not in sources:
                     raise NotResults(f"it has results for {result.source}, which is not a source")
                 is_good = not result.error and result.extra.get(CLOSING) is not True
                 entry = _Entry(start, end, result.index, is_good, result.indices is not None)
