@@ -13,8 +13,8 @@ import typer
 
 from ...media.threads import cores
 from ..common import DEFAULT_STORE, Store, UserError, need_server_extra, say
-from ..serving.java import find_java
 from ..serving.setup import busy_port, find_archives
+from ..serving.torchserve.java import find_java
 
 
 def doctor(

@@ -92,7 +92,8 @@ def serve(
     note(f"Starting with {setup.workers} workers for each model")
     if setup.key_file:
         note(f"Requests need the inference key in {setup.key_file.path}")
-    from ..serving import ray_engine, torchserve
+    from ..serving.ray import engine as ray_engine
+    from ..serving.torchserve import engine as torchserve
 
     if engine == EngineName.RAY:
         with safe_printing():  # Ray prints its replicas' logs

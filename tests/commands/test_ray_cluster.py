@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from framelane.client import Client
-from framelane.scripts.serving.ray_local import head_environment
+from framelane.scripts.serving.ray.local import head_environment
 from framelane.scripts.serving.setup import private_folder
 from support.pictures import NAMES, encode, plain
 from support.server import Server

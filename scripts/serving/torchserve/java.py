@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 
-from ..common import UserError
+from ...common import UserError
 
 _ADVICE = "install one (on Debian or Ubuntu: apt-get install default-jre-headless) or set JAVA_HOME"
 

@@ -17,8 +17,8 @@ import ray
 from ray import serve
 from ray.util.metrics import Counter
 
-from ...handlers.pipeline.messages import Reply, Request
-from .ray_local import keep_replica_to_loopback
+from ....handlers.pipeline.messages import Reply, Request
+from .local import keep_replica_to_loopback
 
 # The header that marks a piece with more to come. TorchServe uses the same one.
 MORE = "ts_stream_next"
@@ -50,11 +50,11 @@ class Replica:
         self, folder: Path, function: str | None, threads: int
     ) -> Callable[[Sequence[Request]], list[Reply]]:
         # Imported here, so that the command and the gateway do not load torch.
-        from ...handlers import archive, config
-        from ...handlers.pipeline.metrics import counters
-        from ...handlers.torchserve.standalone import StockHandler
-        from ...workflows import packed
-        from ...workflows.base import Node, Place
+        from ....handlers import archive, config
+        from ....handlers.pipeline.metrics import counters
+        from ....handlers.torchserve.standalone import StockHandler
+        from ....workflows import packed
+        from ....workflows.base import Node, Place
 
         sys.path.append(str(folder))
         if (folder / config.FILE).exists():

@@ -21,14 +21,14 @@ from urllib.parse import urlencode
 import psutil
 import requests
 
-from ...client.outputs.saving import naming
-from ...handlers.torchserve.server_settings import read_properties, write_properties
-from ...handlers.unpacking import read_serving_file
-from ...media.textfiles import read_text
-from ..common import UserError
+from ....client.outputs.saving import naming
+from ....handlers.torchserve.server_settings import read_properties, write_properties
+from ....handlers.unpacking import read_serving_file
+from ....media.textfiles import read_text
+from ...common import UserError
+from ..setup import Setup, private_folder
 from .java import find_java
 from .log import ServerLog
-from .setup import Setup, private_folder
 
 _KEY_FILE = "key_file.json"  # TorchServe writes its tokens here, in its working folder
 _PR_SET_PDEATHSIG = 1
@@ -57,7 +57,7 @@ def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
 
 
 def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
-    shipped = Path(__file__).resolve().parents[2] / "config.properties"
+    shipped = Path(__file__).resolve().parents[3] / "config.properties"
     properties = read_properties(shipped.read_text())
     if config:
         text = read_text(config)

@@ -16,10 +16,10 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
-from ...handlers.pipeline.messages import Part, Reply, Request
-from ...wire import InputError, Limits
-from .ray_local import keep_replica_to_loopback
-from .ray_replica import MORE
+from ....handlers.pipeline.messages import Part, Reply, Request
+from ....wire import InputError, Limits
+from ..ray.local import keep_replica_to_loopback
+from ..ray.replica import MORE
 
 # A little above the handler's own limit, as in config.properties.
 _LIMITS = Limits(request_bytes=Limits().request_bytes + 2**20)

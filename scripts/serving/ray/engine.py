@@ -16,13 +16,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ...handlers.unpacking import read_serving_file
-from ...media.threads import cores
-from ..common import UserError
-from ..packing.spec import parents_first
-from . import ray_local
-from .ray_metrics import relayed_metrics
-from .setup import Setup, is_loopback, private_folder
+from ....handlers.unpacking import read_serving_file
+from ....media.threads import cores
+from ...common import UserError
+from ...packing.spec import parents_first
+from ..setup import Setup, is_loopback, private_folder
+from . import local
+from .metrics import relayed_metrics
 
 APPLICATION = "framelane"
 _QUEUE = 100  # requests for each model, as in TorchServe
@@ -46,11 +46,11 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
         private_folder() as folder,
         nullcontext() if address else relayed_metrics(setup.port + 2, folder) as metrics_port,
     ):
-        os.environ.update(ray_local.QUIET)
+        os.environ.update(local.QUIET)
         if address is None:
-            os.environ.update(ray_local.head_environment(folder))
+            os.environ.update(local.head_environment(folder))
         elif is_loopback(address.rpartition(":")[0]):
-            os.environ.update(ray_local.LOOPBACK)
+            os.environ.update(local.LOOPBACK)
         import ray
         from ray import serve
 
@@ -120,8 +120,8 @@ def _application(
     import ray
     from ray import serve
 
-    from .ray_gateway import Gateway
-    from .ray_replica import Replica
+    from ..gateway.app import Gateway
+    from .replica import Replica
 
     resources = ray.cluster_resources()
     full = max(setup.workers, int(resources.get("CPU", 1)) // threads)

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from typing import IO
 
-from ...client.outputs.terminal import printable
+from ....client.outputs.terminal import printable
 
 _WORKER = re.compile(r"W-\d+-(.+?)(?:_[\d.]+)?(?:-stdout|-stderr)?$")
 _FAILED = re.compile(r"Backend worker process died|Load model failed|Failed to load model")

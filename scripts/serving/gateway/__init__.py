@@ -1,0 +1,1 @@
+"""The one HTTP server in front of both engines. It never imports torch."""
