@@ -27,8 +27,8 @@ _PLACEHOLDER = Reply(b"", 202, headers={handover.PLACEHOLDER_HEADER: "1"})
 class Line:
     """One request's connection to the gateway. It is opened only when it is first needed."""
 
-    def __init__(self, path: str, ticket: str) -> None:
-        self._path, self._ticket = path, ticket
+    def __init__(self, path: str, ticket: str, request_id: str) -> None:
+        self._path, self._ticket, self._request_id = path, ticket, request_id
         self._socket: socket.socket | None = None
         self._lock = threading.RLock()
         self._polled = time.monotonic()
@@ -39,7 +39,7 @@ class Line:
         """None for a request that did not come through the gateway."""
         path = os.environ.get(handover.SOCKET_VARIABLE)
         ticket = request.headers.get(handover.TICKET_HEADER)
-        return cls(path, ticket) if path and ticket else None
+        return cls(path, ticket, request.id) if path and ticket else None
 
     def claim(self, seconds: float | None) -> None:
         """From now on the reply goes this way. `seconds` is the request's deadline."""
@@ -69,7 +69,8 @@ class Line:
 
     def send(self, reply: Reply, last: bool) -> None:
         fields = {"status": reply.status, "type": reply.content_type, "last": last}
-        self._write(fields | {"headers": dict(reply.headers)}, reply.body)
+        headers = {**reply.headers, "x-request-id": self._request_id}  # as TorchServe would add
+        self._write(fields | {"headers": headers}, reply.body)
         if last:
             self.close()
 

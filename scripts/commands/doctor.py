@@ -13,7 +13,7 @@ import typer
 
 from ...media.threads import cores
 from ..common import DEFAULT_STORE, Store, UserError, need_server_extra, say
-from ..serving.setup import busy_port, find_archives
+from ..serving.setup import busy_port, find_builds
 from ..serving.torchserve.java import find_java
 
 
@@ -79,8 +79,7 @@ def _java() -> str:
 
 
 def _archives(store: Path) -> str:
-    models, workflows = find_archives(store)
-    return f"{store} holds {', '.join(path.name for path in (*models, *workflows))}"
+    return f"{store} holds {', '.join(build.path.name for build in find_builds(store))}"
 
 
 def _ports(port: int) -> str:

@@ -10,7 +10,6 @@ from typing import Annotated
 
 import typer
 
-from ...media.threads import cores
 from ..common import (
     DEFAULT_STORE,
     Store,
@@ -21,7 +20,10 @@ from ..common import (
     safe_printing,
 )
 from ..serving.keys import plan_key_file
-from ..serving.setup import Setup, busy_port, check_tls, find_archives, is_loopback
+from ..serving.origins import as_origin
+from ..serving.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
+from ..serving.tokens import DEFAULT_TOKENS, NamedTokens
+from ..serving.torchserve.trusting import has_unix_sockets
 
 
 class EngineName(StrEnum):
@@ -54,11 +56,37 @@ def serve(
     max_workers: Annotated[
         int | None, typer.Option(min=1, help="How far Ray may scale each model out")
     ] = None,
+    tokens: Annotated[
+        Path | None,
+        typer.Option(
+            help="The file of named tokens. Giving it turns auth on",
+            dir_okay=False,
+            show_default=str(DEFAULT_TOKENS),
+        ),
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Let this site's pages call. May be repeated"),
+    ] = None,
+    direct: Annotated[
+        bool, typer.Option("--direct", help="Leave the gateway out, and let TorchServe listen")
+    ] = False,
 ) -> None:
-    """Serve every archive in the store, until Ctrl-C."""
+    """Serve every archive in the store, and follow its changes, until Ctrl-C."""
     need_server_extra("serve")
-    if engine == EngineName.RAY and (ts_config or memory):
-        raise UserError("--ts-config and --memory are for TorchServe; leave them out with Ray")
+    if engine == EngineName.RAY and (ts_config or direct):
+        raise UserError("--ts-config and --direct are for TorchServe; leave them out with Ray")
+    if engine != EngineName.RAY and not direct and not has_unix_sockets():
+        note("TorchServe has no Unix sockets on this machine, so it is served as with --direct")
+        direct = True
+    if direct and (tokens or allow_origin):
+        raise UserError("--tokens and --allow-origin need the gateway, which --direct leaves out")
+    if tokens and auth is False:
+        raise UserError("--tokens asks for a token and --no-auth for none; keep one")
+    for origin in allow_origin or ():
+        if not as_origin(origin):
+            message = f"--allow-origin is {origin}, but must look like https://example.com:8443"
+            raise UserError(f"{message}, or be * for every site")
     if engine != EngineName.RAY and (ray_address or max_workers):
         raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
     if bool(tls_cert) != bool(tls_key):
@@ -66,22 +94,28 @@ def serve(
     tls = (tls_cert.absolute(), tls_key.absolute()) if tls_cert and tls_key else None
     if tls:
         check_tls(*tls)
-    models, workflows = find_archives(store.absolute())
+    builds = find_builds(store.absolute())
     if busy := busy_port(host, port):
         raise UserError(
             f"port {busy} on {host} is not free, and serve takes five; try --port {port + 10}"
         )
-    asks_token = not is_loopback(host) if auth is None else auth
-    read = [*models, *workflows, *filter(None, (tls_cert, tls_key, ts_config))]
+    asks_token = bool(tokens or not is_loopback(host)) if auth is None else auth
+    named = (
+        NamedTokens((tokens or DEFAULT_TOKENS).absolute()) if asks_token and not direct else None
+    )
+    if named and named.path.resolve() == key_file.resolve():
+        raise UserError(f"--tokens and --key-file are both {key_file}; give each its own file")
+    read = [*(build.path for build in builds), *filter(None, (tls_cert, tls_key, ts_config))]
     setup = Setup(
         store=store.absolute(),
         host=host,
         port=port,
-        # Each worker holds a copy of the model, and one scales well to about four threads.
-        workers=workers or min(cores(), max(2, cores() // 4)),
-        models=models,
-        workflows=workflows,
+        workers=workers or default_workers(),
+        builds=builds,
         key_file=plan_key_file(key_file.absolute(), read) if asks_token else None,
+        tokens=named,
+        origins=allow_origin or [],
+        direct=direct,
         token_days=token_days,
         tls=tls,
         memory=memory,
@@ -91,7 +125,10 @@ def serve(
         signal.signal(number, lambda *_: stop.set())
     note(f"Starting with {setup.workers} workers for each model")
     if setup.key_file:
-        note(f"Requests need the inference key in {setup.key_file.path}")
+        other = f", or a named token of {named.path}" if named else ""
+        note(f"Requests need the inference key in {setup.key_file.path}{other}")
+    elif auth is None and DEFAULT_TOKENS.exists():
+        note(f"No token is asked for on loopback; add --auth to use those in {DEFAULT_TOKENS}")
     from ..serving.ray import engine as ray_engine
     from ..serving.torchserve import engine as torchserve
 

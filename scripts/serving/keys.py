@@ -2,12 +2,39 @@
 
 from __future__ import annotations
 
+import hmac
 import json
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ...client.outputs.saving import OutputFile, OutputFiles, head_of
 from ..common import note
+
+
+class Keys:
+    """The keys of one start, by kind: "inference", and on TorchServe "management" and "API"."""
+
+    def __init__(self) -> None:
+        self._keys: dict[str, tuple[str, datetime | None]] = {}
+
+    def read(self, text: bytes) -> None:
+        """Take the keys from `text`, the content of a key file."""
+        self._keys = {
+            kind: (entry["key"], datetime.fromisoformat(end) if end else None)
+            for kind, entry in json.loads(text).items()
+            for end in [entry.get("expiration time")]
+        }
+
+    def get(self, kind: str) -> str | None:
+        return self._keys[kind][0] if kind in self._keys else None
+
+    def admits(self, kind: str, token: str) -> bool:
+        if kind not in self._keys:
+            return False
+        key, expires = self._keys[kind]
+        is_current = expires is None or datetime.now(UTC) < expires
+        return hmac.compare_digest(token.encode(), key.encode()) and is_current
 
 
 def plan_key_file(path: Path, sources: Iterable[Path]) -> OutputFile:

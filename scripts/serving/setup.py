@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import re
 import socket
 import ssl
 import tempfile
@@ -13,26 +12,45 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...client.outputs.saving import OutputFile
-from ...handlers.unpacking import check_archive
+from ...media.threads import cores
 from ..common import UserError
-
-_NODE_FILE = "framelane-node.yaml"
+from .builds import Build, list_archives, read_build
+from .tokens import NamedTokens
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Setup:
-    """`key_file` takes the tokens, and is None with auth off. `tls` is certificate and key."""
+    """The flags of `framelane serve`, and the builds that the store held at the start.
+
+    With auth off, `key_file` and `tokens` are None. `tls` is a certificate and its key. `origins`
+    are the other sites whose pages may call, and `direct` leaves the gateway out.
+    """
 
     store: Path
     host: str
     port: int
     workers: int
-    models: list[Path]
-    workflows: list[Path]
+    builds: list[Build]
     key_file: OutputFile | None
+    tokens: NamedTokens | None
+    origins: list[str]
+    direct: bool
     token_days: float
     memory: float | None
     tls: tuple[Path, Path] | None
+
+    @property
+    def models(self) -> list[Path]:
+        return [build.path for build in self.builds if not build.is_workflow]
+
+    @property
+    def workflows(self) -> list[Path]:
+        return [build.path for build in self.builds if build.is_workflow]
+
+    def memory_bytes(self, request_bytes: int) -> int:
+        """The memory for requests, given the most that one of them may hold."""
+        usual = max(12, 2 * self.workers) * request_bytes
+        return max(2**30, int(self.memory * 2**30) if self.memory else usual)
 
     @property
     def url(self) -> str:
@@ -54,6 +72,11 @@ def private_folder() -> Iterator[Path]:
         yield Path(name)
 
 
+def default_workers() -> int:
+    """Each worker holds a copy of the model, and one scales well to about four threads."""
+    return min(cores(), max(2, cores() // 4))
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -61,21 +84,12 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def find_archives(store: Path) -> tuple[list[Path], list[Path]]:
+def find_builds(store: Path) -> list[Build]:
     """The models and the workflows. A packed node is served only inside its workflow."""
-    archives = sorted(path for kind in ("mar", "war") for path in store.glob(f"[!.]*.{kind}"))
-    models, workflows = [], []
-    for path in archives:
-        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", path.stem, re.ASCII) or "__" in path.stem:
-            raise UserError(f"{path} cannot be served by that name; use letters, digits, _ and -")
-        names = check_archive(path)
-        if path.suffix == ".war":
-            workflows.append(path)
-        elif _NODE_FILE not in names:
-            models.append(path)
-    if not models and not workflows:
-        raise UserError(f"{store} holds no model; run: framelane pack timm/resnet18.a1_in1k")
-    return models, workflows
+    archives = list_archives(store) if store.is_dir() else []
+    if builds := [build for path in archives if (build := read_build(path))]:
+        return builds
+    raise UserError(f"{store} holds no model; run: framelane pack timm/resnet18.a1_in1k")
 
 
 def busy_port(host: str, port: int) -> int | None:

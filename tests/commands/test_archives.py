@@ -9,7 +9,7 @@ import pytest
 from framelane.handlers.unpacking import check_archive, unpack
 from framelane.scripts.packing.build_folder import build_folder
 from framelane.scripts.packing.war import pack_workflow
-from framelane.scripts.serving.setup import find_archives
+from framelane.scripts.serving.setup import find_builds
 from framelane.wire.errors import ConfigError
 from support.server import framelane
 
@@ -39,7 +39,7 @@ def write(path, files, method=zipfile.ZIP_STORED):
 def test_a_bad_manifest_is_named(tmp_path, name, files):
     write(tmp_path / name, files)
     with pytest.raises(ConfigError, match=f"{name} is not a whole archive"):
-        find_archives(tmp_path)
+        find_builds(tmp_path)
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
@@ -78,4 +78,4 @@ def test_the_last_archive_is_kept_and_not_served(tmp_path):
             build.deliver(write(build.folder / "m.mar", WHOLE | {"w": weights}), tmp_path)
     found = {path.name: zipfile.Path(path, "w").read_text() for path in tmp_path.iterdir()}
     assert found == {"m.mar": "3", "m.mar.old": "2"}
-    assert find_archives(tmp_path) == ([tmp_path / "m.mar"], [])
+    assert [build.path for build in find_builds(tmp_path)] == [tmp_path / "m.mar"]

@@ -50,7 +50,7 @@ def test_both_nodes_answer_and_losing_one_loses_no_frame(cluster, store, tmp_pat
     clip = tmp_path / "clip.mp4"
     clip.write_bytes(encode_video([plain(number) for number in range(3000)]))
     with Server(store, tmp_path, ["colours"], workers=2, flags=flags) as server:
-        (server.store / "colours.mar").unlink()  # no node reads the store
+        server.store.rename(tmp_path / "away")  # no node reads the store
 
         def node(_):
             reply = requests.post(f"{server.url}/predictions/colours", encode(plain(0)), timeout=60)

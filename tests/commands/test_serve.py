@@ -20,7 +20,7 @@ JPEG = encode(plain(1))
 def listening(server):
     return {
         (connection.laddr.ip.removeprefix("::ffff:"), connection.laddr.port)
-        for process in server.family()
+        for process in (psutil.Process(server.process.pid), *server.family())
         for connection in process.net_connections("tcp")
         if connection.status == psutil.CONN_LISTEN
     }

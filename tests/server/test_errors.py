@@ -42,11 +42,9 @@ def test_an_error_names_its_cause(post, body, options, status, code, says):
     assert says in reply.json()["error"]["message"]
 
 
-def test_a_repeated_multipart_name_is_refused_however_small_the_lost_part(post):
+def test_a_repeated_multipart_name_loses_no_part_however_small(post):
     tiny = encode(plain(1, size=(1, 1)), ".png")
-    reply = post("colours", files=[("data", tiny), ("data", JPEG)])
-    assert (reply.status_code, reply.json()["error"]["code"]) == (400, "bad_request")
-    assert "'data' is repeated" in reply.json()["error"]["message"]
+    assert tops(post("colours", files=[("data", tiny), ("data", JPEG)]).json()) == ["green", "red"]
 
 
 def test_a_misspelt_query_parameter_is_no_frame(post):

@@ -1,150 +1,110 @@
-"""TorchServe's inference routes on Ray Serve."""
+"""The inference port: its routes, and what is done to a prediction on its way to an engine."""
 
 from __future__ import annotations
 
-import asyncio
-import hmac
-import time
-from collections.abc import AsyncIterator
-from dataclasses import replace
-from typing import Any
+from ....wire import Notice
+from ..catalogue import Catalogue, Loaded
+from .access import Access
+from .amending import amend, error_in
+from .calls import MULTIPART, Answer, Answerer, Call, Refusal
+from .exchange import Exchange, Port
+from .forms import URL_ENCODED, PartNamer, boundary_of, is_real_form
+from .openapi import openapi
+from .queries import OPTION_NAMES, OPTIONS_HEADER, asks_to_describe, escaped, move_options
+from .static import page_file
+from .uploads import Intake, Room
 
-from ray.exceptions import RayActorError
-from ray.serve.exceptions import BackPressureError
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import Request as HttpRequest
-from starlette.responses import JSONResponse, Response, StreamingResponse
-
-from ....handlers.pipeline.messages import Part, Reply, Request
-from ....wire import InputError, Limits
-from ..ray.local import keep_replica_to_loopback
-from ..ray.replica import MORE
-
-# A little above the handler's own limit, as in config.properties.
-_LIMITS = Limits(request_bytes=Limits().request_bytes + 2**20)
+_READS = ("GET", "HEAD")
+_FORM_START = 64  # this many bytes tell a form from a file
 
 
-class Gateway:
-    """`graphs` has each workflow's dag, parents first. `token` is a key and its expiry."""
+class InferencePort(Port):
+    """Serves the gateway's own routes, and streams every other request through to the engine."""
 
-    def __init__(
-        self,
-        replicas: dict[str, Any],
-        graphs: dict[str, dict[str, list[str]]],
-        token: tuple[str, float] | None,
-    ) -> None:
-        keep_replica_to_loopback()
-        self._replicas = {name: handle.options(stream=True) for name, handle in replicas.items()}
-        self._graphs, self._token = graphs, token
+    def __init__(self, access: Access, room: Room, catalogue: Catalogue, engine: Answerer) -> None:
+        super().__init__(access)
+        self._room, self._catalogue, self._engine = room, catalogue, engine
 
-    async def __call__(self, http: HttpRequest) -> Response:
-        if not self._admits(http.headers.get("authorization", "")):
-            return _refusal(400, "InvalidKeyException", "Token Authorization failed.")
-        try:
-            return await self._route(http)
-        except InputError as error:
-            return _response(Reply.failure(error.notice))
-        except BackPressureError:
-            return _refusal(503, "ServiceUnavailableException", "The queue is full.")
-        except RayActorError:
-            return _refusal(500, "InternalServerException", "Worker died.")
-
-    def _admits(self, header: str) -> bool:
-        if self._token is None:
-            return True
-        key, expires = self._token
-        return (
-            hmac.compare_digest(header.encode(), f"Bearer {key}".encode()) and time.time() < expires
+    async def answer(self, exchange: Exchange) -> None:
+        if public := await self._public(exchange):
+            await exchange.send(public)
+            return
+        if exchange.segments != ["api-description"] or exchange.method not in _READS:
+            self.access.check_token(exchange.headers, "inference")
+        call = Call(
+            id=exchange.id,
+            method=exchange.method,
+            path=exchange.path,
+            query=exchange.query,
+            headers=exchange.headers_to_pass_on(),
         )
-
-    async def _route(self, http: HttpRequest) -> Response:
-        match http.url.path.strip("/").split("/"):
-            case ["ping"]:
-                return JSONResponse({"status": "Healthy"})
-            case ["wfpredict", name]:
-                if name not in self._graphs:
-                    return _refusal(404, "WorkflowNotFoundException", f"Workflow not found: {name}")
-                return _response(await self._run_graph(name, await _read(http)))
-            case ["predictions", name] | ["predictions", name, "1.0"]:
-                query = []
-            case ["models", name, "invoke"]:
-                query = [
-                    Part(key, value.encode(), False)
-                    for key, value in http.query_params.multi_items()
-                ]
+        call.headers.pop("authorization", None)
+        if OPTIONS_HEADER in call.headers:
+            call.headers[OPTIONS_HEADER] = escaped(call.headers[OPTIONS_HEADER])
+        match exchange.segments:
+            case ["models"] if exchange.method in _READS:
+                await exchange.send(Answer.of_json(self._catalogue.listing()))
+            case ["predictions" | "wfpredict" as route, name, *rest]:
+                warnings, call.query = move_options(call.query, call.headers), ""
+                call.version = rest[0] if rest and route == "predictions" else None
+                await self._predict(exchange, call, name, route == "wfpredict", warnings)
+            case ["models", name, "invoke"]:  # here the model itself reads the query
+                await self._predict(exchange, call, name, False, [])
             case _:
-                return _refusal(
-                    404, "ResourceNotFoundException", "Requested resource is not found."
-                )
-        if name not in self._replicas:
-            return _refusal(404, "ModelNotFoundException", f"Model not found: {name}")
-        request = await _read(http)
-        pieces = self._replicas[name].pieces.remote(replace(request, parts=query + request.parts))
-        first: Reply = await anext(pieces)
-        if MORE not in first.headers:
-            return _response(first)
+                await self._pass_on(exchange, call, [])
 
-        async def bodies() -> AsyncIterator[bytes]:
-            yield first.body
-            async for piece in pieces:
-                yield piece.body
+    async def _public(self, exchange: Exchange) -> Answer | None:
+        """The answer on a route that needs no token, since it is the same on every server."""
+        match exchange.segments if exchange.method in _READS else []:
+            case [""]:
+                return await page_file("index.html")
+            case ["page", *names]:
+                return await page_file("/".join(names))
+            case ["openapi.json"]:
+                return Answer.of_json(openapi())
+            case ["favicon.ico"]:
+                return Answer(200, {"content-type": "image/x-icon"})
+        return None
 
-        return StreamingResponse(bodies(), headers=first.headers, media_type=first.content_type)
+    async def _predict(
+        self, exchange: Exchange, call: Call, name: str, is_workflow: bool, warnings: list[Notice]
+    ) -> None:
+        file = f"{name}.{'war' if is_workflow else 'mar'}"
+        with self._catalogue.use(file) as call.target:
+            if call.target is None and file in self._catalogue.withheld:
+                raise Refusal.no_model(name, is_workflow)
+            await self._pass_on(exchange, call, warnings)
 
-    async def _run_graph(self, name: str, request: Request) -> Reply:
-        """As TorchServe does: statuses are ignored, and a node's parents come under their names."""
-        graph = self._graphs[name]
-        outputs: dict[str, asyncio.Task[bytes]] = {}
-
-        async def run(node: str) -> bytes:
-            parents = [parent for parent, children in graph.items() if node in children]
-            parts = [Part(p if len(parents) > 1 else "body", await outputs[p]) for p in parents]
-            headers = {k: v for k, v in request.headers.items() if k != "content-type"}
-            given = replace(request, parts=parts, headers=headers) if parents else request
-            reply: Reply = await anext(self._replicas[f"{name}__{node}"].pieces.remote(given))
-            return reply.body
-
-        for node in graph:
-            outputs[node] = asyncio.create_task(run(node))
-        await asyncio.gather(*outputs.values())
-        leaves = {node: outputs[node].result() for node, children in graph.items() if not children}
-        if len(leaves) == 1:
-            return Reply(next(iter(leaves.values())))
-        return Reply(b"{%s}" % b",".join(b'"%s":%s' % (n.encode(), b) for n, b in leaves.items()))
+    async def _pass_on(self, exchange: Exchange, call: Call, warnings: list[Notice]) -> None:
+        intake = Intake(self._room, exchange.receive)
+        async with intake.watched(exchange.headers):
+            await _attach_body(call, intake)
+            async with self._engine.ask(call) as answer:
+                if call.target:
+                    describes = asks_to_describe(call.query, call.headers.get(OPTIONS_HEADER, ""))
+                    await amend(answer, call.target, warnings, describes)
+                await exchange.send(answer, is_logged=_worker_logs(call.target, answer))
 
 
-async def _read(http: HttpRequest) -> Request:
-    async def bounded() -> Any:
-        size = 0
-        async for piece in http.stream():
-            size += len(piece)
-            _LIMITS.check_bytes("request_bytes", size, "the request", "send it in parts")
-            yield piece
-
-    parts = []
-    if http.headers.get("content-type", "").startswith("multipart/form-data"):
-        most = _LIMITS.request_bytes
-        parser = MultiPartParser(http.headers, bounded(), max_files=most, max_part_size=most)
-        parser.spool_max_size = most + 1  # above this, a part would go to the disk
-        try:
-            form = await parser.parse()
-        except (MultiPartException, ValueError) as error:
-            raise InputError("bad_request", f"the multipart body is malformed ({error})") from None
-        for name, value in form.multi_items():
-            is_file = isinstance(value, UploadFile)
-            content = await value.read() if isinstance(value, UploadFile) else value.encode()
-            parts.append(Part(name, content, is_file))
-    else:
-        parts.append(Part("body", b"".join([piece async for piece in bounded()])))
-    headers = {name: value for name, value in http.headers.items() if name != "authorization"}
-    return Request(parts=parts, headers=headers, id=headers["x-request-id"])  # set by the proxy
+async def _attach_body(call: Call, intake: Intake) -> None:
+    """Start on the body, and mend it where an engine would misread it."""
+    content_type = call.headers.get("content-type", "")
+    kind = content_type.partition(";")[0].strip().lower()
+    start = await intake.read()
+    while kind == URL_ENCODED and len(start) < _FORM_START and not intake.is_complete:
+        start += await intake.read()
+    call.body = start if intake.is_complete else intake.pieces(start)
+    if kind == URL_ENCODED and not is_real_form(start):
+        call.headers["content-type"] = "application/octet-stream"
+    # A stock model looks its parts up by name, so those keep their names.
+    is_ours = call.target and not call.target.build.is_stock
+    if kind == MULTIPART and is_ours and (boundary := boundary_of(content_type)):
+        namer = PartNamer(boundary, ("options", *OPTION_NAMES))
+        call.headers.pop("content-length", None)
+        call.body = namer.whole(start) if intake.is_complete else namer.pieces(intake.pieces(start))
 
 
-def _response(reply: Reply) -> Response:
-    return Response(reply.body, reply.status, reply.headers, reply.content_type)
-
-
-def _refusal(status: int, kind: str, message: str) -> Response:
-    """In TorchServe's words, so that a client needs to know only one engine."""
-    return JSONResponse({"code": status, "type": kind, "message": message}, status)
+def _worker_logs(target: Loaded | None, answer: Answer) -> bool:
+    """Whether a failure is a model's own, which its worker logs under the reply's id."""
+    is_model = target and not target.build.is_workflow and not target.build.is_stock
+    return bool(is_model and answer.status >= 400 and error_in(answer))

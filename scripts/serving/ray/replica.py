@@ -7,27 +7,38 @@ import importlib
 import json
 import sys
 import tempfile
+import threading
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZipFile
 
 import ray
-from ray import serve
 from ray.util.metrics import Counter
 
-from ....handlers.pipeline.messages import Reply, Request
+from ....handlers.pipeline.messages import REPLY_BYTES, Reply, Request, split_name
+from ....handlers.pipeline.metrics import Usage, counters
+from ..telemetry import silence_here
 from .local import keep_replica_to_loopback
 
 # The header that marks a piece with more to come. TorchServe uses the same one.
 MORE = "ts_stream_next"
 
+Submit = Callable[[Request], Future[Reply]]
+
 
 class Replica:
-    """`archive` holds a reference to the archive's bytes, so this node needs no copy of the store.
+    """One copy of a model or a node.
 
-    `function` names a function node, whose archive is the workflow's.
+    Args:
+        name: What it is served as.
+        archive: Holds a reference to the archive's bytes, so this node needs no copy of the store.
+        function: The name of a function node, whose archive is the workflow's.
+        threads: How many threads it may use.
+        others: A workflow's other nodes. They are unused, but an application needs one root.
     """
 
     def __init__(
@@ -36,70 +47,72 @@ class Replica:
         archive: list[ray.ObjectRef[bytes]],
         function: str | None,
         threads: int,
-        batch: int,
+        *others: object,
     ) -> None:
         keep_replica_to_loopback()
+        silence_here()
         self._name = name
         self._folder = tempfile.TemporaryDirectory(prefix="framelane-")
         ZipFile(BytesIO(ray.get(archive[0]))).extractall(self._folder.name)
         self._counters: dict[str, Counter] = {}
-        self._work = self._load(Path(self._folder.name), function, threads)
-        self._answer.set_max_batch_size(batch)
+        self._submit = self._load(Path(self._folder.name), function, threads)
 
-    def _load(
-        self, folder: Path, function: str | None, threads: int
-    ) -> Callable[[Sequence[Request]], list[Reply]]:
+    def _load(self, folder: Path, function: str | None, threads: int) -> Submit:
         # Imported here, so that the command and the gateway do not load torch.
         from ....handlers import archive, config
-        from ....handlers.pipeline.metrics import counters
         from ....handlers.torchserve.standalone import StockHandler
         from ....workflows import packed
         from ....workflows.base import Node, Place
 
+        def stock(entry: str | None = None) -> Submit:
+            handler = StockHandler(self._name, folder, entry)
+            return _one_at_a_time(lambda request: handler.answer([request])[0])
+
         sys.path.append(str(folder))
         if (folder / config.FILE).exists():
             pipeline = archive.load_pipeline(self._name, folder, threads)
-
-            def work(requests: Sequence[Request]) -> list[Reply]:
-                replies = pipeline.answer(requests)
-                for counter, value, labels in counters(pipeline.usage, replies):
-                    self._count(counter, value, labels)
-                return replies
-
-            return work
+            pipeline.on_usage = self._count_usage
+            return lambda request: pipeline.submit(request).future
         if function:
-            entry = json.loads((folder / "WAR-INF" / "MANIFEST.json").read_text())["workflow"][
-                "handler"
-            ]
+            manifest = json.loads((folder / "WAR-INF" / "MANIFEST.json").read_text())
+            entry = manifest["workflow"]["handler"]
             node = getattr(importlib.import_module(Path(entry).stem), function)
             if not isinstance(node, Node):
-                return StockHandler(self._name, folder, f"{entry}:{function}").answer
+                return stock(f"{entry}:{function}")
         elif (folder / packed.FILE).exists():
             node = packed.load_node(folder)
         else:
-            return StockHandler(self._name, folder).answer
-        place = Place(self._name, threads, archive.REPLY_BYTES)
-        return lambda requests: [node.answer(request, place) for request in requests]
+            return stock()
+        place = Place(self._name, threads, REPLY_BYTES)
+        return _one_at_a_time(lambda request: node.answer(request, place))
 
     async def pieces(self, request: Request) -> AsyncIterator[Reply]:
-        """The pieces of a streamed reply, or the one piece of any other."""
-        loop = asyncio.get_running_loop()
+        """The pieces of a streamed reply, or the one piece of any other.
+
+        Ray cancels this when the caller leaves, and the work then stops at its next slice.
+        """
+        loop, gone = asyncio.get_running_loop(), threading.Event()
         ready = asyncio.Queue[Reply | None]()
 
-        def send(piece: Reply) -> None:
+        def send(piece: Reply | None) -> None:
             loop.call_soon_threadsafe(ready.put_nowait, piece)
 
-        last = asyncio.ensure_future(self._answer(replace(request, send=send)))
-        last.add_done_callback(lambda _: ready.put_nowait(None))
-        while piece := await ready.get():
-            yield replace(piece, headers={**piece.headers, MORE: "true"})
-        reply = await last
-        node = ray.get_runtime_context().get_node_id()
+        # A workflow takes a node's first piece for its whole reply.
+        streams = None if split_name(self._name)[1] else send
+        last = self._submit(replace(request, send=streams, gone=gone.is_set))
+        last.add_done_callback(lambda _: send(None))
+        try:
+            while piece := await ready.get():
+                yield replace(piece, headers={**piece.headers, MORE: "true"})
+        finally:
+            gone.set()
+            last.cancel()
+        reply, node = last.result(), ray.get_runtime_context().get_node_id()
         yield replace(reply, headers={**reply.headers, "Framelane-Node": node})
 
-    @serve.batch(batch_wait_timeout_s=0.002)  # type: ignore[untyped-decorator]
-    async def _answer(self, requests: list[Request]) -> list[Reply]:
-        return await asyncio.to_thread(self._work, requests)  # health checks go on meanwhile
+    def _count_usage(self, usage: Usage, replies: Sequence[Reply]) -> None:
+        for counter, value, labels in counters(usage, replies):
+            self._count(counter, value, labels)
 
     def _count(self, name: str, value: float, labels: dict[str, str]) -> None:
         labels = labels | {"ModelName": self._name}
@@ -107,3 +120,7 @@ class Replica:
             self._counters[name] = Counter(name, tag_keys=tuple(labels))
         if value > 0:
             self._counters[name].inc(value, labels)
+
+
+def _one_at_a_time(answer: Callable[[Request], Reply]) -> Submit:
+    return partial(ThreadPoolExecutor(1).submit, answer)

@@ -1,0 +1,35 @@
+"""framelane models."""
+
+from __future__ import annotations
+
+from rich.table import Table
+
+from ...client import Client
+from ...wire.results import to_json
+from ..common import DEFAULT_URL, AsJson, Token, TokenFile, Url, note, read_token, results, say_json
+
+
+def models(
+    url: Url = DEFAULT_URL,
+    token: Token = None,
+    token_file: TokenFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """List what a server is serving, and which build of each is live."""
+    with Client(url, token=read_token(token, token_file)) as client:
+        served = client.models()
+    if as_json:
+        say_json(to_json({"models": served}).decode())
+        return
+    table = Table(box=None, pad_edge=False)
+    for head in ("name", "kind", "task", "build", "packed"):
+        table.add_column(head, overflow="fold")
+    for each in served:
+        kind = "workflow" if each["workflow"] else "model"
+        table.add_row(
+            each["name"], kind, *(each.get(k) or "-" for k in ("task", "build", "packed"))
+        )
+    results.print(table)
+    for each in served:
+        if problem := each.get("problem"):
+            note(f"{each['name']} stays on this build, since the store's is refused: {problem}")

@@ -1,0 +1,122 @@
+"""Following a store: loading each new or changed archive, and retiring what it replaces."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from ...wire.errors import ConfigError
+from ..common import UserError, note
+from .builds import Build, Stamp, list_archives, read_build, read_members, stamp_of
+from .catalogue import Catalogue, Loaded
+
+# The longest that an old build is kept for the requests that began on it.
+_DRAIN_SECONDS = 900
+
+
+class Loader(Protocol):
+    """What an engine does for the follower. Each method blocks, and fails with UserError."""
+
+    def load(self, build: Build, live: Loaded | None) -> Loaded:
+        """Load `build` beside `live`, and return once it can answer. A failure leaves nothing."""
+
+    def unload(self, loaded: Loaded) -> None:
+        """Free a build that the gateway no longer sends requests to."""
+
+
+class Follower:
+    """Keeps the catalogue in step with the store, each time that `look` is called.
+
+    A file is taken up once it is the same at two looks in a row, so a copy can finish first. Each
+    archive changes in a thread of its own, so a slow one holds up no other.
+    """
+
+    def __init__(
+        self, store: Path, catalogue: Catalogue, loader: Loader, stop: threading.Event
+    ) -> None:
+        self._store, self._catalogue, self._loader, self._stop = store, catalogue, loader, stop
+        builds = [loaded.build for loaded in catalogue.all()]
+        self._members = {build.path: build.files[1:] for build in builds}
+        self._handled: dict[Path, Stamp] = {build.path: build.stamp for build in builds}
+        self._last_seen: dict[Path, Stamp] = {}
+        self._changing: dict[Path, threading.Thread] = {}
+        self._store_is_lost = False
+
+    def look(self) -> None:
+        try:
+            present = list_archives(self._store)
+        except OSError as error:
+            if not self._store_is_lost:
+                note(f"{self._store} cannot be read ({error.strerror}), so nothing changes")
+            self._store_is_lost = True
+            return
+        self._store_is_lost = False
+        self._changing = {path: job for path, job in self._changing.items() if job.is_alive()}
+        seen = {path: self._stamp(path) for path in {*present, *self._handled.copy()}}
+        for path, stamp in seen.items():
+            is_settled = stamp == self._last_seen.get(path) and path not in self._changing
+            if is_settled and stamp != self._handled.get(path):
+                self._changing[path] = threading.Thread(
+                    None, self._follow, args=(path,), daemon=True
+                )
+                self._changing[path].start()
+        self._last_seen = seen
+
+    def _stamp(self, path: Path) -> Stamp:
+        return stamp_of([path, *self._members.get(path, ())])
+
+    def _follow(self, path: Path) -> None:
+        with suppress(Exception):  # `read_build` meets the same fault, and it is reported then
+            self._members[path] = [*read_members(path).values()]
+        self._handled[path] = self._stamp(path)
+        try:
+            self._change(path, read_build(path) if path.exists() else None)
+        except Exception as error:
+            if self._stop.is_set():
+                return
+            is_plain = isinstance(error, UserError | ConfigError | OSError)
+            problem = str(error) if is_plain else f"{type(error).__name__}: {error}"
+            self._catalogue.report(path.name, problem)
+            live = self._catalogue.get(path.name)
+            kept = f"; build {live.build.digest} serves on" if live else ""
+            note(f"{path.name} is refused: {problem}{kept}")
+        finally:
+            self._catalogue.withheld.discard(path.name)
+
+    def _change(self, path: Path, build: Build | None) -> None:
+        file, catalogue = path.name, self._catalogue
+        live = catalogue.get(file)
+        catalogue.report(file, None)
+        if not (build and live):
+            catalogue.withheld.add(file)
+        if build is None:
+            catalogue.put(file, None)
+            if live:
+                note(f"{file} is gone, and is no longer served")
+                self._retire(live)
+            return
+        is_new = not live or live.build.digest != build.digest
+        if live and not is_new and not live.is_stand_in:
+            return
+        if is_new:
+            note(f"Loading {file}, build {build.digest}")
+        loaded = self._loader.load(build, live)
+        if live and not is_new:
+            loaded.since = live.since
+        catalogue.put(file, loaded)
+        if is_new:
+            note(f"{file} is live as build {build.digest}")
+        if live:
+            self._retire(live)
+        if loaded.is_stand_in or stamp_of(build.files) != build.stamp:
+            self._handled[path] = ()  # the next look takes it up again
+
+    def _retire(self, old: Loaded) -> None:
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while old.requests and time.monotonic() < deadline:
+            if self._stop.wait(0.1):
+                return
+        self._loader.unload(old)

@@ -1,0 +1,126 @@
+"""Answering the gateway's calls on Ray Serve, as TorchServe's frontend would."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl
+
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
+from starlette.datastructures import Headers, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from ....handlers.pipeline.messages import Part, Reply, Request
+from ....wire import InputError
+from ..catalogue import Loaded
+from ..gateway.calls import MULTIPART, Answer, Call, Refusal
+from .replica import MORE
+
+
+class RayCaller:
+    """`handles` has, for each place, the handle of its model or those of its workflow's nodes."""
+
+    def __init__(self, handles: dict[str, dict[str, Any]]) -> None:
+        self._handles = handles
+
+    def opened(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    @asynccontextmanager
+    async def ask(self, call: Call) -> AsyncIterator[Answer]:
+        target = call.target
+        if target is None:
+            yield _without_model(call.path)
+            return
+        if call.version not in (None, target.build.version):
+            raise Refusal.no_model(target.build.name)
+        request = await _read(call)
+        with ExitStack() as unfinished:
+            try:
+                if target.build.is_workflow:
+                    yield Answer.of_reply(await self._run_graph(target, request, unfinished))
+                else:
+                    yield await self._run_model(target, request, unfinished)
+                unfinished.pop_all()
+            except (BackPressureError, DeploymentUnavailableError):
+                raise Refusal(503, "ServiceUnavailableException", "The queue is full.") from None
+            except RayActorError:
+                raise Refusal(500, "InternalServerException", "Worker died.") from None
+
+    def _start(self, target: Loaded, unit: str, request: Request, unfinished: ExitStack) -> Any:
+        pieces = self._handles[target.place][unit].pieces.remote(request)
+        unfinished.callback(pieces.cancel)
+        return pieces
+
+    async def _run_model(self, target: Loaded, request: Request, unfinished: ExitStack) -> Answer:
+        pieces = self._start(target, target.build.name, request, unfinished)
+        first: Reply = await anext(pieces)
+        rest = (piece.body async for piece in pieces) if MORE in first.headers else None
+        return Answer.of_reply(first, rest)
+
+    async def _run_graph(self, target: Loaded, request: Request, unfinished: ExitStack) -> Reply:
+        """As TorchServe does: statuses are ignored, and a node's parents come under their names."""
+        graph = target.build.graph
+        outputs: dict[str, asyncio.Task[bytes]] = {}
+
+        async def run(node: str) -> bytes:
+            parents = [parent for parent, children in graph.items() if node in children]
+            parts = [Part(p if len(parents) > 1 else "body", await outputs[p]) for p in parents]
+            headers = {k: v for k, v in request.headers.items() if k != "content-type"}
+            given = replace(request, parts=parts, headers=headers) if parents else request
+            unit = f"{target.build.name}__{node}"
+            reply: Reply = await anext(self._start(target, unit, given, unfinished))
+            return reply.body
+
+        for node in graph:
+            outputs[node] = asyncio.create_task(run(node))
+            unfinished.callback(outputs[node].cancel)
+        await asyncio.gather(*outputs.values())
+        leaves = {node: outputs[node].result() for node, children in graph.items() if not children}
+        if len(leaves) == 1:
+            return Reply(next(iter(leaves.values())))
+        return Reply(b"{%s}" % b",".join(b'"%s":%s' % (n.encode(), b) for n, b in leaves.items()))
+
+
+def _without_model(path: str) -> Answer:
+    match path.strip("/").split("/"):
+        case ["ping"]:
+            return Answer.of_json({"status": "Healthy"})
+        case ["wfpredict", name, *_]:
+            raise Refusal.no_model(name, is_workflow=True)
+        case ["predictions", name, *_] | ["models", name, "invoke"]:
+            raise Refusal.no_model(name)
+    raise Refusal.no_route()
+
+
+async def _read(call: Call) -> Request:
+    async def pieces() -> Any:
+        if isinstance(call.body, bytes):
+            yield call.body
+        else:
+            async for piece in call.body:
+                yield piece
+
+    query = parse_qsl(call.query, keep_blank_values=True)
+    parts = [Part(name, value.encode(), False) for name, value in query]
+    if call.headers.get("content-type", "").lower().startswith(MULTIPART):
+        most = 2**31  # the gateway has bounded the body
+        parser = MultiPartParser(
+            Headers(call.headers), pieces(), max_files=most, max_part_size=most
+        )
+        parser.spool_max_size = most  # above this, a part would go to the disk
+        try:
+            form = await parser.parse()
+        except (MultiPartException, ValueError) as error:
+            raise InputError("bad_request", f"the multipart body is malformed ({error})") from None
+        for name, value in form.multi_items():
+            is_file = isinstance(value, UploadFile)
+            content = await value.read() if isinstance(value, UploadFile) else value.encode()
+            parts.append(Part(name, content, is_file))
+    else:
+        parts.append(Part("body", b"".join([piece async for piece in pieces()])))
+    return Request(parts=parts, headers=call.headers, id=call.id)
