@@ -56,7 +56,7 @@ def test_a_worker_that_fails_to_load_is_reported_with_its_cause(store, tmp_path)
             new.writestr(
                 name,
                 b"import simplejpeg_gone"
-                if name == "framelane/media/images.py"
+                if name == "framelane/media/images/decoding.py"
                 else old.read(name),
             )
     (tmp_path / "key_file.json").write_text("earlier")
@@ -128,3 +128,12 @@ def test_limits_properties_and_a_model_named_token_with_auth_on(store, tmp_path)
     assert (model["startupTimeout"], model["jobQueueStatus"]["remainingCapacity"]) == (900, 7)
     assert (node["startupTimeout"], node["responseTimeout"]) == (1000, 500)
     assert (tmp_path / "key_file.json.old").read_text() == "earlier"
+
+
+def test_direct_leaves_the_gateway_out(store, tmp_path):
+    with Server(store, tmp_path, ["colours"], flags=["--direct", "--auth"]) as server:
+        token = json.loads((tmp_path / "key_file.json").read_text())["inference"]["key"]
+        with Client(server.url, token=token) as client:
+            assert client.predict("colours", JPEG).results[0].labels[0].label == "green"
+        assert requests.post(f"{server.url}/predictions/colours", JPEG).status_code == 400
+        assert psutil.Process(server.process.pid).net_connections("tcp") == []

@@ -1,0 +1,151 @@
+"""The gateway's own limits, with an engine that only counts the bytes that reach it."""
+
+import asyncio
+import email
+import socket
+from contextlib import asynccontextmanager, nullcontext
+
+import pytest
+import requests
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from framelane.scripts.serving.catalogue import Catalogue
+from framelane.scripts.serving.gateway import listening, static, uploads
+from framelane.scripts.serving.gateway.access import Access
+from framelane.scripts.serving.gateway.app import InferencePort
+from framelane.scripts.serving.gateway.calls import Answer
+from framelane.scripts.serving.gateway.forms import PartNamer
+from framelane.scripts.serving.origins import as_origin
+from support.cameras import wait_for
+from support.server import free_ports
+from support.sockets import begin_request, read_reply
+
+MIB = 2**20
+
+
+class Counting:
+    """Counts a body's bytes. On the path /hold it then never answers."""
+
+    @asynccontextmanager
+    async def ask(self, call):
+        is_whole = isinstance(call.body, bytes)
+        size = len(call.body) if is_whole else sum([len(piece) async for piece in call.body])
+        if call.path == "/hold":
+            await asyncio.Event().wait()
+        yield Answer.of_json({"size": size})
+
+
+@pytest.fixture
+def room():
+    return uploads.Room(10 * MIB, 8 * MIB)
+
+
+@pytest.fixture
+def port(room, monkeypatch):
+    monkeypatch.setattr(uploads, "_STALLED_SECONDS", 0.2)
+    number = free_ports()
+    app = InferencePort(Access(None, None, ()), room, Catalogue(), Counting())
+    with listening.listening([listening.Listener(app, "127.0.0.1", number)], nullcontext()):
+        yield number
+    assert (room.free, room.holders) == (10 * MIB, set())
+
+
+def send(port, body):
+    return requests.post(f"http://127.0.0.1:{port}/count", body, timeout=30)
+
+
+def test_an_idle_upload_and_an_unfinished_head_are_ended(port, monkeypatch):
+    for module in (uploads, listening):
+        monkeypatch.setattr(module, "IDLE_SECONDS", 0.3)
+    with begin_request(port, "/count", b"start", 1000) as stalled:
+        assert read_reply(stalled)[0] == 408
+        assert stalled.recv(1) == b""
+    for start in (b"", b"POST /count HT"):
+        with socket.create_connection(("127.0.0.1", port), 10) as slow:
+            slow.sendall(start)
+            assert slow.recv(1) == b""
+
+
+def test_endless_headers_are_refused(port):
+    with pytest.raises(ConnectionError):
+        begin_request(port, "/count", b"", headers={"X": "x" * 64 * MIB})
+
+
+def test_a_stalled_upload_gives_way_and_an_announced_size_holds_nothing(port, room):
+    promises = [begin_request(port, "/count", b"x", 8 * MIB) for _ in range(14)]
+    with begin_request(port, "/count", bytes(7 * MIB), 8 * MIB) as stalled:
+        wait_for(lambda: room.free < 3 * MIB)
+        assert send(port, bytes(6 * MIB)).json() == {"size": 6 * MIB}
+        assert read_reply(stalled)[0] == 408
+    for promise in promises:
+        promise.close()
+
+
+def test_full_memory_refuses_a_large_body_but_no_frame_and_is_freed_when_callers_go(port, room):
+    held = [begin_request(port, "/hold", bytes(5 * MIB)) for _ in range(2)]
+    wait_for(lambda: room.free == 0)
+    assert send(port, bytes(2 * MIB)).status_code == 507
+    assert send(port, bytes(200_000)).json() == {"size": 200_000}
+    for connection in held:
+        connection.close()
+    wait_for(lambda: room.free == 10 * MIB)
+
+
+def test_a_body_of_unknown_length_meets_the_limit_too(port):
+    reply = send(port, (bytes(MIB) for _ in range(9)))
+    assert (reply.status_code, reply.json()["error"]["code"]) == (413, "too_large")
+
+
+def test_the_page_is_served_with_a_strict_policy_and_nothing_beside_it(port, tmp_path, monkeypatch):
+    (tmp_path / "page").mkdir()
+    for name in ("page/index.html", "page/main.js", "secret.txt"):
+        (tmp_path / name).write_text(name)
+    monkeypatch.setattr(static, "_FOLDER", tmp_path / "page")
+    url = f"http://127.0.0.1:{port}"
+    page, script = requests.get(url), requests.get(f"{url}/page/main.js")
+    assert (page.text, script.text) == ("page/index.html", "page/main.js")
+    assert script.headers["Content-Type"].startswith("text/javascript")
+    assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+    assert "media-src 'self' blob:" in page.headers["Content-Security-Policy"]
+    assert requests.get(f"{url}/page/..%2Fsecret.txt").status_code == 404
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["a", "b", "a~2", "a~3", "options"]),
+            st.lists(st.sampled_from([b"\r\n", b"--", b"ed", b"\xff", b' name="a"'])).map(b"".join),
+        ),
+        min_size=1,
+    ),
+    st.integers(1, 300),
+)
+def test_parts_get_names_of_their_own_however_the_body_is_cut(parts, step):
+    head = b'--edge\r\nContent-Disposition: form-data; name="%s"; filename="a"\r\n\r\n'
+    body = (
+        b"".join(head % name.encode() + value + b"\r\n" for name, value in parts) + b"--edge--\r\n"
+    )
+    namer = PartNamer(b"edge", ["options"])
+    pieces = [namer.feed(body[at : at + step]) for at in range(0, len(body), step)]
+    sent = b"".join(pieces) + namer.whole(b"")
+    found = email.message_from_bytes(b"Content-Type: multipart/x; boundary=edge\r\n\r\n" + sent)
+    assert [part.get_payload(decode=True) for part in found.get_payload()] == [v for _, v in parts]
+    names = [part.get_param("name", header="content-disposition") for part in found.get_payload()]
+    assert all(new.startswith(old) for new, (old, _) in zip(names, parts, strict=True))
+    assert all(name == "options" or names.count(name) == 1 for name in names)
+
+
+@pytest.mark.parametrize(
+    ("typed", "origin"),
+    [
+        ("HTTPS://Example.com:443/app/", "https://example.com"),
+        ("http://[::1]:3000", "http://[::1]:3000"),
+        ("http://bücher.test", "http://xn--bcher-kva.test"),
+        ("localhost:3000", None),
+        ("https://*.example.com", None),
+    ],
+)
+def test_an_origin_is_written_as_a_browser_sends_it(typed, origin):
+    assert as_origin(typed) == origin
