@@ -67,6 +67,13 @@ def test_an_idle_upload_and_an_unfinished_head_are_ended(port, monkeypatch):
             assert slow.recv(1) == b""
 
 
+def test_an_offer_to_upgrade_is_declined_and_costs_no_byte_of_the_body(port):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    for size in (10, MIB):
+        with begin_request(port, "/count", bytes(size), headers=offer) as connection:
+            assert read_reply(connection) == (200, {"size": size})
+
+
 def test_endless_headers_are_refused(port):
     with pytest.raises(ConnectionError):
         begin_request(port, "/count", b"", headers={"X": "x" * 64 * MIB})

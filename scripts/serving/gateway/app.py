@@ -80,6 +80,7 @@ class InferencePort(Port):
         async with intake.watched(exchange.headers):
             await _attach_body(call, intake)
             async with self._engine.ask(call) as answer:
+                intake.free_memory()
                 if call.target:
                     describes = asks_to_describe(call.query, call.headers.get(OPTIONS_HEADER, ""))
                     await amend(answer, call.target, warnings, describes)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +12,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import httptools
 import uvicorn
 import uvloop
 from starlette.types import ASGIApp
@@ -40,6 +42,7 @@ class _BoundedProtocol(HttpToolsProtocol):
 
     _timer: asyncio.TimerHandle | None = None
     _head_bytes: int | None = None  # None outside a head
+    _data = b""  # what is being parsed
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -52,7 +55,9 @@ class _BoundedProtocol(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
             self._head_bytes += len(data)
+        self._data = data
         super().data_received(data)
+        self._data = b""
         if (self._head_bytes or 0) > _HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response("The request's headers are too long.")
 
@@ -77,7 +82,22 @@ class _BoundedProtocol(HttpToolsProtocol):
         super().on_response_complete()
 
     def _should_upgrade(self) -> bool:
-        return False
+        return True  # so that every offer to upgrade reaches the method below
+
+    def handle_websocket_upgrade(self) -> None:
+        """Decline an upgrade, such as Java's offer of HTTP/2, by reading the request again without.
+
+        The parser stops at such a request's head, and would otherwise lose its body.
+        """
+        stopped = sys.exception()
+        assert isinstance(stopped, httptools.HttpParserUpgrade)
+        kept = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
+        if len(kept) == len(self.headers):
+            self.send_400_response("This server is no proxy.")
+            return
+        start = b"%s %s HTTP/1.1\r\n" % (self.scope["method"].encode(), self.url)
+        self.parser = httptools.HttpRequestParser(self)
+        self.data_received(b"".join([start, *kept, b"\r\n", self._data[stopped.args[0] :]]))
 
     def _start_timer(self) -> None:
         self._stop_timer()

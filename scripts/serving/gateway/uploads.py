@@ -102,6 +102,11 @@ class Intake:
             self._release()
             self._scope.reschedule(0)
 
+    def free_memory(self) -> None:
+        """Give the body's share back, so that a caller who is slow to read the reply holds none."""
+        self._room.free += self.held
+        self.held = 0
+
     async def read(self) -> bytes:
         """The next piece of the body. `is_complete` is set with the last."""
         self._waiting_since = time.monotonic()
@@ -154,7 +159,7 @@ class Intake:
     def _release(self) -> None:
         if self._is_open:
             self._is_open = False
-            self._room.free += self.held
+            self.free_memory()
             self._room.holders.discard(self)
 
 

@@ -76,7 +76,8 @@ class TorchServeLoader:
     def unload(self, loaded: Loaded) -> None:
         self._stop.wait(_GRACE_SECONDS)
         if loaded.build.is_workflow:
-            self._must("DELETE", "workflows", loaded.place)
+            if self._admin.ask("GET", "workflows", loaded.place)[0]:  # or a user has removed it
+                self._must("DELETE", "workflows", loaded.place)
             return
         for _ in range(10 * _QUEUE_SECONDS):
             facts = self._describe(loaded.build.name, loaded.place)
@@ -107,6 +108,8 @@ class TorchServeLoader:
 
     def _load_model(self, loaded: Loaded, live: Loaded | None) -> None:
         name, began = loaded.build.name, time.monotonic()
+        if self._describe(name, loaded.place):
+            raise UserError(f"version {loaded.place} of {name} is registered already; remove it")
         # The number of workers may have been changed on the management port.
         before = self._describe(name, live.place) if live else None
         workers = (before or {}).get("minWorkers") or self._workers

@@ -125,8 +125,10 @@ class Proxy:
         url = URL.build(
             scheme="http", host=host, path=_path(call), query_string=call.query, encoded=True
         )
+        # aiohttp writes headers as UTF-8, so this gives TorchServe the bytes that the caller sent.
+        headers = {k: v.encode("latin-1").decode(errors="replace") for k, v in call.headers.items()}
         return await session.request(
-            method, url, headers=call.headers, data=body or None, allow_redirects=False
+            method, url, headers=headers, data=body or None, allow_redirects=False
         )
 
     def _let_go(self, asking: asyncio.Task[aiohttp.ClientResponse], ticket: Ticket) -> None:
