@@ -84,6 +84,8 @@ class StreamEngine:
                     lane.drop("stopped", lane.tally.pending)
             shared.closed, self._ended = True, time.monotonic()
             shared.sendable.notify_all()
+            for lane in self.lanes:
+                lane.wake()
         # A thread that waits on a frozen peer cannot be woken. It ends at its own timeout.
         until = time.monotonic() + 1
         for thread in self._threads:

@@ -96,7 +96,8 @@ class Lane:
                     return self._shots.popleft()
                 if not self._shots and (self._read_all or self.shared.stopping):
                     break
-                self._changed.wait(POLL)
+                # A reader wakes this for each frame and at its end, unless it is stuck itself.
+                self._changed.wait(POLL if self._shots else 5 * POLL)
         return None
 
     def add(self, unit: Unit) -> None:
@@ -155,6 +156,11 @@ class Lane:
     @property
     def finished(self) -> bool:
         return self.outbox.finished
+
+    def wake(self) -> None:
+        """Make its threads look at once whether the stream has closed."""
+        with self._changed:
+            self._changed.notify_all()
 
     def drop(self, reason: str, count: int) -> None:
         with self._changed:

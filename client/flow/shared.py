@@ -14,7 +14,7 @@ from .settings import StreamSettings
 
 log = logging.getLogger("framelane.client")
 
-# No wait is longer than this, so stopping needs no lock and is safe in a signal handler.
+# Every wait ends within a few of these, so stopping needs no lock and is safe in a signal handler.
 POLL = 0.1
 # The shares of max_latency by which a live frame must be encoded, and be sent.
 ENCODED_BY, SENT_BY = 0.3, 0.6

@@ -17,10 +17,25 @@ def new_session() -> requests.Session:
     requests sends a body under its connect timeout. So that timeout is left long, and each
     connection shortens it only while it connects.
     """
-    session = requests.Session()
+    session = _Session()
     for prefix in ("http://", "https://"):
         session.mount(prefix, _Adapter())
     return session
+
+
+class _Session(requests.Session):
+    """A session for one server, which reads the proxy and certificate variables only once.
+
+    requests goes through the whole environment for each request, which is slow beside a small one.
+    """
+
+    _settings: Any = None
+
+    def merge_environment_settings(self, *arguments: Any, **keywords: Any) -> Any:
+        self._settings = self._settings or super().merge_environment_settings(
+            *arguments, **keywords
+        )
+        return self._settings
 
 
 class _Adapter(HTTPAdapter):
