@@ -30,7 +30,7 @@ from ...wire.batch import Pixels
 from ...wire.errors import ConfigError
 from ..common import UserError, note
 from .export import TOLERANCE, trial_frames
-from .original import TRIAL_PROMPTS, Original
+from .original import Original
 
 _HOOKS = {"preprocess", "inference", "postprocess"}
 _GEOMETRY = {
@@ -144,7 +144,7 @@ def check_answer(original: Original, config: ModelConfig, folder: Path) -> None:
     options = Options(
         top_k=_COMPARED,
         threshold=0 if "boxes" in expected else None,
-        prompts=TRIAL_PROMPTS if original.text else None,
+        prompts=original.text.trial_prompts if original.text else None,
     )
     size, region = (batch.shape[-2], batch.shape[-1]), (0, 0, _FRAME[1], _FRAME[0])
     sample = Sample(index=0, time=None, size=size, region=region, options=options)

@@ -34,7 +34,7 @@ from ...handlers.runtimes.torch_runtime import TorchRuntime
 from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress
-from .original import TRIAL_PROMPTS, Original, TextSide
+from .original import Original, TextSide
 from .trial import same_outputs
 
 TOLERANCE = 2e-3
@@ -93,9 +93,9 @@ def export_text(text: TextSide, folder: Path, target: str | None = None) -> None
     (folder / text_encoder.SETTINGS).write_text(
         json.dumps({"version": text_encoder.VERSION} | settings)
     )
-    rows = torch.full((len(TRIAL_PROMPTS), text.length), text_encoder.PADDING)
-    for row, prompt in zip(rows, TRIAL_PROMPTS, strict=True):
-        tokens = text.tokenizer.encode(prompt).ids[: text.length]
+    rows = torch.full((len(text.trial_prompts), text.length), text_encoder.PADDING)
+    for row, prompt in zip(rows, text.trial_prompts, strict=True):
+        tokens = text.tokenizer.encode(prompt).ids
         row[: len(tokens)] = torch.tensor(tokens)
     trials = _run(lambda batch: named(text.tower(batch)), [rows[:2].clone(), rows[2:]])
     model = Exportable(

@@ -108,7 +108,7 @@ def from_huggingface(source: str, task: str | None) -> Original:
     if tokenizers:
         task = "image_text"
     elif wants_text or asked == "image_text":
-        lack = f"{source} has no {'tokenizer.json' if wants_text else 'text tower'}"
+        lack = f"{source} has no {'tokenizer' if wants_text else 'text tower'}"
         way = "; copy it from the model that this one was trained from" if wants_text else ""
         if asked:
             raise UserError(
@@ -136,7 +136,7 @@ def from_huggingface(source: str, task: str | None) -> Original:
         first_step=module.first_step,
         settings=settings,
         preprocess=preprocess,
-        answer=prompt_answer(model, processor, tokenizers[0], text.length)
+        answer=prompt_answer(model, processor, tokenizers[0], text)
         if tokenizers and text
         else library_answer(model, processor, task, inputs, pools=not missing),
         text=text,

@@ -11,7 +11,7 @@ from torch import Tensor
 from ...handlers.model.tasks.base import Fields
 from ...wire.batch import Pixels
 from .huggingface_text import is_siglip
-from .original import TRIAL_PROMPTS
+from .original import TextSide
 
 Answer = Callable[[Pixels], Fields]
 
@@ -25,13 +25,13 @@ def _pipeline(name: str, model: Any, processor: Any, frames: Pixels, **options: 
     return pipeline(Image.fromarray(frames[0]), **options)
 
 
-def prompt_answer(model: Any, processor: Any, tokenizer: Any, length: int) -> Answer:
-    """The scores of the trial prompts. `length` is what SigLIP's texts are padded to."""
+def prompt_answer(model: Any, processor: Any, tokenizer: Any, text: TextSide) -> Answer:
+    """The scores of the trial prompts."""
     options = {
         "tokenizer": tokenizer,
-        "candidate_labels": list(TRIAL_PROMPTS),
+        "candidate_labels": list(text.trial_prompts),
         "hypothesis_template": "{}",
-        "tokenizer_kwargs": {"max_length": length} if is_siglip(model) else {},
+        "tokenizer_kwargs": {"max_length": text.length} if is_siglip(model) else {},
     }
     return lambda frames: {
         "labels": _pipeline("ZeroShotImageClassification", model, processor, frames, **options)

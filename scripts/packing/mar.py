@@ -19,7 +19,7 @@ from ...handlers.model.tasks import find_task
 from ...handlers.runtimes import runtimes_in
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
-from ..common import note, progress
+from ..common import UserError, note, progress
 from .build_folder import BuildFolder, build_folder, plan_archive
 from .checks import check_answer, check_preprocessing, own_hooks, with_usable_activation
 from .export import TOLERANCE, export, export_text, trial_frames
@@ -43,6 +43,10 @@ def pack_model(
     handler: Path | None = None,
     target: str | None = None,
 ) -> Path:
+    """Pack the model that `source` names as NAME.mar in `store`, and give the archive's path.
+
+    `settings` is the user's config. With "cpu" or "gpu" as `target`, the model is stored once.
+    """
     given = configs.check_config(settings)  # before a long download
     find_task(given.get("task", "classify"))
     plan_archive(store / f"{name}.mar", filter(None, (source, weights, handler)))
@@ -60,9 +64,16 @@ def pack_model(
         check_preprocessing(original, config, given)
     with build_folder() as build:
         progress.print("Exporting")
-        if original.text:
-            export_text(original.text, build.content, target)
-        check_answer(original, config, build.content)
+        try:
+            if original.text:
+                export_text(original.text, build.content, target)
+            check_answer(original, config, build.content)
+        except UserError as error:
+            if not original.text or "task" in given or config.defaults.prompts:
+                raise
+            note(f"note: its text side cannot be packed, so it takes no prompts ({error})")
+            embeds = {**settings, "task": "embed"}
+            return pack_model(source, name, store, embeds, handler=handler, target=target)
         trials = export(original, config, build.content, target)
         if not hooks & {"inference", "postprocess"}:
             check_outputs(trials[0][1], config)

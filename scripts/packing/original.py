@@ -11,10 +11,6 @@ import torch
 
 from ...wire.batch import Pixels
 
-# The texts with which an image-text model is checked. Capitals, punctuation, other scripts and
-# unequal lengths are where tokenizers and padding differ.
-TRIAL_PROMPTS = ("A Red car!", "a photo of café", "猫")
-
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TextSide:
@@ -26,6 +22,7 @@ class TextSide:
         length: How many tokens a row has.
         scale: What the model multiplies a cosine by, to make a logit.
         bias: What it then adds.
+        trial_prompts: Three texts to check it with.
     """
 
     tower: torch.nn.Module
@@ -33,6 +30,7 @@ class TextSide:
     length: int
     scale: float
     bias: float
+    trial_prompts: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -57,3 +57,22 @@ def test_dinov2_embeddings_are_those_of_transformers(client):
 
 def test_resnet_50_has_its_own_labels(client):
     assert client.predict("resnet-50", photos()[1]).results[0].labels[0].label == "espresso"
+
+
+def test_siglip_scores_prompts_as_transformers_does(tmp_path):
+    import transformers
+
+    name = "google/siglip-base-patch16-224"
+    done = framelane("pack", name, "--name", "siglip", "--for", "cpu", "--store", tmp_path)
+    assert done.returncode == 0, done.stderr
+    prompts = ["A photo of a cat.", "a photo of a cup of Coffee", "a photo of an astronaut"]
+    # AutoTokenizer would need sentencepiece.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(name)
+    score = transformers.pipeline("zero-shot-image-classification", name, tokenizer=tokenizer)
+    with Server(tmp_path, tmp_path / "server") as server, Client(server.url) as client:
+        for photo in (data.chelsea(), data.coffee(), data.astronaut()):
+            [result] = client.predict("siglip", photo, prompts=prompts).results
+            theirs = score(Image.fromarray(photo), prompts, hypothesis_template="{}")
+            assert {label.label: label.score for label in result.labels} == pytest.approx(
+                {entry["label"]: entry["score"] for entry in theirs}, abs=0.02
+            )

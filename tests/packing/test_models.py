@@ -8,10 +8,13 @@ import torch
 from safetensors.torch import save_file
 
 from framelane.handlers.config import ModelConfig
+from framelane.handlers.model.hooks import Model
+from framelane.handlers.unpacking import unpack
 from framelane.scripts.common import UserError
 from framelane.scripts.packing.checks import check_preprocessing
 from framelane.scripts.packing.mar import pack_model
 from framelane.scripts.packing.sources import find_original
+from framelane.scripts.packing.trial import is_taken_to_stretch
 from support import models
 from support.pictures import NAMES, photos, plain
 from support.server import framelane
@@ -148,3 +151,41 @@ def test_a_torchvision_video_model_brings_its_preprocessing_and_labels(tmp_path)
     config = ModelConfig.parse(original.settings)
     check_preprocessing(original, config)
     assert (config.layout, config.size, config.labels[0]) == ("BCTHW", (112, 112), "abseiling")
+
+
+STRETCHING = """
+import cv2
+import torch
+from framelane.handlers import Handler
+
+class Own(Handler):
+    def preprocess(self, frame):
+        return torch.from_numpy(cv2.resize(frame.pixels, self.config.size)).permute(2, 0, 1)
+"""
+
+
+def test_pack_notes_that_a_detectors_own_preprocess_is_taken_to_stretch(store, tmp_path, capsys):
+    unpack(store / "bright_box.mar", tmp_path, "model.onnx")
+    (tmp_path / "own.py").write_text(STRETCHING)
+    source, settings = str(tmp_path / "model.onnx"), {"task": "detect"}
+    pack_model(source, "own", tmp_path, settings, handler=tmp_path / "own.py")
+    assert "taken to stretch" in " ".join(capsys.readouterr().err.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "preprocess", "is_noted"),
+    [
+        ("bright_box", lambda self, frame: torch.zeros(3, 8, 8), True),
+        ("bright_box", lambda self, frame: (torch.zeros(3, 8, 8), (0, 0, 9, 9)), False),
+        ("bright_box", lambda self, frame: Model.preprocess(self, frame) // 2, False),
+        ("bright_box", Model.preprocess, False),
+        ("colours", lambda self, frame: torch.zeros(3, 8, 8), False),
+    ],
+)
+def test_the_note_is_only_for_boxes_of_an_unknown_region(
+    name, preprocess, is_noted, store, tmp_path
+):
+    unpack(store / f"{name}.mar", tmp_path)
+    model = type("Own", (Model,), {"preprocess": preprocess})()
+    model.load(tmp_path, threads=1, device=torch.device("cpu"))
+    assert is_taken_to_stretch(model, b"{}") == is_noted

@@ -179,7 +179,31 @@ def test_the_text_side_is_left_out_for_the_task_embed_or_with_no_tokenizer(tmp_p
     original = find_original(source, None, None)
     assert (original.settings["task"], original.text) == ("embed", None)
     assert "takes no prompts" in " ".join(capsys.readouterr().err.split())
-    with pytest.raises(UserError, match=r"has no tokenizer\.json"):
+    with pytest.raises(UserError, match="has no tokenizer"):
         find_original(source, None, "image_text")
     tokenizer.save_pretrained(tmp_path)
     assert find_original(source, None, "embed").text is None
+
+
+def test_a_siglip_saved_with_only_its_sentencepiece_file_drops_all_punctuation(tmp_path):
+    from transformers.convert_slow_tokenizer import import_protobuf
+
+    model, processor, _ = hub_models.image_text("Siglip")
+    pieces = import_protobuf().ModelProto()
+    for piece in ("<pad>", "</s>", "<unk>", "▁a", "▁red", "▁car", "van", "/"):
+        pieces.pieces.add(piece=piece, score=-1)
+    pieces.trainer_spec.unk_id = 2
+    (tmp_path / "spiece.model").write_bytes(pieces.SerializeToString())
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "SiglipTokenizer"}')
+    text = find_original(hub_models.save(tmp_path, model, processor), None, None).text
+    assert text.tokenizer.encode(" A  <Red>, car/van!").ids == [3, 4, 5, 6, 1]
+
+
+@pytest.mark.slow
+def test_a_text_side_that_fails_still_leaves_an_embedder(tmp_path, run, capsys):
+    model, processor, tokenizer = hub_models.image_text("Siglip")
+    tokenizer.add_tokens(["red"])  # the model has no embedding for it
+    source = hub_models.save(tmp_path / "source", model, processor, tokenizer)
+    [result] = run(pack_model(source, "own", tmp_path, {}, target="gpu"), FRAMES[:1])
+    assert len(result.embedding) == 16
+    assert "takes no prompts" in " ".join(capsys.readouterr().err.split())
