@@ -36,7 +36,9 @@ import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 sys.path[:0] = [os.path.join(HERE, "framelane.zip"), HERE]
+# Both would report their use to their makers. TorchServe imports OpenVINO wherever it is installed.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+sys.modules.setdefault("openvino_telemetry", None)
 try:
 {imports}
 except ImportError as error:

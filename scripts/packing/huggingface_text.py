@@ -91,9 +91,11 @@ def _siglip_tokenizer(pieces: Path, stated: dict[str, Any]) -> Any:
     vocabulary, trained = [(each.piece, each.score) for each in saved.pieces], saved.trainer_spec
     plain = Tokenizer(models.Unigram(vocabulary, trained.unk_id, trained.byte_fallback))
     table = saved.normalizer_spec.precompiled_charsmap
+    # Python gives a sigma that ends a word a form of its own, which Lowercase does not.
+    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
     plain.normalizer = normalizers.Sequence(
         [
-            *([normalizers.Lowercase()] if stated.get("do_lower_case", True) else []),
+            *([final_sigma, normalizers.Lowercase()] if stated.get("do_lower_case", True) else []),
             normalizers.Replace(Regex(r"[!-/:-@\[-`{-~]"), ""),  # ASCII's punctuation
             *([normalizers.Precompiled(table)] if table else []),
             normalizers.Replace(Regex(r"\s+"), " "),

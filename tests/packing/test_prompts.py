@@ -190,13 +190,13 @@ def test_a_siglip_saved_with_only_its_sentencepiece_file_drops_all_punctuation(t
 
     model, processor, _ = hub_models.image_text("Siglip")
     pieces = import_protobuf().ModelProto()
-    for piece in ("<pad>", "</s>", "<unk>", "▁a", "▁red", "▁car", "van", "/"):
+    for piece in ("<pad>", "</s>", "<unk>", "▁a", "▁red", "▁car", "van", "/", "▁ος"):
         pieces.pieces.add(piece=piece, score=-1)
     pieces.trainer_spec.unk_id = 2
     (tmp_path / "spiece.model").write_bytes(pieces.SerializeToString())
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "SiglipTokenizer"}')
     text = find_original(hub_models.save(tmp_path, model, processor), None, None).text
-    assert text.tokenizer.encode(" A  <Red>, car/van!").ids == [3, 4, 5, 6, 1]
+    assert text.tokenizer.encode(" A  <Red>, car/van! ΟΣ").ids == [3, 4, 5, 6, 8, 1]
 
 
 @pytest.mark.slow
