@@ -113,7 +113,8 @@ def test_a_classifier_as_an_embedder_uses_no_untrained_pooler(tmp_path, answer):
 def test_segformer_as_raw_keeps_its_head(tmp_path, answer):
     model, processor = tiny("SegformerForSemanticSegmentation")
     expected = model(**processor(PHOTO, return_tensors="pt")).logits[0]
-    assert answer(save(tmp_path / "m", model, processor), task="raw")["logits"] == near(expected)
+    found = answer(save(tmp_path / "m", model, processor), task="raw")
+    assert found.get("output", found.get("logits")) == near(expected)  # a lone tensor is renamed
 
 
 @pytest.mark.parametrize(
