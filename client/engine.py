@@ -183,6 +183,8 @@ class StreamEngine:
         windows = Windows(lane, model.window, model.hop) if model.window else None
         while item := lane.next_shot():
             unit = encoder.encode(item)
+            if not item.marks:
+                continue
             if unit is None:
                 lane.drop("unchanged", 1)
                 continue

@@ -26,14 +26,17 @@ class Shot:
     """A frame as it was read: RGB pixels, an encoded image, or why there is neither.
 
     A function gives the pixels later, so that a frame which is dropped is never converted.
+    A primer was answered in an earlier run. It is encoded but neither sent nor counted, so that the
+    frames after it are compressed as they would have been in one whole run.
     """
 
     mark: Mark
     content: Pixels | bytes | Callable[[], Pixels] | Notice
+    is_primer: bool = False
 
     @property
     def marks(self) -> Sequence[Mark]:
-        return (self.mark,)
+        return () if self.is_primer else (self.mark,)
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,8 @@ POLL = 0.1
 # The shares of max_latency by which a live frame must be encoded, and be sent.
 ENCODED_BY, SENT_BY = 0.3, 0.6
 TRIP_SHARE = 1 - SENT_BY
+# The encoder chooses between WebP and JPEG anew after this many frames.
+CHOICE_FRAMES = 16
 # How many frames may be in flight while each is also kept whole, at megabytes apiece.
 _WHOLE_FRAMES = 32
 

@@ -12,9 +12,9 @@ import simplejpeg
 
 from ...media.geometry import Size
 from ...wire.batch import Pixels
+from ..flow.shared import CHOICE_FRAMES
 
 _SMALL, _MEDIUM = 200_000, 600_000  # pixels
-_TRIAL_EVERY = 16
 
 
 class Compressor:
@@ -42,7 +42,7 @@ class Compressor:
             return cv2.imencode(".png", cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1].tobytes()
         if area > _SMALL:
             return to_jpeg(small, 95 if area <= _MEDIUM else 90)
-        if self._count % _TRIAL_EVERY == 0 and "libwebp" in av.codecs_available:
+        if self._count % CHOICE_FRAMES == 0 and "libwebp" in av.codecs_available:
             # Never more than an ordinary JPEG of the whole frame, and under a third of a large one.
             usual = given_bytes or len(to_jpeg(whole, 95, "420"))
             self._allowed = usual * min(max(2.8 * area / (full[0] * full[1]), 0.3), 1)

@@ -24,44 +24,49 @@ from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels, check_pixels
 from ..flow.lane import Lane
 from ..flow.records import Gop, Mark, Shot
-from ..flow.shared import Stopped
+from ..flow.shared import CHOICE_FRAMES, Stopped
 from . import gops
 
 
 def read_file(file: Path, threads: int, lane: Lane) -> None:
     """Through the server's own decoder, so that indices and times are the server's."""
     with opened(file, threads, None) as reader:
-        positions = _to_read(reader.choose(lane.shared.options), reader.timeline.indices, lane)
+        chosen = reader.choose(lane.shared.options)
+        positions, primers = _to_read(chosen, reader.timeline.indices, lane)
         try:
             if not (lane.shared.settings.passthrough and _remux(file, reader, positions, lane)):
-                _decode(reader, positions, lane)
+                _decode(reader, positions, primers, lane)
         finally:
             for warning in reader.warnings:
                 lane.warn(warning.message)
 
 
-def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> list[int]:
-    """The chosen frames that are still to do, in order. For stages, that is the source's own."""
-    shared, resumed = lane.shared, lane.resumed
-    chosen = sorted(chosen) if shared.has_stages else chosen
+def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[list[int], int]:
+    """The chosen frames that are still to read, and how many of the first are only primers.
+
+    Stages need them in the source's own order.
+    """
+    shared, resumed, done = lane.shared, lane.resumed, 0
+    settings, chosen = shared.settings, sorted(chosen) if shared.has_stages else chosen
     if resumed:
         frames, stored = [indices[position] for position in chosen], [*resumed.done, resumed.next]
         if frames[: len(stored)] == stored:
-            chosen = chosen[len(resumed.done) :]
-        elif (shared.clips or shared.settings.only_changes) and set(stored) <= set(frames):
-            chosen = chosen[frames.index(resumed.next) :]  # not every frame has a result of its own
+            done = len(resumed.done)
+        elif (shared.clips or settings.only_changes) and set(stored) <= set(frames):
+            done = frames.index(resumed.next)  # not every frame has a result of its own
         else:
             shared.fault = resumed.refusal(f"it holds other frames of {lane.name} than are chosen")
             raise Stopped
-    lane.total = len(chosen)
-    return chosen
+    lane.total = len(chosen) - done
+    primers = 0 if settings.passthrough or settings.only_changes else done % CHOICE_FRAMES
+    return chosen[done - primers :], primers
 
 
-def _decode(reader: Reader, positions: list[int], lane: Lane) -> None:
+def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> None:
     with closing(reader.read(positions, Sizing())) as items:
-        for item in items:
+        for number, item in enumerate(items):
             content = item.pixels if isinstance(item, Frame) else cast(Notice, item.error)
-            lane.put(Shot(Mark(item.index, item.time, time.monotonic()), content))
+            lane.put(Shot(Mark(item.index, item.time, time.monotonic()), content, number < primers))
 
 
 def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool:
@@ -99,13 +104,14 @@ def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -
     everything = range(len(paths))
     positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
     lane.size_of = lambda index: _size_of(paths[index])
-    for index in _to_read(positions, everything, lane):
+    positions, primers = _to_read(positions, everything, lane)
+    for number, index in enumerate(positions):
         content: bytes | Notice
         try:
             content = paths[index].read_bytes()
         except OSError as error:
             content = Notice("damaged", f"{paths[index]} cannot be read: {error.strerror}")
-        lane.put(Shot(Mark(index, None, time.monotonic()), content))
+        lane.put(Shot(Mark(index, None, time.monotonic()), content, number < primers))
 
 
 def _size_of(image: Path) -> Size | None:

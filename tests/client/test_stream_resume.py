@@ -6,11 +6,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from framelane.client import Client
 from framelane.client.outputs.stored import read_csv
 from framelane.client.outputs.writers import COLUMNS, Csv
-from framelane.wire import Box, InputError, Result
+from framelane.wire import Box, FrameBatch, InputError, Result
+from support.cameras import Gate
 from support.server import framelane
-from support.videos import png
+from support.videos import encode_video, png
 
 SCENE = {"lines": {"gate": [0.5, 0, 0.5, 1]}, "zones": {"right": [0.6, 0, 1, 0, 1, 1, 0.6, 1]}}
 
@@ -79,6 +81,27 @@ def test_results_of_several_rows_and_clips_carry_on(run, video, tmp_path, model,
     found = run(model, video, out, **options)[str(video)]
     assert (out.read_bytes(), found.get("summary")) == (whole, expected[str(video)].get("summary"))
     assert found["resumed"] > 1
+
+
+def test_frames_are_compressed_as_in_one_whole_run(server, tmp_path):
+    frames = np.full((20, 64, 64, 3), 90, np.uint8)
+    # This one is too large as WebP, so the next few go as JPEGs.
+    frames[2] = np.random.default_rng(0).integers(0, 256, (64, 64, 3))
+    (video := tmp_path / "a.mp4").write_bytes(encode_video(frames, crf=1))
+    out, sent = tmp_path / "out", []
+    for _ in range(2):
+        with (
+            Gate(server.url) as gate,
+            Client(gate.url).stream("bright_box", video) as stream,
+            closing(stream.open_results(out, resume=True)) as saved,
+        ):
+            for result in stream:
+                saved.write(result)
+        batches = map(FrameBatch.from_bytes, gate.bodies)
+        sent.append({n: f for b in batches for n, f in zip(b.indices, b.frames, strict=True)})
+        out.write_bytes(b"".join(out.read_bytes().splitlines(keepends=True)[:7]))
+    assert [sent[0][n].startswith(b"RIFF") for n in (1, 6, 17)] == [True, False, True]
+    assert sent[1] == {n: sent[0][n] for n in range(6, 20)}
 
 
 def test_a_csv_cut_inside_a_label_keeps_the_results_before_it(tmp_path):
