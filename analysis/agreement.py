@@ -49,6 +49,12 @@ class Agreement:
         self._total += total
         return shared / total if total else 1.0
 
+    def add_mean(self, value: float, frames: int) -> None:
+        """Count so many `frames` that were compared elsewhere, and agreed to `value`."""
+        self.frames += frames
+        self._shared += value * frames
+        self._total += frames
+
     @property
     def value(self) -> float:
         """The agreement so far, from 0 to 1. It is 1 while there has been nothing to differ on."""
@@ -110,7 +116,7 @@ def _tally(a: Result, b: Result) -> tuple[float, float]:
 def _cosine(a: NDArray[np.float64], b: NDArray[np.float64]) -> float:
     if np.array_equal(a, b):
         return 1.0
-    lengths = float(np.linalg.norm(a) * np.linalg.norm(b))
-    if a.shape != b.shape or not 0 < lengths < np.inf:
+    if a.shape != b.shape or not {a.dtype.kind, b.dtype.kind} <= set("fiu"):
         return 0.0
-    return min(max(float(a @ b) / lengths, 0.0), 1.0)
+    lengths = float(np.linalg.norm(a) * np.linalg.norm(b))
+    return min(max(float(a @ b) / lengths, 0.0), 1.0) if 0 < lengths < np.inf else 0.0

@@ -13,6 +13,7 @@ from ..wire.batch import Pixels
 from ..wire.limits import Deadline
 from ..wire.results import Rectangle
 from .geometry import Size
+from .images.thumbnail import thumbnail
 from .sampling import Timeline, choose
 
 _MOST_WARNINGS = 20
@@ -22,8 +23,12 @@ _MOST_WARNINGS = 20
 class Frame:
     """One picture: uint8 RGB [H, W, 3], upright and with square pixels.
 
-    `region` is the part of the source frame that `pixels` shows, as x1, y1, x2, y2. The pixels
-    may have been scaled, so positions are mapped back through it.
+    Attributes:
+        index: The frame's number in its source, from 0.
+        time: Seconds since the source's first frame, or None for an image that has no time.
+        pixels: The picture itself.
+        region: The part of the source frame that `pixels` shows, as x1, y1, x2, y2. The pixels
+            may have been scaled, so positions are mapped back through it.
     """
 
     index: int
@@ -34,6 +39,27 @@ class Frame:
 
 # A frame that could not be read comes as a Result with its error, so that none is lost silently.
 Frames = Generator[Frame | Result, None, None]
+
+
+@dataclass(frozen=True, slots=True)
+class HeldFrame:
+    """A decoded frame of which only a thumbnail has been made, since it may never be needed.
+
+    `paint` gives the pixels that `Frame` would have, and `nbytes` is the memory held until then.
+    """
+
+    index: int
+    time: float | None
+    region: Rectangle
+    thumbnail: Pixels
+    nbytes: int
+    paint: Callable[[], Pixels]
+
+    def frame(self) -> Frame:
+        return Frame(self.index, self.time, self.paint(), self.region)
+
+
+HeldFrames = Generator[HeldFrame | Result, None, None]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -93,6 +119,18 @@ class Reader(ABC):
                 found = dict(zip(rising, frames, strict=True))
             yield from (found[position] for position in group)
 
+    def hold(self, positions: Sequence[int], sizing: Sizing, side: int) -> HeldFrames:
+        """Like `read_rising`, with thumbnails whose longer side is from `side` to twice that."""
+        with closing(self.read_rising(positions, sizing)) as frames:
+            for frame in frames:
+                yield frame if isinstance(frame, Result) else _held(frame, side)
+
     @abstractmethod
     def read_rising(self, positions: Sequence[int], sizing: Sizing) -> Frames:
         """One item for each position, where positions only rise."""
+
+
+def _held(frame: Frame, side: int) -> HeldFrame:
+    pixels = frame.pixels
+    small = thumbnail(pixels, side)
+    return HeldFrame(frame.index, frame.time, frame.region, small, pixels.nbytes, lambda: pixels)

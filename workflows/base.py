@@ -14,7 +14,6 @@ import torch
 from ..handlers import config
 from ..handlers.pipeline.describing import join_facts, limit_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
-from ..handlers.pipeline.inputs.windows import with_defaults
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..handlers.pipeline.replies import check_reply_size
 from ..handlers.pipeline.slices import RequestDeadline
@@ -24,6 +23,7 @@ from ..handlers.torchserve.server_settings import ServerSettings
 from ..media import Frame
 from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
+from ..media.windows import with_defaults
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
 from ..wire.fields import check_settings
 from ..wire.results import to_json

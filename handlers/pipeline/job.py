@@ -9,14 +9,15 @@ from torch import Tensor
 
 from ...analysis import Stage, stages_for
 from ...media.reader import Budget, Reader
+from ...media.windows import plan_inputs, with_defaults
 from ...wire import Options
 from ...wire.options import STAGES
 from ..model.hooks import Model
 from ..model.sample import Sample
 from .describing import describe
 from .failures import as_notice
+from .inputs.adaptive import AdaptiveFeeder
 from .inputs.feeding import Feeder, Input
-from .inputs.windows import plan_inputs, with_defaults
 from .joining import Fields
 from .messages import Reply, Request, split_name
 from .option_use import check_views, pass_over_unusable, refuse_unusable
@@ -73,14 +74,14 @@ class Job:
     @property
     def awaits_results(self) -> bool:
         """Whether it can do nothing more until the model has run on what it gave."""
-        return self.is_spent
+        return self.is_spent or bool(self._feeder and self._feeder.awaits_results)
 
     @property
     def is_over(self) -> bool:
         return bool(self.reply or (self.is_spent and self._answers and self._answers.complete))
 
     def advance(self) -> Item | None:
-        """The next input. None if a slice has passed without one, or if `is_spent` is now true."""
+        """The next input. None if a slice has passed without one, or if it `awaits_results`."""
         self.has_begun = True
         try:
             made = next(self._inputs)
@@ -110,7 +111,7 @@ class Job:
     def finish(self) -> Reply:
         try:
             if self.reply is None and self._answers:
-                self.reply = self._answers.finish()
+                self.reply = self._answers.finish(self._feeder.summary() if self._feeder else {})
         except Exception as error:
             self.fail(error)
         self._slicer.close()
@@ -129,7 +130,7 @@ class Job:
             return
         reader, options = yield from self._slicer.run(lambda: upload.open(self._budget))
         options = self._usable(with_defaults(options, reader, config.defaults), reader)
-        plan = plan_inputs(reader, options, config)
+        plan = plan_inputs(reader, options, config.clip_frames, config.limits)
         self._answers = Answers(
             self._name,
             reader,
@@ -140,7 +141,8 @@ class Job:
             streams=options.stream,
             send=self.request.send,
         )
-        self._feeder = Feeder(model, reader, options, self._slicer, self._answers.add)
+        feeder = AdaptiveFeeder if options.adaptive else Feeder
+        self._feeder = feeder(model, reader, options, self._slicer, self._answers.add)
         yield from self._feeder.inputs(plan)
 
     def _embed_texts(self, options: Options) -> Reply:

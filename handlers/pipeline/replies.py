@@ -110,25 +110,27 @@ class Answers:
             return Reply.failure(error)
         return replace(self._piece(to_json({"error": error.to_dict()}) + b"\n"), error=error)
 
-    def finish(self) -> Reply:
+    def finish(self, own: Fields) -> Reply:
+        """The whole reply, or its last piece. `own` has further keys for its summary."""
         slots = [slot for slot in self._slots if slot]
         assert len(slots) == len(self._slots), "a frame got no result"
         if slots and not self._any_good:
             raise InputError.from_notice(Notice.from_dict(slots[0][0]["error"]))
         tail: Fields = {"warnings": [warning.to_dict() for warning in self._reader.warnings]}
         earlier = batch_of(self._reader).summary
-        if self._staging or earlier is not None:
+        if self._staging or own or earlier is not None:
             tail["summary"] = {
                 **(earlier or {}),
                 **(self._staging.summary() if self._staging else {}),
+                **own,
             }
         if self._streams:
             last = to_json(tail) + b"\n" if tail != {"warnings": []} else b""
             return self._checked(self._piece(self._ready_lines() + last))
         head = {"model": self._name, "source": self._reader.source.to_dict()}
         if self._raw or self._earlier:
-            own = [(fields, at) for (fields, _), at in zip(slots, self._positions, strict=True)]
-            results = combine(self._earlier, own, batch_of(self._reader))
+            placed = [(fields, at) for (fields, _), at in zip(slots, self._positions, strict=True)]
+            results = combine(self._earlier, placed, batch_of(self._reader))
             whole = head | {"results": results} | tail
             if self._raw:
                 return self._checked(Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE))

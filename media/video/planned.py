@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
+from typing import TypeVar
 
 import av
 import numpy as np
 
-from ...wire.batch import Pixels
 from ..body import Body
 from ..geometry import Size
 from ..reader import Budget
 from ..threads import ordered_map
 from .container import KEPT_BYTES, Packet, Track, packets_of
 from .decoder import Decoder, Feed, copy_packet
-from .picture import Geometry, Painter
 from .plan import Run, join_adjacent, plan_runs, shares_well
 
 # A run that goes to a thread of its own holds its frames until its turn comes.
 _RUN_BYTES = 24 * 2**20
 
+T = TypeVar("T")
 Numbered = Iterable[tuple[int, Packet]]
+# Gives the function that makes something of each decoded frame. Each thread asks for its own.
+NewPainter = Callable[[], Callable[[av.VideoFrame], T]]
 
 
 class OffPlan(Exception):
@@ -54,24 +56,24 @@ class Plan:
         self._top_layer = max((r.picture.layer for r in records if r.picture), default=0)
 
     def read(
-        self, wanted: Sequence[int], geometry: Geometry, size: Size | None
-    ) -> Generator[Pixels, None, None]:
-        """The frames of the `wanted` packets, which come in display order."""
+        self, wanted: Sequence[int], new_painter: NewPainter[T], size: Size
+    ) -> Generator[T, None, None]:
+        """The frames of the `wanted` packets, which come in display order, painted at `size`."""
         runs = plan_runs(self.rank, self._entries, wanted)
         if self._first and runs and runs[0].last == self.start:
-            yield Painter(geometry, size).paint(self._first)
+            yield new_painter()(self._first)
             del runs[0]
         if not runs:
             return
         threads = self._budget.threads
         with closing(packets_of(self._body, self._track)) as packets:
-            if threads > 1 and self._suits_threads(runs, size or geometry.size):
+            if threads > 1 and self._suits_threads(runs, size):
                 tools = threading.local()
 
-                def work(job: tuple[Run, Numbered]) -> list[Pixels]:
+                def work(job: tuple[Run, Numbered]) -> list[T]:
                     if not hasattr(tools, "decoder"):
                         tools.decoder = Decoder(self._body, self._track, self._budget)
-                        tools.painter = Painter(geometry, size)
+                        tools.painter = new_painter()
                     return list(self._decode(*job, tools.decoder, tools.painter))
 
                 jobs = ((run, list(taken)) for run, taken in _split(runs, packets))
@@ -80,7 +82,7 @@ class Plan:
                         yield from batch
             else:
                 decoder = Decoder(self._body, self._track, self._budget, threads=threads)
-                painter = Painter(geometry, size)
+                painter = new_painter()
                 for run, taken in _split(join_adjacent(runs), packets):
                     yield from self._decode(run, taken, decoder, painter)
 
@@ -111,8 +113,8 @@ class Plan:
         return len(pictures) < 2 or not np.array_equal(pictures[0], pictures[1])
 
     def _decode(
-        self, run: Run, packets: Numbered, decoder: Decoder, painter: Painter
-    ) -> Iterator[Pixels]:
+        self, run: Run, packets: Numbered, decoder: Decoder, painter: Callable[[av.VideoFrame], T]
+    ) -> Iterator[T]:
         done, latest = 0, -1
         for frame in decoder.run(self.feed(run, packets, skip=True)):
             place = self.rank.get(-1 if frame.pts is None else frame.pts, -1)
@@ -125,7 +127,7 @@ class Plan:
                 if frame.pts != run.wanted[done]:
                     raise OffPlan
                 done += 1
-                yield painter.paint(frame)
+                yield painter(frame)
         if decoder.faults or done < len(run.wanted):
             raise OffPlan
 

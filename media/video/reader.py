@@ -2,31 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from fractions import Fraction
+from functools import partial
 from itertools import islice, pairwise
+from typing import TypeVar
 
 import av
 
 from ...wire import Notice, Result, Source
 from ...wire.batch import Pixels
+from ...wire.results import Rectangle
 from ..body import Body
 from ..geometry import Size
-from ..reader import Budget, Frame, Frames, Reader, Sizing
+from ..images.thumbnail import thumbnail
+from ..reader import Budget, Frame, Frames, HeldFrame, HeldFrames, Reader, Sizing
 from ..sampling import Timeline
 from .clock import frame_times, usual_step
 from .container import packets_of, scan, unreadable
 from .decoder import Decoder
 from .picture import Geometry, Painter
 from .plan import Run, display_order
-from .planned import OffPlan, Plan
+from .planned import NewPainter, OffPlan, Plan
+from .thumbnail import plane_thumbnail
 
 _AGAIN = "send the whole file again if you have it"
 _FALLBACK_RATE = 25
 
+T = TypeVar("T")
 # The frames for some positions. None stands for one that does not decode.
-Pictures = Generator[Pixels | None, None, None]
+Pictures = Generator[T | None, None, None]
+# A thumbnail, the bytes that its frame holds, and the way to paint that frame.
+_Kept = tuple[Pixels, int, Callable[[], Pixels]]
 
 
 class VideoReader(Reader):
@@ -65,15 +73,48 @@ class VideoReader(Reader):
             self.warn("damaged", f"data is missing, so frames may be lost or wrong; {_AGAIN}")
 
     def read_rising(self, positions: Sequence[int], sizing: Sizing) -> Frames:
+        def new_painter() -> Callable[[av.VideoFrame], Pixels]:
+            return Painter(self.geometry, sizing.size).paint
+
+        with closing(self._pictures(positions, new_painter, sizing.size)) as pictures:
+            for position, pixels in pictures:
+                if pixels is None:
+                    yield self._damaged(position)
+                else:
+                    yield Frame(position, self._time(position), pixels, self._region)
+
+    def hold(self, positions: Sequence[int], sizing: Sizing, side: int) -> HeldFrames:
+        later = Painter(self.geometry, sizing.size)  # for the one thread that takes the frames
+
+        def keep(painter: Painter, frame: av.VideoFrame) -> _Kept:
+            small = plane_thumbnail(frame, self.geometry, side)
+            if small is not None:
+                return small, sum(p.buffer_size for p in frame.planes), lambda: later.paint(frame)
+            pixels = painter.paint(frame)
+            return thumbnail(pixels, side), pixels.nbytes, lambda: pixels
+
+        def new_painter() -> Callable[[av.VideoFrame], _Kept]:
+            return partial(keep, Painter(self.geometry, sizing.size))
+
+        with closing(self._pictures(positions, new_painter, None)) as pictures:
+            for position, kept in pictures:
+                if kept is None:
+                    yield self._damaged(position)
+                else:
+                    yield HeldFrame(position, self._time(position), self._region, *kept)
+
+    def _pictures(
+        self, positions: Sequence[int], new_painter: NewPainter[T], size: Size | None
+    ) -> Generator[tuple[int, T | None], None, None]:
         done = 0
         # Each way takes over where the one before it failed.
-        ways = (self._by_plan, self._by_plan_in_order, self._by_count)
+        ways = (partial(self._by_plan, size=size), self._by_plan_in_order, self._by_count)
         for way in ways if self._plan else ways[-1:]:
             try:
-                with closing(way(positions[done:], sizing.size)) as pictures:
-                    for pixels in pictures:
+                with closing(way(positions[done:], new_painter)) as pictures:
+                    for picture in pictures:
                         done += 1
-                        yield self._frame(positions[done - 1], pixels)
+                        yield positions[done - 1], picture
                 return
             except OffPlan:
                 self.planned = False
@@ -93,23 +134,32 @@ class VideoReader(Reader):
         # Rounded timestamps would turn 30 into 30.003.
         return stated if abs(stated - mean) <= 0.002 * mean else mean
 
-    def _frame(self, position: int, pixels: Pixels | None) -> Frame | Result:
-        times = self.timeline.times or ()
-        time = times[position] if position < len(times) else None
-        if pixels is None:
-            error = Notice("damaged", f"frame {position} does not decode; {_AGAIN}")
-            return Result(index=position, time=time, error=error)
+    @property
+    def _region(self) -> Rectangle:
         height, width = self.geometry.size
-        return Frame(position, time, pixels, (0, 0, width, height))
+        return 0, 0, width, height
 
-    def _by_plan(self, positions: Sequence[int], size: Size | None) -> Pictures:
+    def _time(self, position: int) -> float | None:
+        times = self.timeline.times or ()
+        return times[position] if position < len(times) else None
+
+    def _damaged(self, position: int) -> Result:
+        error = Notice("damaged", f"frame {position} does not decode; {_AGAIN}")
+        return Result(index=position, time=self._time(position), error=error)
+
+    def _by_plan(
+        self, positions: Sequence[int], new_painter: NewPainter[T], size: Size | None
+    ) -> Pictures[T]:
         assert self._plan
-        yield from self._plan.read([self._shown[p] for p in positions], self.geometry, size)
+        wanted = [self._shown[position] for position in positions]
+        yield from self._plan.read(wanted, new_painter, size or self.geometry.size)
 
-    def _by_plan_in_order(self, positions: Sequence[int], size: Size | None) -> Pictures:
+    def _by_plan_in_order(
+        self, positions: Sequence[int], new_painter: NewPainter[T]
+    ) -> Pictures[T]:
         """Skip nothing and bear with damage. Frames keep the numbers that the plan gave them."""
         assert self._plan
-        rank, painter = self._plan.rank, Painter(self.geometry, size)
+        rank, paint = self._plan.rank, new_painter()
         wanted = [self._shown[position] for position in positions]
         # A fault can show just after the last wanted frame, and then none is left to read.
         run = Run(self._plan.start, max(wanted, default=len(self.track.records)), ())
@@ -125,20 +175,20 @@ class VideoReader(Reader):
                 place = rank.get(-1 if frame.pts is None else frame.pts, -1)
                 while done < len(wanted) and rank[wanted[done]] <= place:
                     done += 1
-                    yield painter.paint(frame) if frame.pts == wanted[done - 1] else None
+                    yield paint(frame) if frame.pts == wanted[done - 1] else None
         self._note_faults(decoder)
         if done < len(wanted) and not decoder.faults:
             raise OffPlan
         yield from [None] * (len(wanted) - done)
 
-    def _by_count(self, positions: Sequence[int], size: Size | None) -> Pictures:
-        painter = Painter(self.geometry, size)
+    def _by_count(self, positions: Sequence[int], new_painter: NewPainter[T]) -> Pictures[T]:
+        paint = new_painter()
         with closing(self._in_order(rough=False)) as frames:
             passed = 0
             for position in positions:
                 frame = next(islice(frames, position - passed, None), None)
                 passed = position + 1
-                yield painter.paint(frame) if frame else None
+                yield paint(frame) if frame else None
 
     def _in_order(self, *, rough: bool) -> Generator[av.VideoFrame, None, None]:
         """Every frame that is shown, as one decoder gives them from the start."""

@@ -18,6 +18,7 @@ from ....wire import InputError, Options, Result
 from ....wire.results import Rectangle
 from ...model.hooks import Model, overrides
 from ...model.sample import Sample
+from ...runtimes.cuda import stack_on
 from ..joining import Fields
 from ..slices import Slicer
 from .nvjpeg import prepare_on_device
@@ -49,7 +50,18 @@ class Feeder:
     ) -> None:
         self._model, self._reader, self._options = model, reader, options
         self._slicer, self._store = slicer, store
+        # Tiles are cut from the frame at its full size.
+        self._sizing = Sizing() if options.tile else sizing_for(model)
         self.frames = 0
+
+    @property
+    def awaits_results(self) -> bool:
+        """Whether it cannot go on until the model has run on the inputs that it gave."""
+        return False
+
+    def summary(self) -> dict[str, Any]:
+        """Its keys of the reply's summary."""
+        return {}
 
     def inputs(self, plan: Sequence[Sequence[int]]) -> Generator[Input | None, None, None]:
         """The inputs for `plan`, which has the positions of the frames of each result.
@@ -80,14 +92,13 @@ class Feeder:
         """One item for each position. A frame that fails comes as a Result with its error."""
         model, reader, tiled = self._model, self._reader, self._options.tile
         on_device = model.device.type == "cuda" and not tiled and not overrides(model, "preprocess")
-        sizing = Sizing() if tiled else sizing_for(model)
         items: Generator[Any, None, None]
         if not isinstance(reader, StillReader):
-            items = self._slicer.iterate(reader.read(positions, sizing))
+            items = self._slicer.iterate(reader.read(positions, self._sizing))
         elif on_device:
             items = prepare_on_device(model, reader, positions, self._options.views or 1)
         else:  # one image is a short step, so it needs no thread
-            items = reader.read(positions, sizing)
+            items = reader.read(positions, self._sizing)
         with closing(items):
             for item in items:
                 if item is not None:
@@ -159,7 +170,10 @@ class Feeder:
         if self._model.config.clip_frames:
             device = self._model.device
             each_view = zip(*(frame.views for frame in frames), strict=True)
-            views = [torch.stack([tensor.to(device) for tensor in view]) for view in each_view]
+            views = [
+                torch.stack(view) if all(t.is_cpu for t in view) else stack_on(device, view)
+                for view in each_view
+            ]
         sample = Sample(
             index=first.index,
             time=first.time,

@@ -1,0 +1,1 @@
+"""Answering every frame while running the model only on some: what `adaptive=true` does."""

@@ -1,0 +1,71 @@
+"""Choosing which frames of a live source the model must see, with no later frames to go by."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+from ...wire.results import Result
+from .change import SHIFT, Expected, Look, chance_to_cross
+from .checks import Checks
+from .filling import Bridge
+from .lurking import LURKING, Lurkers
+
+# An answer is held while it is expected to have fewer wrong findings than this.
+MOST_WRONG = 0.1
+
+
+class Holder:
+    """Says of each frame, as it comes, whether the model's last answer still holds for it.
+
+    That is so until the picture changes, or a stride has passed, or noise may have overturned a
+    finding. No choice waits for an answer, so several frames may be with the model at once.
+
+    Args:
+        threshold: The score below which the model leaves boxes out.
+
+    Attributes:
+        checks: The counts so far. The caller adds each frame's final answer to them.
+    """
+
+    def __init__(self, threshold: float = 0.0) -> None:
+        self.checks = Checks()
+        self._threshold, self._lurkers = threshold, Lurkers(threshold)
+        self._seen: Look | None = None
+        self._expected: Expected | None = None
+        self._steps = 0
+        self._margins: list[float] = []
+
+    def choose(self, look: Look) -> Literal["run", "check", "hold"]:
+        """What to do with the next frame. A check is a run of one that could have been held."""
+        self._steps += 1
+        holds = self._holds_for(look)
+        if holds and not self.checks.is_due():
+            return "hold"
+        self._seen, self._expected, self._steps = look, None, 0
+        return "check" if holds else "run"
+
+    def learn(self, result: Result) -> None:
+        """Take the model's answer for the next of the frames that were run."""
+        self._lurkers.learn(result, self.checks.frames)
+        self._margins = [margin for margin, _ in Bridge(result, result, self._threshold).margins]
+        self._margins += [LURKING] * self._lurkers.missing_from(result)
+
+    def forget(self) -> None:
+        """Have the next frame run, as when the last one got no answer."""
+        self._seen = None
+
+    def _holds_for(self, look: Look) -> bool:
+        seen, checks = self._seen, self.checks
+        if seen is None or self._steps >= checks.stride or not look.is_like(seen):
+            return False
+        self._expected = self._expected or Expected(seen, seen, None, checks.levels)
+        if not self._expected.admits(look):
+            return False
+        wrong = chance_to_cross(self._margins, SHIFT**2 * look.stir(seen)).sum()
+        return bool(wrong <= MOST_WRONG / (1 + checks.care))
+
+
+def held(answer: Result, index: int, time: float | None) -> Result:
+    """The model's `answer` for an earlier frame, as the estimate for this one."""
+    return replace(answer, index=index, time=time, estimated=not answer.error, events=[])

@@ -1,0 +1,18 @@
+"""Drawn footage of a fixed camera, in which a test says where the bright things are."""
+
+import numpy as np
+
+
+def scene(*boxes, size=(144, 256)):
+    """A dim, textured background with a white patch at each of `boxes`."""
+    frame = np.zeros((*size, 3), np.uint8)
+    frame[:] = (40 + 20 * np.sin(np.arange(size[1]) / 9))[:, None]
+    for x1, y1, x2, y2 in boxes:
+        frame[y1:y2, x1:x2] = 255
+    return frame
+
+
+def passing(count=150):
+    """A square that waits above the middle, goes down across it, and waits again."""
+    tops = np.interp(range(count), [0.3 * count, 0.7 * count], [8, 96]).astype(int)
+    return [scene((100, top, 140, top + 40)) for top in tops]
