@@ -65,11 +65,6 @@ class Bridge:
         ends = (Result(index=0, extra=end.extra) for end in (self._first, self._last))
         return agreement(*ends) < 1
 
-    @property
-    def has_loose_parts(self) -> bool:
-        """Whether a pose or an outline changes its shape from one end to the other."""
-        return not all(_is_rigid(a, b) for a, b in self._pairs if a.keypoints or a.polygons)
-
     def moving(self, steps: int) -> list[Rectangle]:
         """Where those objects may be that can be followed across this many steps."""
         return [

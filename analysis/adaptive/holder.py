@@ -66,6 +66,6 @@ class Holder:
         return bool(wrong <= MOST_WRONG / (1 + checks.care))
 
 
-def held(answer: Result, index: int, time: float | None) -> Result:
-    """The model's `answer` for an earlier frame, as the estimate for this one."""
-    return replace(answer, index=index, time=time, estimated=not answer.error, events=[])
+def held(answer: Result) -> Result:
+    """The model's `answer` for one frame, as the estimate for those that look like it."""
+    return replace(answer, estimated=not answer.error, events=[])

@@ -18,6 +18,8 @@ Floats = NDArray[np.float64]
 
 # The frames in a block. Its samples can share one run of the model.
 BLOCK = 2 * STRIDE
+# A block of large frames ends early, once they hold this much.
+BLOCK_BYTES = 96 * 2**20
 # Whatever shows for this many frames cannot fall between two frames that are so many steps apart.
 BRIEFEST = 3
 # Movement that fills more than this share of the picture could hide something brief.
@@ -143,10 +145,9 @@ class Planner:
     def _moving(self, first: int, last: int, bridge: Bridge) -> Mask:
         """The cells in which movement is accounted for by the two answers."""
         look, steps = self._looks[first], last - first
-        # Nothing that must be found fits between close frames. Boxes go wrong sooner than labels.
-        is_close = steps <= BRIEFEST - (self._known[first].boxes is not None)
-        everywhere = is_close and not bridge.has_loose_parts
-        return look.cover([look.region] if everywhere else bridge.moving(steps))
+        if self._known[first].boxes is None:  # nothing says where things are, so only briefly
+            return look.cover([look.region] * (steps <= BRIEFEST))
+        return look.cover(bridge.moving(steps))
 
     def _chances_of_error(self, first: int, last: int, bridge: Bridge, shifts: Floats) -> Floats:
         """For each frame between these two, how many of its findings would probably be wrong.

@@ -111,12 +111,13 @@ def test_a_brief_change_of_colour_alone_is_found_in_images(pipeline, predict):
 
 
 def test_embeddings_are_blended(pipeline, predict):
-    body = encode_video([plain(0, 100 + n) | plain(1, 80) for n in range(50)], preset="ultrafast")
+    fade = [np.full((48, 64, 3), (100 + n, 80, 40), np.uint8) for n in range(50)]
+    body = FrameBatch(frames=[png(frame) for frame in fade]).to_bytes()
     model = pipeline("colours", task="embed")
     quick, whole = predict(model, body), predict(model, body, "every=1")
     assert quick.summary["adaptive"]["saved"] > 35
     for ours, theirs in zip(quick.results, whole.results, strict=True):
-        assert ours.embedding == pytest.approx(theirs.embedding, rel=0.04, abs=0.04)
+        assert ours.embedding == pytest.approx(theirs.embedding, rel=0.02)
 
 
 def test_masks_and_poses_move_with_their_boxes(pipeline, predict, square):
@@ -192,7 +193,7 @@ def test_only_the_frames_that_are_run_are_converted(pipeline, predict, monkeypat
 
 
 def test_large_frames_make_shorter_blocks(pipeline, predict, monkeypatch, square):
-    monkeypatch.setattr(adaptive, "_BLOCK_BYTES", 2**20)
+    monkeypatch.setattr(adaptive, "BLOCK_BYTES", 2**20)
     found = predict(pipeline("bright_box", Patches), square)
     marks = "".join(" x"[result.estimated] for result in found.results)
     assert 3 < max(map(len, marks.split())) < 2**20 / (144 * 256 * 1.5)

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from typing import Any
 
 from ....analysis.adaptive.change import Look, side_for
-from ....analysis.adaptive.planner import BLOCK, Planner
+from ....analysis.adaptive.planner import BLOCK, BLOCK_BYTES, Planner
 from ....media.reader import HeldFrame, HeldFrames, Reader
 from ....wire import Options, Result
 from ....wire.results import Rectangle, to_json
@@ -18,9 +18,6 @@ from ...model.hooks import Model, overrides
 from ..joining import Fields
 from ..slices import Slicer
 from .feeding import Feeder, Input, Store
-
-# A block of large frames ends early, once they hold this much. A request holds two blocks.
-_BLOCK_BYTES = 96 * 2**20
 
 # Frames that follow one another, and the one that ended them by failing to decode, if any did.
 _Block = tuple[list[HeldFrame], Result | None]
@@ -134,7 +131,7 @@ def _take_block(frames: HeldFrames, most: int) -> _Block:
             return block, frame
         block.append(frame)
         size += frame.nbytes + frame.thumbnail.nbytes
-        if len(block) == most or size >= _BLOCK_BYTES:
+        if len(block) == most or size >= BLOCK_BYTES:
             break
     return block, None
 
