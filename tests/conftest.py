@@ -1,12 +1,14 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 from support.server import Server, framelane
 
-# Some tests import ONNX Runtime before Framelane has had the chance to turn its reporting off.
+# Some tests import the runtimes before Framelane has had the chance to turn their reporting off.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
 
 
 @pytest.fixture(scope="session")

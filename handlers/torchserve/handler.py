@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from ts.metrics.dimension import Dimension
 from ts.metrics.metric_type_enum import MetricTypes
-from ts.torch_handler.base_handler import BaseHandler
 
 from ..model.hooks import Model
 from ..pipeline.messages import REPLY_BYTES, Reply, Request, split_name
 from ..pipeline.metrics import Usage, counters
 from ..pipeline.scheduler import Pipeline, Submission
 from .adapter import Row, keep_every_part, serve_rows
+from .base_handler import BaseHandler
 from .claims import answer_in_turns
 from .server_settings import ServerSettings
 from .standalone import call_handle, make_context
