@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from ...media.model_input import ModelInput
 from ...wire import Options
 from ...wire.results import Rectangle
 from ..config import ModelConfig
-from ..runtimes import Outputs, Runtime, load_runtime, named
+from ..runtimes import Outputs, Runtime, named
 from ..runtimes.accelerate import Accelerated
 from ..runtimes.torch_runtime import TorchRuntime
 from .sample import Sample
 from .tasks import find_task
 from .tasks.base import Task
 from .transform import Transform, as_tensor
+from .tuning import load_as_tuned
 
 # The frame that a custom `preprocess` last handed to the standard one, which tells its geometry.
 passed_on: ContextVar[Frame | None] = ContextVar("passed_on", default=None)
@@ -33,6 +35,7 @@ class Model:
 
     config: ModelConfig
     device: torch.device
+    framelane_tuning: dict[str, Any] | None = None  # what `describe` says of a tuned archive
     _framelane_task: Task | None = None
 
     @property
@@ -55,10 +58,14 @@ class Model:
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
         self.config, self.device = ModelConfig.read(folder), device
+        loaded = load_as_tuned(folder, threads, device)
+        self.runtime: Runtime = loaded.runtime
+        self.framelane_tuning = loaded.facts
+        if loaded.chunk and not self.config.chunk:
+            self.config = replace(self.config, chunk=loaded.chunk)
         self._loaded_from = (folder, device, threads)
         self.framelane_task.check_options(self.config.defaults)
         self.transform = Transform(self.config)
-        self.runtime: Runtime = load_runtime(folder, threads, device)
         if device.type == "cuda" and isinstance(self.runtime, TorchRuntime):
             self.runtime = Accelerated(self.runtime, device)
 

@@ -32,6 +32,8 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         "defaults": config.defaults.given(),
         "limits": limit_facts(config.limits),
     }
+    if model.framelane_tuning:
+        facts["tuning"] = model.framelane_tuning
     return Reply(to_json(join_facts(earlier, facts)))
 
 

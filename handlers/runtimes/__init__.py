@@ -9,6 +9,7 @@ import torch
 from ...wire.errors import ConfigError
 from .base import Exportable, Outputs, Runtime, named
 from .onnx_runtime import OnnxRuntime
+from .openvino_runtime import OpenVinoRuntime
 from .torch_runtime import ScriptRuntime, TorchRuntime
 
 __all__ = [
@@ -23,7 +24,7 @@ __all__ = [
 ]
 
 # `pack` exports in this order, so a runtime may build on the file of one that stands before it.
-RUNTIMES: tuple[type[Runtime], ...] = (TorchRuntime, OnnxRuntime, ScriptRuntime)
+RUNTIMES: tuple[type[Runtime], ...] = (TorchRuntime, OnnxRuntime, ScriptRuntime, OpenVinoRuntime)
 
 
 def runtime_for(file: Path) -> type[Runtime]:
@@ -32,8 +33,8 @@ def runtime_for(file: Path) -> type[Runtime]:
 
 
 def runtimes_in(folder: Path) -> list[type[Runtime]]:
-    """The runtimes whose files an unpacked archive holds."""
-    return [kind for kind in RUNTIMES if (folder / kind.file).exists()]
+    """The runtimes whose files an unpacked archive was packed with."""
+    return [k for k in RUNTIMES if not k.only_when_tuned and (folder / k.file).exists()]
 
 
 def load_runtime(folder: Path, threads: int, device: torch.device) -> Runtime:

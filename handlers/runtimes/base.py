@@ -6,6 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -42,18 +43,24 @@ class Runtime(ABC):
     """One library's way to export a model, load it and run it. Call an instance on a batch.
 
     Attributes:
+        name: The library that it runs on.
         file: The name of its file in an archive.
         suffixes: The endings of users' files that it takes as they are.
         requires: Each module that it imports besides torch, with the package that provides it.
+        precisions: The kinds of number that it can work in on a CPU.
+        only_when_tuned: Whether it is loaded only where `framelane tune` has chosen it.
         cpu_rank: Of an archive's runtimes, the one with the lowest rank is loaded.
         gpu_rank: The same, on a GPU.
         shape: The input that the file declares, with None for a free axis.
         dtype: The type of that input.
     """
 
+    name: ClassVar[str] = "torch"
     file: ClassVar[str]
     suffixes: ClassVar[tuple[str, ...]] = ()
     requires: ClassVar[Mapping[str, str]] = {}
+    precisions: ClassVar[tuple[str, ...]] = ("fp32",)
+    only_when_tuned: ClassVar[bool] = False
     cpu_rank: ClassVar[int]
     gpu_rank: ClassVar[int]
     shape: tuple[int | None, ...] = ()
@@ -75,6 +82,40 @@ class Runtime(ABC):
     def store(cls, given: Path, folder: Path) -> None:
         """Put a user's own file into an archive's folder."""
         shutil.copy(given, folder / cls.file)
+
+    @classmethod
+    def source(cls, precision: str) -> str:
+        """The file of an archive that it reads to work in `precision`."""
+        return cls.file
+
+    @classmethod
+    def open(cls, folder: Path, threads: int, precision: str) -> Runtime:
+        """Load the model of an unpacked archive on the CPU, in one of its `precisions`."""
+        return cls(folder / cls.source(precision), torch.device("cpu"), threads)
+
+    @classmethod
+    def calibrate(cls, folder: Path, batches: Sequence[Tensor]) -> None:
+        """Write the model in int8 into `folder`, with its ranges taken from `batches`."""
+        raise NotImplementedError
+
+    @classmethod
+    def features(cls) -> set[str]:
+        """What this processor has, of the things that its precisions may need."""
+        return set()
+
+    @classmethod
+    def features_for(cls, precision: str) -> list[str]:
+        """What a processor needs to give the answers that this one gives in `precision`."""
+        return [] if precision == "fp32" else [precision]
+
+    @classmethod
+    def lacks(cls, features: Sequence[str]) -> str | None:
+        """Why it cannot run here with these features of a processor, or None if it can."""
+        for module, package in cls.requires.items():
+            if find_spec(module) is None:
+                return f"the package {package} is not installed"
+        missing = set(features) - cls.features() if features else set()
+        return f"this processor has no {' or '.join(sorted(missing))}" if missing else None
 
     def __call__(self, batch: Tensor) -> Outputs:
         batch = batch.to(self.dtype) if batch.is_floating_point() else batch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,11 +12,13 @@ from torch import Tensor
 from .base import Exportable, Outputs, Runtime, Way, check_one_input
 from .torch_runtime import TorchRuntime
 
+log = logging.getLogger(__name__)
+
 
 class OnnxRuntime(Runtime):
     """A model in an ONNX file."""
 
-    file, suffixes = "model.onnx", (".onnx",)
+    name, file, suffixes = "onnxruntime", "model.onnx", (".onnx",)
     requires: ClassVar = {"onnxruntime": "onnxruntime"}
     cpu_rank, gpu_rank = 10, 30
 
@@ -33,6 +36,11 @@ class OnnxRuntime(Runtime):
             and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
         ):
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index or 0}))
+        elif device.type == "cuda":
+            log.warning(
+                "This ONNX model runs on the CPU, because onnxruntime has no CUDA provider; "
+                "install onnxruntime-gpu in its place"
+            )
         self._session = onnxruntime.InferenceSession(str(path), options, providers=providers)
         inputs = self._session.get_inputs()
         check_one_input(len(inputs))

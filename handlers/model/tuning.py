@@ -1,0 +1,122 @@
+"""What `framelane tune` chose for an archive, and loading the model in that way."""
+
+from __future__ import annotations
+
+import json
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...wire import values
+from ...wire.errors import ConfigError
+from ...wire.fields import check_settings, checks_of, declare
+from ..runtimes import RUNTIMES, Runtime, load_runtime
+from .close_calls import CloseCalls
+
+log = logging.getLogger(__name__)
+
+FILE = "tuning.json"
+VERSION = 1
+
+_CPU = torch.device("cpu")
+_SHOWN = ("runtime", "precision", "chunk", "margin", "threads", "speedup", "agreement")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tuning:
+    """One way to run a model on a CPU, with what was measured of it.
+
+    Attributes:
+        version: The version of the file that holds it.
+        runtime: The name of the library that runs the model.
+        precision: The kind of number that it works in.
+        chunk: How many inputs share a run, or None for the usual number.
+        margin: A classifier's answer is run again in fp32 if its best class leads by less.
+        probabilities: Whether that classifier gives probabilities, and not logits.
+        needs: What a processor must have for it.
+        threads: How many threads it was measured with.
+        speedup: How many times as fast the model was as it is untuned.
+        agreement: How far its answers agreed with the untuned ones, from 0 to 1.
+    """
+
+    version: int = declare(values.whole(1), VERSION)
+    runtime: str = declare(str)
+    precision: str = declare(str, "fp32")
+    chunk: int | None = declare(values.whole(1))
+    margin: float | None = declare(values.positive)
+    probabilities: bool = declare(values.flag, False)
+    needs: tuple[str, ...] = declare(tuple, ())
+    threads: int = declare(values.whole(1), 1)
+    speedup: float = declare(values.positive, 1.0)
+    agreement: float = declare(values.fraction, 1.0)
+
+    @classmethod
+    def read(cls, folder: Path) -> Tuning:
+        given = json.loads((folder / FILE).read_bytes())
+        if given["version"] > VERSION:
+            raise ConfigError(
+                f"{FILE} has version {given['version']}, and this Framelane reads up to {VERSION}"
+            )
+        return cls(**check_settings(given, checks_of(cls)))
+
+    def write(self, folder: Path) -> None:
+        (folder / FILE).write_text(json.dumps(asdict(self), indent=2) + "\n")
+
+    def load(self, folder: Path, threads: int) -> Runtime:
+        """Load the model in this way. Raises ConfigError if this machine lacks something for it."""
+        kinds = [
+            kind
+            for kind in RUNTIMES
+            if kind.name == self.runtime
+            and self.precision in kind.precisions
+            and (folder / kind.source(self.precision)).exists()
+        ]
+        if not kinds:
+            raise ConfigError(f"the archive has no model for {self.runtime} in {self.precision}")
+        if lack := kinds[0].lacks(self.needs):
+            raise ConfigError(lack)
+        fast = kinds[0].open(folder, threads, self.precision)
+        if self.margin is None:
+            return fast
+        return CloseCalls(
+            fast, load_runtime(folder, threads, _CPU), self.margin, self.probabilities
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """An archive's model, ready to run.
+
+    Attributes:
+        runtime: What runs it.
+        chunk: The tuned number of inputs for each run, if there is one.
+        facts: What `describe` gives as `tuning`, or None for an archive that was never tuned.
+    """
+
+    runtime: Runtime
+    chunk: int | None = None
+    facts: dict[str, Any] | None = None
+
+
+def load_as_tuned(folder: Path, threads: int, device: torch.device) -> Loaded:
+    """Load an unpacked archive's model as it was tuned, or else as it was packed."""
+    if not (folder / FILE).exists():
+        return Loaded(load_runtime(folder, threads, device))
+    facts: dict[str, Any] = {}
+    try:
+        tuning = Tuning.read(folder)
+        facts = {name: getattr(tuning, name) for name in _SHOWN}
+        if device.type == "cpu":
+            return Loaded(tuning.load(folder, threads), tuning.chunk, facts | {"fallback": None})
+        reason = "it was tuned for a CPU, and this worker has a GPU"
+    except Exception as error:  # the model as it was packed is slower, but never wrong
+        reason = str(error) if isinstance(error, ConfigError) else f"it fails to load: {error!r}"
+    runtime = load_runtime(folder, threads, device)
+    log.warning("This model runs as it was packed and not as it was tuned, because %s", reason)
+    # A GPU has its own way of choosing a precision.
+    precision = "fp32" if device.type == "cpu" else None
+    fallback = {"runtime": runtime.name, "precision": precision, "reason": reason}
+    return Loaded(runtime, None, facts | {"fallback": fallback})
