@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import base64
+import json
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,16 +22,17 @@ import torch
 from frames import hd_jpegs, hd_video
 from peers import servers
 from peers.opencv_frames import even_frames
-from timing import print_machine, print_table
+from timing import print_machine, print_table, videos_in
 
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.unpacking import unpack
 from framelane.media.threads import cores
-from support.server import Server
+from support.server import Server, framelane
 
 GPU = torch.cuda.is_available()
 BATCH = 64 if GPU else 16
 TUNED = "Stock, tuned"
+OURS_TUNED = "Framelane, tuned"
 
 
 @dataclass
@@ -76,6 +79,30 @@ def model_alone(archive: Path, folder: Path) -> Contender:
     )
 
 
+def tuned_store(store: Path, folder: Path, footage: Path, workers: int) -> Path:
+    """A store with a copy of resnet18.mar that `framelane tune` has tuned on `footage`."""
+    folder.mkdir()
+    shutil.copy(store / "resnet18.mar", folder)
+    done = framelane("tune", "resnet18", footage, "--store", folder, "--workers", workers, "--json")
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    found = json.loads(done.stdout)
+    shown = ("runtime", "precision", "chunk", "speedup", "agreement", "repeated")
+    print(f"Tuned on {footage.name}:", *(f"{name}={found[name]}" for name in shown))
+    return folder
+
+
+def print_agreement(urls: dict[str, str], video: Path) -> None:
+    """Say how many of a video's top labels tuning keeps."""
+
+    def top_labels(url: str) -> list[str]:
+        reply = requests.post(url, video.read_bytes(), headers={"Framelane-Options": "frames=256"})
+        return [result["labels"][0]["label"] for result in reply.json()["results"]]
+
+    same = np.equal(top_labels(urls["ours"]), top_labels(urls["ours, tuned"]))
+    print(f"Tuning keeps {same.sum()} of {len(same)} top labels of {video.name}")
+
+
 def cases(urls: dict[str, str], folder: Path, workers: int) -> dict[str, dict[str, Contender]]:
     jpegs, path = hd_jpegs(folder, BATCH), hd_video(folder)
     joined, video = b"".join(jpegs), path.read_bytes()
@@ -93,7 +120,7 @@ def cases(urls: dict[str, str], folder: Path, workers: int) -> dict[str, dict[st
                 reply.raise_for_status()
 
     sixteen = {"Framelane-Options": "frames=16"}
-    return {
+    measured = {
         "720p JPEGs": {
             "Stock, plain": Contender(lambda s: s.post(urls["stock"], one), 1, 1),
             TUNED: Contender(lambda s: s.post(urls["tuned"], one), 1, many),
@@ -117,12 +144,17 @@ def cases(urls: dict[str, str], folder: Path, workers: int) -> dict[str, dict[st
             "Framelane": Contender(lambda s: s.post(urls["ours"], video, headers=sixteen), 16, few),
         },
     }
+    if url := urls.get("ours, tuned"):
+        images, videos = measured.values()
+        images[OURS_TUNED] = Contender(lambda s: s.post(url, joined), BATCH, few)
+        videos[OURS_TUNED] = Contender(lambda s: s.post(url, video, headers=sixteen), 16, few)
+    return measured
 
 
 def chart(measured: dict[str, dict[str, Contender]], path: Path) -> None:
     figure, panels = plt.subplots(1, len(measured), figsize=(10, 2.9), layout="constrained")
     for panel, (title, contenders) in zip(panels, measured.items(), strict=True):
-        colours = ["#1f6feb" if name == "Framelane" else "#b6bec8" for name in contenders]
+        colours = ["#1f6feb" if name.startswith("Framelane") else "#b6bec8" for name in contenders]
         bars = panel.barh(list(contenders), [c.rate for c in contenders.values()], color=colours)
         panel.bar_label(bars, fmt="%.0f", padding=3)
         panel.set(title=title, xlabel="frames a second")
@@ -136,6 +168,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--store", type=Path, required=True, help="holds resnet18.mar")
     parser.add_argument("--chart", type=Path)
+    parser.add_argument("--tune-on", type=Path, help="else the first video that is not served")
     parser.add_argument("--seconds", type=float, default=10, help="of each turn")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
@@ -145,6 +178,11 @@ def main() -> None:
     print(torch.cuda.get_device_name() if GPU else "No GPU")
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=store.resolve())))
+        # Before any server runs, so that nothing disturbs its timings. A GPU ignores tuning.
+        served = hd_video(arguments.folder)
+        others = (path for path in videos_in(arguments.folder) if path != served)
+        footage = arguments.tune_on or next(others, served)
+        retuned = None if GPU else tuned_store(store, scratch / "store", footage, workers)
         ours = stack.enter_context(Server(store, scratch / "ours", ["resnet18"], workers))
         plain = stack.enter_context(
             Server(store, scratch / "plain", ["stock"], 1 if GPU else cores())
@@ -154,6 +192,10 @@ def main() -> None:
         urls = {name: f"{tuned.url}/predictions/{name}" for name in ("tuned", "base64")}
         urls["stock"] = f"{plain.url}/predictions/stock"
         urls["ours"] = f"{ours.url}/predictions/resnet18"
+        if retuned:
+            faster = stack.enter_context(Server(retuned, scratch / "faster", None, workers))
+            urls["ours, tuned"] = f"{faster.url}/predictions/resnet18"
+            print_agreement(urls, served)
         urls["lit"] = stack.enter_context(servers.litserve(workers))
         measured = cases(urls, arguments.folder, workers)
         measured["720p JPEGs"]["The model alone"] = model_alone(
@@ -168,13 +210,14 @@ def main() -> None:
                     name,
                     f"{each.rate:.1f}",
                     f"{contenders['Framelane'].rate / each.rate:.2f}x",
+                    f"{contenders[OURS_TUNED].rate / each.rate:.2f}x" if retuned else "-",
                     f"{each.callers} of {each.frames}",
                     *(f"{p * 1e3:.0f}" for p in np.percentile(each.latencies, [50, 99])),
                 ]
                 for name, each in contenders.items()
             ]
-            head = ["Server", "Frames/s", "Framelane against it", "Requests in flight, of frames"]
-            print_table(title, [*head, "p50, ms", "p99, ms"], rows)
+            head = ["Server", "Frames/s", "Framelane against it", "Tuned against it"]
+            print_table(title, [*head, "Requests in flight, of frames", "p50, ms", "p99, ms"], rows)
     if arguments.chart:
         chart(measured, arguments.chart)
 

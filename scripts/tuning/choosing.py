@@ -1,0 +1,76 @@
+"""Timing the candidates in each size of chunk, and choosing one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .candidate import Candidate
+from .timing import LEAST_GAIN, Stopwatch, is_clearly_faster, speedup
+
+_HEATS, _FINAL_ROUNDS = 2, 6
+# Other requests wait while a chunk runs, so none is made longer than this.
+_LONGEST_CHUNK_SECONDS = 1.0
+_MOST_ROWS = 256
+# No size of chunk makes up for being this much slower than the best.
+_HOPELESS = 1.25
+
+
+def other_chunks(usual: int, seconds: float) -> list[int]:
+    """The sizes of chunk to try besides the `usual` one, if one input takes `seconds`."""
+    fitting = (n for n in (4 * usual, 2 * usual) if n * seconds <= _LONGEST_CHUNK_SECONDS)
+    return sorted({max(1, usual // 4), min(next(fitting, usual), _MOST_ROWS)} - {usual})
+
+
+def choose(
+    candidates: list[Candidate], chunks: Sequence[int], stopwatch: Stopwatch
+) -> tuple[Candidate, list[Candidate]]:
+    """The candidate to keep, and all that were tried. The first of `candidates` is the untuned one.
+
+    The best of many short timings is partly the luckiest. So the best in fp32 and the best in a
+    lower precision are timed anew, and each must clearly beat the more exact ones.
+    """
+    untuned = candidates[0]
+
+    def race(others: Sequence[Candidate], rounds: int) -> None:
+        entrants = list(dict.fromkeys([untuned, *others]))
+        stopwatch.take_turns(entrants, rounds)
+        for each in entrants:
+            each.speedup = speedup(each.times, untuned.times)
+            # A run in fp32 costs 1 here, and other footage may need more of them than this did.
+            if not each.refusal and each.most_repeated > each.repeated:
+                worst = 1 / each.speedup + each.most_repeated - each.repeated
+                if worst > 1 and each.speedup > LEAST_GAIN:
+                    each.refusal = "it would be slower on footage with more close calls"
+
+    def best(among: Sequence[Candidate]) -> list[Candidate]:
+        return sorted((each for each in among if not each.refusal), key=_merit)[-1:]
+
+    race([each for each in candidates if each.runtime], 1 if chunks else _HEATS)
+    least = (best(candidates)[0].speedup or 0) / _HOPELESS
+    hopeful = [each for each in candidates if not each.refusal and (each.speedup or 0) >= least]
+    resized = {
+        each: [replace(each, tuning=replace(each.tuning, chunk=chunk)) for chunk in chunks]
+        for each in hopeful
+    }
+    tried = [row for each in candidates for row in (each, *resized.get(each, ()))]
+    if chunks:
+        race([row for each in hopeful for row in (each, *resized[each])], _HEATS)
+    finalists = [
+        each
+        for is_exact in (True, False)
+        for each in best([each for each in tried[1:] if each.is_exact == is_exact])
+        if (each.speedup or 0) > LEAST_GAIN
+    ]
+    chosen = untuned
+    if finalists:
+        race(finalists, _FINAL_ROUNDS)
+    for each in finalists:
+        if not each.refusal and is_clearly_faster(each.times, chosen.times):
+            chosen = each
+    return chosen, tried
+
+
+def _merit(candidate: Candidate) -> float:
+    """Its speed, less what another size of chunk must gain to be worth having."""
+    return (candidate.speedup or 0) / (LEAST_GAIN if candidate.tuning.chunk else 1)

@@ -1,0 +1,91 @@
+"""Getting a model's answers from any runtime, and comparing them with those in fp32."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...analysis.agreement import Agreement
+from ...handlers.model.hooks import Model
+from ...handlers.pipeline.inputs.feeding import Input
+from ...handlers.runtimes import Outputs, Runtime, named
+from ...wire import Result
+from ..packing.export import TOLERANCE
+
+
+class Recording(Runtime):
+    """A runtime that keeps each batch that passes through it, with its outputs.
+
+    A custom `inference` may change both, so this is the only place where they can be seen.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.shape, self.dtype = runtime.shape, runtime.dtype
+        self.batches: list[Tensor] = []
+        self.outputs: list[Outputs] = []
+
+    def run(self, batch: Tensor) -> Outputs:
+        outputs = self._runtime(batch)
+        self.batches.append(batch)
+        self.outputs.append({name: tensor.clone() for name, tensor in outputs.items()})
+        return outputs
+
+
+def answer(model: Model, runtime: Runtime, inputs: Sequence[Input]) -> list[Result]:
+    """The result for each input, through the model's own hooks, with `runtime` running it."""
+    model.runtime, results = runtime, []
+    for each in inputs:
+        with torch.no_grad():
+            output = model.inference(torch.stack(each.views))
+        row = {name: tensor[0] for name, tensor in named(output).items()}
+        fields = model.postprocess(
+            row["output"] if isinstance(output, Tensor) else row, each.sample
+        )
+        results.append(Result.from_dict({"index": each.sample.index, **fields}))
+    return results
+
+
+def measure_of(results: Sequence[Result]) -> str:
+    """What such results are compared by."""
+    for field, measure in (("boxes", "box F1"), ("labels", "top label"), ("embedding", "cosine")):
+        if any(getattr(result, field) is not None for result in results):
+            return measure
+    return "equal values"
+
+
+def is_blank(results: Sequence[Result]) -> bool:
+    """Whether nothing was found in any of them, so that any runtime would seem to agree."""
+    found = any(result.boxes or result.labels for result in results)
+    return measure_of(results) in ("box F1", "top label") and not found
+
+
+def compare(expected: Sequence[Result], found: Sequence[Result]) -> float:
+    """How far two runs over the same inputs agree, from 0 to 1."""
+    pairs = list(zip(expected, found, strict=True))
+    if measure_of(expected) == "equal values":
+        return sum(_are_equal(a.extra, b.extra) for a, b in pairs) / len(pairs)
+    total = Agreement()
+    for a, b in pairs:
+        total.add(a, b)
+    return total.value
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    """Fields whose meaning is unknown may differ only as much as two fp32 runtimes do."""
+    if isinstance(a, Mapping) and isinstance(b, Mapping):
+        return a.keys() == b.keys() and all(_are_equal(a[name], b[name]) for name in a)
+    try:
+        first, second = np.asarray(a), np.asarray(b)
+    except ValueError:  # lists of uneven lengths
+        first = second = np.array([None])
+    if first.dtype.kind == second.dtype.kind == "f" and first.shape == second.shape:
+        reach = TOLERANCE * np.abs(first[np.isfinite(first)]).max(initial=0) + 1e-6
+        return bool(np.allclose(first, second, rtol=0, atol=reach, equal_nan=True))
+    if first.dtype == object and isinstance(a, list | tuple):
+        return isinstance(b, list | tuple) and len(a) == len(b) and all(map(_are_equal, a, b))
+    return bool(np.array_equal(first, second))
