@@ -5,10 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from rich import box
-from rich.table import Table
-
-from ..common import results, say
+from ..common import say
 from .candidate import Candidate
 from .timing import LEAST_GAIN
 
@@ -51,22 +48,23 @@ class Findings:
         def cell(value: float | None, form: str) -> str:
             return "-" if value is None else form.format(value)
 
-        table = Table("runtime", "precision", box=box.SIMPLE_HEAD, show_edge=False, padding=0)
-        for heading in ("chunk", "ms", "speedup", self.measure, "again"):
-            table.add_column(heading, justify="right", no_wrap=True)
-        table.add_column(" verdict")
-        for row in map(self._row, self.candidates):
-            table.add_row(
+        heads = ("runtime", "precision", "chunk", "ms", "speedup", self.measure, "again", "verdict")
+        table = [heads] + [
+            (
                 row["runtime"],
                 row["precision"],
                 str(row["chunk"]),
-                cell(row["milliseconds"], " {:.3g}"),
+                cell(row["milliseconds"], "{:.4g}"),
                 cell(row["speedup"], "{:.2f}x"),
                 cell(row["agreement"], "{:.3f}"),
                 cell(row["repeated"], "{:.0%}"),
-                f" {row['verdict']}",
+                row["verdict"],
             )
-        results.print(table)
+            for row in map(self._row, self.candidates)
+        ]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for line in table:
+            say("  ".join(map(str.ljust, line, widths)).rstrip())
         say("")
         if self.chosen is self.candidates[0]:
             say(f"{self.name} runs as before, since nothing that agrees is clearly faster")
