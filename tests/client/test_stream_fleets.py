@@ -10,9 +10,13 @@ import numpy as np
 import pytest
 
 from framelane.client import Client
+from framelane.client.flow.lane import Lane
+from framelane.client.flow.records import Encoded, Mark, Unit
 from framelane.client.flow.settings import StreamSettings
+from framelane.client.flow.shared import Shared
+from framelane.client.sending.batches import Batch, Parcel
 from framelane.client.sending.model_facts import ModelFacts
-from framelane.wire import FrameBatch, Options
+from framelane.wire import FrameBatch, Options, Prediction, Result, Source
 from support.cameras import Gate, balanced
 from support.server import Server
 from support.videos import jpeg
@@ -109,3 +113,22 @@ def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours,
             assert [r.boxes[0].box[0] for r in results] == pytest.approx([6 * number] * 6, abs=5)
         assert {result.boxes[0].id for result in boxes[number]} == {1}
         assert {r.boxes[0].labels[0].label for r in crops[number]} == {colours.name(number)}
+
+
+def test_a_workflow_gets_distinct_indices_and_may_answer_in_any_order():
+    facts = ModelFacts.of({"task": "detect"}, StreamSettings(), Options(), True)
+    shared = Shared(StreamSettings(), Options(), False, 3)
+    parcels = []
+    for name, index in (("a", 7), ("b", 7), ("c", 2), ("a", 8), ("b", 8)):
+        mark = Mark(index, index / 5, 0)
+        frame = Encoded(mark, f"{name}{index}".encode(), (4, 4))
+        parcels.append(Parcel(Lane(name, shared), Unit(marks=[mark], frames=[frame])))
+    batch = Batch(parcels, facts)
+    sent = FrameBatch.from_bytes(batch.body)
+    assert sent.indices == [7, 9, 2, 8, 10]
+    pairs = sorted(zip(sent.indices, sent.frames, strict=True))
+    results = [Result(index=index, extra={"saw": frame.decode()}) for index, frame in pairs]
+    reply = Prediction(model="m", source=Source(kind="images", frames=5), results=results)
+    found = [answer.result for [answer] in batch.answers(reply)]
+    assert [f"{r.source}{r.index}" for r in found] == ["a7", "b7", "c2", "a8", "b8"]
+    assert [r.extra["saw"] for r in found] == ["a7", "b7", "c2", "a8", "b8"]
