@@ -15,6 +15,7 @@ from ...media.threads import cores
 from ...wire import values
 from ...wire.results import to_json
 from ..common import DEFAULT_STORE, AsJson, Store, UserError, need_server_extra, note, say_json
+from ..serving.setup import default_workers
 
 
 def tune(
@@ -44,7 +45,7 @@ def tune(
 
     if not find_spec("openvino") or not find_spec("nncf"):
         note("""bf16 and int8 need OpenVINO; run pip install ".[openvino]" in Framelane's folder""")
-    threads = max(1, cores() // (workers or min(cores(), max(2, cores() // 4))))
+    threads = max(1, cores() // (workers or default_workers()))
     # A custom handler may print, and the runtimes warn each other of what they will deprecate.
     with (
         redirect_stdout(sys.stderr),

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from ...client.http.bodies import images_in
 from ...client.jobs.videos import find_videos
 from ...handlers.model.hooks import Model
 from ...handlers.pipeline.inputs.feeding import Feeder, Input
-from ...handlers.pipeline.inputs.windows import plan_inputs, with_defaults
 from ...handlers.pipeline.joining import Fields
 from ...handlers.pipeline.slices import Slicer
 from ...media import signatures
@@ -21,6 +19,7 @@ from ...media.opening import open_reader
 from ...media.reader import Budget, Reader
 from ...media.sampling import evenly
 from ...media.threads import default_threads
+from ...media.windows import plan_inputs, with_defaults
 from ...wire import InputError, Limits, Options
 from ..common import UserError, note
 
@@ -104,7 +103,7 @@ def _read(model: Model, source: Footage, count: int) -> tuple[list[Input], list[
             chosen = with_defaults(window, reader, config.defaults).without("hop", "start", "end")
         else:
             chosen = Options()
-        plan = plan_inputs(reader, chosen, replace(config, limits=_LIMITS))
+        plan = plan_inputs(reader, chosen, config.clip_frames, _LIMITS)
         feeder = Feeder(model, reader, config.defaults.without("tile", "views"), slicer, failed)
         made = feeder.inputs([plan[place] for place in evenly(len(plan), count)])
         inputs = [each for each in made if each]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -36,17 +37,18 @@ class Recording(Runtime):
         return outputs
 
 
-def answer(model: Model, runtime: Runtime, inputs: Sequence[Input]) -> list[Result]:
+def answer(model: Model, runtime: Runtime, inputs: Sequence[Input], chunk: int = 1) -> list[Result]:
     """The result for each input, through the model's own hooks, with `runtime` running it."""
     model.runtime, results = runtime, []
-    for each in inputs:
-        with torch.no_grad():
-            output = model.inference(torch.stack(each.views))
-        row = {name: tensor[0] for name, tensor in named(output).items()}
-        fields = model.postprocess(
-            row["output"] if isinstance(output, Tensor) else row, each.sample
-        )
-        results.append(Result.from_dict({"index": each.sample.index, **fields}))
+    for _, alike in groupby(inputs, lambda each: each.views[0].shape):
+        while some := list(islice(alike, chunk)):  # noqa: B031
+            with torch.no_grad():
+                output = model.inference(torch.stack([each.views[0] for each in some]))
+            for place, each in enumerate(some):
+                row = {name: tensor[place] for name, tensor in named(output).items()}
+                given = row["output"] if isinstance(output, Tensor) else row
+                fields = model.postprocess(given, each.sample)
+                results.append(Result.from_dict({"index": each.sample.index, **fields}))
     return results
 
 

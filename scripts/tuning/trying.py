@@ -118,7 +118,8 @@ class Judge:
         candidate, places = Candidate(tuning, runtime), evenly(len(self._judged), count)
         if tuning.margin:
             runtime = CloseCalls(runtime, self._exact, tuning.margin, tuning.probabilities)
-        found = answer(self._model, runtime, [self._judged[place] for place in places])
+        # In pairs, so that a runtime which is right only for a single input is found out.
+        found = answer(self._model, runtime, [self._judged[place] for place in places], 2)
         candidate.agreement = compare([self._expected[place] for place in places], found)
         if isinstance(runtime, CloseCalls):
             candidate.repeated = runtime.repeated / runtime.rows

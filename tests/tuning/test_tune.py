@@ -109,6 +109,15 @@ def test_lower_precisions_keep_the_top_labels_of_another_video(
         assert agreement(candidate.tuning) >= 0.98
 
 
+def test_a_runtime_that_fails_or_mixes_up_a_chunk_is_refused(network, videos, load, monkeypatch):
+    without(monkeypatch, "bf16", "int8")
+    model, run = load(network).model, OpenVinoRuntime.run
+    monkeypatch.setattr(OpenVinoRuntime, "run", lambda self, batch: run(self, batch.flip(0)))
+    assert tried(network, model, videos[0])["openvino", "fp32"].refusal == "it agrees too little"
+    monkeypatch.setattr(OpenVinoRuntime, "run", lambda self, batch: run(self, batch[0]))
+    assert "it fails" in tried(network, model, videos[0])["openvino", "fp32"].refusal
+
+
 @pytest.mark.parametrize("name", ["motion", "bright_box"])
 def test_clips_and_boxes_are_judged(name, released, load, tmp_path, monkeypatch):
     without(monkeypatch, "bf16", "int8")
