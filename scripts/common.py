@@ -16,6 +16,7 @@ from typing import Annotated, Any, TextIO, cast
 
 import typer
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from ..client.outputs.saving import naming
@@ -56,6 +57,13 @@ class _SafeConsole(Console):
 # Labels, paths and messages are data, so nothing in them is taken for markup.
 results = _SafeConsole(markup=False, highlight=False, emoji=False)
 progress = _SafeConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress_bar() -> Progress:
+    """A bar that counts files, and is shown only on a terminal."""
+    text = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text)
+    return Progress(*columns, console=progress, transient=True, disable=not progress.is_terminal)
 
 
 def say(line: object) -> None:

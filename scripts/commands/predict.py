@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from ...client import Client, ServerError
@@ -163,14 +162,7 @@ def _run_job(
 ) -> None:
     """Answer every video, with a line for each that was done now. It fails if any video did."""
     answered, unchanged, failed = [], [], {}
-    text = TextColumn("{task.description}", markup=False)
-    bars = Progress(
-        *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text),
-        console=common.progress,
-        transient=True,
-        disable=not common.progress.is_terminal,
-    )
-    with open_ledger(folder) as ledger, bars:
+    with open_ledger(folder) as ledger, common.progress_bar() as bars:
         job = OvernightJob(model, options, folder, ledger, note)
         bar = bars.add_task("", total=len(videos))
         for done, (name, video) in enumerate(videos.items()):

@@ -1,0 +1,1 @@
+"""Finding moments in videos by words or by a picture: the index, the search, and its sheet."""

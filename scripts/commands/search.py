@@ -1,0 +1,150 @@
+"""framelane search."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.table import Table
+
+from ...client import Client, ServerError
+from ...client.jobs.videos import find_videos
+from ...client.outputs.saving import OutputFiles
+from ...client.outputs.terminal import printable
+from ...client.search.index import SearchIndex, default_path, open_index
+from ...client.search.moments import Hit, best_moments
+from ...client.search.searcher import Searcher
+from ...client.search.sheet import plan_sheet, write_sheet
+from ...media import signatures
+from ...media.images.bundles import IMAGE_SUFFIXES
+from ...wire import InputError, Notice, Options
+from .. import common
+from ..common import AsJson, Name, Token, TokenFile, Url, UserError, Workflow, note, with_options
+
+_OFFERED = ("fps", "every", "keyframes", "window", "hop")
+# What may be one video's doing. Any other fault of the server would fail the rest too.
+_VIDEO_FAULTS = ("internal", "worker_lost", "timeout")
+
+
+@with_options(*(option.name for option in fields(Options) if option.name not in _OFFERED))
+def search(
+    name: Name,
+    videos: Annotated[list[Path], typer.Argument(help="Videos, or folders of them")],
+    query: Annotated[str, typer.Argument(help="The words to look for, in quotes, or an image")],
+    *,
+    top: Annotated[int, typer.Option(min=1, help="How many moments to list")] = 10,
+    sheet: Annotated[Path | None, typer.Option(help="Draw the hits into this picture")] = None,
+    index: Annotated[
+        Path | None,
+        typer.Option(help="Where embeddings are kept", show_default="in ~/.cache/framelane"),
+    ] = None,
+    url: Url = common.DEFAULT_URL,
+    workflow: Workflow = False,
+    token: Token = None,
+    token_file: TokenFile = None,
+    as_json: AsJson = False,
+    options: Options,
+) -> None:
+    """Find the moments in videos that fit some words, or that look like an image."""
+    wanted = _read_query(query)
+    for place in videos[1:]:
+        if not os.path.lexists(place):
+            raise UserError(f"there is no {place}; if it is part of the query, put that in quotes")
+    paths = list(find_videos(videos, _warn).values())
+    read = [*paths, wanted] if isinstance(wanted, Path) else paths
+    picture = sheet and plan_sheet(sheet, OutputFiles(read, note))
+    key = f"workflow:{name}" if workflow else name
+    with (
+        Client(url, token=common.read_token(token, token_file)) as client,
+        open_index(index or default_path(), key, options) as stored,
+    ):
+        searcher = Searcher(client, name, workflow)
+        vector = searcher.embed_query(wanted)
+        if stored.follow_model(*searcher.identity()):
+            note(f"{name} has changed since the last search, so the videos are embedded again")
+        failed = _bring_up_to_date(stored, searcher, paths, options)
+        scores = {path: stored.scores(path, vector) for path in paths if path not in failed}
+    if not scores:
+        raise UserError("no video could be searched")
+    hits = best_moments(scores, top)
+    if as_json:
+        errors = {str(path): error.to_dict() for path, error in failed.items()}
+        common.say_json(json.dumps({"hits": [hit.to_dict() for hit in hits], "failed": errors}))
+    else:
+        _show(hits)
+    if picture:
+        write_sheet(picture, query, hits)
+
+
+def _read_query(query: str) -> str | Path:
+    """The path of an image, or else words."""
+    if os.path.isfile(query):
+        with open(query, "rb") as file:
+            if signatures.kind_of(file.read(signatures.HEAD)) in signatures.IMAGES:
+                return Path(query)
+    if query.lower().endswith(IMAGE_SUFFIXES):
+        raise UserError(
+            f"{query} is no image that can be read; check the path, or search for words"
+        )
+    if not query.strip() or (os.path.exists(query) and Path(query).name != Path(query).stem):
+        raise UserError("the last argument must be the words to look for, or an image")
+    return query.replace("|", " ")  # which would separate prompts
+
+
+def _bring_up_to_date(
+    index: SearchIndex, searcher: Searcher, paths: Sequence[Path], options: Options
+) -> dict[Path, Notice]:
+    """Embed the videos that are new or have changed. Return why any of them could not be."""
+    due = [path for path in paths if not (os.path.exists(path) and index.has(path, path.stat()))]
+    failed = {}
+    with common.progress_bar() as bars:
+        bar = bars.add_task("", total=len(due))
+        for done, path in enumerate(due):
+            bars.update(bar, completed=done, description=printable(f"embedding {path.name}"))
+
+            def on_progress(results: int, total: int, done: int = done) -> None:
+                bars.update(bar, completed=done + results / total)
+
+            try:
+                for warning in searcher.add(index, path, options, on_progress):
+                    _warn(warning, f"{path}: ")
+            except OSError as error:
+                failed[path] = Notice("damaged", f"it cannot be read: {error.strerror}")
+            except (InputError, ServerError) as error:
+                is_ours = isinstance(error, ServerError) and error.code not in _VIDEO_FAULTS
+                if is_ours or error.code == "bad_option":
+                    raise
+                failed[path] = Notice(error.code, error.message, error.node)
+            if path in failed:
+                _warn(failed[path], f"{path} is left out: ")
+    if due:
+        note(f"embedded {len(due) - len(failed)} of {len(paths)} videos")
+    return failed
+
+
+def _warn(warning: Notice, about: str = "") -> None:
+    note(f"warning: {warning.code}: {about}{warning.message}")
+
+
+def _show(hits: Sequence[Hit]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for column in ("score", "from", "to", "best at"):
+        table.add_column(column, justify="right")
+    table.add_column("video", overflow="fold")
+    for hit in hits:
+        times = (_clock(seconds) for seconds in (hit.start, hit.end, hit.time))
+        table.add_row(f"{hit.score:.3f}", *times, printable(hit.source))
+    common.results.print(table, width=None if sys.stdout.isatty() else 400)
+
+
+def _clock(seconds: float) -> str:
+    """A time as a player shows it, such as 1:02:03.4 or 0:17.0."""
+    minutes, tenths = divmod(round(seconds * 10), 600)
+    head = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else str(minutes)
+    return f"{head}:{tenths / 10:04.1f}"
