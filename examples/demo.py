@@ -1,4 +1,4 @@
-"""Pack ResNet-18, serve it, send a video and a batch of frames, and stop: demo.py [VIDEO]"""
+"""Pack ResNet-18, serve it, and send a video and a batch of frames: demo.py [VIDEO]"""
 
 from __future__ import annotations
 
@@ -6,18 +6,20 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import av
 import cv2
 from skimage import data
+from skimage.color import gray2rgb
 
 from framelane.scripts.serving.setup import busy_port
 
 FRAMELANE = Path(sys.executable).with_name("framelane")
 FOLDER = Path(".demo")
-# scikit-image ships these photographs: two under CC0, and SpaceX's in the public domain.
-PHOTOS = {"cat": data.chelsea, "coffee": data.coffee, "rocket": data.rocket}
+# scikit-image ships these photographs, which are under CC0.
+PHOTOS = {"cat": data.chelsea, "coffee": data.coffee, "tripod": lambda: gray2rgb(data.camera())}
 RATE, SECONDS_EACH = 15, 2
 
 
@@ -74,11 +76,19 @@ def main() -> None:
             if not own:
                 print(f"\nThe clip shows {SECONDS_EACH} s each of: {', '.join(PHOTOS)}")
             url = f"http://127.0.0.1:{port}"
-            run("predict", "resnet18", video, "--url", url)
+            drawn = FOLDER / "answers.mp4"
+            drawn.unlink(missing_ok=True)
+            run("predict", "resnet18", video, "--segments", "--annotate", drawn, "--url", url)
             run("predict", "resnet18", *make_frames(), "--url", url)
+            print(f"\nPlay {drawn} to see each answer on its frame.")
+            if sys.stdin.isatty() and sys.stdout.isatty():
+                with suppress(EOFError, KeyboardInterrupt):
+                    input(f"Open {url} and drop {video} on the page. Press Enter to stop. ")
         finally:
             server.terminate()
-    print("\nThe server has stopped. `make serve` starts it again.")
+    print(
+        "The server has stopped. To use the page, run `make serve` and open http://127.0.0.1:8080"
+    )
 
 
 if __name__ == "__main__":

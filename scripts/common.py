@@ -28,7 +28,7 @@ DEFAULT_URL = "http://127.0.0.1:8080"
 DEFAULT_STORE = Path("model_store")
 
 Name = Annotated[str, typer.Argument(help="The served model or workflow")]
-Url = Annotated[str, typer.Option(help="The server's inference address")]
+Url = Annotated[str, typer.Option(help="The server's inference address", envvar="FRAMELANE_URL")]
 Workflow = Annotated[bool, typer.Option("--workflow", help="NAME is a workflow")]
 Token = Annotated[
     str | None, typer.Option(help="The server's inference token", envvar="FRAMELANE_TOKEN")

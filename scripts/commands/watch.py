@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..common import DEFAULT_URL, Token, TokenFile, UserError, note, say
+from ..common import DEFAULT_URL, Token, TokenFile, Url, UserError, note, say
 from ..running import stopped_by_signals, warnings_shown
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def watch(
     file: Annotated[Path, typer.Argument(help="The YAML file of cameras; see docs/watch.md")],
     *,
     check: Annotated[bool, typer.Option("--check", help="Only check the file")] = False,
-    url: Annotated[str, typer.Option(help="The server, where the file names none")] = DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     token: Token = None,
     token_file: TokenFile = None,
     duration: Annotated[

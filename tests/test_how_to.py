@@ -1,0 +1,147 @@
+"""The how-to pages, run block by block as a reader would, with small stand-ins for their files."""
+
+import importlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import requests
+
+from framelane.media import probe
+from framelane.scripts.serving.builds import read_build
+from support import hub_models
+from support.cameras import wait_for
+from support.detectors import STAND_INS
+from support.pictures import encode, photos, spot
+from support.server import Server
+from support.videos import encode_video
+
+DOCS = Path(__file__).parents[1] / "docs"
+SHOWN_URL = "http://127.0.0.1:8080"
+
+
+class Reader:
+    """Follows pages in one folder. `framelane serve` starts the one server that they share."""
+
+    def __init__(self, folder):
+        self.folder, self.server = folder, Server(folder / "model_store", folder / "server")
+
+    def follow(self, page):
+        """What each block of the page printed."""
+        printed = []
+        text = (DOCS / page).read_text().replace(SHOWN_URL, self.server.url)
+        for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+            if name := re.match(r"# (\S+\.\w+)\n", code):
+                (self.folder / name[1]).write_text(code)
+            elif language == "python":
+                printed.append(self._run(sys.executable, "-c", code))
+            else:
+                lines = re.sub(r"(?m)^(pip install|framelane serve).*", "", code)
+                printed.append(self._run("bash", "-e", "-c", lines))
+                if "framelane serve" in code and self.server.process is None:
+                    self.server.start()
+                if self.server.process:
+                    wait_for(self._serves_its_store, 300, what="the store's archives")
+        return printed
+
+    def _run(self, *command):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        cache = str(self.folder / "cache")
+        variables = {"PATH": path, "FRAMELANE_URL": self.server.url, "XDG_CACHE_HOME": cache}
+        done = subprocess.run(
+            command, cwd=self.folder, env=os.environ | variables, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def builds(self):
+        listed = requests.get(f"{self.server.url}/models", timeout=60).json()["models"]
+        return {model["name"]: model["build"] for model in listed}
+
+    def _serves_its_store(self):
+        live = self.builds()
+        return all(
+            live.get(path.stem) == read_build(path).digest
+            for path in self.server.store.glob("*.[mw]ar")
+        )
+
+
+@pytest.fixture(scope="module")
+def reader(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("how-to")
+    STAND_INS["raw"].save(folder / "yolo11n.onnx")
+    falling = [spot((130, 10 + 6 * n, 190, 50 + 6 * n)) for n in range(30)]
+    (folder / "road.mp4").write_bytes(encode_video(falling, rate=10))
+    reader = Reader(folder)
+    try:
+        reader.first_page = reader.follow("how-to/yolo.md")
+        yield reader
+    finally:
+        reader.server.stop()
+
+
+def test_serve_your_yolo_file(reader):
+    reply = json.loads(reader.first_page[-2])
+    assert len(reply["results"]) == 6
+    assert reply["results"][0]["boxes"][0]["box"] == pytest.approx([130, 10, 190, 50], abs=4)
+    assert probe(reader.folder / "boxes.mp4").frames == 30
+
+
+def test_post_frames_with_requests(reader):
+    (reader.folder / "frames").mkdir()
+    for number, box in enumerate([(10, 10, 90, 90), (0, 0, 0, 0), (50, 50, 150, 150)]):
+        (reader.folder / "frames" / f"{number}.jpg").write_bytes(encode(spot(box)))
+    plain, _, through_the_node = reader.follow("how-to/requests.md")
+    assert plain.splitlines()[::2] == ["0 ['red box']", "2 ['red box']"]
+    assert through_the_node == "answered: [0, 2]\n"
+
+
+def test_count_things_and_get_alerts(reader):
+    table, reply, alerts = reader.follow("how-to/count.md")
+    assert re.search(r"gate.*1 down", table)
+    assert json.loads(reply)["summary"]["zones"]["lower"]["visits"] == 1
+    [alert] = [json.loads(line) for line in alerts.splitlines() if line.startswith("{")]
+    assert (alert["alert"], alert["direction"]) == ("arriving", "down")
+    assert (reader.folder / alert["snapshot_file"]).exists()
+
+
+def test_replace_a_model(reader):
+    old = reader.builds()["yolo"]
+    for workflow in reader.server.store.glob("*.war"):  # it would be loaded again with each build
+        workflow.unlink()
+    stand_in = STAND_INS["raw"]
+    replace(stand_in, metadata=stand_in.metadata | {"epoch": 2}).save(
+        reader.folder / "retrained.onnx"
+    )
+    before, _, after, _ = reader.follow("how-to/replace.md")
+    assert old in before
+    assert old not in after
+    assert reader.builds()["yolo"] == old
+
+
+def test_search_videos(reader):
+    stand_in = reader.folder / "google" / "siglip-base-patch16-224"
+    hub_models.save(stand_in, *hub_models.image_text("Siglip"))
+    cat, coffee, _ = photos((96, 128))
+    (reader.folder / "videos").mkdir()
+    shutil.copy(reader.folder / "road.mp4", reader.folder / "videos")
+    (reader.folder / "videos" / "cafe.mp4").write_bytes(encode_video([cat, coffee, coffee], rate=1))
+    (reader.folder / "photo.jpg").write_bytes(encode(coffee))
+    by_picture = reader.follow("how-to/search.md")[-1].rpartition("best at")[2]
+    assert re.search(r"0:01.0 +0:03.0 .*cafe.mp4", by_picture.splitlines()[1])
+    assert (reader.folder / "hits.png").exists()
+
+
+def test_the_python_page_runs_and_names_all_that_is_public(reader):
+    [printed] = reader.follow("python.md")
+    assert printed.startswith("{'gate': {'up': 0, 'down': 1}}")
+    assert "[(1, 'red box')]" in printed
+    for section in (DOCS / "python.md").read_text().split("\n## ")[1:]:
+        for name in importlib.import_module(section.split()[0]).__all__:
+            assert f"`{name}" in section
