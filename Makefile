@@ -10,7 +10,7 @@ setup: .venv/ready java
 .venv/ready: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Framelane needs Python 3.11 or later: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[server,dev,ray,mqtt]"
+	$(BIN)/pip install --quiet --editable ".[server,dev,ray,mqtt,openvino]"
 	@# mypy and editors cannot follow package-dir, so each folder is linked under its real name.
 	mkdir -p .venv/links/framelane
 	for name in $(PACKAGES); do ln -sfn ../../../$$name .venv/links/framelane/$$name; done

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Sequence
+from typing import Any
 
 from ...wire import InputError
 from ...wire.errors import brief
@@ -32,6 +33,16 @@ def chosen_classes(
             message = f"classes has {brief(name)}, which is not one of this model's labels"
             raise InputError("bad_option", f"{message}; {_advice(name, labels)}")
     return [number for number, label in enumerate(labels) if label in wanted]
+
+
+def only_classes(fields: dict[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    """A result without other labels and boxes, which a custom `postprocess` may have left in."""
+    wanted = set(names)
+    return fields | {
+        key: [each for each in items if not isinstance(each, dict) or each.get("label") in wanted]
+        for key in ("labels", "boxes")
+        if isinstance(items := fields.get(key), list)
+    }
 
 
 def _number(name: str, count: int | None) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..model.classes import only_classes
 from ..model.hooks import Model, overrides
 from ..runtimes import Outputs, named
 from ..runtimes.cuda import Download, end_if_broken, stack_on
@@ -145,4 +146,5 @@ class Runner:
         fields = self._model.postprocess(outputs["output"] if bare else outputs, item.sample)
         if not isinstance(fields, dict):
             raise TypeError(f"postprocess must return a dict, not {type(fields).__name__}")
-        return fields
+        wanted = item.sample.options.classes
+        return only_classes(fields, wanted) if wanted else fields

@@ -68,3 +68,12 @@ def test_an_option_that_the_model_cannot_act_on_is_refused(pipeline, ask, name, 
     [(status, reply)] = ask(pipeline(name), encode(plain(0)), options=option)
     assert (status, reply["error"]["code"]) == (400, "bad_option")
     assert option.partition("=")[0] in reply["error"]["message"]
+
+
+def test_classes_holds_for_a_postprocess_that_knows_nothing_of_it(pipeline, ask):
+    class Own(Model):
+        def postprocess(self, output, sample):
+            return {"labels": [{"label": name, "score": 0.5} for name in ("red", "green")]}
+
+    [(_, reply)] = ask(pipeline(kind=Own), encode(plain(0)), options="classes=green")
+    assert reply["results"][0]["labels"] == [{"label": "green", "score": 0.5}]
