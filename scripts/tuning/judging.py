@@ -41,7 +41,7 @@ def answer(model: Model, runtime: Runtime, inputs: Sequence[Input], chunk: int =
     """The result for each input, through the model's own hooks, with `runtime` running it."""
     model.runtime, results = runtime, []
     for _, alike in groupby(inputs, lambda each: each.views[0].shape):
-        while some := list(islice(alike, chunk)):  # noqa: B031
+        while some := list(islice(alike, chunk)):
             with torch.no_grad():
                 output = model.inference(torch.stack([each.views[0] for each in some]))
             for place, each in enumerate(some):
