@@ -27,7 +27,7 @@ from .proxy import Proxy
 
 _KEY_FILE = "key_file.json"  # TorchServe writes its tokens here, in its working folder
 # Registering a workflow holds one of these until its nodes have loaded, so there are many.
-_NETWORK_THREADS = "64"
+_NETWORK_THREADS = "32"
 
 
 def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
@@ -56,7 +56,7 @@ def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
             address = setup.port + 1 if setup.direct else proxy.management_socket
             admin = Admin(address, keys, _patience(setup, properties))
             engine = _TorchServe(setup, process, admin, properties, folder, stop)
-            engine.before_blocking = proxy.renew_connections
+            engine.blocking = proxy.blocking
             if not engine.wait_until_loaded(read_keys):
                 return
             request_bytes = int(properties["max_request_size"])

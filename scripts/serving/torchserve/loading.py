@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +43,7 @@ class TorchServeLoader:
         stop: Ends every wait when it is set.
 
     Attributes:
-        before_blocking: Is called before a call that holds one of TorchServe's network threads.
+        blocking: Is entered around the calls that hold one of TorchServe's network threads.
     """
 
     def __init__(
@@ -59,18 +59,18 @@ class TorchServeLoader:
         self._response_seconds = int(properties["default_response_timeout"])
         self._startup_seconds = int(properties["default_startup_timeout"])
         self._unpacked: dict[str, Path] = {}
-        self.before_blocking: Callable[[], None] = lambda: None
+        self.blocking: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def load(self, build: Build, live: Loaded | None) -> Loaded:
         usual = build.name if build.is_workflow else build.version
         is_stand_in = live is not None and live.place == usual
         spare = f"{usual}__{STAND_IN}" if build.is_workflow else f"{usual}.1"
         loaded = Loaded(build, spare if is_stand_in else usual, is_stand_in)
-        self.before_blocking()
-        if build.is_workflow:
-            self.register_workflow(build.path, loaded.place)
-        else:
-            self._load_model(loaded, live)
+        with self.blocking():
+            if build.is_workflow:
+                self.register_workflow(build.path, loaded.place)
+            else:
+                self._load_model(loaded, live)
         return loaded
 
     def unload(self, loaded: Loaded) -> None:

@@ -21,6 +21,7 @@ _CHATTER = re.compile(
     r"Backend received inference|^$|s_name_part0|Listening on port|Successfully loaded|\[PID\]"
     r"|Torch worker started|Python runtime|Connection accepted|model_name: "
     r"|not enabled|ONNX enabled|OpenVINO backend enabled|inline_inbuilt_nn_modules"
+    r"|WORKER_SCALED_DOWN|Frontend disconnected"
 )
 
 

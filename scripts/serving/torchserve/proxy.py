@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -20,6 +21,8 @@ from ..gateway.handover import Handovers, Ticket, WorkerLost, is_placeholder
 _HEADER_BYTES = 8192
 # A reply up to this size is passed on in one piece.
 _WHOLE_BYTES = 2**20
+# A connection that is not heard for this long is taken to belong to a thread that is held.
+_HEARD_SECONDS = 0.1
 _NOT_OURS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 
@@ -40,7 +43,7 @@ class Proxy:
         self.management_socket = folder / "management.sock"
         self.handovers = Handovers(folder, workers)
         self._model_api, self._after_managing = model_api, after_managing
-        self._renewals = 0
+        self._blocks: set[object] = set()
         self._discarded: set[asyncio.Task[aiohttp.ClientResponse]] = set()
 
     @asynccontextmanager
@@ -54,13 +57,19 @@ class Proxy:
         finally:
             self.handovers.close()
 
-    def renew_connections(self) -> None:
-        """Use none of the present connections again. Any thread may call this.
+    @contextmanager
+    def blocking(self) -> Iterator[None]:
+        """Marks a management call that holds one of TorchServe's network threads, from any thread.
 
-        TorchServe deals connections out to its network threads in turn, and registering a workflow
-        holds one of them. The next connections go to the others, but an old one might share it.
+        Each connection belongs to one of those threads, and registering a workflow holds its thread
+        until every node has loaded. Meanwhile a request first tests its connection.
         """
-        self._renewals += 1
+        mark = object()
+        self._blocks.add(mark)
+        try:
+            yield
+        finally:
+            self._blocks.discard(mark)
 
     @asynccontextmanager
     async def ask(self, call: Call) -> AsyncIterator[Answer]:
@@ -121,15 +130,18 @@ class Proxy:
         call: Call,
         body: bytes | AsyncIterator[bytes],
     ) -> aiohttp.ClientResponse:
-        host = f"torchserve-{self._renewals}"  # aiohttp keeps connections by their host's name
         url = URL.build(
-            scheme="http", host=host, path=_path(call), query_string=call.query, encoded=True
+            scheme="http", host="localhost", path=_path(call), query_string=call.query, encoded=True
         )
         # aiohttp writes headers as UTF-8, so this gives TorchServe the bytes that the caller sent.
         headers = {k: v.encode("latin-1").decode(errors="replace") for k, v in call.headers.items()}
-        return await session.request(
-            method, url, headers=headers, data=body or None, allow_redirects=False
-        )
+        request = partial(session.request, method, url, allow_redirects=False)
+        seconds = _HEARD_SECONDS
+        while self._blocks:
+            if reply := await _send_if_heard(request, headers, body, seconds):
+                return reply
+            seconds *= 2
+        return await request(headers=headers, data=body or None)
 
     def _let_go(self, asking: asyncio.Task[aiohttp.ClientResponse], ticket: Ticket) -> None:
         """A claimed request's placeholder is still awaited, so that its connection can be kept."""
@@ -153,6 +165,30 @@ def _session(connector: aiohttp.UnixConnector) -> aiohttp.ClientSession:
         auto_decompress=False,
         read_bufsize=2**18,
     )
+
+
+async def _send_if_heard(
+    request: Callable[..., Awaitable[aiohttp.ClientResponse]],
+    headers: dict[str, str],
+    body: bytes | AsyncIterator[bytes],
+    seconds: float,
+) -> aiohttp.ClientResponse | None:
+    """Send the body once TorchServe says "100 Continue". If it is late, send none and give None."""
+
+    async def once_heard() -> AsyncIterator[bytes]:
+        limit.reschedule(None)  # this raises if it has run out, so the body stays untouched
+        if isinstance(body, bytes):
+            yield body
+        else:
+            async for piece in body:
+                yield piece
+
+    # With no length given, even a request with no body is not whole until it has been heard.
+    unsized = {name: value for name, value in headers.items() if name != "content-length"}
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds) as limit:
+            return await request(headers=unsized, data=once_heard(), expect100=True)
+    return None
 
 
 def _path(call: Call) -> str:
