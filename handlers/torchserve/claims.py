@@ -23,6 +23,9 @@ _POLL_SECONDS = 0.005
 _MOST_OPEN, _MOST_BYTES = 8, 2**30
 _PLACEHOLDER = Reply(b"", 202, headers={handover.PLACEHOLDER_HEADER: "1"})
 
+_closing: list[socket.socket] = []
+_closing_lock = threading.Lock()
+
 
 class Line:
     """One request's connection to the gateway. It is opened only when it is first needed."""
@@ -55,10 +58,10 @@ class Line:
 
     def is_gone(self) -> bool:
         """Whether the caller has left. This also reads whether the gateway asks for room."""
-        if self._socket and time.monotonic() - self._polled > _POLL_SECONDS:
+        if (opened := self._socket) and time.monotonic() - self._polled > _POLL_SECONDS:
             self._polled = time.monotonic()
             try:
-                said = self._socket.recv(64, socket.MSG_DONTWAIT)
+                said = opened.recv(64, socket.MSG_DONTWAIT)
             except BlockingIOError:
                 return self._is_over
             except OSError:
@@ -72,7 +75,10 @@ class Line:
         headers = {**reply.headers, "x-request-id": self._request_id}  # as TorchServe would add
         self._write(fields | {"headers": headers}, reply.body)
         if last:
-            self.close()
+            with self._lock:
+                self._is_over, finished, self._socket = True, self._socket, None
+            if finished:
+                _close_after_gateway(finished)
 
     def step_aside(self) -> None:
         self._write({"aside": True})
@@ -99,6 +105,26 @@ class Line:
                     self._socket.sendall(body)
                 except OSError:
                     self._is_over = True
+
+
+def _close_after_gateway(finished: socket.socket) -> None:
+    """Keep a socket until the gateway has closed its end, and close those for which it has.
+
+    The gateway may be asking for room just then. On a closed socket that would reset the
+    connection, and the reply would be lost with it.
+    """
+    with _closing_lock:
+        for each in list(_closing):
+            try:
+                while each.recv(64, socket.MSG_DONTWAIT):
+                    pass
+            except BlockingIOError:
+                continue
+            except OSError:
+                pass
+            each.close()
+            _closing.remove(each)
+        _closing.append(finished)
 
 
 def answer_in_turns(pipeline: Pipeline, requests: Sequence[Request]) -> list[Reply]:

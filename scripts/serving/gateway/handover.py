@@ -148,7 +148,8 @@ class Handovers:
             for ticket in others:
                 if ticket.worker == chosen.worker:
                     ticket.asked_at = now
-                    ticket.writers[0].write(handover.STEP_ASIDE)
+                    if not ticket.writers[0].is_closing():  # its worker may just have died
+                        ticket.writers[0].write(handover.STEP_ASIDE)
         if model not in self._timers:
             self._timers[model] = asyncio.get_running_loop().call_later(0.05, self._again, model)
 
