@@ -19,6 +19,7 @@ from .flow.shared import POLL, Shared, Stopped
 from .flow.stages import SourceStages
 from .flow.tally import total
 from .http.connection import Connection, Target
+from .sending.adapting import adapt
 from .sending.encoding import Encoder, Windows
 from .sending.model_facts import ModelFacts
 from .sending.senders import Senders
@@ -57,7 +58,7 @@ class StreamEngine:
         try:
             for lane in self.lanes:
                 self._spawn("read", self._read, lane, self.sources[lane.name].read)
-                self._spawn("encode", self._encode, lane)
+                self._spawn("encode", self._adapt if self._model.adapts else self._encode, lane)
             for _ in range(MOST_REQUESTS):
                 self._spawn("send", self._senders.run)
             while turn := self._next_turn():
@@ -107,8 +108,9 @@ class StreamEngine:
         for lane in self.lanes:
             if lane.resumed:
                 sources[lane.name]["resumed"] = len(lane.resumed.done)
-        for lane, stages in self._stages.items():
-            sources[lane.name]["summary"] = stages.summary()
+        for lane in self.lanes:
+            if lane in self._stages or lane.checks:
+                sources[lane.name]["summary"] = self.found(lane)
         return {"version": 1, **whole, "seconds": round(seconds, 3), "sources": sources}
 
     def recipe(self) -> dict[str, Any]:
@@ -119,8 +121,9 @@ class StreamEngine:
         return {"model": target.name, "workflow": target.workflow, **options, **chosen}
 
     def found(self, lane: Lane) -> dict[str, Any]:
-        """The summary of one source's stages, which is empty if it has none."""
-        return self._stages[lane].summary() if lane in self._stages else {}
+        """The summary of one source's stages and of `adaptive`. It is empty with neither."""
+        found = self._stages[lane].summary() if lane in self._stages else {}
+        return found | (lane.checks.summary() if lane.checks else {})
 
     def _staged(self, lane: Lane, answer: Answer | None, ends_run: bool) -> list[Answer]:
         stages = self._stages.get(lane)
@@ -176,6 +179,10 @@ class StreamEngine:
                 lane.warn(str(error).removeprefix(f"{lane.name}: "))
         finally:
             lane.end_reading()
+
+    def _adapt(self, lane: Lane) -> None:
+        adapt(lane, self._model)
+        lane.end_encoding()
 
     def _encode(self, lane: Lane) -> None:
         model = self._model

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
 from ...wire import Result
 from .outbox import Outbox
@@ -38,6 +39,7 @@ class Lane:
         # The size of a frame that was not read in this run, for a source whose frames may differ.
         self.size_of: Callable[[int], Size | None] = lambda _: None
         self.tally = Tally()
+        self.checks = Checks() if shared.options.adaptive else None
         self.outbox = Outbox(shared)
         # Set when an encoded frame gets no answer, so only_changes must not compare with it.
         self.missed = False
@@ -105,6 +107,13 @@ class Lane:
             self.outbox.waiting.append(unit)
             self.trim_units()
             self.shared.sendable.notify()
+
+    def answer(self, answers: list[Answer]) -> None:
+        """Pass on answers that were made or gathered here, for `adaptive`."""
+        if answers:
+            with self._changed:
+                self.outbox.ready.extend(answers)
+                self.shared.answered.notify()
 
     def end_encoding(self) -> None:
         with self._changed:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -24,21 +26,26 @@ class Outbox:
 
     Replies may come in any order, and answers still leave in this one. Every method needs the
     stream's lock. `is_complete` is set once the encoder has added its last unit.
+    With `adaptive`, answers do not leave from their dispatch: they are put in `ready`, in order.
     """
 
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         self.waiting: deque[Unit] = deque()
         self.sent: deque[Dispatch] = deque()
+        self.ready: deque[Answer] = deque()
         self.is_complete = False
 
     @property
     def finished(self) -> bool:
-        return self.is_complete and not self.waiting and not self.sent
+        return self.is_complete and not (self.waiting or self.sent or self.ready)
 
     @property
     def has_one_answer(self) -> bool:
         """Whether one answer is all that it holds."""
+        if self.ready:
+            is_idle = not self.waiting and all(dispatch.is_done for dispatch in self.sent)
+            return is_idle and len(self.ready) == 1
         return not self.waiting and len(self.sent) == 1 and len(self.sent[0].answers) == 1
 
     @property
@@ -46,11 +53,20 @@ class Outbox:
         """Whether the oldest waiting unit is past the time by which a live one must be sent."""
         return age(self.waiting[0]) > SENT_BY * self._shared.settings.max_latency
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether the caller has left an answer in `ready` for longer than a live one may take."""
+        oldest = self.ready[0].marks[-1].captured if self.ready else math.inf
+        return time.monotonic() - oldest > 2 * self._shared.settings.max_latency
+
     def trim(self) -> int:
         """Remove the units that are too old for a live source, and count their frames."""
         frames = 0
         while len(self.waiting) > 1 and (self.is_late or len(self.waiting) > _LIVE_UNITS):
-            frames += len(self.waiting.popleft().marks)
+            unit = self.waiting.popleft()
+            frames += len(unit.marks)
+            if unit.then:
+                unit.then([])
         return frames
 
     @property
@@ -73,4 +89,4 @@ class Outbox:
                 self.sent.popleft()
                 if self.waiting:
                     self._shared.sendable.notify()
-        return answer
+        return answer or (self.ready.popleft() if self.ready else None)

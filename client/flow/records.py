@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...media.geometry import Size
+from ...media.reader import HeldFrame
 from ...wire import Notice, Result
 from ...wire.batch import Pixels
 
@@ -27,12 +28,14 @@ class Shot:
 
     A function gives the pixels later, so that a frame which is dropped is never converted.
     A primer was answered in an earlier run. It is encoded but neither sent nor counted, so that the
-    frames after it are compressed as they would have been in one whole run.
+    frames after it are compressed as they would have been in one whole run. `held` has its
+    thumbnail, if the reader made one.
     """
 
     mark: Mark
     content: Pixels | bytes | Callable[[], Pixels] | Notice
     is_primer: bool = False
+    held: HeldFrame | None = None
 
     @property
     def marks(self) -> Sequence[Mark]:
@@ -77,6 +80,7 @@ class Unit:
     """The least that is sent or dropped: a frame, a window, a GOP, or a frame that has failed.
 
     `marks` are the frames that are counted with it. Where windows overlap, that is the new ones.
+    `then` takes its answers in the caller's place, with the lock held, or none if it is dropped.
     """
 
     marks: Sequence[Mark]
@@ -84,6 +88,7 @@ class Unit:
     gop: Gop | None = None
     error: Notice | None = None
     pictures: Sequence[Backdrop] = ()
+    then: Callable[[list[Answer]], None] | None = None
 
     @property
     def size(self) -> int:

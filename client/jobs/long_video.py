@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ...analysis import Chain, stages_for
+from ...analysis.adaptive.checks import Checks
 from ...media.body import empty_body
 from ...media.decoding import opened
 from ...media.reader import Reader
@@ -118,7 +119,8 @@ class VideoModel:
 
             slots = sorted(range(len(inputs)), key=lambda slot: inputs[slot][0])
             found: dict[int, Result] = {}
-            for results in self._in_parts(path, reader, [inputs[slot] for slot in slots], each):
+            checks, ordered = Checks(), [inputs[slot] for slot in slots]
+            for results in self._in_parts(path, reader, ordered, each, checks):
                 for result in results:
                     found[slots[len(found)]] = stages.update(result)
                 on_progress(len(found), len(slots))
@@ -127,12 +129,13 @@ class VideoModel:
             results = [found[slot] for slot in range(len(slots))]
             if results[0].error and all(result.error for result in results):
                 raise InputError.from_notice(results[0].error)
+            summary = stages.summary() | (checks.summary() if checks.frames else {})
             return Prediction(
                 model=self.described["model"],
                 source=reader.source,
                 results=results,
                 warnings=list(reader.warnings),
-                summary=stages.summary() if stages.stages else None,
+                summary=summary or None,
             )
 
     def is_fault_of(self, path: Path, options: Options) -> bool:
@@ -145,7 +148,7 @@ class VideoModel:
         return False
 
     def _in_parts(
-        self, path: Path, reader: Reader, inputs: Inputs, options: Options
+        self, path: Path, reader: Reader, inputs: Inputs, options: Options, checks: Checks
     ) -> Iterator[list[Result]]:
         """The results of each part. Parts are GOPs for as long as that works, and then frames."""
         most, done = min(_PART_RESULTS, self._limit("results")), 0
@@ -158,7 +161,7 @@ class VideoModel:
                     results = [_failed(reader, inputs[done], options, part.error)]
                 else:
                     try:
-                        results = self._send(reader, part, options) if part else []
+                        results = self._send(reader, part, options, checks) if part else []
                     except CodedError as error:
                         if not part or error.code not in _TOO_MUCH:
                             raise
@@ -173,7 +176,9 @@ class VideoModel:
                 done += len(results)
                 yield results
 
-    def _send(self, reader: Reader, part: VideoPart, options: Options) -> list[Result]:
+    def _send(
+        self, reader: Reader, part: VideoPart, options: Options, checks: Checks
+    ) -> list[Result]:
         """A result for each input of a part, or none if its GOPs must be sent as frames."""
         try:
             reply = self._ask(part.body, replace(options, indices=part.indices))
@@ -187,12 +192,14 @@ class VideoModel:
             counts = f"{len(reply.results)} results for {len(part.inputs)} inputs"
             message = f"{reply.model} gave {counts}, so a video's parts cannot be joined"
             raise InputError("too_large", f"{message}; raise its limits, or split the video")
-        if reply.summary is not None:
+        if reply.summary is not None and reply.summary.keys() != {"adaptive"}:
             message = f"a model in {reply.model} follows each part of a long video by itself"
             way = "take track, lines, zones and segments out of its defaults, and ask for them"
             raise InputError("too_large", f"{message}; {way}")
         if part.indices and _shows_the_cut(reply, reader):
             return []
+        if reply.summary:
+            checks.add_part(reply.summary["adaptive"])
         for warning in reply.warnings:
             if warning not in reader.warnings:
                 reader.warnings.append(warning)

@@ -42,5 +42,13 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
                 for found in value:
                     span = f"{found['start']:.2f} to {found['end']:.2f} s"
                     yield f"segment {span}: {found['label']} {found['score']:.2f}"
+            case "adaptive", {
+                "frames": frames,
+                "runs": runs,
+                "checks": checks,
+                "agreement": agreed,
+            }:
+                checked = f", agreement {agreed:.2f} in {checks} checked" if checks else ""
+                yield f"adaptive: the model ran on {runs} of {frames} frames{checked}"
             case _:
                 yield f"{key}: {str(value)[:200]}"

@@ -90,6 +90,8 @@ def _findings(found: Mapping[str, Any]) -> list[str]:
         if f"{noun}s" in found:
             count = len(found[f"{noun}s"]) + found.get(f"{noun}s_left_out", 0)
             words.append(_counted(count, noun))
+    if adaptive := found.get("adaptive"):
+        words.append(f"{_counted(adaptive['saved'], 'run')} saved")
     return words
 
 

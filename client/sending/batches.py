@@ -104,7 +104,7 @@ def _gop_answers(prediction: Prediction, lane: Lane, unit: Unit, gop: Gop) -> li
     pixels = partial(_next_pixels, shots_of(gop)) if lane.shared.settings.keeps_pixels else None
     answers = []
     for at, mark in zip(gop.positions, gop.marks, strict=True):
-        result = _rescaled(_placed(results.get(at), lane, mark), own, size)
+        result = _rescaled(placed(results.get(at), lane, mark), own, size)
         answers.append(Answer(result, [mark], pictures.get(mark, ()), size, pixels))
     return answers
 
@@ -116,18 +116,18 @@ def failed(parcel: Parcel, error: Notice) -> list[Answer]:
     if unit.frames:
         return [_answer(unit, failure, lane)]
     return [
-        Answer(_placed(failure, lane, mark), [mark], [p for p in unit.pictures if p.mark == mark])
+        Answer(placed(failure, lane, mark), [mark], [p for p in unit.pictures if p.mark == mark])
         for mark in unit.marks
     ]
 
 
 def _answer(unit: Unit, result: Result | None, lane: Lane) -> Answer:
     first = unit.frames[0]
-    placed = _placed(result, lane, first.mark)
-    return Answer(placed, unit.marks, unit.pictures, first.size, first.pixels)
+    own = placed(result, lane, first.mark)
+    return Answer(own, unit.marks, unit.pictures, first.size, first.pixels)
 
 
-def _placed(result: Result | None, lane: Lane, mark: Mark) -> Result:
+def placed(result: Result | None, lane: Lane, mark: Mark) -> Result:
     """The server's result, with the source, the index and the times of its frame."""
     if result is None:
         missing = Notice("internal", f"the reply has no result for frame {mark.index}")

@@ -97,6 +97,10 @@ class Delivery:
         first = batch.parcels[0]
         if first.unit.gop and prediction.source.frames != first.unit.gop.count:
             return [self._as_frames(first, "it does not decode by itself")]
+        # With passthrough it is the server that skips frames.
+        if first.lane.checks and (counts := (prediction.summary or {}).get("adaptive")):
+            with first.lane.shared.lock:
+                first.lane.checks.add_part(counts)
         return batch.answers(prediction)
 
 

@@ -47,7 +47,7 @@ class Encoder:
         """None for a frame that hardly differs from the last one."""
         if isinstance(item, Gop):
             shots = shots_of(item) if self._settings.watched else ()
-            pictures = [p for shot in shots for p in self._pictures(shot.mark, shot.content)]
+            pictures = [p for shot in shots for p in self.pictures(shot.mark, shot.content)]
             return Unit(marks=item.marks, gop=item, pictures=pictures)
         content = item.content
         try:
@@ -96,7 +96,7 @@ class Encoder:
             self._trial = full, len(made)
             data = data if 0 < len(data) <= len(made) else made
         encoded = Encoded(mark, data, full, pixels if self._settings.keeps_pixels else None)
-        return Unit(marks=[mark], frames=[encoded], pictures=self._pictures(mark, pixels))
+        return Unit(marks=[mark], frames=[encoded], pictures=self.pictures(mark, pixels))
 
     def _has_changed(self, pixels: Pixels) -> bool:
         """By the cell that changed most: averaging hides noise, but must not hide a small thing."""
@@ -108,7 +108,8 @@ class Encoder:
         self._last_cells, self._lane.missed = cells.copy(), False
         return True
 
-    def _pictures(self, mark: Mark, pixels: object) -> list[Backdrop]:
+    def pictures(self, mark: Mark, pixels: object) -> list[Backdrop]:
+        """The backdrop to draw this frame's answer on, if anyone is watching."""
         if not self._settings.watched or not isinstance(pixels, np.ndarray):
             return []
         height, width = pixels.shape[:2]

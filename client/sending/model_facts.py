@@ -15,6 +15,9 @@ from ..flow.settings import StreamSettings
 from ..flow.shared import log
 from .shrinking import Shrinker
 
+# The defaults of an archive that the client must know of.
+_IN_THE_CLIENT = (*STAGES, "tile", "adaptive")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelFacts:
@@ -27,10 +30,12 @@ class ModelFacts:
         hop: The frames from one clip's start to the next.
         request_bytes: The server's limit on a request's size.
         results: The server's limit on a request's results.
-        options: The caller's options, with the stages that the archive's defaults ask for.
+        options: The caller's options, with the stages, `tile` and `adaptive` of the archive.
         sent: The options that go with each request.
         is_workflow: Whether it is a workflow, whose nodes join their results by index.
         spans_frames: Whether one frame's answer may depend on the others in its request.
+        adapts: Whether the client itself answers `adaptive`, which it does unless it sends GOPs.
+        threshold: The score below which the model leaves boxes out.
     """
 
     takes: ModelInput
@@ -43,6 +48,8 @@ class ModelFacts:
     sent: Options
     is_workflow: bool
     spans_frames: bool
+    adapts: bool
+    threshold: float
 
     @classmethod
     def of(
@@ -68,8 +75,17 @@ class ModelFacts:
             raise InputError("bad_option", f"{message}; leave them out")
         # Tiles are cut from the source's own pixels.
         shrinks = settings.shrink and not (options.tile or defaults.get("tile"))
-        staged = Options.parse({name: defaults.get(name) for name in STAGES})
-        adapts = options.adaptive or defaults.get("adaptive")
+        staged = Options.parse({name: defaults.get(name) for name in _IN_THE_CLIENT})
+        if settings.only_changes and options.adaptive:
+            message = "only_changes drops the frames that adaptive would fill in"
+            raise InputError("bad_option", f"{message}; keep one")
+        if settings.only_changes:
+            options = replace(options, adaptive=False if staged.adaptive else None)
+        usable = _usable(options.over(staged), described, workflow)
+        adapts, sent = bool(usable.adaptive and not settings.passthrough), _sent(options, staged)
+        if adapts:
+            sent = replace(sent, adaptive=False if staged.adaptive else None)
+        thresholds = (options.threshold, defaults.get("threshold"), described.get("threshold"), 0)
         return cls(
             takes=takes if shrinks else replace(takes, fit=Fit()),
             # Other views, and a workflow's other nodes, may look outside the centre crop.
@@ -78,10 +94,14 @@ class ModelFacts:
             hop=hop or 1,
             request_bytes=limits.get("request_bytes") or usual.request_bytes,
             results=limits.get("results") or usual.results,
-            options=_usable(options.over(staged), described, workflow),
-            sent=_sent(options, staged),
+            options=usable,
+            sent=sent,
             is_workflow=workflow,
-            spans_frames=bool(window or described.get("own_stages") or adapts),
+            spans_frames=bool(
+                window or described.get("own_stages") or (usable.adaptive and not adapts)
+            ),
+            adapts=adapts,
+            threshold=next(value for value in thresholds if value is not None),
         )
 
     def may_mix(self, sources: int) -> bool:
@@ -113,6 +133,10 @@ def _usable(options: Options, described: Mapping[str, Any], workflow: bool) -> O
     if described.get("own_stages"):
         message = "%s has stages of its own, which start anew with each request of a stream"
         log.warning(f"{message}; in Python, give them to the client as stages", model)
+    is_clip = described.get("clip_frames") or described["task"] == "clip"
+    if options.adaptive and (is_clip or (usable is not None and "adaptive" not in usable)):
+        message = "adaptive is for a model that gives boxes, labels or embeddings for single frames"
+        raise InputError("bad_option", f"{message}, and {model} is not one; leave it out")
     for name in (name for name in STAGES if getattr(options, name)):
         kind = "classifier" if name == "segments" else "detector"
         if usable is None:

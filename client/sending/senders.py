@@ -47,9 +47,9 @@ class Senders:
             parcels, dispatches = taken
             answers = self._delivery.settle(parcels)
             with shared.lock:
-                for (lane, _), own in zip(parcels, answers, strict=True):
-                    dispatches[lane].answers.extend(own)
+                for (lane, unit), own in zip(parcels, answers, strict=True):
                     dispatches[lane].is_done = True
+                    (unit.then or dispatches[lane].answers.extend)(own)
                 self._link.in_flight -= 1
                 shared.answered.notify()
                 shared.sendable.notify()
@@ -83,6 +83,8 @@ class Senders:
         shared = self._shared
         units = [unit for lane in group for unit in lane.outbox.waiting]
         if len(units) >= shared.pace.batch or units[0].gop:
+            return 0
+        if units[0].then and not group[0].live:  # the next units may depend on these answers
             return 0
         if any(lane.outbox.is_complete for lane in group):
             return 0

@@ -14,10 +14,11 @@ import cv2
 import numpy as np
 from av.video.stream import VideoStream
 
+from ...analysis.adaptive.change import side_for
 from ...media.decoding import opened
 from ...media.geometry import Size
 from ...media.images.decoding import inspect_image
-from ...media.reader import Frame, Reader, Sizing
+from ...media.reader import Frame, HeldFrame, Reader, Sizing
 from ...media.sampling import Sampler, Timeline, choose
 from ...media.video.reader import VideoReader
 from ...wire import InputError, Limits, Notice
@@ -63,6 +64,18 @@ def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[lis
 
 
 def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> None:
+    options, source = lane.shared.options, reader.source
+    if options.adaptive and all(earlier < later for earlier, later in pairwise(positions)):
+        # Most frames will not be sent, so none is converted yet, and primers would not help.
+        side = side_for((source.height or 0, source.width or 0), options.tile)
+        with closing(reader.hold(positions, Sizing(), side)) as frames:
+            for frame in islice(frames, primers, None):
+                mark = Mark(frame.index, frame.time, time.monotonic())
+                if isinstance(frame, HeldFrame):
+                    lane.put(Shot(mark, frame.paint, held=frame))
+                else:
+                    lane.put(Shot(mark, cast(Notice, frame.error)))
+        return
     with closing(reader.read(positions, Sizing())) as items:
         for number, item in enumerate(items):
             content = item.pixels if isinstance(item, Frame) else cast(Notice, item.error)

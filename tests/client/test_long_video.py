@@ -125,3 +125,13 @@ def test_what_parts_cannot_mend_is_refused(load, walks):
         staged.answer(walks[0], Options())
     with pytest.raises(InputError, match="frame_pixels"):
         load("colours", limits={"frame_pixels": 1000}).answer(walks[0], Options())
+
+
+def test_adaptive_is_summed_over_the_parts(load, tmp_path):
+    path = tmp_path / "still.mp4"
+    path.write_bytes(encode_video([spot((8, 16, 20, 32), 1, (48, 64))] * 80, g=10))
+    model = load("bright_box", limits={"results": 30})
+    reply = model.answer(path, Options.parse({"every": 1, "adaptive": True, "track": True}))
+    counts = reply.summary["adaptive"]
+    assert counts["saved"] == sum(result.estimated for result in reply.results) > 60
+    assert (counts["frames"], counts["agreement"], len(reply.summary["tracks"])) == (80, 1, 1)

@@ -1,0 +1,255 @@
+"""Sending only the frames of a stream that the model must see, and filling in the rest."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from queue import Empty, SimpleQueue
+
+import av
+
+from ...analysis.adaptive.change import Look, side_for
+from ...analysis.adaptive.holder import Holder, held
+from ...analysis.adaptive.planner import BLOCK, BLOCK_BYTES, Planner
+from ...media.geometry import Size
+from ...media.images.decoding import decode_image, inspect_image
+from ...media.images.thumbnail import thumbnail
+from ...wire import InputError, Limits, Notice, Result
+from ...wire.batch import Pixels
+from ..flow.lane import Lane
+from ..flow.records import Answer, Shot, Unit
+from ..flow.shared import POLL, Stopped
+from .batches import placed
+from .encoding import Encoder
+from .model_facts import ModelFacts
+
+# The most frames that may wait for their answers to be taken, and the same if they keep pixels.
+_BACKLOG, _WHOLE_BACKLOG = 512, 48
+# No thread tells of a caller that has taken its results, so that is looked at this often.
+_GLANCE = 0.005
+
+
+def adapt(lane: Lane, model: ModelFacts) -> None:
+    """Do the work of a lane's encoding thread, for `adaptive=true`."""
+    shot = lane.next_shot()
+    # Only a source of known length is sure to have its next frames ready.
+    adapter = (_Holding if lane.total is None else _Planning)(lane, model)
+    while isinstance(shot, Shot):
+        if not shot.is_primer:
+            adapter.take(shot)
+        shot = lane.next_shot()
+    adapter.end()
+
+
+@dataclass(frozen=True, slots=True)
+class _Viewed:
+    """A shot with its thumbnail, the source frame's size, and the bytes that it holds."""
+
+    shot: Shot
+    look: Look
+    size: Size
+    nbytes: int
+
+
+class _Adapter:
+    """What the two ways share: looking at a frame, sending it, and answering it unsent."""
+
+    def __init__(self, lane: Lane, model: ModelFacts) -> None:
+        self._lane, self._model, self._encoder = lane, model, Encoder(lane, model)
+        self._settings = lane.shared.settings
+
+    def end(self) -> None:
+        """Answer the frames that are still in hand."""
+
+    def _view(self, shot: Shot) -> _Viewed | None:
+        """None for a frame with a fault, which the usual way of sending then reports."""
+        mark, content = shot.mark, shot.content
+        if frame := shot.held:
+            look = Look(mark.index, mark.time, frame.region, frame.thumbnail)
+            return _Viewed(shot, look, (int(frame.region[3]), int(frame.region[2])), frame.nbytes)
+        with suppress(InputError, av.FFmpegError, ValueError):
+            if isinstance(content, Notice):
+                return None
+            if isinstance(content, bytes):
+                header, size = inspect_image(content, Limits())
+                pixels, fault = decode_image(content, header, self._model.takes.least(size))
+                if fault or header.animated:
+                    return None
+                nbytes = len(content)
+            else:
+                pixels = content() if callable(content) else content
+                shot, size, nbytes = Shot(mark, pixels), pixels.shape[:2], pixels.nbytes
+            small = thumbnail(pixels, side_for(size, self._model.options.tile))
+            look = Look(mark.index, mark.time, (0, 0, size[1], size[0]), small)
+            return _Viewed(shot, look, size, nbytes)
+        return None
+
+    def _unit(self, shot: Shot) -> Unit:
+        unit = self._encoder.encode(shot)
+        assert unit
+        return unit
+
+    def _unsent(self, frame: _Viewed) -> Answer:
+        """The answer for a frame that is not sent, with all but its result."""
+        mark, pixels = frame.shot.mark, None
+        if self._settings.watched or self._settings.keeps_pixels:
+            pixels = _pixels_of(frame.shot)
+        pictures = self._encoder.pictures(mark, pixels)
+        kept = pixels if self._settings.keeps_pixels else None
+        return Answer(Result(index=mark.index), [mark], pictures, frame.size, kept)
+
+    def _with_result(self, answer: Answer, result: Result) -> Answer:
+        return replace(answer, result=placed(result, self._lane, answer.marks[0]))
+
+    def _wait_for_room(self, most: int) -> None:
+        shared = self._lane.shared
+        while not shared.closed:
+            with shared.lock:
+                if self._lane.tally.pending <= most:
+                    return
+            time.sleep(_GLANCE)
+        raise Stopped
+
+
+class _Planning(_Adapter):
+    """For files and folders. It chooses frames as the server does, a block at a time."""
+
+    def __init__(self, lane: Lane, model: ModelFacts) -> None:
+        super().__init__(lane, model)
+        self._planner = Planner(model.threshold)
+        lane.checks = self._planner.checks
+        self._block: list[_Viewed] = []
+        self._nbytes = 0
+
+    def take(self, shot: Shot) -> None:
+        frame = self._view(shot)
+        if frame is None:
+            self.end()
+            [answer] = self._run([shot])
+            self._planner.skip(answer.result)
+            self._lane.answer([answer])
+            return
+        self._block.append(frame)
+        whole = 3 * frame.size[0] * frame.size[1] * self._settings.keeps_pixels
+        self._nbytes += max(frame.nbytes, whole) + frame.look.thumbnail.nbytes
+        is_first = not self._planner.checks.frames
+        if len(self._block) == BLOCK + is_first or self._nbytes >= BLOCK_BYTES:
+            self.end()
+
+    def end(self) -> None:
+        block, self._block, self._nbytes = self._block, [], 0
+        if not block:
+            return
+        rounds, ran = self._planner.answer([frame.look for frame in block]), {}
+        wanted = next(rounds)
+        while True:
+            ran.update(zip(wanted, self._run([block[p].shot for p in wanted]), strict=True))
+            try:
+                wanted = rounds.send([ran[place].result for place in wanted])
+            except StopIteration as end:
+                results: list[Result] = end.value
+                break
+        self._wait_for_room(2 * len(block) + 8)
+        self._lane.answer(
+            [
+                ran.get(place) or self._with_result(self._unsent(frame), result)
+                for place, (frame, result) in enumerate(zip(block, results, strict=True))
+            ]
+        )
+
+    def _run(self, shots: list[Shot]) -> list[Answer]:
+        """Send these frames, and wait for their answers."""
+        boxes: list[SimpleQueue[list[Answer]]] = [SimpleQueue() for _ in shots]
+        for shot, box in zip(shots, boxes, strict=True):
+            self._lane.add(replace(self._unit(shot), then=box.put))
+        answers: list[Answer] = []
+        while len(answers) < len(boxes):
+            if self._lane.shared.closed:
+                raise Stopped
+            with suppress(Empty):
+                answers += boxes[len(answers)].get(timeout=POLL)
+        return answers
+
+
+@dataclass(slots=True)
+class _Run:
+    """A frame that was sent, and those that take its answer. `answers` is None until that comes."""
+
+    is_check: bool
+    followers: list[Answer]
+    answers: list[Answer] | None = None
+
+
+class _Holding(_Adapter):
+    """For cameras, pipes and iterables. A frame that has not changed takes the last answer."""
+
+    def __init__(self, lane: Lane, model: ModelFacts) -> None:
+        super().__init__(lane, model)
+        self._holder = Holder(model.threshold)
+        lane.checks = self._holder.checks
+        self._backlog = _WHOLE_BACKLOG if self._settings.keeps_pixels else _BACKLOG
+        self._connection = 0
+        # Both need the stream's lock, since the sending threads bring the answers.
+        self._open: deque[_Run] = deque()
+        self._latest: Result | None = None
+
+    def take(self, shot: Shot) -> None:
+        lane, holder, frame = self._lane, self._holder, self._view(shot)
+        if not lane.live:
+            self._wait_for_room(self._backlog)
+        with lane.shared.lock:
+            is_lost = not self._open and (self._latest is None or self._latest.error)
+            if frame is None or is_lost or shot.mark.run != self._connection:
+                holder.forget()
+            self._connection = shot.mark.run
+        choice = holder.choose(frame.look) if frame else "run"
+        if frame and choice == "hold":
+            unsent = self._unsent(frame)
+            with lane.shared.lock:
+                if lane.live and (lane.tally.pending > self._backlog or lane.outbox.is_unread):
+                    lane.drop("stale", 1)
+                elif self._open:
+                    self._open[-1].followers.append(unsent)
+                else:
+                    self._follow([unsent])
+            return
+        run, unit = _Run(choice == "check", []), self._unit(frame.shot if frame else shot)
+        with lane.shared.lock:
+            self._open.append(run)
+            lane.add(replace(unit, then=partial(self._settle, run)))
+
+    def _settle(self, run: _Run, answers: list[Answer]) -> None:
+        """Take a sent frame's answer, or none if it was dropped. Answers leave in frame order."""
+        run.answers = answers
+        while self._open and self._open[0].answers is not None:
+            run, before = self._open.popleft(), self._latest
+            self._latest = result = run.answers[0].result if run.answers else None
+            if run.answers and result:
+                if not result.error:
+                    self._holder.learn(result)
+                    if run.is_check and before and not before.error:
+                        self._holder.checks.compare(before, result)
+                self._holder.checks.count(result)
+                self._lane.answer(run.answers)
+            self._follow(run.followers)
+
+    def _follow(self, unsent: list[Answer]) -> None:
+        """Give the latest answer to frames that look like its frame. They share its fate."""
+        if self._latest is None:
+            self._lane.drop("stale", len(unsent))
+            return
+        result = held(self._latest)
+        for _ in unsent:
+            self._holder.checks.count(result)
+        self._lane.answer([self._with_result(answer, result) for answer in unsent])
+
+
+def _pixels_of(shot: Shot) -> Pixels:
+    content = shot.content
+    assert not isinstance(content, Notice)
+    if isinstance(content, bytes):
+        return decode_image(content, inspect_image(content, Limits())[0], None)[0]
+    return content() if callable(content) else content
