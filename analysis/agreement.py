@@ -107,7 +107,7 @@ def _tally(a: Result, b: Result) -> tuple[float, float]:
     if a.embedding is not None and b.embedding is not None:
         return _cosine(np.ravel(a.embedding), np.ravel(b.embedding)), 1
     is_equal = a.extra.keys() == b.extra.keys() and all(
-        np.array_equal(*(np.array(result.extra[name], object) for result in (a, b)))
+        np.array_equal(np.array(a.extra[name], object), np.array(b.extra[name], object))
         for name in a.extra
     )
     return float(is_equal and a.embedding is b.embedding), 1

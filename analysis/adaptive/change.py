@@ -67,6 +67,12 @@ class Look:
         share = np.count_nonzero(self.thumbnail != other.thumbnail) / self.thumbnail.size
         return float(share**1.5)
 
+    def differs_within(self, other: Look, box: Rectangle, levels: int) -> bool:
+        """Whether a tenth of the cells in `box` have changed since `other`."""
+        cells = self.cover([box], 0)
+        changed = _above(cast(Pixels, cv2.absdiff(self.thumbnail, other.thumbnail)), levels)
+        return 10 * cv2.countNonZero(changed & cells) > cv2.countNonZero(cells)
+
     def cover(self, boxes: Iterable[Rectangle], margin: float = 0.15) -> Mask:
         """The cells within these boxes, each widened by `margin` times its longer side."""
         height, width, _ = self.thumbnail.shape
@@ -85,7 +91,7 @@ class Look:
 def chance_to_cross(margins: ArrayLike, variance: ArrayLike) -> NDArray[np.float64]:
     """How likely scores that are this far from a threshold are to wander to its other side."""
     # The logistic curve stands in for the normal distribution.
-    return np.asarray(1 - np.tanh(0.85 * np.abs(margins) / (np.sqrt(variance) + 1e-9))) / 2
+    return np.asarray((1 - np.tanh(0.85 * np.abs(margins) / (np.sqrt(variance) + 1e-9))) / 2)
 
 
 def progress(looks: Sequence[Look], box: Rectangle) -> list[float]:
@@ -123,7 +129,10 @@ class Expected:
         blind, self.loose_share = _above(spread, BLIND), 0.0
         if moving is not None and moving.any():
             near = max(1, round(NEAR * max(moving.shape)))
-            loose = moving & cv2.dilate(_above(spread, levels), _square(2 * near))
+            if first is last:  # nothing says where things will move, so all may, by a little
+                loose, near = moving, max(1, near // 2)
+            else:
+                loose = moving & cast(Mask, cv2.dilate(_above(spread, levels), _square(2 * near)))
             around = cv2.erode(low, _square(near)), cv2.dilate(high, _square(near))
             wider = _widened(cast(Pixels, around[0]), cast(Pixels, around[1]), levels * 3 // 2)
             for bounds in self._sharp, self._faint:
@@ -138,7 +147,7 @@ class Expected:
         if cv2.countNonZero(cv2.inRange(look.thumbnail, *self._sharp)) < self._cells:
             return False
         within = cv2.countNonZero(cv2.inRange(look.thumbnail, *self._faint))
-        return within >= (1 - FAINT_SHARE) * self._cells
+        return bool(within >= (1 - FAINT_SHARE) * self._cells)
 
 
 def _widened(low: Pixels, high: Pixels, levels: int) -> tuple[Pixels, Pixels]:
@@ -148,7 +157,7 @@ def _widened(low: Pixels, high: Pixels, levels: int) -> tuple[Pixels, Pixels]:
 
 def _above(spread: Pixels, levels: int) -> Mask:
     """The cells in which any channel is above `levels`."""
-    return cast(Mask, ~cv2.inRange(spread, (0, 0, 0), (levels,) * 3))  # type: ignore[call-overload]
+    return ~cast(Mask, cv2.inRange(spread, (0, 0, 0), (levels,) * 3))
 
 
 def _square(radius: int) -> Mask:

@@ -65,6 +65,11 @@ class Bridge:
         ends = (Result(index=0, extra=end.extra) for end in (self._first, self._last))
         return agreement(*ends) < 1
 
+    @property
+    def unpaired(self) -> list[Rectangle]:
+        """The boxes that only one end has."""
+        return [box.box for box in self._gone + self._new]
+
     def moving(self, steps: int) -> list[Rectangle]:
         """Where those objects may be that can be followed across this many steps."""
         return [

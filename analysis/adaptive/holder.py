@@ -5,14 +5,16 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Literal
 
-from ...wire.results import Result
-from .change import SHIFT, Expected, Look, chance_to_cross
+from ...wire.results import Box, Result
+from .change import SHIFT, Expected, Look, Mask, chance_to_cross
 from .checks import Checks
 from .filling import Bridge
 from .lurking import LURKING, Lurkers
 
 # An answer is held while it is expected to have fewer wrong findings than this.
-MOST_WRONG = 0.1
+MOST_WRONG = 0.15
+# An object whose box is this share of the picture across may shift a little, and be held.
+LEAST_SIDE = 0.1
 
 
 class Holder:
@@ -35,6 +37,7 @@ class Holder:
         self._expected: Expected | None = None
         self._steps = 0
         self._margins: list[float] = []
+        self._boxes: list[Box] = []
 
     def choose(self, look: Look) -> Literal["run", "check", "hold"]:
         """What to do with the next frame. A check is a run of one that could have been held."""
@@ -49,6 +52,7 @@ class Holder:
         """Take the model's answer for the next of the frames that were run."""
         self._lurkers.learn(result, self.checks.frames)
         self._margins = [margin for margin, _ in Bridge(result, result, self._threshold).margins]
+        self._boxes = [box for box in result.boxes or () if not (box.keypoints or box.polygons)]
         self._margins += [LURKING] * self._lurkers.missing_from(result)
 
     def forget(self) -> None:
@@ -59,11 +63,18 @@ class Holder:
         seen, checks = self._seen, self.checks
         if seen is None or self._steps >= checks.stride or not look.is_like(seen):
             return False
-        self._expected = self._expected or Expected(seen, seen, None, checks.levels)
+        self._expected = self._expected or Expected(seen, seen, self._stirring(seen), checks.levels)
         if not self._expected.admits(look):
             return False
         wrong = chance_to_cross(self._margins, SHIFT**2 * look.stir(seen)).sum()
         return bool(wrong <= MOST_WRONG / (1 + checks.care))
+
+    def _stirring(self, look: Look) -> Mask:
+        """The cells of those objects that are large enough to stir without leaving their boxes."""
+        left, top, right, bottom = look.region
+        least = LEAST_SIDE * max(right - left, bottom - top)
+        boxes = [box.box for box in self._boxes]
+        return look.cover((b for b in boxes if min(b[2] - b[0], b[3] - b[1]) >= least), 0.05)
 
 
 def held(answer: Result) -> Result:

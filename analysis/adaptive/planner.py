@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -135,6 +136,10 @@ class Planner:
         if bridge.has_own_fields:  # they are held only while the picture stands still
             expected = Expected(looks[first], looks[first], None, self.checks.levels // 4)
             return None if all(map(expected.admits, looks[first + 1 : last + 1])) else middle
+        # A weak box may come or go with noise, but not where the picture itself has changed.
+        differs = partial(looks[first].differs_within, looks[last], levels=self.checks.levels)
+        if last - first > BRIEFEST and any(map(differs, bridge.unpaired)):
+            return middle
         moving = self._moving(first, last, bridge)
         expected = Expected(looks[first], looks[last], moving, self.checks.levels)
         if last - first > BRIEFEST and (expected.is_blind or expected.loose_share > MOST_LOOSE):

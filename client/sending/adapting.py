@@ -143,7 +143,8 @@ class _Planning(_Adapter):
         block, self._block, self._nbytes = self._block, [], 0
         if not block:
             return
-        rounds, ran = self._planner.answer([frame.look for frame in block]), {}
+        rounds = self._planner.answer([frame.look for frame in block])
+        ran: dict[int, Answer] = {}
         wanted = next(rounds)
         while True:
             ran.update(zip(wanted, self._run([block[p].shot for p in wanted]), strict=True))

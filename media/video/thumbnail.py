@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import cast
 
 import av
 import cv2
@@ -25,8 +26,8 @@ def plane_thumbnail(frame: av.VideoFrame, geometry: Geometry, side: int) -> Pixe
     planes: list[Pixels] = []
     for plane in frame.planes:
         shape, strides = (plane.height, plane.width), (plane.line_size, depth.itemsize)
-        small = halved(np.ndarray(shape, depth, plane, strides=strides), side)
+        small = halved(np.ndarray(shape, depth, cast(bytes, plane), strides=strides), side)
         if planes and small.shape != planes[0].shape:
             small = cv2.resize(small, planes[0].shape[::-1], interpolation=cv2.INTER_AREA)
         planes.append(small if bits == 8 else (small >> (bits - 8)).astype(np.uint8))
-    return geometry.turn.apply(cv2.merge(planes))
+    return geometry.turn.apply(cast(Pixels, cv2.merge(planes)))

@@ -1,6 +1,8 @@
 """`adaptive=true` through the pipeline, beside the plain run of the same model."""
 
 import json
+import threading
+import time
 
 import cv2
 import numpy as np
@@ -13,6 +15,8 @@ from framelane.handlers.pipeline.inputs import adaptive
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.media.video.picture import Painter
 from framelane.wire import FrameBatch, Prediction
+from framelane.workflows import crop_to_boxes, decode
+from framelane.workflows.base import Place
 from support.pictures import plain
 from support.scenes import passing, scene
 from support.videos import encode_video, png
@@ -197,3 +201,35 @@ def test_large_frames_make_shorter_blocks(pipeline, predict, monkeypatch, square
     found = predict(pipeline("bright_box", Patches), square)
     marks = "".join(" x"[result.estimated] for result in found.results)
     assert 3 < max(map(len, marks.split())) < 2**20 / (144 * 256 * 1.5)
+
+
+def test_a_workflow_crops_estimated_boxes_too(pipeline, predict):
+    def run(node, options="", **parents):
+        parts = [Part(name, body) for name, body in parents.items()]
+        request = Request(parts=parts, headers={"framelane-options": options})
+        return node.answer(request, Place("flow__node", 1, 2**28)).body
+
+    frames = run(decode, ADAPTIVE, body=encode_video(passing(40), preset="ultrafast"))
+    found = json.dumps(predict(pipeline("bright_box", Patches), frames, "").to_dict()).encode()
+    reply = predict(pipeline(), run(crop_to_boxes, decode=frames, detect=found), "")
+    assert [len(result.boxes[0].labels) for result in reply.results] == [3] * 40
+    assert reply.summary["adaptive"]["saved"] == sum(r.estimated for r in reply.results) > 20
+
+
+@pytest.mark.parametrize("code", ["abandoned", "internal"])
+def test_a_request_that_ends_early_leaves_no_thread(pipeline, square, code):
+    class Breaks(Patches):
+        def postprocess(self, output, sample):
+            seen.append(sample.index)
+            assert code == "abandoned" or sample.index < 48
+            return super().postprocess(output, sample)
+
+    seen, headers = [], {"framelane-options": ADAPTIVE}
+    gone = (lambda: len(seen) > 1) if code == "abandoned" else None
+    request = Request(parts=[Part("body", square)], headers=headers, gone=gone)
+    [reply] = pipeline("bright_box", Breaks).answer([request])
+    assert reply.error.code == code
+    until = time.monotonic() + 20
+    while any("framelane-ahead" in thread.name for thread in threading.enumerate()):
+        assert time.monotonic() < until
+        time.sleep(0.01)

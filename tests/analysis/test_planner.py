@@ -1,0 +1,51 @@
+"""The planner by itself, with answers that are written out."""
+
+import numpy as np
+
+from framelane.analysis.adaptive.change import Look
+from framelane.analysis.adaptive.planner import Planner
+from framelane.wire import Box, Result
+
+PLACE = (10, 10, 30, 30)
+
+
+def answered(pictures, scores):
+    """Whether each frame has a box, and how many runs that took. The threshold is 0.5."""
+    looks = [Look(n, None, (0, 0, 128, 72), picture) for n, picture in enumerate(pictures)]
+    truth = [
+        Result(index=n, boxes=[Box("cup", score, PLACE)] if score >= 0.5 else [])
+        for n, score in enumerate(scores)
+    ]
+    planner = Planner(0.5)
+    rounds = planner.answer(looks)
+    wanted = next(rounds)
+    try:
+        while True:
+            wanted = rounds.send([truth[place] for place in wanted])
+    except StopIteration as end:
+        return [bool(result.boxes) for result in end.value], planner.checks.runs
+
+
+def keyframes(count, every):
+    """A still picture whose faint noise is renewed every so many frames."""
+    noise = np.random.default_rng(0).integers(100, 103, (count, 72, 128, 3), np.uint8)
+    return noise[np.arange(count) // every]
+
+
+def test_a_weak_box_that_follows_the_noise_is_followed_with_few_runs():
+    scores = np.repeat([0.52, 0.48, 0.53, 0.47, 0.51], 10)[:49]
+    found, runs = answered(keyframes(49, 10), scores)
+    assert found == list(scores >= 0.5)
+    assert runs < 12
+
+
+def test_a_weak_box_goes_when_its_object_does_and_not_at_the_next_keyframe():
+    pictures = keyframes(25, 20)
+    pictures[:12, 10:30, 10:30] = 200
+    found, _ = answered(pictures, [0.6] * 12 + [0] * 13)
+    assert sum(found) in (12, 13, 14)
+
+
+def test_frames_that_all_differ_are_all_run():
+    pictures = np.random.default_rng(0).integers(0, 256, (30, 72, 128, 3), np.uint8)
+    assert answered(pictures, [0] * 30) == ([False] * 30, 30)
