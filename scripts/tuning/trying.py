@@ -99,15 +99,16 @@ class Judge:
             torch.cat([logits_of(outputs, probabilities) for outputs in exact]),
             torch.cat([logits_of(fast(batch), probabilities) for batch in self.recorded.batches]),
         )
-        # Half of the disagreement that is allowed is left for chance. Even where no margin seems
-        # needed, a small one costs little and settles the ties.
+        # Half of the disagreement that is allowed is left for chance.
         least = max(risk.margin_for((1 + self._least) / 2), 1e-3)
         if tuning.precision == "int8":
             least *= _INT8_ELSEWHERE
+        margins = [float(f"{least * factor:.3g}") for factor in _WIDENINGS]
+        if not risk.margin_for(self._least):  # even hard footage would agree as it is
+            margins.insert(0, 0.0)
         tried = []
-        for factor in _WIDENINGS:
-            margin = float(f"{least * factor:.3g}")
-            widened = replace(tuning, margin=margin, probabilities=probabilities)
+        for margin in margins:
+            widened = replace(tuning, margin=margin or None, probabilities=probabilities)
             tried.append(self._judge(widened, fast, len(self._judged)))
             tried[-1].most_repeated = risk.repeated(margin)
             if not tried[-1].refusal:

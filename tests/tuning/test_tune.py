@@ -108,6 +108,10 @@ def test_lower_precisions_keep_the_top_labels_of_another_video(
         assert precision in candidate.tuning.needs
         assert agreement(candidate.tuning) >= 0.98
 
+    without(monkeypatch, "int8")
+    lenient = tried(network, pipeline.model, videos[0], agreement=0.5)["openvino", "bf16"]
+    assert (lenient.refusal, lenient.tuning.margin) == (None, None)
+
 
 def test_a_runtime_that_fails_or_mixes_up_a_chunk_is_refused(network, videos, load, monkeypatch):
     without(monkeypatch, "bf16", "int8")
