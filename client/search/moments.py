@@ -11,9 +11,9 @@ import numpy as np
 
 from .index import Scores
 
-# A moment lasts while its frames stay this close to its best one: a share of the spread of all
-# the scores, or, where they are all much alike, a share of the best score.
-_OF_SPREAD, _OF_BEST = 0.25, 0.05
+# A moment lasts while its frames stay this close to its best one: a share of the best score's lead
+# over the mean of all, but no less than the scores of a still scene wander by.
+_OF_LEAD, _LEAST_DIP = 0.3, 0.004
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ def best_moments(videos: Mapping[Path, Scores], count: int) -> list[Hit]:
     values = np.concatenate([scores.values for scores in videos.values()])
     firsts = np.cumsum([0, *(len(scores.values) for scores in videos.values())])
     best = float(values.max())
-    dip = max(_OF_SPREAD * (best - float(np.percentile(values, 10))), _OF_BEST * abs(best))
+    dip = max(_OF_LEAD * (best - float(values.mean())), _LEAST_DIP)
     scores, taken = values.tolist(), bytearray(len(values))
     hits: list[Hit] = []
     for peak in np.argsort(-values, kind="stable").tolist():
