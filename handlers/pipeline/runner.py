@@ -60,7 +60,7 @@ class Runner:
         rows = list(frames.unflatten(0, (2, count)) if config.clip_frames else frames)
         try:
             # The largest goes first, so that the graphs of the others fit in its memory.
-            for power in range((self._chunk_rows(rows[0]) - 1).bit_length(), -1, -1):
+            for power in range((self.chunk_rows(rows[0]) - 1).bit_length(), -1, -1):
                 with torch.no_grad():
                     model.inference(stack_on(model.device, (rows * 2**power)[: 2**power]))
         except RuntimeError as error:
@@ -93,9 +93,10 @@ class Runner:
         self._usage.model_seconds += time.perf_counter() - began
 
     def _fill(self, items: list[Item]) -> float:
-        return len(items) * len(items[0].views) / self._chunk_rows(items[0].views[0])
+        return len(items) * len(items[0].views) / self.chunk_rows(items[0].views[0])
 
-    def _chunk_rows(self, row: Tensor) -> int:
+    def chunk_rows(self, row: Tensor) -> int:
+        """How many inputs like `row` fill a chunk."""
         if self._model.config.chunk:
             return self._most_rows
         values = _CHUNK_VALUES.get(self._model.device.type, _CHUNK_VALUES["cpu"])

@@ -62,7 +62,7 @@ def tune_archive(
         candidates = list(judge.candidates(build.content, threads))
 
         note("Timing")
-        chunk = Runner(model, Usage())._chunk_rows(inputs[0].views[0])
+        chunk = Runner(model, Usage()).chunk_rows(inputs[0].views[0])
         is_fixed = model.config.chunk or any(model.runtime.shape[:1])
         chunks = [] if is_fixed else other_chunks(chunk, seconds)
         rows = _timed_rows(judged, max([chunk, *chunks]), seconds)
