@@ -55,14 +55,13 @@ class RayLoader:
         self.handles: dict[str, dict[str, Any]] = {}
 
     def load(self, build: Build, live: Loaded | None) -> Loaded:
-        loaded = Loaded(build, self._place(build))
         try:
-            if not self.load_all([build]):
+            if not (loaded := self.load_all([build])):
                 raise UserError("the server is stopping")
         except Exception:
-            self.unload(loaded)
+            self._delete(self._place(build))
             raise
-        return loaded
+        return loaded[0]
 
     def load_all(self, builds: Sequence[Build]) -> list[Loaded]:
         """Load builds side by side, and wait until all run. Gives none if stopped first."""

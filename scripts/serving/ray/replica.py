@@ -11,7 +11,6 @@ import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZipFile
@@ -123,4 +122,5 @@ class Replica:
 
 
 def _one_at_a_time(answer: Callable[[Request], Reply]) -> Submit:
-    return partial(ThreadPoolExecutor(1).submit, answer)
+    worker = ThreadPoolExecutor(1)
+    return lambda request: worker.submit(answer, request)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
 import aiohttp
@@ -84,7 +85,8 @@ class Proxy:
             asking = asyncio.create_task(self._forward(call, ticket))
             stack.callback(self._let_go, asking, ticket)
             try:
-                await asyncio.wait([asking, ticket.claimed], return_when=asyncio.FIRST_COMPLETED)
+                either: list[asyncio.Future[Any]] = [asking, ticket.claimed]
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if ticket.claimed.done() or is_placeholder(asking.result().headers):
                     yield await _from_worker(ticket)
                 else:
