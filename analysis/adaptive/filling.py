@@ -17,7 +17,7 @@ SAME_OBJECT = 0.3
 SAME_EMBEDDING = 0.98
 # A box that scores this far above the threshold does not come and go with noise.
 FIRM = 0.2
-# How far below the threshold a box is taken to score where it is missing.
+# How far below the lowest reported score a box is taken to score where it is missing.
 MISSING = 0.04
 # A pose or an outline is carried along with its box over at most this many frames...
 LONGEST_DETAIL = 6
@@ -31,7 +31,8 @@ class Bridge:
     Args:
         first: The earlier answer.
         last: The later one.
-        threshold: The score below which boxes were left out.
+        threshold: The score below which boxes do not count.
+        reach: How far below that the answers still have boxes. Estimates have those too.
 
     Attributes:
         holds: Whether the two agree well enough for anything to be estimated from them.
@@ -39,7 +40,8 @@ class Bridge:
             A box that is missing at one end has a margin below 0 there.
     """
 
-    def __init__(self, first: Result, last: Result, threshold: float) -> None:
+    def __init__(self, first: Result, last: Result, threshold: float, reach: float = 0.0) -> None:
+        self._missing = missing = -MISSING - reach
         self._first, self._last, self._threshold = first, last, threshold
         before, after = first.boxes or [], last.boxes or []
         pairs = dict(pair_boxes(before, after, SAME_OBJECT))
@@ -48,8 +50,8 @@ class Bridge:
         self._gone = [box for i, box in enumerate(before) if i not in pairs]
         self._new = [box for j, box in enumerate(after) if j not in paired]
         self.margins = [(a.score - threshold, b.score - threshold) for a, b in self._pairs]
-        self.margins += [(box.score - threshold, -MISSING) for box in self._gone]
-        self.margins += [(-MISSING, box.score - threshold) for box in self._new]
+        self.margins += [(box.score - threshold, missing) for box in self._gone]
+        self.margins += [(missing, box.score - threshold) for box in self._new]
         if first.labels and last.labels:
             self.margins.append((_lead(first.labels), _lead(last.labels)))
         self.holds = (
@@ -121,7 +123,9 @@ class Bridge:
     def _boxes(self, ways: list[float], shift: float) -> list[Box]:
         boxes = [_blended_box(*ab, way, shift) for ab, way in zip(self._pairs, ways, strict=True)]
         for some, fading in (self._gone, shift), (self._new, 1 - shift):
-            boxes += (b for b in some if _mix(b.score - self._threshold, -MISSING, fading) >= 0)
+            boxes += (
+                b for b in some if _mix(b.score - self._threshold, self._missing, fading) >= 0
+            )
         boxes.sort(key=lambda box: -box.score)
         return boxes[: max(len(end.boxes or ()) for end in (self._first, self._last))]
 

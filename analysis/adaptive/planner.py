@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -27,6 +28,8 @@ BRIEFEST = 3
 MOST_LOOSE = 0.4
 # A stretch is split while it is expected to hold more wrong findings than this.
 MOST_WRONG = 1.2
+# How far below the threshold it helps to know of boxes.
+REACH = 0.06
 
 
 class Planner:
@@ -38,15 +41,17 @@ class Planner:
     depends only on the frames and the answers, so a request always gets the same reply.
 
     Args:
-        threshold: The score below which the model leaves boxes out.
+        threshold: The score below which boxes are left out.
+        reach: How far below that the model's results still have boxes, which shows what is about
+            to appear. No result that is returned has them.
 
     Attributes:
         checks: The counts so far, for the summary.
     """
 
-    def __init__(self, threshold: float = 0.0) -> None:
+    def __init__(self, threshold: float = 0.0, reach: float = 0.0) -> None:
         self.checks = Checks()
-        self._threshold = threshold
+        self._threshold, self._reach = threshold, reach
         self._last: tuple[Look, Result] | None = None
         self._lurkers = Lurkers(threshold)
         self._busy_blocks, self._last_stir = 0, 0.0
@@ -77,7 +82,7 @@ class Planner:
                 known[place] = result
                 self._lurkers.learn(result, self.checks.frames + place)
                 if place in to_check:
-                    self.checks.compare(estimates[place], result)
+                    self.checks.compare(self._cut(estimates[place]), self._cut(result))
             wanted, stretches = self._judge(stretches, settled, estimates)
             if not wanted and not to_check:
                 # A checked frame is one more that the model has seen, so its sides are judged anew.
@@ -90,12 +95,17 @@ class Planner:
         for result in answers:
             self.checks.count(result)
         self._last, self._looks = (looks[-1], answers[-1]), []
-        return answers
+        return [self._cut(result) for result in answers]
 
     def skip(self, result: Result) -> None:
         """Count a frame that was answered outside a block. Nothing is estimated across it."""
         self.checks.count(result)
         self._last = None
+
+    def _cut(self, result: Result) -> Result:
+        if not (self._reach and result.boxes):
+            return result
+        return replace(result, boxes=[box for box in result.boxes if box.score >= self._threshold])
 
     def _stride(self) -> int:
         """Where nothing could be saved and the picture is no calmer, judging is mostly left out."""
@@ -112,7 +122,7 @@ class Planner:
         """Fill in the stretches that allow it. Return where the rest are split, and their parts."""
         wanted, parts = [], []
         for first, last in (stretch for stretch in stretches if stretch[1] - stretch[0] > 1):
-            bridge = Bridge(self._known[first], self._known[last], self._threshold)
+            bridge = Bridge(self._known[first], self._known[last], self._threshold, self._reach)
             stirred = self._stirred[first + 1 : last + 1] - self._stirred[first]
             shifts = stirred[:-1] / stirred[-1]
             doubt = self._doubt(first, last, bridge, shifts)
@@ -161,7 +171,8 @@ class Planner:
         much as the picture is stirred.
         """
         lurks = self._lurkers.missing_from(self._known[first], self._known[last])
-        margins = np.reshape([*bridge.margins, *[(-LURKING, -LURKING)] * lurks], (-1, 2))
+        hidden = [(-LURKING - self._reach,) * 2] * lurks
+        margins = np.reshape([*bridge.margins, *hidden], (-1, 2))
         before, change = margins[:, :1], margins[:, 1:] - margins[:, :1]
         noise = SHIFT**2 * (self._stirred[last] - self._stirred[first]) + (change / 2) ** 2
         chances: Floats = chance_to_cross(

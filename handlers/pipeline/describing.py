@@ -9,6 +9,7 @@ from ...media.model_input import ModelInput
 from ...wire import Limits
 from ...wire.results import to_json
 from ..model.hooks import Model, input_of, overrides
+from .inputs.adaptive import least_score
 from .messages import Reply, split_name
 from .option_use import usable_options
 
@@ -29,6 +30,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         "input": input_of(model, config).to_dict(),
         "clip_frames": config.clip_frames,
         "labels": config.labels,
+        "threshold": least_score(model, config.defaults),
         "defaults": config.defaults.given(),
         "limits": limit_facts(config.limits),
     }

@@ -233,3 +233,22 @@ def test_a_request_that_ends_early_leaves_no_thread(pipeline, square, code):
     while any("framelane-ahead" in thread.name for thread in threading.enumerate()):
         assert time.monotonic() < until
         time.sleep(0.01)
+
+
+def test_boxes_below_the_threshold_stay_out_of_the_reply(pipeline, predict):
+    class Fading(Model):
+        def inference(self, batch):
+            scores = torch.tensor([[0.9, 0.47, 0]]).repeat(len(batch), 1)
+            scores[:, 2] = batch[:, 0].float().mean((1, 2)) / 255
+            boxes = torch.tensor([[[0.0, 0, 9, 9], [20, 20, 40, 40], [60, 60, 90, 90]]])
+            return {"boxes": boxes.repeat(len(batch), 1, 1), "scores": scores, "labels": 0 * scores}
+
+    body = FrameBatch(frames=[png(plain(0, 100 + n)) for n in range(60)]).to_bytes()
+    model = pipeline("bright_box", Fading)
+    quick, whole = (
+        predict(model, body, f"threshold=0.5&adaptive={on}") for on in ("true", "false")
+    )
+    assert [len(r.boxes) for r in quick.results] == [len(r.boxes) for r in whole.results]
+    assert [len(r.boxes) for r in quick.results] == [1] * 28 + [2] * 32
+    assert all(a.estimated or a == b for a, b in zip(quick.results, whole.results, strict=True))
+    assert quick.summary["adaptive"]["saved"] > 20

@@ -6,10 +6,11 @@ import json
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any
 
 from ....analysis.adaptive.change import Look, side_for
-from ....analysis.adaptive.planner import BLOCK, BLOCK_BYTES, Planner
+from ....analysis.adaptive.planner import BLOCK, BLOCK_BYTES, REACH, Planner
 from ....media.reader import HeldFrame, HeldFrames, Reader
 from ....wire import Options, Result
 from ....wire.results import Rectangle, to_json
@@ -33,10 +34,15 @@ class AdaptiveFeeder(Feeder):
     def __init__(
         self, model: Model, reader: Reader, options: Options, slicer: Slicer, store: Store
     ) -> None:
-        super().__init__(model, reader, options, slicer, self._take)
-        self._reply = store
-        self._planner = Planner(least_score(model, options))
         self._is_custom = overrides(model, "postprocess")
+        threshold = least_score(model, options)
+        # Weaker boxes change no stronger one, unless tiles are merged or a handler has its say.
+        is_plain = "boxes" in model.framelane_task.gives and not (self._is_custom or options.tile)
+        reach = min(REACH, threshold / 2) if is_plain else 0
+        asked = replace(options, threshold=threshold - reach) if reach else options
+        super().__init__(model, reader, asked, slicer, self._take)
+        self._reply, self._reach = store, reach
+        self._planner = Planner(threshold, reach)
         self._answered: dict[int, Fields] = {}
         self._awaited: list[int] = []
 
@@ -105,7 +111,10 @@ class AdaptiveFeeder(Feeder):
                 results: list[Result] = end.value
                 break
         for place, (frame, result) in enumerate(zip(block, results, strict=True)):
-            self._pass_on(next(due), self._answered.get(place) or result.to_dict(), frame.region)
+            fields = self._answered.get(place) or result.to_dict()
+            if self._reach and "boxes" in fields:  # they are best first, so the weak ones are last
+                fields = fields | {"boxes": fields["boxes"][: len(result.boxes or ())]}
+            self._pass_on(next(due), fields, frame.region)
         block.clear()
         self._answered, self._awaited = {}, []
 
