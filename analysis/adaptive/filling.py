@@ -56,7 +56,8 @@ class Bridge:
             self.margins.append((_lead(first.labels), _lead(last.labels)))
         self.holds = (
             not (first.error or last.error)
-            and all(box.score < threshold + FIRM for box in self._gone + self._new)
+            # A score that is lower than any should be means that a handler has its own threshold.
+            and all(-reach <= box.score - threshold < FIRM for box in self._gone + self._new)
             and _top(first) == _top(last)
             and _cosine(first, last) >= SAME_EMBEDDING
         )

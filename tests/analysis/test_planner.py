@@ -9,11 +9,11 @@ from framelane.wire import Box, Result
 PLACE = (10, 10, 30, 30)
 
 
-def answered(pictures, scores):
-    """Whether each frame has a box, and how many runs that took. The threshold is 0.5."""
+def answered(pictures, scores, least=0.5):
+    """Whether each frame has a box, and how many runs that took. The planner assumes 0.5."""
     looks = [Look(n, None, (0, 0, 128, 72), picture) for n, picture in enumerate(pictures)]
     truth = [
-        Result(index=n, boxes=[Box("cup", score, PLACE)] if score >= 0.5 else [])
+        Result(index=n, boxes=[Box("cup", score, PLACE)] if score >= least else [])
         for n, score in enumerate(scores)
     ]
     planner = Planner(0.5)
@@ -49,3 +49,8 @@ def test_a_weak_box_goes_when_its_object_does_and_not_at_the_next_keyframe():
 def test_frames_that_all_differ_are_all_run():
     pictures = np.random.default_rng(0).integers(0, 256, (30, 72, 128, 3), np.uint8)
     assert answered(pictures, [0] * 30) == ([False] * 30, 30)
+
+
+def test_a_box_under_the_supposed_threshold_is_followed_exactly():
+    found, _ = answered(keyframes(25, 25), [0.2] * 11 + [0] * 14, least=0.1)
+    assert found == [True] * 11 + [False] * 14
