@@ -1,0 +1,45 @@
+// Helpers for the document. Text goes in only as text nodes, so a label can never become markup.
+
+export const $ = (id) => document.getElementById(id);
+
+/** A new element with these properties. Children may be elements or strings. */
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Make a group of buttons a choice of one. Gives a function that chooses by value. */
+export function choiceOf(group, onChoose) {
+  const choose = (value) => {
+    for (const button of group.children) button.setAttribute("aria-pressed", button.value === value);
+    onChoose(value);
+  };
+  for (const button of group.children) button.onclick = () => choose(button.value);
+  return choose;
+}
+
+/** A cleared context that draws on `canvas` in CSS pixels, as sharply as the screen allows. */
+export function freshContext(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const [across, down] = [width, height].map((side) => Math.round(side * devicePixelRatio));
+  if (canvas.width !== across) canvas.width = across;
+  if (canvas.height !== down) canvas.height = down;
+  const context = canvas.getContext("2d");
+  context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  context.clearRect(0, 0, width, height);
+  return { context, width, height };
+}
+
+/** A function that has `work` done soon, once for all the calls within `milliseconds`. */
+export function throttled(work, milliseconds) {
+  let timer = null;
+  return () => {
+    timer ??= setTimeout(() => {
+      timer = null;
+      work();
+    }, milliseconds);
+  };
+}
+
+export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);

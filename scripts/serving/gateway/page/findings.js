@@ -1,0 +1,60 @@
+// What was found, as text: the counts, the present frame, and the warnings.
+
+import { nthColour } from "./colours.js";
+import { countsOf } from "./counts.js";
+import { $, element } from "./dom.js";
+import { boxName, counted, headline, percent } from "./words.js";
+
+const MOST_ROWS = 8;
+const LONGEST_TEXT = 20_000;
+
+/** The totals for `shapes`, which are those that the request had, and for the tracks. */
+export function showCounts(reply, shapes, frame) {
+  const tile = (name, pairs) => element("li", {}, element("span", {}, name), ...pairs.map(([number, unit]) => (
+    element("span", { className: "muted" }, " ", element("b", {}, number.toLocaleString("en")), ` ${unit}`)
+  )));
+  const tiles = countsOf(shapes, reply, frame).map((pairs, number) => {
+    const { kind, name } = shapes[number];
+    const seconds = kind === "zone" ? reply.summary?.zones?.[name]?.seconds : undefined;
+    return tile(name, seconds === undefined ? pairs : [...pairs, [Number(seconds.toFixed(1)), "s"]]);
+  });
+  const tracks = reply.summary?.tracks;
+  if (tracks) tiles.push(tile("Objects followed", [[tracks.length + (reply.summary.tracks_left_out ?? 0), ""]]));
+  $("counts").replaceChildren(...tiles);
+  $("counts-card").hidden = !tiles.length || !reply.marks.length;
+}
+
+let shownResult;
+
+/** The labels and boxes of `result`, which is undefined where no result holds. */
+export function showMoment(reply, result) {
+  $("moment-card").hidden = !reply.marks.length;
+  if (result === shownResult && $("moment").children.length) return;
+  shownResult = result;
+  const things = [...(result?.boxes ?? []), ...(result?.labels ?? [])];
+  const rows = things.slice(0, MOST_ROWS).map((thing) => {
+    const bar = element("i");
+    bar.style.width = percent(thing.score);
+    bar.style.background = thing.id == null ? reply.colourOf(thing.label) : nthColour(thing.id - 1);
+    return element("li", {}, element("span", {}, boxName(thing)), element("span", { className: "muted" }, percent(thing.score)), bar);
+  });
+  const remark = (text) => rows.push(element("li", { className: "muted" }, text));
+  if (things.length > MOST_ROWS) remark(`and ${things.length - MOST_ROWS} more`);
+  if (!things.length) remark(result ? headline(result) : "no result here");
+  if (result?.estimated) remark("estimated from the frames around it");
+  $("moment").replaceChildren(...rows);
+}
+
+/** The server's warnings and failed frames, and a reply that the page cannot draw. */
+export function showRemarks(reply) {
+  const texts = reply.warnings.map(({ message }) => message);
+  if (reply.failed) {
+    const { index, error } = reply.results.find((result) => result.error);
+    const which = reply.isVideo ? `frame ${index}` : `image ${index + 1}`;
+    texts.push(`${counted(reply.failed, "frame")} failed. The first is ${which}: ${error.message}`);
+  }
+  $("warnings").replaceChildren(...texts.map((text) => element("li", {}, text)));
+  $("warnings").hidden = !texts.length;
+  $("foreign").textContent = reply.foreign?.text.slice(0, LONGEST_TEXT) ?? "";
+  $("foreign").hidden = !$("foreign").textContent;
+}

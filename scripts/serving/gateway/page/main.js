@@ -1,0 +1,191 @@
+// The page's wiring: which model and files are chosen, when to ask the server, and what to redraw.
+
+import { $, element, throttled } from "./dom.js";
+import { acceptFiles } from "./files.js";
+import { showCounts, showMoment, showRemarks } from "./findings.js";
+import { Lists } from "./lists.js";
+import { momentAt } from "./moment.js";
+import { drawOverlay } from "./overlay.js";
+import { Player } from "./player.js";
+import { Reply } from "./reply.js";
+import { Run } from "./run.js";
+import { describe, hasToken, listModels, useToken } from "./server.js";
+import { Settings, asText } from "./settings.js";
+import { listShapes } from "./shape-list.js";
+import { Sketch } from "./sketch.js";
+import { Snippets } from "./snippets.js";
+import { Timeline } from "./timeline.js";
+
+// A change waits this long for the next, so that several in a row make one request.
+const SETTLE_MS = 350;
+const NO_REPLY = new Reply();
+
+let models = [];
+let model = null; // the chosen one, once it has been described
+let run = null;
+let runTimer;
+
+const player = new Player(showPlace, showSource);
+const sketch = new Sketch(showPlace, () => {
+  listShapes(sketch.shapes);
+  onSettingsChange();
+});
+const timeline = new Timeline(player);
+const lists = new Lists(player);
+const settings = new Settings();
+const snippets = new Snippets();
+const showReplySoon = throttled(showReply, 150);
+
+/** Redraw what depends on the place in the video. This runs for every frame that plays. */
+function showPlace() {
+  const reply = run?.reply ?? NO_REPLY;
+  const moment = momentAt(reply, player.place);
+  drawOverlay(reply, moment, player, sketch);
+  showMoment(reply, moment?.result);
+  timeline.movePlayhead();
+}
+
+function showReply() {
+  const reply = run?.reply ?? NO_REPLY;
+  player.learn(reply.source);
+  run?.showStatus();
+  timeline.draw(reply);
+  lists.show(reply);
+  showCounts(reply, run?.request.shapes ?? [], player.frame);
+  showRemarks(reply);
+  showPlace();
+}
+
+function showSource() {
+  showSettings();
+  showReply();
+}
+
+function showSettings() {
+  const hasFiles = player.files.length > 0;
+  const isVideo = !hasFiles || player.isVideo;
+  settings.fit(isVideo, isVideo || player.length > 1);
+  sketch.enable(settings.takesShapes);
+  $("run").disabled = !model || !hasFiles;
+  const names = hasFiles ? player.files.map((file) => file.name) : ["clip.mp4"];
+  snippets.show(model && { model, options: settings.options(sketch.active), names, isVideo });
+}
+
+function showError(error) {
+  const asksForToken = error?.needsToken;
+  // Being asked for a token is no fault, but giving a wrong one is.
+  $("error").hidden = !error || (asksForToken && !hasToken());
+  $("error-text").textContent = error?.message ?? "";
+  $("retry").hidden = Boolean(asksForToken);
+  if (!asksForToken) return;
+  $("token-form").hidden = false;
+  $("token").focus();
+  $("token").select();
+}
+
+async function start() {
+  clearTimeout(runTimer);
+  if (!model || !player.files.length || !$("settings").reportValidity()) return;
+  run?.cancel();
+  showError(null);
+  const [options, shapes] = [asText(settings.options(sketch.active)), structuredClone(sketch.active)];
+  const own = new Run({ model, facts: settings.facts, options, shapes, files: player.files });
+  run = own;
+  showReply();
+  try {
+    await own.start(showReplySoon);
+  } catch (error) {
+    if (own === run) showError(error);
+  }
+  showReply();
+}
+
+function cancel() {
+  clearTimeout(runTimer);
+  run?.cancel();
+  showReply();
+}
+
+function onSettingsChange() {
+  showSettings();
+  showPlace();
+  clearTimeout(runTimer);
+  runTimer = setTimeout(start, SETTLE_MS);
+}
+
+function openFiles(files) {
+  cancel();
+  run = null;
+  const hadFocus = document.activeElement === $("choose");
+  $("welcome").hidden = true;
+  $("viewer").hidden = false;
+  player.open(files);
+  if (hadFocus) $("picture").focus();
+  start();
+}
+
+const keyOf = (each) => `${each.workflow ? "workflow" : "model"}/${each.name}`;
+
+async function chooseModel() {
+  const chosen = models.find((each) => keyOf(each) === $("model").value);
+  const isSame = model && keyOf(model) === keyOf(chosen);
+  model = null;
+  cancel();
+  const facts = await describe(chosen);
+  if (keyOf(chosen) !== $("model").value) return; // another was chosen meanwhile
+  model = chosen;
+  if (isSame) settings.facts = facts;
+  else settings.use(facts);
+  showError(null);
+  onSettingsChange();
+}
+
+async function connect() {
+  const listing = await listModels();
+  models = listing.models;
+  $("token-form").hidden = true;
+  if (!models.length) {
+    const reasons = (listing.refused ?? []).map(({ file, message }) => ` ${file}: ${message}`);
+    throw new Error(`This server has no models. Add one with framelane pack.${reasons.join("")}`);
+  }
+  const earlier = models.find((each) => keyOf(each) === $("model").value);
+  const first = earlier ?? models.find((each) => each.task === "detect" && !each.workflow) ?? models[0];
+  $("model").replaceChildren(...models.map((each) => {
+    const kind = each.workflow ? "workflow" : each.task?.replace("_", "-");
+    return element("option", { value: keyOf(each), selected: each === first }, kind ? `${each.name} (${kind})` : each.name);
+  }));
+  $("main").hidden = $("model-field").hidden = false;
+  showSettings();
+  await chooseModel();
+}
+
+/** Do `work`, and show why if it fails. */
+async function attempt(work) {
+  try {
+    await work();
+  } catch (error) {
+    const isUnreachable = error instanceof TypeError;
+    showError(isUnreachable ? new Error(`The server cannot be reached (${error.message}). Check that it is running.`) : error);
+  }
+}
+
+$("model").onchange = () => attempt(chooseModel);
+$("retry").onclick = () => attempt(connect);
+$("cancel").onclick = cancel;
+$("settings").onchange = onSettingsChange;
+$("settings").oninput = showSettings;
+$("settings").onsubmit = (event) => {
+  event.preventDefault();
+  start();
+};
+$("token-form").onsubmit = (event) => {
+  event.preventDefault();
+  useToken($("token").value);
+  attempt(connect);
+};
+$("picture").onkeydown = (event) => {
+  if (!sketch.press(event)) timeline.press(event);
+};
+acceptFiles(openFiles, showError);
+new ResizeObserver(showReplySoon).observe($("stage"));
+attempt(connect);

@@ -1,0 +1,128 @@
+// Drawing on the picture: boxes, masks, poses, trails and labels, and the lines and zones.
+
+import { INK, inkOn, nthColour } from "./colours.js";
+import { countsOf } from "./counts.js";
+import { $, clamp, freshContext } from "./dom.js";
+import { centre, trailsTo } from "./moment.js";
+import { boxName, percent } from "./words.js";
+
+const TAG_HEIGHT = 19;
+const LONGEST_TAG = 48;
+const SEEN = 0.5; // a keypoint that scores less is hidden, and the model has only guessed its place
+// The limbs that join COCO's 17 keypoints: the head, then the arms, the trunk and the legs.
+const SKELETON = [
+  [0, 1], [0, 2], [1, 3], [2, 4], [5, 7], [7, 9], [6, 8], [8, 10],
+  [5, 6], [5, 11], [6, 12], [11, 12], [11, 13], [13, 15], [12, 14], [14, 16],
+];
+
+/** Draw `moment`, which may be null, and the shapes of `sketch`, on what `player` shows. */
+export function drawOverlay(reply, moment, player, sketch) {
+  const pen = new Pen($("overlay"));
+  const shapes = sketch.active;
+  const onPicture = ([x, y]) => [x * pen.width, y * pen.height];
+  for (const { kind, points } of shapes) drawShape(pen, points.map(onPicture), kind === "zone");
+  if (moment) drawAnswer(pen, reply, moment, player.frame);
+
+  const counts = countsOf(shapes, reply, player.frame, player.place);
+  shapes.forEach(({ name, points }, number) => {
+    const said = reply.marks.length ? `: ${counts[number].map((pair) => pair.join(" ")).join(", ")}` : "";
+    const [x, y] = onPicture(points.reduce((top, point) => (point[1] < top[1] - 0.02 ? point : top)));
+    pen.tag(shortened(name) + said, x + 6, y - TAG_HEIGHT - 6, "white");
+  });
+  if (sketch.draft) {
+    const { kind, outline, cursor } = sketch.draft;
+    drawShape(pen, outline.map(onPicture), kind === "zone");
+    const [x, y] = onPicture(cursor);
+    for (const arm of [[[x - 12, y], [x + 12, y]], [[x, y - 12], [x, y + 12]]]) pen.outlined(arm, false);
+  }
+}
+
+function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, height]) {
+  const onPicture = ([x, y]) => [(x * pen.width) / width, (y * pen.height) / height];
+  const colourOf = (box) => (box.id == null ? reply.colourOf(box.label) : nthColour(box.id - 1));
+  const trails = trailsTo(reply, number);
+  const bestLast = [...boxes].reverse();
+  pen.context.globalAlpha = isGuess ? 0.4 : 1;
+  for (const box of bestLast) {
+    const colour = colourOf(box);
+    const [x1, y1, x2, y2] = box.box;
+    for (const outline of box.polygons ?? []) {
+      pen.fill(outline.map(onPicture), `${colour}60`);
+      pen.stroke(outline.map(onPicture), colour, 1, true);
+    }
+    pen.stroke([[x1, y1], [x2, y1], [x2, y2], [x1, y2]].map(onPicture), colour, 2.5, true);
+    if (trails.has(box.id)) pen.stroke([centre(box.box), ...trails.get(box.id)].map(onPicture), colour, 2);
+    const joints = (box.keypoints ?? []).map((point) => (point[2] >= SEEN ? onPicture(point) : null));
+    for (const [a, b] of joints.length === 17 ? SKELETON : []) {
+      if (joints[a] && joints[b]) pen.stroke([joints[a], joints[b]], colour, 2);
+    }
+    for (const joint of joints) if (joint) pen.dot(joint, 3, colour);
+  }
+  for (const box of bestLast) {
+    const [x, y] = onPicture(box.box);
+    const { score } = box.labels?.[0] ?? box;
+    pen.tag(`${shortened(boxName(box))} ${percent(score)}`, x - 1, y - TAG_HEIGHT, colourOf(box));
+  }
+  pen.context.globalAlpha = 1;
+  if (result.error) pen.tag("This frame failed", 8, 8, "#ff372d");
+  result.labels?.slice(0, 3).forEach(({ label, score }, line) => {
+    const text = `${shortened(label)} ${percent(score)}`;
+    pen.tag(text, 8, 8 + line * (TAG_HEIGHT + 2), line ? INK : reply.colourOf(label));
+  });
+}
+
+function drawShape(pen, points, isClosed) {
+  if (isClosed) pen.fill(points, "#ffffff26");
+  pen.outlined(points, isClosed);
+  for (const point of points) pen.dot(point, 4.5, INK);
+}
+
+function shortened(name) {
+  const letters = [...String(name)];
+  return letters.length > LONGEST_TAG ? `${letters.slice(0, LONGEST_TAG - 1).join("")}…` : letters.join("");
+}
+
+/** Plain shapes on a cleared canvas, in CSS pixels. */
+class Pen {
+  constructor(canvas) {
+    Object.assign(this, freshContext(canvas));
+    Object.assign(this.context, { font: "600 12px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round" });
+  }
+
+  stroke(points, colour, lineWidth, isClosed = false) {
+    this.#trace(points);
+    if (isClosed) this.context.closePath();
+    Object.assign(this.context, { strokeStyle: colour, lineWidth }).stroke();
+  }
+
+  /** A white line with a dark edge, which shows on any picture. */
+  outlined(points, isClosed) {
+    this.stroke(points, "#0008", 4, isClosed);
+    this.stroke(points, "white", 2, isClosed);
+  }
+
+  fill(points, colour) {
+    this.#trace(points);
+    Object.assign(this.context, { fillStyle: colour }).fill();
+  }
+
+  dot([x, y], radius, edge) {
+    this.context.beginPath();
+    this.context.arc(x, y, radius, 0, 2 * Math.PI);
+    Object.assign(this.context, { fillStyle: "white", strokeStyle: edge, lineWidth: 1.5 }).fill();
+    this.context.stroke();
+  }
+
+  /** Text on a patch of colour, moved to lie inside the picture. */
+  tag(text, left, top, colour) {
+    const width = Math.min(this.context.measureText(text).width + 10, this.width);
+    const [x, y] = [clamp(left, 0, this.width - width), clamp(top, 0, this.height - TAG_HEIGHT)];
+    Object.assign(this.context, { fillStyle: colour }).fillRect(x, y, width, TAG_HEIGHT);
+    Object.assign(this.context, { fillStyle: inkOn(colour) }).fillText(text, x + 5, y + TAG_HEIGHT / 2 + 1, width - 10);
+  }
+
+  #trace(points) {
+    this.context.beginPath();
+    for (const [x, y] of points) this.context.lineTo(x, y);
+  }
+}

@@ -1,0 +1,177 @@
+// Showing the files: a video that plays, images one at a time, or an empty frame for anything else.
+
+import { $, clamp } from "./dom.js";
+import { clock, counted, megabytes } from "./words.js";
+
+const STILL_SHOWN = "The results are still shown, on an empty frame. Use the timeline to move through them.";
+
+/**
+ * `place` is the second of the video, on the server's clock, or the number of the image.
+ * `onMove` is called when the place changes, and `onChange` when the picture's kind or size does.
+ */
+export class Player {
+  files = [];
+  place = 0;
+  /** What the page can show of the files: "video", "images" or "nothing". */
+  #shows = "nothing";
+  #source = null;
+  #video = $("video");
+  #image = $("image");
+  /** The browser's time for the first frame, which the server calls 0. */
+  #origin = null;
+  #callback = 0;
+
+  constructor(onMove, onChange) {
+    Object.assign(this, { onMove, onChange });
+    const video = this.#video;
+    video.onloadedmetadata = () => (video.videoWidth ? this.#changed() : this.#giveUp());
+    video.onerror = () => this.#giveUp();
+    video.onplay = video.onpause = () => ($("play").textContent = video.paused ? "Play" : "Pause");
+    this.#image.onload = this.#image.onerror = () => this.#changed();
+    $("play").onclick = () => this.toggle();
+  }
+
+  get isVideo() {
+    return this.#source ? this.#source.kind === "video" : this.#looksLikeVideo;
+  }
+
+  /** The video's seconds, or the number of images. */
+  get length() {
+    if (!this.isVideo) return this.#source?.frames ?? this.files.length;
+    return this.#source?.duration ?? (Number.isFinite(this.#video.duration) ? this.#video.duration : 0);
+  }
+
+  /** The width and height of the frame in whose pixels the boxes are. Each image has its own. */
+  get frame() {
+    const { naturalWidth, naturalHeight } = this.#image;
+    if (this.#shows === "images" && naturalWidth) return [naturalWidth, naturalHeight];
+    if (this.#source?.width) return [this.#source.width, this.#source.height];
+    return [this.#video.videoWidth || 16, this.#video.videoHeight || 9];
+  }
+
+  get #looksLikeVideo() {
+    return this.files.length === 1 && !this.files[0].type.startsWith("image/");
+  }
+
+  open(files) {
+    this.files = files;
+    this.#source = this.#origin = null;
+    this.place = 0;
+    this.#unload();
+    this.#shows = this.#looksLikeVideo ? "video" : "images";
+    if (this.#shows === "video") this.#loadVideo();
+    else this.#loadImage();
+    this.#changed();
+  }
+
+  /** Take what the server found in the files, which is told from their bytes and not their names. */
+  learn(source) {
+    if (!source || source === this.#source) return;
+    this.#source = source;
+    if (source.kind === "images" && source.frames === this.files.length) {
+      if (this.#shows !== "images") {
+        this.#unload();
+        this.#shows = "images";
+        this.#loadImage();
+      }
+    } else if (source.kind !== "video" || this.#shows !== "video") {
+      return this.#giveUp(); // such as a zip of frames, or a GIF, which a browser cannot seek in
+    }
+    this.#changed();
+  }
+
+  seek(place) {
+    const before = this.place;
+    this.place = this.isVideo ? clamp(place, 0, this.length) : clamp(Math.floor(place), 0, this.length - 1);
+    if (this.#shows === "images" && this.place !== before) this.#loadImage();
+    if (this.#shows === "video") {
+      this.#origin ??= 0;
+      // A frame's own time may round down to the frame before, and the very end loops to the start.
+      this.#video.currentTime = Math.min(this.place + 0.001, this.length - 0.005) + this.#origin;
+    }
+    this.onMove();
+  }
+
+  toggle() {
+    if (this.#shows !== "video") return;
+    if (!this.#video.paused) this.pause();
+    else this.#video.play().catch(() => {}); // a file that cannot play raises `error` too
+  }
+
+  pause() {
+    this.#video.pause();
+  }
+
+  /** A place in words. */
+  nameOf(place) {
+    return this.isVideo ? clock(place) : `image ${Math.floor(place) + 1}`;
+  }
+
+  #loadVideo() {
+    const video = this.#video;
+    // This gives the time of the very frame on the screen, which `currentTime` does not.
+    const follow = (_, { mediaTime }) => {
+      this.#origin ??= mediaTime;
+      if (!video.seeking) this.place = Math.max(mediaTime - this.#origin, 0);
+      this.#callback = video.requestVideoFrameCallback(follow);
+      this.onMove();
+    };
+    video.src = URL.createObjectURL(this.files[0]);
+    this.#callback = video.requestVideoFrameCallback(follow);
+  }
+
+  #loadImage() {
+    URL.revokeObjectURL(this.#image.src);
+    this.#image.src = URL.createObjectURL(this.files[this.place]);
+    this.#image.alt = this.files[this.place].name;
+  }
+
+  #unload() {
+    this.#video.cancelVideoFrameCallback(this.#callback);
+    for (const media of [this.#video, this.#image]) {
+      URL.revokeObjectURL(media.src);
+      media.removeAttribute("src");
+    }
+    this.#video.load();
+    $("play").textContent = "Play";
+  }
+
+  #giveUp() {
+    this.#unload();
+    this.#shows = "nothing";
+    this.#changed();
+  }
+
+  #changed() {
+    const [width, height] = this.frame;
+    const [file, isBroken] = [this.files[this.#shows === "images" ? this.place : 0], this.#isImageBroken];
+    this.#video.hidden = this.#shows !== "video";
+    this.#image.hidden = this.#shows !== "images" || isBroken;
+    $("picture").style.setProperty("--shape", width / height);
+    $("play").hidden = !this.isVideo;
+    $("play").disabled = this.#shows !== "video";
+    $("file-name").textContent = file.name;
+    $("file-facts").textContent = [
+      this.files.length > 1 ? `one of ${counted(this.files.length, "file")}` : megabytes(file.size),
+      this.#source?.width && !isBroken && `${width} × ${height}`,
+      this.#source?.frames > this.files.length && counted(this.#source.frames, "frame"),
+    ].filter(Boolean).join(" · ");
+    $("unplayable").textContent = this.#trouble(file);
+    $("unplayable").hidden = !$("unplayable").textContent;
+    this.onChange();
+  }
+
+  get #isImageBroken() {
+    return this.#shows === "images" && this.#image.complete && !this.#image.naturalWidth;
+  }
+
+  #trouble(file) {
+    const cannot = `This browser cannot ${this.isVideo ? "play" : "show"} ${file.name}.`;
+    if (this.#shows === "nothing" || this.#isImageBroken) return this.#source ? `${cannot} ${STILL_SHOWN}` : cannot;
+    const { videoWidth, videoHeight } = this.#video;
+    const [width, height] = this.frame;
+    if (!videoWidth || Math.abs(Math.log((videoWidth * height) / (videoHeight * width))) < 0.05) return "";
+    return `This browser reads the video as ${videoWidth} × ${videoHeight}, and the server as ${width} × ${height}. `
+      + "The picture is stretched to match, so check that what is drawn lies in place.";
+  }
+}

@@ -1,0 +1,101 @@
+// One request's reply, as far as it has come, kept so that any moment is quick to look up.
+
+import { nthColour } from "./colours.js";
+
+// Browsers and the server round a frame's time differently.
+const SLACK = 0.002;
+
+/**
+ * A "place" is where a result belongs: a second of a video, or the number of an image.
+ * `marks` has each result with its `place`, in order of place.
+ * `lanes` has for each label its colour, its weight and a strength for each of its marks.
+ */
+export class Reply {
+  source = null;
+  results = [];
+  marks = [];
+  events = [];
+  lanes = new Map();
+  warnings = [];
+  summary = null;
+  failed = 0;
+  isWhole = false;
+  /** The `body` and `text` of a reply that is not Framelane's JSON, such as a stock model's. */
+  foreign = null;
+
+  constructor(model = "") {
+    this.model = model;
+  }
+
+  get isVideo() {
+    return this.source?.kind === "video";
+  }
+
+  /** The place at which the source ends. */
+  get length() {
+    const last = this.marks.at(-1)?.place ?? 0;
+    return this.isVideo ? Math.max(this.source.duration ?? 0, last) : Math.max(this.source?.frames ?? 0, last + 1);
+  }
+
+  add(result) {
+    const place = this.isVideo ? (result.start ?? result.time ?? 0) : result.index;
+    const mark = { place, result };
+    this.results.push(result);
+    this.marks.splice(this.numberAt(place) + 1, 0, mark);
+    if (result.error) this.failed += 1;
+    for (const event of result.events ?? []) {
+      this.events.push({ place: this.isVideo ? (event.time ?? place) : place, event });
+    }
+    for (const { label, score } of result.boxes ?? result.labels?.slice(0, 1) ?? []) {
+      const lane = this.#lane(label);
+      lane.weight += score;
+      lane.strengths.set(mark, Math.max(score, lane.strengths.get(mark) ?? 0));
+    }
+  }
+
+  /** Take the fields that follow the results. */
+  end({ warnings = [], summary = null }) {
+    this.warnings.push(...warnings);
+    this.summary = summary ?? this.summary;
+  }
+
+  colourOf(label) {
+    return this.lanes.get(label)?.colour ?? "#a0a9bb";
+  }
+
+  /** The number of the last mark at or before `place`, or -1. */
+  numberAt(place) {
+    let [low, high] = [0, this.marks.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (this.marks[middle].place <= place + SLACK) low = middle + 1;
+      else high = middle;
+    }
+    return low - 1;
+  }
+
+  /** The place up to which the mark with this number stands for the source. */
+  endOf(number) {
+    const { place, result } = this.marks[number];
+    if (!this.isVideo) return (result.indices?.at(-1) ?? place) + 1;
+    const next = this.marks[number + 1];
+    if (next) return next.place;
+    const step = number ? place - this.marks[number - 1].place : 0;
+    return Math.max(place + step, result.end ?? 0) + (this.source.duration ?? 0) / this.source.frames;
+  }
+
+  /** The reply as the server gives it when it does not stream. One that was cut short says so. */
+  toJSON() {
+    const { model, source, results, summary } = this;
+    const cut = { code: "incomplete", message: "the request ended early, so later results are missing" };
+    const warnings = this.isWhole ? this.warnings : [...this.warnings, cut];
+    return { model, source, results, warnings, ...(summary && { summary }) };
+  }
+
+  #lane(label) {
+    if (!this.lanes.has(label)) {
+      this.lanes.set(label, { label, colour: nthColour(this.lanes.size), weight: 0, strengths: new Map() });
+    }
+    return this.lanes.get(label);
+  }
+}

@@ -1,0 +1,118 @@
+// The settings form. It shows only what the chosen model acts on, and gives the request's options.
+
+import { $, element } from "./dom.js";
+import { counted } from "./words.js";
+
+const ABOUT = {
+  classify: "Names what each frame shows",
+  detect: "Finds objects, and draws a box around each",
+  embed: "Gives an embedding for each frame",
+  image_text: "Scores your own words against each frame. With no prompts it gives embeddings",
+  clip: "Names what happens in a clip",
+  raw: "Gives its outputs as arrays, to download",
+};
+const FIELDS = ["prompts", "fps", "threshold", "classes", "track", "segments", "adaptive"];
+const CHOICES = ["frames", "fps", "every", "indices", "times", "keyframes"];
+const MOST_SUGGESTIONS = 12;
+
+export class Settings {
+  /** The model's answer to `describe`, or null if it has none. */
+  facts = null;
+  #usable = new Set();
+
+  constructor() {
+    $("classes").oninput = $("classes").onfocus = () => this.#suggestClasses();
+  }
+
+  /** Start afresh for another model. */
+  use(facts) {
+    this.facts = facts;
+    const { task, labels, defaults = {} } = facts ?? {};
+    const count = labels?.length ? `. It knows ${counted(labels.length, "label")}` : "";
+    $("about").textContent = task in ABOUT ? `${ABOUT[task]}${count}.` : "";
+    // Tracking needs more frames than the one a second that a model gives by default.
+    const fps = this.#modelOptions.includes("track") ? Math.max(defaults.fps ?? 0, 5) : defaults.fps;
+    $("fps").value = facts?.clip_frames ? "" : (fps ?? "");
+    $("fps").placeholder = defaults.fps ?? "default";
+    $("threshold").placeholder = defaults.threshold ?? "default";
+    $("threshold").value = $("classes").value = "";
+    $("prompts").value ||= defaults.prompts?.join("\n") ?? "";
+  }
+
+  /** Show the fields that suit the model and a source of this kind. `isSequence` is false for one image. */
+  fit(isVideo, isSequence) {
+    const usable = new Set(this.#modelOptions);
+    if (this.facts) usable.add("fps");
+    if (!isVideo) for (const name of ["fps", "track", "segments", "adaptive"]) usable.delete(name);
+    if (!isSequence) usable.delete("lines");
+    this.#usable = usable;
+    for (const name of FIELDS) $(`${name}-field`).hidden = $(name).disabled = !usable.has(name);
+  }
+
+  get takesShapes() {
+    return this.#usable.has("lines");
+  }
+
+  /** The options as a Map. A value is a number, true, text, a list of texts, or a Map of names to points. */
+  options(shapes) {
+    const prompts = items($("prompts").value, /[\n|]/);
+    const classes = $("classes").value;
+    const givesLabels = !this.#usable.has("prompts") || prompts.length > 0 || this.facts.defaults?.prompts;
+    const values = {
+      fps: $("fps").valueAsNumber,
+      prompts,
+      threshold: givesLabels && $("threshold").valueAsNumber,
+      classes: givesLabels && items(classes, classes.includes("|") ? "|" : ","),
+      track: $("track").checked,
+      segments: givesLabels && $("segments").checked,
+      adaptive: $("adaptive").checked,
+    };
+    const isGiven = (value) => value !== false && !Number.isNaN(value) && value.length !== 0;
+    const options = new Map(Object.entries(values).filter(([name, value]) => this.#usable.has(name) && isGiven(value)));
+    for (const kind of ["line", "zone"]) {
+      const own = shapes.filter((shape) => shape.kind === kind);
+      if (own.length) options.set(`${kind}s`, new Map(own.map(({ name, points }) => [name, points.flat()])));
+    }
+    const more = [...new URLSearchParams($("more").value.trim())].map((pair) => pair.map((text) => text.trim()));
+    if (more.some(([name]) => CHOICES.includes(name))) options.delete("fps");
+    for (const [name, value] of more) options.set(name, value);
+    return options;
+  }
+
+  get #modelOptions() {
+    // An archive of the first release does not list its options.
+    const scores = ["classify", "detect", "clip"].includes(this.facts?.task);
+    return this.facts?.options ?? (scores ? ["threshold"] : []);
+  }
+
+  /** Offer the model's labels that would complete the last name typed. */
+  #suggestClasses() {
+    const text = $("classes").value;
+    const done = text.split(text.includes("|") ? "|" : ",").map((name) => name.trim());
+    const begun = done.pop().toLowerCase();
+    const fitting = (this.facts?.labels ?? []).filter((label) => label.toLowerCase().includes(begun));
+    const offers = fitting.slice(0, MOST_SUGGESTIONS).map((label) => {
+      return element("option", { value: namesAsText([...done, label]) });
+    });
+    $("class-names").replaceChildren(...offers);
+  }
+}
+
+/** `options` with each value as the text that a query holds. */
+export function asText(options) {
+  const textOf = (name, value) => {
+    if (value instanceof Map) return [...value].map(([key, numbers]) => `${key}:${numbers}`).join("|");
+    if (!Array.isArray(value)) return String(value);
+    return name === "prompts" ? value.join("|") : namesAsText(value);
+  };
+  return new Map([...options].map(([name, value]) => [name, textOf(name, value)]));
+}
+
+/** Commas separate names, unless one holds a comma. Then a bar follows each. */
+function namesAsText(names) {
+  return names.some((name) => name.includes(",")) ? `${names.join("|")}|` : names.join(",");
+}
+
+function items(text, separator) {
+  return text.split(separator).map((item) => item.trim()).filter(Boolean);
+}

@@ -1,0 +1,104 @@
+// The request as a curl command, a Python program and a file for `framelane watch`.
+// This module never sees the token. The code reads it from the environment.
+
+import { $, choiceOf } from "./dom.js";
+import { ADDRESS, addressOf, hasToken } from "./server.js";
+import { asText } from "./settings.js";
+
+// JSON's strings and lists are also Python's and YAML's.
+const quoted = JSON.stringify;
+const list = (items) => `[${items.map((item) => quoted(item)).join(", ")}]`;
+const shellWord = (text) => (/^[\w./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+function curl({ model, options, names }) {
+  const words = ["curl"];
+  if (names.length > 1) {
+    const part = (name) => (/^[\w.-]+$/.test(name) && name !== "-" ? name : `"${name.replace(/["\\]/g, "\\$&")}"`);
+    words.push(...names.map((name, number) => `-F ${shellWord(`f${number}=@${part(name)}`)}`));
+  } else {
+    if (/[[\]{}]/.test(names[0])) words.push("--globoff");
+    words.push(`-T ${shellWord(names[0].replace(/^-/, "./-"))}`);
+  }
+  if (hasToken()) words.push('-H "Authorization: Bearer $FRAMELANE_TOKEN"');
+  return `${words.join(" ")} \\\n  ${shellWord(addressOf(model, asText(options)))}`;
+}
+
+function python({ model, options, names }) {
+  const literal = (value) => {
+    if (value instanceof Map) return `{${[...value].map(([name, points]) => `${quoted(name)}: ${list(points)}`).join(", ")}}`;
+    if (Array.isArray(value)) return list(value);
+    return value === true ? "True" : quoted(value);
+  };
+  const keyword = ([name, value]) => (/^[a-z_]+$/.test(name) ? `${name}=${literal(value)}` : `**{${quoted(name)}: ${literal(value)}}`);
+  const source = names.length > 1 ? list(names) : quoted(names[0]);
+  const given = [quoted(model.name), source, ...(model.workflow ? ["workflow=True"] : []), ...[...options].map(keyword)];
+  const isSummed = ["track", "lines", "zones", "segments"].some((name) => options.has(name));
+  return [
+    ...(hasToken() ? ["import os", ""] : []),
+    "from framelane.client import Client",
+    "",
+    `client = Client(${quoted(ADDRESS)}${hasToken() ? ', token=os.environ["FRAMELANE_TOKEN"]' : ""})`,
+    "prediction = client.predict(",
+    ...given.map((argument) => `    ${argument},`),
+    ")",
+    "for result in prediction.results:",
+    "    print(result.to_dict())",
+    ...(isSummed ? ["print(prediction.summary)"] : []),
+  ].join("\n");
+}
+
+function watch({ model, options, names, isVideo }) {
+  const key = (name) => (/^[a-z_]+\d*$/.test(name) && !/^(y|n|yes|no|on|off|true|false|null)$/.test(name) ? name : quoted(name));
+  // `watch` would take ${...} in a value for a variable.
+  const value = (given) => (Array.isArray(given) ? list(given) : quoted(given)).replaceAll("${", () => "$${");
+  const entry = ([name, given]) => (given instanceof Map
+    ? [`${name}:`, ...[...given].map(([shape, points]) => `  ${key(shape)}: ${list(points)}`)]
+    : [`${key(name)}: ${value(given)}`]);
+  const settings = [
+    `source: ${value(isVideo ? names[0] : "rtsp://camera.example/live")}  # your camera's address goes here`,
+    `model: ${value(model.name)}`,
+    ...(model.workflow ? ["workflow: true"] : []),
+    ...[...options].flatMap(entry),
+  ];
+  return [
+    `# Save as cameras.yaml, ${hasToken() ? "set FRAMELANE_TOKEN, " : ""}and run: framelane watch cameras.yaml`,
+    `server: ${value(ADDRESS)}`,
+    "cameras:",
+    "  camera1:",
+    ...settings.map((line) => `    ${line}`),
+  ].join("\n");
+}
+
+/** The card that shows the code and copies it. */
+export class Snippets {
+  #language = "curl";
+  #request = null;
+
+  constructor() {
+    choiceOf($("code-choice"), (language) => {
+      this.#language = language;
+      this.show(this.#request);
+    });
+    $("copy").onclick = () => this.#copy();
+  }
+
+  /** `request` has the `model`, its `options`, the `names` of the files, and `isVideo`. */
+  show(request) {
+    this.#request = request;
+    const code = request ? { curl, python, watch }[this.#language](request) : "";
+    if (code === $("code").textContent) return;
+    $("code").textContent = code;
+    $("copied").textContent = "";
+  }
+
+  async #copy() {
+    try {
+      await navigator.clipboard.writeText($("code").textContent);
+      $("copied").textContent = "Copied";
+    } catch {
+      // A page that came over plain HTTP from another machine has no clipboard.
+      getSelection().selectAllChildren($("code"));
+      $("copied").textContent = document.execCommand("copy") ? "Copied" : "Selected: press Ctrl+C";
+    }
+  }
+}

@@ -1,0 +1,127 @@
+// The timeline: a lane for each of the commonest labels, which seeks by pointer and by keyboard.
+
+import { $, clamp, element, freshContext } from "./dom.js";
+import { clock } from "./words.js";
+
+const LANE = 20;
+const AXIS = 18;
+const MOST_LANES = 6;
+const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 36000];
+
+export class Timeline {
+  #player;
+  #reply = null;
+
+  constructor(player) {
+    this.#player = player;
+    $("previous").onclick = () => this.#step(-1);
+    $("next").onclick = () => this.#step(1);
+    const lanes = $("lanes");
+    const seekTo = ({ clientX }) => {
+      const { left, width } = lanes.getBoundingClientRect();
+      player.seek(((clientX - left) / width) * player.length);
+    };
+    lanes.onpointerdown = (event) => {
+      lanes.setPointerCapture(event.pointerId);
+      seekTo(event);
+    };
+    lanes.onpointermove = (event) => {
+      if (lanes.hasPointerCapture(event.pointerId)) seekTo(event);
+    };
+    lanes.onkeydown = (event) => this.press(event);
+  }
+
+  /** Act on a key that plays or seeks. */
+  press(event) {
+    const player = this.#player;
+    const leap = Math.max(player.length / 10, player.isVideo ? 0 : 1);
+    const action = {
+      " ": () => player.toggle(),
+      ArrowLeft: () => this.#step(-1),
+      ArrowRight: () => this.#step(1),
+      PageDown: () => player.seek(player.place - leap),
+      PageUp: () => player.seek(player.place + leap),
+      Home: () => player.seek(0),
+      End: () => player.seek(player.length),
+    }[event.key];
+    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    action();
+  }
+
+  movePlayhead() {
+    const { place, length, isVideo } = this.#player;
+    const said = `${this.#player.nameOf(place)} of ${isVideo ? clock(length) : length}`;
+    $("playhead").style.left = `${clamp((place + (isVideo ? 0 : 0.5)) / (length || 1), 0, 1) * 100}%`;
+    $("clock").textContent = said;
+    for (const [name, value] of [["now", place.toFixed(2)], ["max", length], ["text", said]]) {
+      $("lanes").setAttribute(`aria-value${name}`, value);
+    }
+  }
+
+  draw(reply) {
+    this.#reply = reply;
+    const lanes = lanesOf(reply);
+    const names = [...lanes.map((lane) => String(lane.label)), ...(reply.events.length ? ["events"] : [])];
+    $("lane-names").replaceChildren(...names.map((name) => element("div", { title: name }, name)));
+    $("lane-marks").style.height = `${names.length * LANE + AXIS}px`;
+    const { context, width } = freshContext($("lane-marks"));
+    const across = (place) => Math.round((place / (this.#player.length || 1)) * width);
+    const paint = (colour, row, left, right) => {
+      context.fillStyle = colour;
+      context.fillRect(left, row * LANE + 2, right - left, LANE - 4);
+    };
+    names.forEach((_, row) => paint("#0b0c10", row, 0, width));
+
+    // Many results may share a column of pixels, which then shows the strongest.
+    const spans = new Map(reply.marks.map((mark, n) => [mark, [across(mark.place), across(reply.endOf(n))]]));
+    lanes.forEach(({ colour, strengths }, row) => {
+      const columns = new Float32Array(width);
+      for (const [mark, strength] of strengths) {
+        const [left, right] = spans.get(mark);
+        for (let x = left; x < Math.min(Math.max(right, left + 1), width); x++) {
+          columns[x] = Math.max(columns[x], 0.3 + 0.7 * strength);
+        }
+      }
+      columns.forEach((strength, x) => {
+        context.globalAlpha = Math.min(strength, 1);
+        if (strength) paint(colour, row, x, x + 1);
+      });
+    });
+    context.globalAlpha = 1;
+    for (const x of new Set(reply.events.map(({ place }) => across(place)))) paint("#4fd68d", lanes.length, x - 1, x + 2);
+    this.#drawAxis(context, width, names.length * LANE);
+  }
+
+  /** Go to the next result, or with -1 to the one before. Where there is none, go a second or an image. */
+  #step(by) {
+    const [player, reply] = [this.#player, this.#reply];
+    const number = by > 0 ? reply.numberAt(player.place) + 1 : reply.numberAt(player.place - 0.005);
+    player.pause();
+    player.seek((player.isVideo ? reply.marks[number]?.place : null) ?? player.place + by);
+  }
+
+  #drawAxis(context, width, top) {
+    const { length, isVideo } = this.#player;
+    const tick = TICKS.find((each) => (each / length) * width >= 56) ?? length;
+    Object.assign(context, { fillStyle: "#a0a9bb", font: "11px system-ui, sans-serif", textBaseline: "top" });
+    for (let place = 0; place < length; place += tick) {
+      const [x, text] = [Math.round((place / length) * width), isVideo ? clock(place, 0) : `${place + 1}`];
+      context.fillRect(x, top, 1, 6);
+      if (x + 4 + context.measureText(text).width < width) context.fillText(text, x + 4, top + 4);
+    }
+  }
+}
+
+/** The lanes of the weightiest labels in the order in which they came, then the rest, then failures. */
+function lanesOf(reply) {
+  const all = [...reply.lanes.values()];
+  const chosen = new Set([...all].sort((a, b) => b.weight - a.weight).slice(0, MOST_LANES));
+  const lanes = all.filter((lane) => chosen.has(lane));
+  const plain = (label, colour, marks) => ({ label, colour, strengths: marks.map((mark) => [mark, 0.6]) });
+  const rest = all.filter((lane) => !chosen.has(lane));
+  if (rest.length) lanes.push(plain(`${rest.length} more`, "#a0a9bb", rest.flatMap((lane) => [...lane.strengths.keys()])));
+  if (!lanes.length) lanes.push(plain("results", "#a0a9bb", reply.marks.filter(({ result }) => !result.error)));
+  if (reply.failed) lanes.push(plain("failed", "#ff372d", reply.marks.filter(({ result }) => result.error)));
+  return lanes;
+}

@@ -1,0 +1,44 @@
+// Numbers, results and events in words.
+
+export const percent = (score) => `${Math.round(score * 100)}%`;
+
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+export const megabytes = (bytes) => `${Math.max(bytes / 1e6, 0.1).toFixed(1)} MB`;
+
+/** Seconds as 1:05.2, with this many decimals. */
+export function clock(seconds, decimals = 1) {
+  const rounded = Number(Math.max(seconds, 0).toFixed(decimals));
+  const rest = (rounded % 60).toFixed(decimals).padStart(decimals ? decimals + 3 : 2, "0");
+  return `${Math.floor(rounded / 60)}:${rest}`;
+}
+
+/** A box's id and label. In a workflow, a later model's label for the box follows. */
+export function boxName(box) {
+  const closer = box.labels?.length ? `: ${box.labels[0].label}` : "";
+  return `${box.id == null ? "" : `#${box.id} `}${box.label}${closer}`;
+}
+
+export function headline(result) {
+  if (result.error) return `failed: ${result.error.message}`;
+  if (result.boxes) {
+    const counts = new Map();
+    for (const { label } of result.boxes) counts.set(label, (counts.get(label) ?? 0) + 1);
+    return [...counts].map(([label, count]) => `${count} ${label}`).join(", ") || "nothing found";
+  }
+  if (result.labels) {
+    const best = result.labels.slice(0, 3).map(({ label, score }) => `${label} ${percent(score)}`);
+    return best.join(", ") || "no label";
+  }
+  if (result.embedding) return `an embedding of ${counted(result.embedding.length, "number")}`;
+  const { index, time, ...own } = result;
+  return JSON.stringify(own).slice(0, 300);
+}
+
+export function eventLine(event) {
+  const { type, time, ...own } = event;
+  if (type === "cross") return `${boxName(event)} crossed ${event.line}, going ${event.direction}`;
+  if (type === "enter") return `${boxName(event)} entered ${event.zone}`;
+  if (type === "leave") return `${boxName(event)} left ${event.zone} after ${event.seconds.toFixed(1)} s`;
+  return `${type} ${JSON.stringify(own)}`;
+}
