@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 
 import simplejpeg
@@ -17,49 +18,13 @@ from ...wire.batch import Pixels
 from ..flow.lane import Lane
 from .status import status_of
 
-# Pictures are fetched one by one. As MJPEG streams, six would use up a browser's connections.
-_PAGE = b"""<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<title>Framelane</title><link rel="icon" href="data:,">
-<style>
-body { margin: 24px; background: #14161b; color: #e8eaf0; font: 15px system-ui, sans-serif }
-h1 { font-size: 18px } h1 span, small { color: #9aa3b5; font-weight: normal }
-main { display: grid; gap: 16px; grid-template-columns: repeat(auto-fit, minmax(340px, 1fr)) }
-figure { margin: 0; max-width: 1280px; background: #1e222b; border-radius: 8px; overflow: hidden }
-img { display: block; width: 100%; max-height: 75vh; object-fit: contain; background: #000 }
-figcaption { display: grid; gap: 4px; padding: 10px 14px; overflow-wrap: anywhere }
-</style>
-<h1>Framelane <span id="note"></span></h1><main></main>
-<template><figure><img alt="No frame yet"><figcaption><b></b><span></span><small></small>
-</figcaption></figure></template>
-<script>
-const main = document.querySelector("main"), note = document.getElementById("note");
-function show(source, n) {
-  if (!main.children[n]) main.append(document.querySelector("template").content.cloneNode(true));
-  const [img, name, answer, facts] = main.children[n].querySelectorAll("img, b, span, small");
-  name.textContent = source.name;
-  answer.textContent = source.latest;
-  facts.textContent = `${source.state}, ${source.answered} answered, ${source.dropped} dropped`
-    + (source.latency_ms === null ? "" : `, ${Math.round(source.latency_ms)} ms`);
-  const address = `frames/${n}?${source.shown}`;
-  if (source.shown && img.complete && img.getAttribute("src") !== address) {
-    img.onload = () => { img.alt = `${source.name}, ${img.naturalWidth}x${img.naturalHeight}` };
-    img.src = address;
-  }
+STATIC = Path(__file__).with_name("static")
+_FILES = {
+    "/": ("text/html", "preview.html"),
+    "/look.css": ("text/css", "look.css"),
+    "/preview.css": ("text/css", "preview.css"),
+    "/preview.js": ("text/javascript", "preview.js"),
 }
-async function refresh() {
-  try {
-    (await (await fetch("status")).json()).forEach(show);
-    note.textContent = "";
-    setTimeout(refresh, 60);
-  } catch {
-    note.textContent = "the stream has ended";
-    setTimeout(refresh, 2000);
-  }
-}
-refresh();
-</script></html>
-"""
 
 
 class Preview:
@@ -119,8 +84,9 @@ class Preview:
     def _content(self, path: str) -> tuple[str, bytes] | None:
         if self._closed:
             return None
-        if path == "/":
-            return "text/html; charset=utf-8", _PAGE
+        if path in _FILES:
+            kind, name = _FILES[path]
+            return f"{kind}; charset=utf-8", (STATIC / name).read_bytes()
         if path == "/status":
             sources = [
                 status_of(lane) | {"shown": self._latest.get(lane.name, (0,))[0]}

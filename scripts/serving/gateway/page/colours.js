@@ -5,6 +5,8 @@ const PALETTE = [
   "#ff372d", "#aa50ff", "#ffcd00", "#00d7aa", "#a5dc00",
 ];
 export const INK = "#0b0c10";
+export const GREY = "#a0a9bb";
+export const RED = "#ff372d";
 
 export const nthColour = (number) => PALETTE[number % PALETTE.length];
 

@@ -1,6 +1,5 @@
 // What was found, as text: the counts, the present frame, and the warnings.
 
-import { nthColour } from "./colours.js";
 import { countsOf } from "./counts.js";
 import { $, element } from "./dom.js";
 import { boxName, counted, headline, percent } from "./words.js";
@@ -8,8 +7,9 @@ import { boxName, counted, headline, percent } from "./words.js";
 const MOST_ROWS = 8;
 const LONGEST_TEXT = 20_000;
 
-/** The totals for `shapes`, which are those that the request had, and for the tracks. */
-export function showCounts(reply, shapes, frame) {
+/** The totals for the lines, zones and tracks that `request` asked for. It may be undefined. */
+export function showCounts(reply, request, frame) {
+  const shapes = request?.shapes ?? [];
   const tile = (name, pairs) => element("li", {}, element("span", {}, name), ...pairs.map(([number, unit]) => (
     element("span", { className: "muted" }, " ", element("b", {}, number.toLocaleString("en")), ` ${unit}`)
   )));
@@ -18,10 +18,11 @@ export function showCounts(reply, shapes, frame) {
     const seconds = kind === "zone" ? reply.summary?.zones?.[name]?.seconds : undefined;
     return tile(name, seconds === undefined ? pairs : [...pairs, [Number(seconds.toFixed(1)), "s"]]);
   });
-  const tracks = reply.summary?.tracks;
-  if (tracks) tiles.push(tile("Objects followed", [[tracks.length + (reply.summary.tracks_left_out ?? 0), ""]]));
+  const isTracked = shapes.length || reply.ids.size || request?.options.get("track") === "true";
+  if (isTracked) tiles.push(tile("Objects followed", [[reply.ids.size, ""]]));
   $("counts").replaceChildren(...tiles);
-  $("counts-card").hidden = !tiles.length || !reply.marks.length;
+  $("counts-card").hidden = !tiles.length;
+  $("counts-note").textContent = reply.isWhole ? "" : "so far";
 }
 
 let shownResult;
@@ -35,7 +36,7 @@ export function showMoment(reply, result) {
   const rows = things.slice(0, MOST_ROWS).map((thing) => {
     const bar = element("i");
     bar.style.width = percent(thing.score);
-    bar.style.background = thing.id == null ? reply.colourOf(thing.label) : nthColour(thing.id - 1);
+    bar.style.background = reply.colourOf(thing);
     return element("li", {}, element("span", {}, boxName(thing)), element("span", { className: "muted" }, percent(thing.score)), bar);
   });
   const remark = (text) => rows.push(element("li", { className: "muted" }, text));

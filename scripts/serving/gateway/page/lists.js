@@ -27,10 +27,12 @@ export class Lists {
   #name = "results";
   #page = 0;
   #shown = "";
+  #present;
+  #choose;
 
   constructor(player) {
     this.#player = player;
-    this.choose = choiceOf($("list-choice"), (name) => {
+    this.#choose = choiceOf($("list-choice"), (name) => {
       this.#name = name;
       this.#turnTo(0);
     });
@@ -44,9 +46,17 @@ export class Lists {
     const isEmpty = (name) => !LISTS[name].entries(reply).length;
     for (const button of $("list-choice").children) button.hidden = isEmpty(button.value) && button.value !== this.#name;
     if (reply.isWhole && this.#name !== "results" && isEmpty(this.#name)) {
-      this.choose("results");
+      this.#choose("results");
       this.show(reply);
     } else this.#turnTo(this.#page);
+  }
+
+  /** Mark the result with this number as the one on the screen. Turn to it, unless the list is in use. */
+  follow(number) {
+    if (number === this.#present || !this.#reply) return;
+    this.#present = number;
+    const turns = this.#name === "results" && number !== undefined && !$("lists").matches(":hover, :focus-within");
+    this.#turnTo(turns ? Math.floor(number / PAGE) : this.#page);
   }
 
   #turnTo(page) {
@@ -61,9 +71,11 @@ export class Lists {
     $("page-back").disabled = this.#page === 0;
     $("page-on").disabled = this.#page === last;
     // Rows that have not changed are left alone, so that they keep the focus while results arrive.
-    if (JSON.stringify(rows) === this.#shown) return;
-    this.#shown = JSON.stringify(rows);
-    $("rows").replaceChildren(...rows.map(([place, words]) => this.#row(place, words)));
+    if (JSON.stringify(rows) !== this.#shown) {
+      this.#shown = JSON.stringify(rows);
+      $("rows").replaceChildren(...rows.map(([place, words]) => this.#row(place, words)));
+    }
+    [...$("rows").children].forEach((row, n) => (row.ariaCurrent = this.#name === "results" && first + n === this.#present));
   }
 
   #row(place, words) {
@@ -73,7 +85,7 @@ export class Lists {
       $("picture").scrollIntoView({ block: "nearest" });
     };
     const when = element("span", { className: "muted" }, this.#player.nameOf(place));
-    const button = element("button", { type: "button", title: words, onclick }, when, " ", element("span", { className: "said" }, words));
+    const button = element("button", { type: "button", onclick }, when, " ", element("span", { className: "said" }, words));
     return element("li", {}, button);
   }
 }

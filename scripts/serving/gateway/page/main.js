@@ -42,18 +42,26 @@ function showPlace() {
   const moment = momentAt(reply, player.place);
   drawOverlay(reply, moment, player, sketch);
   showMoment(reply, moment?.result);
+  lists.follow(moment?.number);
   timeline.movePlayhead();
 }
 
 function showReply() {
   const reply = run?.reply ?? NO_REPLY;
+  const guess = kindOfSource();
   player.learn(reply.source);
+  if (kindOfSource() !== guess) onSettingsChange(); // a GIF has turned out to be a video, say
   run?.showStatus();
   timeline.draw(reply);
   lists.show(reply);
-  showCounts(reply, run?.request.shapes ?? [], player.frame);
+  showCounts(reply, run?.request, player.frame);
   showRemarks(reply);
   showPlace();
+}
+
+function kindOfSource() {
+  if (player.isVideo || !player.files.length) return "video";
+  return player.length > 1 ? "images" : "image";
 }
 
 function showSource() {
@@ -63,8 +71,8 @@ function showSource() {
 
 function showSettings() {
   const hasFiles = player.files.length > 0;
-  const isVideo = !hasFiles || player.isVideo;
-  settings.fit(isVideo, isVideo || player.length > 1);
+  const isVideo = kindOfSource() === "video";
+  settings.fit(kindOfSource());
   sketch.enable(settings.takesShapes);
   $("run").disabled = !model || !hasFiles;
   const names = hasFiles ? player.files.map((file) => file.name) : ["clip.mp4"];
@@ -95,7 +103,9 @@ async function start() {
   try {
     await own.start(showReplySoon);
   } catch (error) {
-    if (own === run) showError(error);
+    if (own !== run) return;
+    if (error.isForVideoOnly && player.isVideo) return openFiles(player.files, false);
+    showError(error);
   }
   showReply();
 }
@@ -106,20 +116,25 @@ function cancel() {
   showReply();
 }
 
+/** Ask again soon, unless the latest request is just the one that would be sent. */
 function onSettingsChange() {
   showSettings();
   showPlace();
   clearTimeout(runTimer);
-  runTimer = setTimeout(start, SETTLE_MS);
+  runTimer = setTimeout(() => {
+    const options = asText(settings.options(sketch.active));
+    const isSent = run?.request.model === model && JSON.stringify([...run.request.options]) === JSON.stringify([...options]);
+    if (!isSent || !$("settings").checkValidity()) start();
+  }, SETTLE_MS);
 }
 
-function openFiles(files) {
+function openFiles(files, seemsVideo) {
   cancel();
   run = null;
   const hadFocus = document.activeElement === $("choose");
   $("welcome").hidden = true;
   $("viewer").hidden = false;
-  player.open(files);
+  player.open(files, seemsVideo);
   if (hadFocus) $("picture").focus();
   start();
 }
@@ -133,7 +148,7 @@ async function chooseModel() {
   cancel();
   const facts = await describe(chosen);
   if (keyOf(chosen) !== $("model").value) return; // another was chosen meanwhile
-  model = chosen;
+  model = { ...chosen }; // a copy, so that it counts as a change even if it is chosen again
   if (isSame) settings.facts = facts;
   else settings.use(facts);
   showError(null);

@@ -2,7 +2,7 @@
 
 // Further than this from any answered frame, a box is a guess, and is drawn faintly.
 const SURE_SECONDS = 1;
-const TRAIL_SECONDS = 2;
+const TRAIL_SECONDS = 1;
 const TRAIL_POINTS = 60;
 
 /** The `result` that holds at `place`, with its `boxes` moved to that moment. Null if none holds. */

@@ -1,6 +1,6 @@
 // Drawing on the picture: boxes, masks, poses, trails and labels, and the lines and zones.
 
-import { INK, inkOn, nthColour } from "./colours.js";
+import { INK, RED, inkOn } from "./colours.js";
 import { countsOf } from "./counts.js";
 import { $, clamp, freshContext } from "./dom.js";
 import { centre, trailsTo } from "./moment.js";
@@ -39,12 +39,10 @@ export function drawOverlay(reply, moment, player, sketch) {
 
 function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, height]) {
   const onPicture = ([x, y]) => [(x * pen.width) / width, (y * pen.height) / height];
-  const colourOf = (box) => (box.id == null ? reply.colourOf(box.label) : nthColour(box.id - 1));
   const trails = trailsTo(reply, number);
-  const bestLast = [...boxes].reverse();
   pen.context.globalAlpha = isGuess ? 0.4 : 1;
-  for (const box of bestLast) {
-    const colour = colourOf(box);
+  for (const box of [...boxes].reverse()) { // the best box ends up on top
+    const colour = reply.colourOf(box);
     const [x1, y1, x2, y2] = box.box;
     for (const outline of box.polygons ?? []) {
       pen.fill(outline.map(onPicture), `${colour}60`);
@@ -58,16 +56,16 @@ function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, heig
     }
     for (const joint of joints) if (joint) pen.dot(joint, 3, colour);
   }
-  for (const box of bestLast) {
+  for (const box of boxes) {
     const [x, y] = onPicture(box.box);
     const { score } = box.labels?.[0] ?? box;
-    pen.tag(`${shortened(boxName(box))} ${percent(score)}`, x - 1, y - TAG_HEIGHT, colourOf(box));
+    pen.tag(`${shortened(boxName(box))} ${percent(score)}`, x - 1, y - TAG_HEIGHT, reply.colourOf(box));
   }
   pen.context.globalAlpha = 1;
-  if (result.error) pen.tag("This frame failed", 8, 8, "#ff372d");
+  if (result.error) pen.tag("This frame failed", 8, 8, RED);
   result.labels?.slice(0, 3).forEach(({ label, score }, line) => {
     const text = `${shortened(label)} ${percent(score)}`;
-    pen.tag(text, 8, 8 + line * (TAG_HEIGHT + 2), line ? INK : reply.colourOf(label));
+    pen.tag(text, 8, 8 + line * (TAG_HEIGHT + 2), line ? INK : reply.colourOf({ label }));
   });
 }
 
@@ -84,6 +82,8 @@ function shortened(name) {
 
 /** Plain shapes on a cleared canvas, in CSS pixels. */
 class Pen {
+  #tags = [];
+
   constructor(canvas) {
     Object.assign(this, freshContext(canvas));
     Object.assign(this.context, { font: "600 12px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round" });
@@ -113,10 +113,14 @@ class Pen {
     this.context.stroke();
   }
 
-  /** Text on a patch of colour, moved to lie inside the picture. */
+  /** Text on a patch of colour, moved inside the picture and off other tags. With no room it is left out. */
   tag(text, left, top, colour) {
     const width = Math.min(this.context.measureText(text).width + 10, this.width);
-    const [x, y] = [clamp(left, 0, this.width - width), clamp(top, 0, this.height - TAG_HEIGHT)];
+    const x = clamp(left, 0, this.width - width);
+    const isFree = (y) => this.#tags.every((tag) => Math.abs(tag.y - y) >= TAG_HEIGHT || tag.x >= x + width || x >= tag.x + tag.width);
+    const y = [0, 1, -1, 2, 3].map((rows) => clamp(top + rows * (TAG_HEIGHT + 1), 0, this.height - TAG_HEIGHT)).find(isFree);
+    if (y === undefined) return;
+    this.#tags.push({ x, y, width });
     Object.assign(this.context, { fillStyle: colour }).fillRect(x, y, width, TAG_HEIGHT);
     Object.assign(this.context, { fillStyle: inkOn(colour) }).fillText(text, x + 5, y + TAG_HEIGHT / 2 + 1, width - 10);
   }

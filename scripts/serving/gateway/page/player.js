@@ -1,7 +1,7 @@
 // Showing the files: a video that plays, images one at a time, or an empty frame for anything else.
 
 import { $, clamp } from "./dom.js";
-import { clock, counted, megabytes } from "./words.js";
+import { clock, counted, sizeOf } from "./words.js";
 
 const STILL_SHOWN = "The results are still shown, on an empty frame. Use the timeline to move through them.";
 
@@ -15,16 +15,23 @@ export class Player {
   /** What the page can show of the files: "video", "images" or "nothing". */
   #shows = "nothing";
   #source = null;
+  #seemsVideo = false;
   #video = $("video");
   #image = $("image");
   /** The browser's time for the first frame, which the server calls 0. */
   #origin = null;
   #callback = 0;
+  /** The time of the frame that has come on the screen since the last seek began. */
+  #landed = null;
 
   constructor(onMove, onChange) {
     Object.assign(this, { onMove, onChange });
     const video = this.#video;
     video.onloadedmetadata = () => (video.videoWidth ? this.#changed() : this.#giveUp());
+    video.onseeked = () => {
+      this.place = this.#landed ?? this.place;
+      this.onMove();
+    };
     video.onerror = () => this.#giveUp();
     video.onplay = video.onpause = () => ($("play").textContent = video.paused ? "Play" : "Pause");
     this.#image.onload = this.#image.onerror = () => this.#changed();
@@ -32,7 +39,7 @@ export class Player {
   }
 
   get isVideo() {
-    return this.#source ? this.#source.kind === "video" : this.#looksLikeVideo;
+    return this.#source ? this.#source.kind === "video" : this.#seemsVideo;
   }
 
   /** The video's seconds, or the number of images. */
@@ -49,16 +56,14 @@ export class Player {
     return [this.#video.videoWidth || 16, this.#video.videoHeight || 9];
   }
 
-  get #looksLikeVideo() {
-    return this.files.length === 1 && !this.files[0].type.startsWith("image/");
-  }
-
-  open(files) {
+  /** Show `files`. Until the server says what they are, `seemsVideo` is the guess. */
+  open(files, seemsVideo = files.length === 1 && !files[0].type.startsWith("image/")) {
     this.files = files;
+    this.#seemsVideo = seemsVideo;
     this.#source = this.#origin = null;
     this.place = 0;
     this.#unload();
-    this.#shows = this.#looksLikeVideo ? "video" : "images";
+    this.#shows = this.#seemsVideo ? "video" : "images";
     if (this.#shows === "video") this.#loadVideo();
     else this.#loadImage();
     this.#changed();
@@ -86,6 +91,7 @@ export class Player {
     if (this.#shows === "images" && this.place !== before) this.#loadImage();
     if (this.#shows === "video") {
       this.#origin ??= 0;
+      this.#landed = null;
       // A frame's own time may round down to the frame before, and the very end loops to the start.
       this.#video.currentTime = Math.min(this.place + 0.001, this.length - 0.005) + this.#origin;
     }
@@ -112,7 +118,8 @@ export class Player {
     // This gives the time of the very frame on the screen, which `currentTime` does not.
     const follow = (_, { mediaTime }) => {
       this.#origin ??= mediaTime;
-      if (!video.seeking) this.place = Math.max(mediaTime - this.#origin, 0);
+      this.#landed = Math.max(mediaTime - this.#origin, 0);
+      if (!video.seeking) this.place = this.#landed;
       this.#callback = video.requestVideoFrameCallback(follow);
       this.onMove();
     };
@@ -152,7 +159,7 @@ export class Player {
     $("play").disabled = this.#shows !== "video";
     $("file-name").textContent = file.name;
     $("file-facts").textContent = [
-      this.files.length > 1 ? `one of ${counted(this.files.length, "file")}` : megabytes(file.size),
+      this.files.length > 1 ? `one of ${counted(this.files.length, "file")}` : sizeOf(file.size),
       this.#source?.width && !isBroken && `${width} × ${height}`,
       this.#source?.frames > this.files.length && counted(this.#source.frames, "frame"),
     ].filter(Boolean).join(" · ");

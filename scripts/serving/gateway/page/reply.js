@@ -1,6 +1,6 @@
 // One request's reply, as far as it has come, kept so that any moment is quick to look up.
 
-import { nthColour } from "./colours.js";
+import { GREY, nthColour } from "./colours.js";
 
 // Browsers and the server round a frame's time differently.
 const SLACK = 0.002;
@@ -8,7 +8,7 @@ const SLACK = 0.002;
 /**
  * A "place" is where a result belongs: a second of a video, or the number of an image.
  * `marks` has each result with its `place`, in order of place.
- * `lanes` has for each label its colour, its weight and a strength for each of its marks.
+ * `lanes` has for each label its colour, its weight, and its `best` box or label in each mark.
  */
 export class Reply {
   source = null;
@@ -19,6 +19,7 @@ export class Reply {
   warnings = [];
   summary = null;
   failed = 0;
+  ids = new Set();
   isWhole = false;
   /** The `body` and `text` of a reply that is not Framelane's JSON, such as a stock model's. */
   foreign = null;
@@ -46,10 +47,11 @@ export class Reply {
     for (const event of result.events ?? []) {
       this.events.push({ place: this.isVideo ? (event.time ?? place) : place, event });
     }
-    for (const { label, score } of result.boxes ?? result.labels?.slice(0, 1) ?? []) {
-      const lane = this.#lane(label);
-      lane.weight += score;
-      lane.strengths.set(mark, Math.max(score, lane.strengths.get(mark) ?? 0));
+    for (const thing of result.boxes ?? result.labels?.slice(0, 1) ?? []) {
+      if (thing.id != null) this.ids.add(thing.id);
+      const lane = this.#lane(thing.label);
+      lane.weight += thing.score;
+      if (thing.score >= (lane.best.get(mark)?.score ?? -Infinity)) lane.best.set(mark, thing);
     }
   }
 
@@ -59,8 +61,10 @@ export class Reply {
     this.summary = summary ?? this.summary;
   }
 
-  colourOf(label) {
-    return this.lanes.get(label)?.colour ?? "#a0a9bb";
+  /** The colour of a box or a label. Where objects are followed, each track has its own. */
+  colourOf({ label, id }) {
+    if (id != null) return nthColour(id - 1);
+    return (!this.ids.size && this.lanes.get(label)?.colour) || GREY;
   }
 
   /** The number of the last mark at or before `place`, or -1. */
@@ -94,7 +98,7 @@ export class Reply {
 
   #lane(label) {
     if (!this.lanes.has(label)) {
-      this.lanes.set(label, { label, colour: nthColour(this.lanes.size), weight: 0, strengths: new Map() });
+      this.lanes.set(label, { label, colour: nthColour(this.lanes.size), weight: 0, best: new Map() });
     }
     return this.lanes.get(label);
   }

@@ -4,7 +4,7 @@ import { $ } from "./dom.js";
 import { saveCsv, saveForeign, saveJson } from "./downloads.js";
 import { Reply } from "./reply.js";
 import { Refusal, predict } from "./server.js";
-import { counted, megabytes } from "./words.js";
+import { counted, sizeOf } from "./words.js";
 
 /**
  * `request` has the `model`, its `facts`, the `options` as text, the `files` and the `shapes`.
@@ -56,7 +56,7 @@ export class Run {
     const count = reply.results.length;
     if ($("status").textContent !== state) $("status").textContent = state;
     $("tally").textContent = {
-      Sending: `${megabytes(this.#bytes)}, and waiting for the first result`,
+      Sending: `${sizeOf(this.#bytes)}, and waiting for the first result`,
       Answering: `${counted(count, "result")} so far`,
       Done: `${reply.foreign ? "" : `${counted(count, "result")} `}in ${this.#seconds.toFixed(1)} s`,
     }[state] ?? (count ? `after ${counted(count, "result")}` : "");
@@ -66,7 +66,7 @@ export class Run {
     if (!isBusy && document.activeElement === $("cancel")) $("run").focus({ preventScroll: true });
     $("cancel").hidden = !isBusy;
     for (const [id, save] of [["save-json", saveJson], ["save-csv", saveCsv]]) {
-      Object.assign($(id), { hidden: Boolean(reply.foreign), disabled: isBusy || !count, onclick: () => save(reply, files) });
+      Object.assign($(id), { hidden: isBusy || Boolean(reply.foreign), disabled: !count, onclick: () => save(reply, files) });
     }
     Object.assign($("save-reply"), { hidden: !reply.foreign, onclick: () => saveForeign(reply, files) });
   }
@@ -79,7 +79,7 @@ export class Run {
   #explained(error) {
     const limit = this.request.facts?.limits?.request_bytes;
     if (this.#bytes > limit) {
-      return new Error(`The upload is ${megabytes(this.#bytes)}, and the server takes at most ${megabytes(limit)}. `
+      return new Error(`The upload is ${sizeOf(this.#bytes)}, and the server takes at most ${sizeOf(limit)}. `
         + "Use framelane predict, which sends a long video in parts.");
     }
     return new Error(`The request broke off (${error.message}). Check that the server is running, `

@@ -17,6 +17,8 @@ export class Refusal extends Error {
   constructor(fields) {
     super(fields.node ? `${fields.message} (in the node ${fields.node})` : fields.message);
     this.needsToken = fields.type === "InvalidKeyException";
+    // Only the server can tell that a file holds images, such as a zip or an MJPEG file does.
+    this.isForVideoOnly = fields.code === "bad_option" && fields.message.startsWith("these images carry no");
   }
 }
 

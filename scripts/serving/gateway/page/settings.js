@@ -39,12 +39,13 @@ export class Settings {
     $("prompts").value ||= defaults.prompts?.join("\n") ?? "";
   }
 
-  /** Show the fields that suit the model and a source of this kind. `isSequence` is false for one image. */
-  fit(isVideo, isSequence) {
+  /** Show the fields that suit the model and a source of this `kind`: "video", "images" or "image". */
+  fit(kind) {
     const usable = new Set(this.#modelOptions);
     if (this.facts) usable.add("fps");
-    if (!isVideo) for (const name of ["fps", "track", "segments", "adaptive"]) usable.delete(name);
-    if (!isSequence) usable.delete("lines");
+    if (kind !== "video") for (const name of ["fps", "track", "segments", "adaptive"]) usable.delete(name);
+    if (this.facts?.task === "detect") usable.delete("segments"); // a workflow's labels are then its boxes'
+    if (kind === "image") usable.delete("lines");
     this.#usable = usable;
     for (const name of FIELDS) $(`${name}-field`).hidden = $(name).disabled = !usable.has(name);
   }

@@ -55,13 +55,14 @@ function watch({ model, options, names, isVideo }) {
     ? [`${name}:`, ...[...given].map(([shape, points]) => `  ${key(shape)}: ${list(points)}`)]
     : [`${key(name)}: ${value(given)}`]);
   const settings = [
-    `source: ${value(isVideo ? names[0] : "rtsp://camera.example/live")}  # your camera's address goes here`,
+    `source: ${value(isVideo ? names[0] : "rtsp://camera.example/live")}  # or your camera`,
     `model: ${value(model.name)}`,
     ...(model.workflow ? ["workflow: true"] : []),
     ...[...options].flatMap(entry),
   ];
   return [
-    `# Save as cameras.yaml, ${hasToken() ? "set FRAMELANE_TOKEN, " : ""}and run: framelane watch cameras.yaml`,
+    "# framelane watch cameras.yaml",
+    ...(hasToken() ? ["# It reads the token from FRAMELANE_TOKEN."] : []),
     `server: ${value(ADDRESS)}`,
     "cameras:",
     "  camera1:",
@@ -88,6 +89,7 @@ export class Snippets {
     const code = request ? { curl, python, watch }[this.#language](request) : "";
     if (code === $("code").textContent) return;
     $("code").textContent = code;
+    $("code").classList.toggle("unwrapped", this.#language !== "curl");
     $("copied").textContent = "";
   }
 

@@ -1,5 +1,6 @@
 // The timeline: a lane for each of the commonest labels, which seeks by pointer and by keyboard.
 
+import { GREY, INK, RED } from "./colours.js";
 import { $, clamp, element, freshContext } from "./dom.js";
 import { clock } from "./words.js";
 
@@ -71,25 +72,25 @@ export class Timeline {
       context.fillStyle = colour;
       context.fillRect(left, row * LANE + 2, right - left, LANE - 4);
     };
-    names.forEach((_, row) => paint("#0b0c10", row, 0, width));
+    names.forEach((_, row) => paint(INK, row, 0, width));
 
     // Many results may share a column of pixels, which then shows the strongest.
     const spans = new Map(reply.marks.map((mark, n) => [mark, [across(mark.place), across(reply.endOf(n))]]));
-    lanes.forEach(({ colour, strengths }, row) => {
-      const columns = new Float32Array(width);
-      for (const [mark, strength] of strengths) {
+    lanes.forEach(({ best, colour }, row) => {
+      const columns = new Array(width);
+      for (const [mark, thing] of best) {
         const [left, right] = spans.get(mark);
         for (let x = left; x < Math.min(Math.max(right, left + 1), width); x++) {
-          columns[x] = Math.max(columns[x], 0.3 + 0.7 * strength);
+          if (thing.score >= (columns[x]?.score ?? -Infinity)) columns[x] = thing;
         }
       }
-      columns.forEach((strength, x) => {
-        context.globalAlpha = Math.min(strength, 1);
-        if (strength) paint(colour, row, x, x + 1);
+      columns.forEach((thing, x) => {
+        context.globalAlpha = 0.3 + 0.7 * clamp(thing.score, 0, 1);
+        paint(colour ?? reply.colourOf(thing), row, x, x + 1);
       });
     });
     context.globalAlpha = 1;
-    for (const x of new Set(reply.events.map(({ place }) => across(place)))) paint("#4fd68d", lanes.length, x - 1, x + 2);
+    for (const x of new Set(reply.events.map(({ place }) => across(place)))) paint("white", lanes.length, x - 1, x + 2);
     this.#drawAxis(context, width, names.length * LANE);
   }
 
@@ -104,7 +105,7 @@ export class Timeline {
   #drawAxis(context, width, top) {
     const { length, isVideo } = this.#player;
     const tick = TICKS.find((each) => (each / length) * width >= 56) ?? length;
-    Object.assign(context, { fillStyle: "#a0a9bb", font: "11px system-ui, sans-serif", textBaseline: "top" });
+    Object.assign(context, { fillStyle: GREY, font: "11px system-ui, sans-serif", textBaseline: "top" });
     for (let place = 0; place < length; place += tick) {
       const [x, text] = [Math.round((place / length) * width), isVideo ? clock(place, 0) : `${place + 1}`];
       context.fillRect(x, top, 1, 6);
@@ -117,11 +118,11 @@ export class Timeline {
 function lanesOf(reply) {
   const all = [...reply.lanes.values()];
   const chosen = new Set([...all].sort((a, b) => b.weight - a.weight).slice(0, MOST_LANES));
-  const lanes = all.filter((lane) => chosen.has(lane));
-  const plain = (label, colour, marks) => ({ label, colour, strengths: marks.map((mark) => [mark, 0.6]) });
+  const lanes = all.filter((lane) => chosen.has(lane)).map(({ label, best }) => ({ label, best }));
+  const plain = (label, colour, marks) => ({ label, colour, best: marks.map((mark) => [mark, { score: 0.6 }]) });
   const rest = all.filter((lane) => !chosen.has(lane));
-  if (rest.length) lanes.push(plain(`${rest.length} more`, "#a0a9bb", rest.flatMap((lane) => [...lane.strengths.keys()])));
-  if (!lanes.length) lanes.push(plain("results", "#a0a9bb", reply.marks.filter(({ result }) => !result.error)));
-  if (reply.failed) lanes.push(plain("failed", "#ff372d", reply.marks.filter(({ result }) => result.error)));
+  if (rest.length) lanes.push(plain(`${rest.length} more`, GREY, rest.flatMap((lane) => [...lane.best.keys()])));
+  if (!lanes.length) lanes.push(plain("results", GREY, reply.marks.filter(({ result }) => !result.error)));
+  if (reply.failed) lanes.push(plain("failed", RED, reply.marks.filter(({ result }) => result.error)));
   return lanes;
 }
