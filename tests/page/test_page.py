@@ -1,5 +1,6 @@
 """The page in Chromium, against the session's server."""
 
+import ast
 import csv
 import io
 import json
@@ -14,7 +15,7 @@ from playwright.sync_api import expect
 from framelane.client.outputs.writers import Csv
 from framelane.wire import Result
 from support.server import framelane
-from support.videos import encode_video, ffmpeg, png
+from support.videos import encode_video, ffmpeg, jpeg, png
 
 
 def yellow_box(picture):
@@ -36,14 +37,12 @@ def check_box_is_on_square(picture):
 
 def rotated(frames):
     stored = encode_video([np.rot90(frame, -1) for frame in frames])
-    path = ffmpeg("-c copy -metadata:s:v rotate=90", "out.mp4", stored)
-    assert path != stored
-    return path
+    return ffmpeg("-c copy -metadata:s:v rotate=90", "out.mp4", stored)
 
 
 FILES = {
     "rotated.mp4": rotated,
-    "anamorphic.mp4": lambda f: ffmpeg("-vf scale=128:192 -pix_fmt yuv420p", "out.mp4", f),
+    "anamorphic.mp4": lambda f: ffmpeg("-vf scale=128:192,setsar=2 -pix_fmt yuv420p", "out.mp4", f),
     "late start.mkv": lambda f: ffmpeg("-pix_fmt yuv420p -output_ts_offset 3", "out.mkv", f),
 }
 
@@ -96,7 +95,7 @@ def test_a_line_drawn_with_the_mouse_counts_and_the_copied_code_agrees(page, squ
     reply = page.reply()
     assert json.loads(run("sh", "-c", page.copy("curl")).stdout) == reply
     printed = run(sys.executable, "-c", page.copy("Python")).stdout
-    assert printed.splitlines()[-1] == str(reply["summary"])
+    assert ast.literal_eval(printed.splitlines()[-1]) == reply["summary"]
     (tmp_path / "cameras.yaml").write_text(page.copy("watch"))
     watched = framelane("watch", "cameras.yaml", cwd=tmp_path)
     assert watched.returncode == 0, watched.stderr
@@ -193,6 +192,18 @@ def test_images_each_have_their_own_size_and_their_own_answer(page, square_frame
     expect(page["moment"]).to_contain_text("failed: ")
     curl = subprocess.run(["sh", "-c", page.copy("curl")], cwd=tmp_path, capture_output=True)
     assert json.loads(curl.stdout) == page.reply()
+
+
+def test_a_file_is_asked_about_as_what_it_turns_out_to_be(page, square_frames, tmp_path):
+    (tmp_path / "batch.mjpeg").write_bytes(b"".join(map(jpeg, square_frames[:3])))
+    page.give(tmp_path / "batch.mjpeg")  # a frame rate is refused for images
+    expect(page["tally"]).to_contain_text("3 results")
+    expect(page["clock"]).to_have_text("image 1 of 3")
+
+    (tmp_path / "moving.gif").write_bytes(ffmpeg("", "out.gif", square_frames))
+    with page.asking("fps=5"):
+        page["files"].set_input_files(tmp_path / "moving.gif")
+    expect(page["tally"]).to_contain_text("20 results in")
 
 
 def test_a_long_request_can_be_cancelled_and_10000_results_stay_light(page, tmp_path):
