@@ -42,8 +42,8 @@ class Room:
 
     @classmethod
     def within(cls, memory: int, request_bytes: int) -> Room:
-        """The room in `memory` bytes. An engine holds each body twice, and needs some to spare."""
-        return cls(memory * 2 // 5, request_bytes)
+        """The room in `memory` bytes. TorchServe has half for arrivals, and copies them there."""
+        return cls(memory // 5, request_bytes)
 
     async def make_way(self, count: int) -> bool:
         """Wait a little for `count` free bytes, ending stalled uploads for them if need be."""
