@@ -10,6 +10,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 from framelane.media.threads import cores
+from framelane.scripts.serving.telemetry import silence_here
+
+# Every benchmark imports this module before its peers, some of which would report their use.
+silence_here()
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".ts")
 
