@@ -41,12 +41,13 @@ serve: setup
 # The benchmarks start their servers with the tests' helpers.
 MEASURE := PYTHONPATH=tests PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python
 BENCH_STORE := .bench/store
-BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming
+BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming \
+	tracking search fleet fairness detector adaptive
 
 bench: setup
 	@test -d "$(VIDEOS)" || { echo "Name a folder of videos: make bench VIDEOS=folder"; exit 1; }
 	$(BIN)/pip install --quiet --editable ".[bench]"
-	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(BENCHMARKS)
+	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(if $(YOLOX),--yolox "$(YOLOX)") $(BENCHMARKS)
 
 soak: setup test-tools
 	$(MEASURE) benchmarks/soak.py

@@ -13,7 +13,8 @@ from peers.servers import pack_peers
 from framelane.media.threads import cores
 from support.server import Server, framelane
 
-NEEDS_NO_MODEL = ("decoding", "memory", "shards")
+NEEDS_NO_MODEL = ("decoding", "memory", "shards", "tracking", "search", "fleet")
+NEEDS_YOLOX = ("detector", "adaptive")
 
 
 def script(name: str, *arguments: object) -> None:
@@ -34,11 +35,18 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--store", type=Path, required=True)
+    parser.add_argument("--yolox", type=Path, help="yolox_nano.onnx, for detector and adaptive")
     arguments = parser.parse_args()
     folder, store = arguments.folder, arguments.store.resolve()
     for name in arguments.names:
         if name in NEEDS_NO_MODEL:
             script(name, *([folder] if name == "decoding" else []))
+            continue
+        if name in NEEDS_YOLOX:
+            if arguments.yolox:
+                script(name, folder, arguments.yolox)
+            else:
+                print(f"\n{name} is left out: give YOLOX=path/to/yolox_nano.onnx")
             continue
         pack("timm/resnet18.a1_in1k", "resnet18", store)
         if name == "agreement":

@@ -33,6 +33,8 @@ GPU = torch.cuda.is_available()
 BATCH = 64 if GPU else 16
 TUNED = "Stock, tuned"
 OURS_TUNED = "Framelane, tuned"
+HEADLINE = (TUNED, "LitServe, batching", "Framelane", "The model alone")
+STOCK = ["--direct"]  # the peers must not pay for our gateway
 
 
 @dataclass
@@ -153,7 +155,7 @@ def cases(urls: dict[str, str], folder: Path, workers: int) -> dict[str, dict[st
 
 def chart(measured: dict[str, dict[str, Contender]], path: Path) -> None:
     figure, panels = plt.subplots(1, len(measured), figsize=(10, 2.9), layout="constrained")
-    for panel, (title, contenders) in zip(panels, measured.items(), strict=True):
+    for panel, (title, contenders) in zip(np.atleast_1d(panels), measured.items(), strict=True):
         colours = ["#1f6feb" if name.startswith("Framelane") else "#b6bec8" for name in contenders]
         bars = panel.barh(list(contenders), [c.rate for c in contenders.values()], color=colours)
         panel.bar_label(bars, fmt="%.0f", padding=3)
@@ -171,6 +173,7 @@ def main() -> None:
     parser.add_argument("--tune-on", type=Path, help="else the first video that is not served")
     parser.add_argument("--seconds", type=float, default=10, help="of each turn")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--headline", action="store_true", help="only JPEGs and the main peers")
     arguments = parser.parse_args()
     store, workers = arguments.store, max(2, cores() * 3 // 4) if GPU else cores()
     servers.pack_peers(store)
@@ -182,12 +185,13 @@ def main() -> None:
         served = hd_video(arguments.folder)
         others = (path for path in videos_in(arguments.folder) if path != served)
         footage = arguments.tune_on or next(others, served)
-        retuned = None if GPU else tuned_store(store, scratch / "store", footage, workers)
+        brief = arguments.headline
+        retuned = None if GPU or brief else tuned_store(store, scratch / "store", footage, workers)
         ours = stack.enter_context(Server(store, scratch / "ours", ["resnet18"], workers))
         plain = stack.enter_context(
-            Server(store, scratch / "plain", ["stock"], 1 if GPU else cores())
+            Server(store, scratch / "plain", ["stock"], 1 if GPU else cores(), STOCK)
         )
-        tuned = Server(store, scratch / "tuned", ["tuned", "base64"], workers)
+        tuned = Server(store, scratch / "tuned", ["tuned", "base64"], workers, STOCK)
         stack.enter_context(servers.single_threaded(tuned))
         urls = {name: f"{tuned.url}/predictions/{name}" for name in ("tuned", "base64")}
         urls["stock"] = f"{plain.url}/predictions/stock"
@@ -201,6 +205,8 @@ def main() -> None:
         measured["720p JPEGs"]["The model alone"] = model_alone(
             store / "resnet18.mar", scratch / "alone"
         )
+        if brief:
+            measured = {"720p JPEGs": {name: measured["720p JPEGs"][name] for name in HEADLINE}}
         for title, contenders in measured.items():
             for seconds in (0, *[arguments.seconds] * arguments.rounds):  # the first warms up
                 for contender in contenders.values():
