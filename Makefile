@@ -47,6 +47,7 @@ BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming 
 bench: setup
 	@test -d "$(VIDEOS)" || { echo "Name a folder of videos: make bench VIDEOS=folder"; exit 1; }
 	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(if $(YOLOX),$(BIN)/pip install --quiet --no-deps --upgrade --target .bench/peers trackers==2.6.1 pydeprecate)
 	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(if $(YOLOX),--yolox "$(YOLOX)") $(BENCHMARKS)
 
 soak: setup test-tools

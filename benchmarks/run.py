@@ -38,13 +38,14 @@ def main() -> None:
     parser.add_argument("--yolox", type=Path, help="yolox_nano.onnx, for detector and adaptive")
     arguments = parser.parse_args()
     folder, store = arguments.folder, arguments.store.resolve()
+    peers = ("--peers", store.parent / "peers")  # `make bench` installs the tracker there
     for name in arguments.names:
         if name in NEEDS_NO_MODEL:
             script(name, *([folder] if name == "decoding" else []))
             continue
         if name in NEEDS_YOLOX:
             if arguments.yolox:
-                script(name, folder, arguments.yolox)
+                script(name, folder, arguments.yolox, *(peers if name == "adaptive" else ()))
             else:
                 print(f"\n{name} is left out: give YOLOX=path/to/yolox_nano.onnx")
             continue

@@ -86,7 +86,7 @@ class SearchIndex:
     def has(self, path: Path, status: os.stat_result) -> bool:
         """Whether the video is indexed as it is now."""
         row = self._row("size, modified", path)
-        return row == (status.st_size, status.st_mtime_ns)
+        return bool(row == (status.st_size, status.st_mtime_ns))
 
     def put(
         self, path: Path, status: os.stat_result, places: NDArray[np.float64], vectors: Vectors

@@ -28,7 +28,7 @@ class Searcher:
         """The embedding of some words, or of the image in a file."""
         if isinstance(query, Path):
             reply = self._client.predict(self._name, query, workflow=self._workflow)
-            return self._vectors(reply.results[:1])[0]
+            return self._vectors(reply.results[:1]).ravel()
         if self._workflow or "prompts" not in self._model.described.get("options", ()):
             raise InputError(
                 "bad_option",

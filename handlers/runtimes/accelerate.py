@@ -65,7 +65,7 @@ class Accelerated(Runtime):
         fixed = self.shape[0] if self.shape else None
         graph = self._graph(pad(batch[:1], fixed or bucket(count)))
         if graph is None:
-            return self._forward(batch, self.half)
+            return self._forward(batch, bool(self.half))
         graph.batch[:count].copy_(batch)
         graph.graph.replay()  # type: ignore[no-untyped-call,unused-ignore]
         # Copied, because the next chunk is started before this one's results are read.
