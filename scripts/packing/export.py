@@ -108,7 +108,7 @@ def _write(model: Exportable, trials: list[Trial], folder: Path, target: str | N
     def rank(kind: type[Runtime]) -> int:
         return kind.gpu_rank if target == "gpu" else kind.cpu_rank
 
-    for kind in RUNTIMES:
+    for kind in (each for each in RUNTIMES if not each.only_when_tuned):
         held = runtimes_in(folder)
         if kind not in held and not (target and any(rank(other) < rank(kind) for other in held)):
             with _lengths_left_free(model.module if kind is TorchRuntime else None):
