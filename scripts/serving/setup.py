@@ -15,6 +15,7 @@ from ...client.outputs.saving import OutputFile
 from ...media.threads import cores
 from ..common import UserError
 from .builds import Build, list_archives, read_build
+from .gpus import count_gpus, spread_over
 from .tokens import NamedTokens
 
 
@@ -74,7 +75,7 @@ def private_folder() -> Iterator[Path]:
 
 def default_workers() -> int:
     """Each worker holds a copy of the model, and one scales well to about four threads."""
-    return min(cores(), max(2, cores() // 4))
+    return spread_over(count_gpus(), min(cores(), max(2, cores() // 4)))
 
 
 def is_loopback(host: str) -> bool:

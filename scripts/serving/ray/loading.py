@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +18,11 @@ from ....handlers.unpacking import read_serving_file
 from ...common import UserError
 from ..builds import Build
 from ..catalogue import Loaded
+from ..gpus import fitting_share
 from .replica import Replica
 
 LOGS = {"enable_access_log": False, "log_level": "ERROR"}
+_STARTUP_SECONDS = 900
 _QUEUE = 100  # requests for each model, as in TorchServe
 _TURNS = 8  # a replica takes at least this many requests at once, and they take turns
 
@@ -78,9 +81,13 @@ class RayLoader:
                 wait_for_ingress_deployment_creation=False,
                 wait_for_applications_running=False,
             )
+        deadline = time.monotonic() + _STARTUP_SECONDS
         while not all(_is_running(place, status) for place, status in self._statuses(units)):
             if self._stop.wait(0.3):
                 return []
+            if time.monotonic() > deadline:  # Ray would wait for ever for room that never comes
+                message = f"Ray found no room for the workers in {_STARTUP_SECONDS} s"
+                raise UserError(f"{message}; lower --workers, or free the cluster's cores and GPUs")
         for place, each in units.items():
             handles = {name: serve.get_deployment_handle(name, place) for name in each}
             self.handles[place] = {name: h.options(stream=True) for name, h in handles.items()}
@@ -125,7 +132,10 @@ class RayLoader:
             "max_constructor_retry_count": 2,  # an archive that does not load is soon reported
             "health_check_period_s": 2,
             "graceful_shutdown_wait_loop_s": 0.2,
-            "ray_actor_options": {"num_cpus": share("CPU"), "num_gpus": share("GPU")},
+            "ray_actor_options": {
+                "num_cpus": share("CPU"),
+                "num_gpus": fitting_share(share("GPU")),
+            },
             "autoscaling_config": {
                 "min_replicas": self._workers,
                 "max_replicas": max(self._most or full, self._workers),

@@ -17,6 +17,7 @@ from ....client.outputs.saving import naming
 from ....handlers.torchserve.server_settings import read_properties, write_properties
 from ....media.textfiles import read_text
 from ...common import UserError
+from ..gpus import python_for_torchserve
 from ..setup import Setup
 from ..telemetry import quiet_environment
 from .trusting import write_trusting_classes
@@ -76,6 +77,7 @@ def launch(
     # An upload arrives in direct memory and waits on the heap, and each gets half. More would only
     # make a flood slow, since Netty copies all of an upload again for each 8 MB that it grows.
     half = setup.memory_bytes(int(properties["max_request_size"])) // 2**21
+    python, for_gpus = python_for_torchserve(folder)
     command = [
         java,
         f"-Dmodel_server_home={home.parent}",
@@ -87,11 +89,11 @@ def launch(
         *(f"-Xmx{half}m", f"-XX:MaxDirectMemorySize={half}m"),
         *properties.get("vmargs", "").split(),
         *("-cp", os.pathsep.join(map(str, classes)), "org.pytorch.serve.ModelServer"),
-        *("--python", sys.executable, "-f", str(settings), "-ncs"),
+        *("--python", python, "-f", str(settings), "-ncs"),
     ]
     # TS_ variables would override the settings above, those that close the server among them.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TS_")}
-    environment |= quiet_environment(folder) | variables | {"PYTHONUNBUFFERED": "1"}
+    environment |= quiet_environment(folder) | variables | for_gpus | {"PYTHONUNBUFFERED": "1"}
     return subprocess.Popen(
         command,
         cwd=folder,
