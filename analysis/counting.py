@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from ..wire.results import Event, Result
 from ..wire.shapes import Shapes, refuse_pixels
 from .stage import Stage
-from .track import Track
+from .track import TrackState
 from .tracker import Tracker
 
 State = TypeVar("State")
@@ -46,17 +46,17 @@ class Counting(Stage, Generic[State]):
         self.shapes = shapes
         self.tracker = tracker
         self.size: tuple[int, int] | None = None
-        self.states: dict[Track, list[State]] = {}
+        self.states: dict[TrackState, list[State]] = {}
 
     def begin(self, name: str, at: Sighting) -> State:
         """The state of a new track against one shape."""
         raise NotImplementedError
 
-    def move(self, state: State, track: Track, at: Sighting) -> Iterable[Event]:
+    def move(self, state: State, track: TrackState, at: Sighting) -> Iterable[Event]:
         """Take a track's next sighting, and give the events that are now certain."""
         raise NotImplementedError
 
-    def close(self, state: State, track: Track) -> Iterable[Event]:
+    def close(self, state: State, track: TrackState) -> Iterable[Event]:
         """Give the events that the end of a track makes certain."""
         raise NotImplementedError
 
@@ -85,7 +85,7 @@ class Counting(Stage, Generic[State]):
                 events += self.close(state, track)
         return events
 
-    def _sighting(self, track: Track) -> Sighting:
+    def _sighting(self, track: TrackState) -> Sighting:
         if self.size is None:
             raise RuntimeError(f"{self.option} need the frame's size; call start(size) first")
         height, width = self.size

@@ -10,7 +10,7 @@ from ..wire.results import Event
 from ..wire.shapes import Shapes
 from .counting import MARGIN, Counting, Sighting
 from .history import stamp
-from .track import Track
+from .track import TrackState
 from .tracker import Tracker
 
 
@@ -66,7 +66,7 @@ class Lines(Counting[Approach]):
         offset, is_clear = self._offset(name, at)
         return Approach(name, at, offset > 0, is_clear)
 
-    def move(self, state: Approach, track: Track, at: Sighting) -> Iterator[Event]:
+    def move(self, state: Approach, track: TrackState, at: Sighting) -> Iterator[Event]:
         last, state.last = state.last, at
         before, _ = self._offset(state.line, last)
         offset, is_clear = self._offset(state.line, at)
@@ -76,7 +76,7 @@ class Lines(Counting[Approach]):
             state.was_clear = True
             yield from self._count(state, track, offset > 0)
 
-    def close(self, state: Approach, track: Track) -> Iterator[Event]:
+    def close(self, state: Approach, track: TrackState) -> Iterator[Event]:
         if state.was_clear:  # it came from afar, and was last seen just over the line
             yield from self._count(state, track, self._offset(state.line, state.last)[0] > 0)
 
@@ -94,7 +94,7 @@ class Lines(Counting[Approach]):
         between_ends = (x - x1) * (x - x2) + (y - y1) * (y - y2) <= 1e-12
         return last.time + share * (at.time - last.time) if between_ends else None
 
-    def _count(self, state: Approach, track: Track, side: bool) -> Iterator[Event]:
+    def _count(self, state: Approach, track: TrackState, side: bool) -> Iterator[Event]:
         if side == state.side or track.id is None:
             return
         state.side = side

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .motion import Floats, Motion, surprise
-from .track import Track
+from .track import TrackState
 
 Flags = NDArray[np.bool_]
 
@@ -48,8 +48,8 @@ def overlaps(corners: Floats, labels: list[str]) -> tuple[Flags, Flags]:
 
 
 def match(
-    tracks: list[Track], shapes: Floats, labels: list[str], step: float
-) -> list[Track | None]:
+    tracks: list[TrackState], shapes: Floats, labels: list[str], step: float
+) -> list[TrackState | None]:
     """The track that each box continues, if any.
 
     Tracks with an id choose first, then those with none yet, and then the lost ones. So a car that
@@ -61,7 +61,7 @@ def match(
         labels: Each box's label.
         step: The seconds by which the tracks were advanced.
     """
-    matches: list[Track | None] = [None] * len(shapes)
+    matches: list[TrackState | None] = [None] * len(shapes)
     if not tracks or not matches:
         return matches
     codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}

@@ -17,7 +17,7 @@ LOST_RESULTS = 3
 LONGEST_WAIT = 30.0
 
 
-class Track:
+class TrackState:
     """What is known of one object. Its `id` is None until the tracker believes that it is real.
 
     `start` is when it was first seen and `end` when it was last seen, at `box` and `shape`.

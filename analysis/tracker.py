@@ -13,7 +13,7 @@ from .history import KEPT, History
 from .matching import match, overlaps
 from .motion import shapes_of
 from .stage import Stage, moment
-from .track import Track
+from .track import TrackState
 
 # A box that scores this much gets an id at once.
 CONFIDENT = 0.8
@@ -44,9 +44,9 @@ class Tracker(Stage):
 
     def __init__(self, *, keep: int | None = KEPT) -> None:
         # Lines and zones read these: the tracks that the latest call saw, and those that it ended.
-        self.seen: list[Track] = []
-        self.ended: list[Track] = []
-        self._tracks: list[Track] = []
+        self.seen: list[TrackState] = []
+        self.ended: list[TrackState] = []
+        self._tracks: list[TrackState] = []
         self._history = History("tracks", keep)
         self._last_id = 0
         self._time = 0.0
@@ -105,7 +105,7 @@ class Tracker(Stage):
         ):
             box = boxes[place]
             if track is None:
-                track = Track(box, shape, now)
+                track = TrackState(box, shape, now)
                 self._tracks.append(track)
             else:
                 track.see(box, shape, now)
@@ -117,7 +117,7 @@ class Tracker(Stage):
             self.seen.append(track)
         return ids
 
-    def _end(self, tracks: list[Track]) -> None:
+    def _end(self, tracks: list[TrackState]) -> None:
         self.ended = tracks
         if tracks:
             gone = set(tracks)

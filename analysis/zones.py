@@ -12,7 +12,7 @@ from ..wire.results import Event
 from ..wire.shapes import Shapes
 from .counting import MARGIN, Counting, Sighting
 from .history import stamp
-from .track import Track
+from .track import TrackState
 from .tracker import Tracker
 
 # It takes this many sightings in a row to start a visit or to end one.
@@ -73,7 +73,7 @@ class Zones(Counting[Visit]):
         depth = self._depth(name, at)
         return Visit(name, at.time, depth, at.time, at.time, streak=int(depth >= 0))
 
-    def move(self, state: Visit, track: Track, at: Sighting) -> Iterator[Event]:
+    def move(self, state: Visit, track: TrackState, at: Sighting) -> Iterator[Event]:
         depth = self._depth(state.zone, at)
         is_inside = depth >= 0
         if is_inside != (state.depth >= 0):
@@ -98,7 +98,7 @@ class Zones(Counting[Visit]):
             self._visits[state.zone] += 1
             yield _event("enter", state.zone, track, state.since)
 
-    def close(self, state: Visit, track: Track) -> Iterator[Event]:
+    def close(self, state: Visit, track: TrackState) -> Iterator[Event]:
         if state.is_open:
             state.is_open, state.streak = False, 0
             seconds = stamp(stamp(state.until) - stamp(state.since))
@@ -111,5 +111,5 @@ class Zones(Counting[Visit]):
         return cv2.pointPolygonTest(self._polygons[zone], (at.x, at.y), measureDist=True)
 
 
-def _event(kind: str, zone: str, track: Track, time: float) -> Event:
+def _event(kind: str, zone: str, track: TrackState, time: float) -> Event:
     return {"type": kind, "zone": zone, "id": track.id, "label": track.label, "time": stamp(time)}

@@ -13,7 +13,7 @@ from typing import Any
 from ..wire import InputError
 from .flow.lane import Lane
 from .flow.pace import MOST_REQUESTS
-from .flow.records import Answer
+from .flow.records import Answered
 from .flow.settings import CHANGE_RESULTS
 from .flow.shared import POLL, Shared, Stopped
 from .flow.stages import SourceStages
@@ -49,7 +49,7 @@ class StreamEngine:
         self._threads: list[threading.Thread] = []
         self._ended: float | None = None
 
-    def answers(self) -> Generator[Answer, None, None]:
+    def answers(self) -> Generator[Answered, None, None]:
         """Start the threads, and give each answer. A source that failed is raised at the end."""
         shared = self.shared
         shared.began = time.monotonic()
@@ -93,7 +93,7 @@ class StreamEngine:
             if thread is not threading.current_thread():
                 thread.join(max(0, until - time.monotonic()))
 
-    def close_stages(self) -> list[Answer]:
+    def close_stages(self) -> list[Answered]:
         """Finish the stages of every source, and give the answers that carry their events."""
         return [answer for stages in self._stages.values() for answer in stages.close()]
 
@@ -125,7 +125,7 @@ class StreamEngine:
         found = self._stages[lane].summary() if lane in self._stages else {}
         return found | (lane.checks.summary() if lane.checks else {})
 
-    def _staged(self, lane: Lane, answer: Answer | None, ends_run: bool) -> list[Answer]:
+    def _staged(self, lane: Lane, answer: Answered | None, ends_run: bool) -> list[Answered]:
         stages = self._stages.get(lane)
         if answer is None:
             return stages.close() if stages else []
@@ -134,7 +134,7 @@ class StreamEngine:
             answer = replace(answer, result=replace(answer.result, pixels=pixels))
         return stages.take(answer, ends_run) if stages else [answer]
 
-    def _next_turn(self) -> tuple[Lane, Answer | None, bool] | None:
+    def _next_turn(self) -> tuple[Lane, Answered | None, bool] | None:
         """The next lane with an answer or with stages to finish, and whether its run ends there."""
         shared, asked = self.shared, time.monotonic()
         with shared.answered:

@@ -11,7 +11,7 @@ from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
 from ...wire import Result
 from .outbox import Outbox
-from .records import Answer, Gop, Resumed, Shot, Unit, age
+from .records import Answered, Gop, Resumed, Shot, Unit, age
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .tally import Tally
 
@@ -108,7 +108,7 @@ class Lane:
             self.trim_units()
             self.shared.sendable.notify()
 
-    def answer(self, answers: list[Answer]) -> None:
+    def answer(self, answers: list[Answered]) -> None:
         """Pass on answers that were made or gathered here, for `adaptive`."""
         if answers:
             with self._changed:
@@ -132,7 +132,7 @@ class Lane:
             self._changed.notify_all()
         return self.outbox.waiting.popleft()
 
-    def next_answer(self) -> Answer | None:
+    def next_answer(self) -> Answered | None:
         """The answer whose turn it is, if it has come. It now counts as delivered."""
         answer = None if self._may_be_last else self.outbox.next_answer()
         if answer is None:

@@ -7,7 +7,7 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from .records import Answer, Unit, age
+from .records import Answered, Unit, age
 from .shared import SENT_BY, Shared
 
 _LIVE_UNITS = 256
@@ -17,7 +17,7 @@ _LIVE_UNITS = 256
 class Dispatch:
     """One source's part of a batch that was taken to be sent, with its answers once it is done."""
 
-    answers: deque[Answer] = field(default_factory=deque)
+    answers: deque[Answered] = field(default_factory=deque)
     is_done: bool = False
 
 
@@ -33,7 +33,7 @@ class Outbox:
         self._shared = shared
         self.waiting: deque[Unit] = deque()
         self.sent: deque[Dispatch] = deque()
-        self.ready: deque[Answer] = deque()
+        self.ready: deque[Answered] = deque()
         self.is_complete = False
 
     @property
@@ -79,7 +79,7 @@ class Outbox:
         self.sent.append(dispatch := Dispatch())
         return dispatch
 
-    def next_answer(self) -> Answer | None:
+    def next_answer(self) -> Answered | None:
         """Remove and give the answer whose turn it is, if it has come."""
         answer = None
         while answer is None and self.sent and self.sent[0].is_done:

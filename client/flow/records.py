@@ -88,7 +88,7 @@ class Unit:
     gop: Gop | None = None
     error: Notice | None = None
     pictures: Sequence[Backdrop] = ()
-    then: Callable[[list[Answer]], None] | None = None
+    then: Callable[[list[Answered]], None] | None = None
 
     @property
     def size(self) -> int:
@@ -96,7 +96,7 @@ class Unit:
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Answered:
     """A result on its way to the caller, with the frames that count as answered by it.
 
     `size` is the source frame's, where that is known. `pixels` is that frame if it is kept, or a

@@ -11,7 +11,7 @@ from ...media.geometry import Size
 from ...wire import InputError, Result
 from ...wire.options import STAGES
 from .lane import Lane
-from .records import Answer
+from .records import Answered
 
 # The field that marks a result which answers no frame, and only carries closing events.
 CLOSING = "closing"
@@ -35,7 +35,7 @@ class SourceStages:
         self._gives_boxes = False
         self.is_open = False
 
-    def take(self, answer: Answer, ends_run: bool) -> list[Answer]:
+    def take(self, answer: Answered, ends_run: bool) -> list[Answered]:
         """The answer as the stages leave it, after a closing one if it starts a new run."""
         with self._lock:
             if self._last is None:
@@ -49,7 +49,7 @@ class SourceStages:
                 result = replace(result, events=[*result.events, *self._chain.finish()])
             return [*closing, replace(answer, result=result)]
 
-    def close(self) -> list[Answer]:
+    def close(self) -> list[Answered]:
         """End a run whose last result has gone. Any events get a result that counts as no frame."""
         with self._lock:
             was_open, self.is_open, last = self.is_open, False, self._last
@@ -66,7 +66,7 @@ class SourceStages:
             extra={CLOSING: True},
             pixels=last.pixels,
         )
-        return [Answer(result, (), (), self._size)]
+        return [Answered(result, (), (), self._size)]
 
     def summary(self) -> dict[str, Any]:
         with self._lock:

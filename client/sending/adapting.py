@@ -20,7 +20,7 @@ from ...media.images.thumbnail import thumbnail
 from ...wire import InputError, Limits, Notice, Result
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Answer, Shot, Unit
+from ..flow.records import Answered, Shot, Unit
 from ..flow.shared import POLL, Stopped
 from .batches import placed
 from .encoding import Encoder
@@ -92,16 +92,16 @@ class _Adapter:
         assert unit
         return unit
 
-    def _unsent(self, frame: _Viewed) -> Answer:
+    def _unsent(self, frame: _Viewed) -> Answered:
         """The answer for a frame that is not sent, with all but its result."""
         mark, pixels = frame.shot.mark, None
         if self._settings.watched or self._settings.keeps_pixels:
             pixels = _pixels_of(frame.shot)
         pictures = self._encoder.pictures(mark, pixels)
         kept = pixels if self._settings.keeps_pixels else None
-        return Answer(Result(index=mark.index), [mark], pictures, frame.size, kept)
+        return Answered(Result(index=mark.index), [mark], pictures, frame.size, kept)
 
-    def _with_result(self, answer: Answer, result: Result) -> Answer:
+    def _with_result(self, answer: Answered, result: Result) -> Answered:
         return replace(answer, result=placed(result, self._lane, answer.marks[0]))
 
     def _wait_for_room(self, most: int) -> None:
@@ -144,7 +144,7 @@ class _Planning(_Adapter):
         if not block:
             return
         rounds = self._planner.answer([frame.look for frame in block])
-        ran: dict[int, Answer] = {}
+        ran: dict[int, Answered] = {}
         wanted = next(rounds)
         while True:
             ran.update(zip(wanted, self._run([block[p].shot for p in wanted]), strict=True))
@@ -161,12 +161,12 @@ class _Planning(_Adapter):
             ]
         )
 
-    def _run(self, shots: list[Shot]) -> list[Answer]:
+    def _run(self, shots: list[Shot]) -> list[Answered]:
         """Send these frames, and wait for their answers."""
-        boxes: list[SimpleQueue[list[Answer]]] = [SimpleQueue() for _ in shots]
+        boxes: list[SimpleQueue[list[Answered]]] = [SimpleQueue() for _ in shots]
         for shot, box in zip(shots, boxes, strict=True):
             self._lane.add(replace(self._unit(shot), then=box.put))
-        answers: list[Answer] = []
+        answers: list[Answered] = []
         while len(answers) < len(boxes):
             if self._lane.shared.closed:
                 raise Stopped
@@ -180,8 +180,8 @@ class _Run:
     """A frame that was sent, and those that take its answer. `answers` is None until that comes."""
 
     is_check: bool
-    followers: list[Answer]
-    answers: list[Answer] | None = None
+    followers: list[Answered]
+    answers: list[Answered] | None = None
 
 
 class _Holding(_Adapter):
@@ -222,7 +222,7 @@ class _Holding(_Adapter):
             self._open.append(run)
             lane.add(replace(unit, then=partial(self._settle, run)))
 
-    def _settle(self, run: _Run, answers: list[Answer]) -> None:
+    def _settle(self, run: _Run, answers: list[Answered]) -> None:
         """Take a sent frame's answer, or none if it was dropped. Answers leave in frame order."""
         run.answers = answers
         while self._open and self._open[0].answers is not None:
@@ -237,7 +237,7 @@ class _Holding(_Adapter):
                 self._lane.answer(run.answers)
             self._follow(run.followers)
 
-    def _follow(self, unsent: list[Answer]) -> None:
+    def _follow(self, unsent: list[Answered]) -> None:
         """Give the latest answer to frames that look like its frame. They share its fate."""
         if self._latest is None:
             self._lane.drop("stale", len(unsent))

@@ -16,7 +16,7 @@ from ...media.geometry import Size, map_box
 from ...wire import Box, FrameBatch, Notice, Prediction, Result
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Answer, Gop, Mark, Shot, Unit
+from ..flow.records import Answered, Gop, Mark, Shot, Unit
 from .encoding import shots_of
 from .model_facts import ModelFacts
 
@@ -67,7 +67,7 @@ class Batch:
             regions=[(0, 0, frame.size[1], frame.size[0]) for frame in frames],
         ).to_bytes()
 
-    def answers(self, prediction: Prediction) -> list[list[Answer]]:
+    def answers(self, prediction: Prediction) -> list[list[Answered]]:
         """The answers for each unit, with their own sources, indices and times."""
         lane, unit = self.parcels[0]
         if unit.gop:
@@ -96,7 +96,7 @@ def _distinct(indices: list[int]) -> list[int]:
     return distinct
 
 
-def _gop_answers(prediction: Prediction, lane: Lane, unit: Unit, gop: Gop) -> list[Answer]:
+def _gop_answers(prediction: Prediction, lane: Lane, unit: Unit, gop: Gop) -> list[Answered]:
     results = {result.index: result for result in prediction.results}
     own = (prediction.source.height or 1, prediction.source.width or 1)
     size, pictures = gop.size or own, {picture.mark: [picture] for picture in unit.pictures}
@@ -105,26 +105,26 @@ def _gop_answers(prediction: Prediction, lane: Lane, unit: Unit, gop: Gop) -> li
     answers = []
     for at, mark in zip(gop.positions, gop.marks, strict=True):
         result = _rescaled(placed(results.get(at), lane, mark), own, size)
-        answers.append(Answer(result, [mark], pictures.get(mark, ()), size, pixels))
+        answers.append(Answered(result, [mark], pictures.get(mark, ()), size, pixels))
     return answers
 
 
-def failed(parcel: Parcel, error: Notice) -> list[Answer]:
+def failed(parcel: Parcel, error: Notice) -> list[Answered]:
     """The answers that give `error` for one unit."""
     lane, unit = parcel
     lane.missed, failure = True, Result(index=0, error=error)
     if unit.frames:
         return [_answer(unit, failure, lane)]
     return [
-        Answer(placed(failure, lane, mark), [mark], [p for p in unit.pictures if p.mark == mark])
+        Answered(placed(failure, lane, mark), [mark], [p for p in unit.pictures if p.mark == mark])
         for mark in unit.marks
     ]
 
 
-def _answer(unit: Unit, result: Result | None, lane: Lane) -> Answer:
+def _answer(unit: Unit, result: Result | None, lane: Lane) -> Answered:
     first = unit.frames[0]
     own = placed(result, lane, first.mark)
-    return Answer(own, unit.marks, unit.pictures, first.size, first.pixels)
+    return Answered(own, unit.marks, unit.pictures, first.size, first.pixels)
 
 
 def placed(result: Result | None, lane: Lane, mark: Mark) -> Result:

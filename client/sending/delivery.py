@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from ...wire import InputError, Notice, Prediction
-from ..flow.records import Answer, age
+from ..flow.records import Answered, age
 from ..http.errors import ServerError
 from .batches import Batch, Parcel, failed, go_together
 from .encoding import Encoder, shots_of
@@ -29,12 +29,12 @@ class Delivery:
         # The rest is room for the batch's own header.
         self.most_bytes = min(_BATCH_BYTES, int(model.request_bytes * 0.9))
 
-    def settle(self, parcels: Sequence[Parcel]) -> list[list[Answer]]:
+    def settle(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
         """The answers for each unit. One that has none has been counted as dropped."""
         sent = iter(self._send([parcel for parcel in parcels if not parcel.unit.error]))
         return [failed(p, p.unit.error) if p.unit.error else next(sent) for p in parcels]
 
-    def _send(self, parcels: Sequence[Parcel]) -> list[list[Answer]]:
+    def _send(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
         if not parcels:
             return []
         if not go_together(parcels, self._model):
@@ -61,17 +61,17 @@ class Delivery:
                     lane.missed = True
                 return [[] for _ in parcels]
 
-    def _in_halves(self, parcels: Sequence[Parcel]) -> list[list[Answer]]:
+    def _in_halves(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
         half = len(parcels) // 2
         return self._send(parcels[:half]) + self._send(parcels[half:])
 
-    def _broke(self, parcels: Sequence[Parcel], error: Notice) -> list[list[Answer]]:
+    def _broke(self, parcels: Sequence[Parcel], error: Notice) -> list[list[Answered]]:
         """The handler failed. One camera's frames may be the cause, and must cost no other's."""
         if any(lane is not parcels[0].lane for lane, _ in parcels):
             return self._in_halves(parcels)
         return [failed(parcel, error) for parcel in parcels]
 
-    def _refused(self, batch: Batch, error: InputError) -> list[list[Answer]]:
+    def _refused(self, batch: Batch, error: InputError) -> list[list[Answered]]:
         first = batch.parcels[0]
         if first.unit.gop:
             return [self._as_frames(first, error.message.partition("; ")[0])]
@@ -83,7 +83,7 @@ class Delivery:
             self.most_bytes = min(self.most_bytes, len(batch.body) * 3 // 4)
         return self._in_halves(batch.parcels)
 
-    def _as_frames(self, parcel: Parcel, reason: str) -> list[Answer]:
+    def _as_frames(self, parcel: Parcel, reason: str) -> list[Answered]:
         lane, gop = parcel.lane, parcel.unit.gop
         assert gop
         lane.warn(f"a GOP is sent as images, because {reason}")
@@ -91,7 +91,7 @@ class Delivery:
         parcels = [Parcel(lane, made) for shot in shots_of(gop) if (made := encoder.encode(shot))]
         return [answer for answers in self.settle(parcels) for answer in answers]
 
-    def _answers(self, batch: Batch, prediction: Prediction) -> list[list[Answer]]:
+    def _answers(self, batch: Batch, prediction: Prediction) -> list[list[Answered]]:
         for warning in prediction.warnings:
             _pass_on(warning, batch)
         first = batch.parcels[0]

@@ -87,7 +87,7 @@ class Tuning:
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
+class LoadedModel:
     """An archive's model, ready to run.
 
     Attributes:
@@ -101,16 +101,18 @@ class Loaded:
     facts: dict[str, Any] | None = None
 
 
-def load_as_tuned(folder: Path, threads: int, device: torch.device) -> Loaded:
+def load_as_tuned(folder: Path, threads: int, device: torch.device) -> LoadedModel:
     """Load an unpacked archive's model as it was tuned, or else as it was packed."""
     if not (folder / FILE).exists():
-        return Loaded(load_runtime(folder, threads, device))
+        return LoadedModel(load_runtime(folder, threads, device))
     facts: dict[str, Any] = {}
     try:
         tuning = Tuning.read(folder)
         facts = {name: getattr(tuning, name) for name in _SHOWN}
         if device.type == "cpu":
-            return Loaded(tuning.load(folder, threads), tuning.chunk, facts | {"fallback": None})
+            return LoadedModel(
+                tuning.load(folder, threads), tuning.chunk, facts | {"fallback": None}
+            )
         reason = "it was tuned for a CPU, and this worker has a GPU"
     except Exception as error:  # the model as it was packed is slower, but never wrong
         reason = str(error) if isinstance(error, ConfigError) else f"it fails to load: {error!r}"
@@ -119,4 +121,4 @@ def load_as_tuned(folder: Path, threads: int, device: torch.device) -> Loaded:
     # A GPU has its own way of choosing a precision.
     precision = "fp32" if device.type == "cpu" else None
     fallback = {"runtime": runtime.name, "precision": precision, "reason": reason}
-    return Loaded(runtime, None, facts | {"fallback": fallback})
+    return LoadedModel(runtime, None, facts | {"fallback": fallback})

@@ -20,7 +20,7 @@ from ..common import (
 )
 
 
-class Target(StrEnum):
+class Processor(StrEnum):
     CPU = "cpu"
     GPU = "gpu"
 
@@ -50,7 +50,7 @@ def pack(
         Path | None, existing_file("A Handler subclass, or a workflow's functions")
     ] = None,
     target: Annotated[
-        Target | None, typer.Option("--for", help="Store only the copy of the model for this")
+        Processor | None, typer.Option("--for", help="Store only the copy of the model for this")
     ] = None,
 ) -> None:
     """Pack a model into a .mar, or a workflow into a .war."""

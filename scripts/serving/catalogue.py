@@ -31,7 +31,7 @@ class Loaded:
     since: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
 
 
-class Catalogue:
+class LiveBuilds:
     """The live build of each archive, by its file's name. Any thread may use it."""
 
     def __init__(self) -> None:

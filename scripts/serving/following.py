@@ -11,7 +11,7 @@ from typing import Protocol
 from ...wire.errors import ConfigError
 from ..common import UserError, note
 from .builds import Build, Stamp, list_archives, read_build, read_members, stamp_of
-from .catalogue import Catalogue, Loaded
+from .catalogue import LiveBuilds, Loaded
 
 # The longest that an old build is kept for the requests that began on it.
 _DRAIN_SECONDS = 900
@@ -35,7 +35,7 @@ class Follower:
     """
 
     def __init__(
-        self, store: Path, catalogue: Catalogue, loader: Loader, stop: threading.Event
+        self, store: Path, catalogue: LiveBuilds, loader: Loader, stop: threading.Event
     ) -> None:
         self._store, self._catalogue, self._loader, self._stop = store, catalogue, loader, stop
         builds = [loaded.build for loaded in catalogue.all()]

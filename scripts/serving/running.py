@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from .catalogue import Catalogue, Loaded
+from .catalogue import LiveBuilds, Loaded
 from .following import Follower, Loader
 from .gateway.access import Access
 from .gateway.app import InferencePort
@@ -49,7 +49,7 @@ class RunningEngine:
 
 def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:
     """Open the ports, say that the server is ready, and follow the store until `stop` is set."""
-    catalogue = Catalogue()
+    catalogue = LiveBuilds()
     for each in engine.loaded:
         catalogue.put(each.build.path.name, each)
     keys = engine.keys if setup.key_file else None

@@ -10,7 +10,7 @@ import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.scripts.serving.catalogue import Catalogue
+from framelane.scripts.serving.catalogue import LiveBuilds
 from framelane.scripts.serving.gateway import listening, static, uploads
 from framelane.scripts.serving.gateway.access import Access
 from framelane.scripts.serving.gateway.app import InferencePort
@@ -45,7 +45,7 @@ def room():
 def port(room, monkeypatch):
     monkeypatch.setattr(uploads, "_STALLED_SECONDS", 0.2)
     number = free_ports()
-    app = InferencePort(Access(None, None, ()), room, Catalogue(), Counting())
+    app = InferencePort(Access(None, None, ()), room, LiveBuilds(), Counting())
     with listening.listening([listening.Listener(app, "127.0.0.1", number)], nullcontext()):
         yield number
     assert (room.free, room.holders) == (10 * MIB, set())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ....wire import Notice
-from ..catalogue import Catalogue, Loaded
+from ..catalogue import LiveBuilds, Loaded
 from .access import Access
 from .amending import amend, error_in
 from .calls import MULTIPART, Answer, Answerer, Call, Refusal
@@ -21,7 +21,7 @@ _FORM_START = 64  # this many bytes tell a form from a file
 class InferencePort(Port):
     """Serves the gateway's own routes, and streams every other request through to the engine."""
 
-    def __init__(self, access: Access, room: Room, catalogue: Catalogue, engine: Answerer) -> None:
+    def __init__(self, access: Access, room: Room, catalogue: LiveBuilds, engine: Answerer) -> None:
         super().__init__(access)
         self._room, self._catalogue, self._engine = room, catalogue, engine
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..catalogue import Catalogue
+from ..catalogue import LiveBuilds
 from .access import Access, check_host
 from .calls import Call, Manager
 from .exchange import Exchange, Port
@@ -14,7 +14,7 @@ _BODY_BYTES = 2**20
 class ManagementPort(Port):
     """Answers only callers that name this machine, and only with the key file's keys."""
 
-    def __init__(self, access: Access, catalogue: Catalogue, manager: Manager) -> None:
+    def __init__(self, access: Access, catalogue: LiveBuilds, manager: Manager) -> None:
         super().__init__(access)
         self._catalogue, self._manager = catalogue, manager
         self._room = Room(_BODY_BYTES, _BODY_BYTES)
