@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import psutil
 from frames import hd_video
 from timing import print_machine, print_table, take_turns
 
@@ -40,7 +41,8 @@ def main() -> None:
             return client.predict(name, video, workflow=name in wanted[2:], frames=16)
 
         def processor_seconds() -> float:
-            return sum(sum(process.cpu_times()[:2]) for process in server.family())
+            processes = [psutil.Process(server.process.pid), *server.family()]  # with the gateway
+            return sum(sum(process.cpu_times()[:2]) for process in processes)
 
         runs = {
             "ResNet-18, plain": partial(ask, "resnet18"),
