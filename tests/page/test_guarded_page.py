@@ -31,7 +31,7 @@ def guarded(store, tmp_path_factory):
         pack_workflow(CROPS, "crops", own, None)
     tokens = folder / "tokens.json"
     token = framelane("token", "add", "visitor", "--tokens", tokens).stdout.strip()
-    with Server(own, folder, models=["masks", "crops"], flags=["--tokens", tokens]) as running:
+    with Server(own, folder, flags=["--tokens", tokens]) as running:
         running.token = token
         yield running
 

@@ -58,7 +58,7 @@ export class Settings {
   options(shapes) {
     const prompts = items($("prompts").value, /[\n|]/);
     const classes = $("classes").value;
-    const givesLabels = !this.#usable.has("prompts") || prompts.length > 0 || this.facts.defaults?.prompts;
+    const givesLabels = !this.#usable.has("prompts") || prompts.length > 0 || Boolean(this.facts.defaults?.prompts);
     const values = {
       fps: $("fps").valueAsNumber,
       prompts,
