@@ -222,7 +222,8 @@ def local_model(name: str, store: Path) -> Iterator[VideoModel]:
     with unpacked(archive) as folder:
         with common.safe_printing():
             pipeline = load_pipeline(archive.stem, folder, cores())
-        logging.getLogger("framelane").setLevel(logging.CRITICAL)  # errors are raised instead
+        # A failed request is raised, so its line in the log would say the same again.
+        logging.getLogger("framelane.handlers.pipeline.failures").setLevel(logging.CRITICAL)
 
         def send(body: bytes | Path, options: Options) -> tuple[bytes, str]:
             data = body.read_bytes() if isinstance(body, Path) else body
