@@ -153,4 +153,8 @@ def test_images_of_every_kind_have_one_order_everywhere(tmp_path):
             one.add(tmp_path / name, name)
             other.write(tmp_path / name, name)
     assert numbers(decode(tar.getvalue())) == numbers(decode(zipped.getvalue())) == [0, 1, 2, 3, 4]
-    assert images_in(tmp_path) == frames_in(tmp_path) == [tmp_path / name for name in names]
+    assert (
+        images_in(tmp_path, pytest.fail)
+        == frames_in(tmp_path)
+        == [tmp_path / name for name in names]
+    )
