@@ -40,13 +40,13 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
     spec = read_spec(path, name)
     handler = handler or spec.handler
     _check_functions(spec, handler)
-    plan_archive(store / f"{name}.war")
     for node, model in spec.models.items():
         if not (model.pack or (store / model.url).exists() or (path.parent / model.url).exists()):
             raise UserError(
                 f"the node {node} needs {model.url}, which is neither in {store} nor beside the "
                 "spec; pack it first, or give its source under pack"
             )
+    plan_archive(store / f"{name}.war")
     models = _gather_models(spec, path.parent, store)
     for node, model in spec.models.items():
         if model.pack and model.pack.startswith("node:"):
