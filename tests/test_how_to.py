@@ -25,6 +25,8 @@ from support.videos import encode_video
 DOCS = Path(__file__).parents[1] / "docs"
 SHOWN_URL = "http://127.0.0.1:8080"
 
+pytestmark = pytest.mark.slow
+
 
 class Reader:
     """Follows pages in one folder. `framelane serve` starts the one server that they share."""

@@ -41,6 +41,7 @@ def test_rays_replicas_fit_on_the_gpus_one_by_one(count):
         assert count * int(1 / share + 1e-9) >= replicas
 
 
+@pytest.mark.slow
 def test_a_uuid_names_the_gpu_for_the_workers_and_does_not_end_the_server(
     store, tmp_path, monkeypatch
 ):

@@ -105,6 +105,7 @@ def test_tokens_tls_and_a_clean_stop(store, tmp_path, monkeypatch, engine):
     assert token not in server.log
 
 
+@pytest.mark.slow
 def test_limits_properties_and_a_model_named_token_with_auth_on(store, tmp_path):
     own = tmp_path / "store"
     own.mkdir()
@@ -130,6 +131,7 @@ def test_limits_properties_and_a_model_named_token_with_auth_on(store, tmp_path)
     assert (tmp_path / "key_file.json.old").read_text() == "earlier"
 
 
+@pytest.mark.slow
 def test_direct_leaves_the_gateway_out(store, tmp_path):
     with Server(store, tmp_path, ["colours"], flags=["--direct", "--auth"]) as server:
         token = json.loads((tmp_path / "key_file.json").read_text())["inference"]["key"]

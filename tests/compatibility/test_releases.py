@@ -81,7 +81,7 @@ def answers(release):
     return [*stored, own | {"name": "anew", "reply": own["reply"] | {"model": "anew"}}]
 
 
-@pytest.fixture(scope="module", params=["torchserve", "ray"])
+@pytest.fixture(scope="module", params=["torchserve", pytest.param("ray", marks=pytest.mark.slow)])
 def served(request, archives, tmp_path_factory):
     """TorchServe runs the code that an archive carries, and Ray runs the installed code."""
     folder = tmp_path_factory.mktemp(request.param)

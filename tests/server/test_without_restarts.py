@@ -128,7 +128,7 @@ def site(tmp_path_factory):
         yield running
 
 
-@pytest.fixture(scope="module", params=["torchserve", "ray"])
+@pytest.fixture(scope="module", params=["torchserve", pytest.param("ray", marks=pytest.mark.slow)])
 def live(request, store, site, tmp_path_factory):
     flags = ["--engine", request.param, "--tokens", "tokens.json", "--allow-origin", site.url]
     server = Server(store, tmp_path_factory.mktemp("live"), ["colours"], flags=flags)
