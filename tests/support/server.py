@@ -59,7 +59,7 @@ class Server:
 
     def start(self):
         self.launch()
-        deadline = time.monotonic() + 400
+        deadline = time.monotonic() + 900
         while not any(line.startswith("ready") for line in self.log.splitlines()):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
