@@ -282,6 +282,6 @@ _RESULT_FIELDS: Readers = {
     "boxes": _list_of(Box.from_dict),
     "embedding": lambda value: value,
     "estimated": _form(lambda value: value is True),
-    "events": _form(lambda value: value and all(event.keys() >= {"type"} for event in value)),
+    "events": _form(lambda value: len(value) and all(event.keys() >= {"type"} for event in value)),
     "error": Notice.from_dict,
 }
