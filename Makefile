@@ -42,7 +42,7 @@ serve: setup
 MEASURE := PYTHONPATH=tests PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python
 BENCH_STORE := .bench/store
 BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming \
-	tracking search fleet fairness detector adaptive
+	tracking search fleet fairness detector adaptive tuning
 
 bench: setup
 	@test -d "$(VIDEOS)" || { echo "Name a folder of videos: make bench VIDEOS=folder"; exit 1; }
@@ -51,5 +51,6 @@ bench: setup
 	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(if $(YOLOX),--yolox "$(YOLOX)") $(BENCHMARKS)
 
 soak: setup test-tools
-	$(MEASURE) benchmarks/soak.py
+	$(MEASURE) benchmarks/soak.py --engine torchserve
+	$(MEASURE) benchmarks/soak.py --engine ray
 	$(BIN)/pytest -m slow

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from timing import print_machine, print_table, videos_in
@@ -63,15 +64,23 @@ def counts(prediction: Prediction) -> str:
 
 
 def compare(
-    client: Client, video: Path, threshold: float, script: Callable[[Path], tuple[int, float]]
+    client: Client,
+    video: Path,
+    script: Callable[[Path], tuple[int, float]],
+    given: argparse.Namespace,
 ) -> list[object]:
     def timed(**options: bool) -> tuple[Prediction, float]:
         began = time.perf_counter()
-        reply = client.predict("yolox", video, every=1, threshold=threshold, **SHAPES, **options)
+        reply = client.predict(
+            "yolox", video, every=1, threshold=given.threshold, **SHAPES, **options
+        )
         return reply, time.perf_counter() - began
 
-    script_frames, script_seconds = script(video)
-    (plain, plain_seconds), (quick, seconds) = timed(), timed(adaptive=True)
+    rounds = [(script(video), timed(), timed(adaptive=True)) for _ in range(given.rounds)]
+    script_frames, plain, quick = (answer for answer, _ in rounds[0])
+    script_seconds, plain_seconds, seconds = (
+        median(took for _, took in runs) for runs in zip(*rounds, strict=True)
+    )
     agreement, frames = Agreement(), len(plain.results)
     for pair in zip(plain.results, quick.results, strict=True):
         agreement.add(*pair)
@@ -99,6 +108,7 @@ def main() -> None:
     parser.add_argument("model", type=Path, help="yolox_nano.onnx")
     parser.add_argument("--peers", type=Path, help="the folder that holds the script's tracker")
     parser.add_argument("--threshold", type=float, default=0.25)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--workers", type=int, default=1, help="one worker uses every core")
     arguments = parser.parse_args()
     videos, model, threshold = videos_in(arguments.folder), arguments.model, arguments.threshold
@@ -120,7 +130,7 @@ def main() -> None:
                 "F1",
                 "Up, down, visits: plain / adaptive",
             ]
-            rows = (compare(client, video, threshold, script) for video in videos)
+            rows = (compare(client, video, script, arguments) for video in videos)
             print_table(f"YOLOX-nano on every frame, threshold {threshold}", head, rows)
 
 

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 import torch
 from frames import hd_jpegs
-from serving import BATCH, GPU, Contender
+from serving import BATCH, GPU
 from timing import print_machine, print_table
+from traffic import Contender
 
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.unpacking import unpack

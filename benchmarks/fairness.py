@@ -14,8 +14,9 @@ import numpy as np
 import psutil
 import requests
 from frames import hd_jpegs, hd_video
-from serving import BATCH, Contender
+from serving import BATCH
 from timing import print_machine, print_table
+from traffic import Contender
 
 from framelane.media import probe
 from support.server import Server

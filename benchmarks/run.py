@@ -23,9 +23,9 @@ def script(name: str, *arguments: object) -> None:
     subprocess.run([sys.executable, path, *map(str, arguments)], check=True)
 
 
-def pack(source: str, name: str, store: Path) -> None:
+def pack(source: str | Path, name: str, store: Path, *how: str) -> None:
     if not (store / f"{name}.mar").exists():
-        done = framelane("pack", source, "--name", name, "--store", store)
+        done = framelane("pack", source, "--name", name, "--store", store, *how)
         if done.returncode:
             sys.exit(done.stderr)
 
@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="+")
     parser.add_argument("--store", type=Path, required=True)
-    parser.add_argument("--yolox", type=Path, help="yolox_nano.onnx, for detector and adaptive")
+    parser.add_argument("--yolox", type=Path, help="yolox_nano.onnx, for the detector rows")
     arguments = parser.parse_args()
     folder, store = arguments.folder, arguments.store.resolve()
     peers = ("--peers", store.parent / "peers")  # `make bench` installs the tracker there
@@ -50,6 +50,13 @@ def main() -> None:
                 print(f"\n{name} is left out: give YOLOX=path/to/yolox_nano.onnx")
             continue
         pack("timm/resnet18.a1_in1k", "resnet18", store)
+        if name == "tuning":
+            pack("facebook/detr-resnet-50", "detr", store)
+            if arguments.yolox:
+                pack(arguments.yolox, "yolox", store, "--family", "yolox", "--labels", "coco")
+            models = ["resnet18", "detr", *["yolox"] * bool(arguments.yolox)]
+            script(name, folder, *(store / f"{model}.mar" for model in models))
+            continue
         if name == "agreement":
             pack("facebook/dinov2-small", "dinov2", store)
         if name != "streaming":

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import argparse
 import base64
-import json
-import shutil
 import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -22,12 +17,14 @@ import torch
 from frames import hd_jpegs, hd_video
 from peers import servers
 from peers.opencv_frames import even_frames
-from timing import print_machine, print_table, videos_in
+from timing import print_machine, print_table
+from traffic import Contender
+from tuning import other_footage, tune_copy
 
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.unpacking import unpack
 from framelane.media.threads import cores
-from support.server import Server, framelane
+from support.server import Server
 
 GPU = torch.cuda.is_available()
 BATCH = 64 if GPU else 16
@@ -35,40 +32,6 @@ TUNED = "Stock, tuned"
 OURS_TUNED = "Framelane, tuned"
 HEADLINE = (TUNED, "LitServe, batching", "Framelane", "The model alone")
 STOCK = ["--direct"]  # the peers must not pay for our gateway
-
-
-@dataclass
-class Contender:
-    """`call` does one request of `frames` frames, and `callers` of them run at once."""
-
-    call: Callable[[requests.Session], object]
-    frames: int
-    callers: int
-    latencies: list[float] = field(default_factory=list)
-    rates: list[float] = field(default_factory=list)
-
-    def run(self, seconds: float) -> None:
-        def caller(_: int) -> list[float]:
-            times = []
-            with requests.Session() as session:
-                while not times or time.perf_counter() < began + seconds:
-                    sent = time.perf_counter()
-                    reply = self.call(session)
-                    if isinstance(reply, requests.Response):
-                        reply.raise_for_status()
-                    times.append(time.perf_counter() - sent)
-            return times
-
-        began = time.perf_counter()
-        with ThreadPoolExecutor(self.callers) as pool:
-            times = [each for done in pool.map(caller, range(self.callers)) for each in done]
-        if seconds:
-            self.latencies += times
-            self.rates.append(len(times) * self.frames / (time.perf_counter() - began))
-
-    @property
-    def rate(self) -> float:
-        return float(np.median(self.rates))
 
 
 def model_alone(archive: Path, folder: Path) -> Contender:
@@ -79,30 +42,6 @@ def model_alone(archive: Path, folder: Path) -> Contender:
     return Contender(
         lambda _: model.runtime(batch)["output"].cpu(), len(batch), 1 if GPU else cores()
     )
-
-
-def tuned_store(store: Path, folder: Path, footage: Path, workers: int) -> Path:
-    """A store with a copy of resnet18.mar that `framelane tune` has tuned on `footage`."""
-    folder.mkdir()
-    shutil.copy(store / "resnet18.mar", folder)
-    done = framelane("tune", "resnet18", footage, "--store", folder, "--workers", workers, "--json")
-    if done.returncode:
-        raise SystemExit(done.stderr)
-    found = json.loads(done.stdout)
-    shown = ("runtime", "precision", "chunk", "speedup", "agreement", "repeated")
-    print(f"Tuned on {footage.name}:", *(f"{name}={found[name]}" for name in shown))
-    return folder
-
-
-def print_agreement(urls: dict[str, str], video: Path) -> None:
-    """Say how many of a video's top labels tuning keeps."""
-
-    def top_labels(url: str) -> list[str]:
-        reply = requests.post(url, video.read_bytes(), headers={"Framelane-Options": "frames=256"})
-        return [result["labels"][0]["label"] for result in reply.json()["results"]]
-
-    same = np.equal(top_labels(urls["ours"]), top_labels(urls["ours, tuned"]))
-    print(f"Tuning keeps {same.sum()} of {len(same)} top labels of {video.name}")
 
 
 def cases(urls: dict[str, str], folder: Path, workers: int) -> dict[str, dict[str, Contender]]:
@@ -182,11 +121,12 @@ def main() -> None:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=store.resolve())))
         # Before any server runs, so that nothing disturbs its timings. A GPU ignores tuning.
-        served = hd_video(arguments.folder)
-        others = (path for path in videos_in(arguments.folder) if path != served)
-        footage = arguments.tune_on or next(others, served)
-        brief = arguments.headline
-        retuned = None if GPU or brief else tuned_store(store, scratch / "store", footage, workers)
+        footage = arguments.tune_on or other_footage(arguments.folder)
+        brief, retuned = arguments.headline, None
+        if not (GPU or brief):
+            retuned = scratch / "store"
+            choice = tune_copy(store / "resnet18.mar", retuned, footage, workers)
+            print(f"Tuned on {footage.name}: {choice['runtime']}, {choice['precision']}")
         ours = stack.enter_context(Server(store, scratch / "ours", ["resnet18"], workers))
         plain = stack.enter_context(
             Server(store, scratch / "plain", ["stock"], 1 if GPU else cores(), STOCK)
@@ -199,7 +139,6 @@ def main() -> None:
         if retuned:
             faster = stack.enter_context(Server(retuned, scratch / "faster", None, workers))
             urls["ours, tuned"] = f"{faster.url}/predictions/resnet18"
-            print_agreement(urls, served)
         urls["lit"] = stack.enter_context(servers.litserve(workers))
         measured = cases(urls, arguments.folder, workers)
         measured["720p JPEGs"]["The model alone"] = model_alone(

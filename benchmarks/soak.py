@@ -10,6 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from support.pictures import NAMES, encode, plain
 from support.server import Server
 from support.videos import encode_video
 
+WORKER_MARKS = ("model_service_worker", "ray::ServeReplica")
 SIZE = (360, 640)
 JPEGS = [encode(plain(channel, size=SIZE)) for channel in range(3)]
 VIDEOS = [
@@ -38,11 +40,12 @@ BAD = {
 
 
 def workers(server: Server) -> list[psutil.Process]:
-    return [
-        p
-        for p in server.family()
-        if p.status() != "zombie" and "model_service_worker" in "".join(p.cmdline())
-    ]
+    found = []
+    for process in server.family():
+        with suppress(psutil.Error):  # it has just ended
+            if any(mark in " ".join(process.cmdline()) for mark in WORKER_MARKS):
+                found.append(process)
+    return found
 
 
 def ask(client: Client, number: int) -> str:
@@ -70,8 +73,9 @@ def soak(server: Server, count: int, kill_every: float) -> bool:
 
     def killer() -> None:
         while not done.wait(kill_every):
-            kills.append(max(workers(server), key=psutil.Process.create_time))  # spares one
-            kills[-1].kill()
+            if len(alive := workers(server)) > 1:  # the oldest is spared, to show any leak
+                kills.append(max(alive, key=psutil.Process.create_time))
+                kills[-1].kill()
 
     def memory() -> float:
         """The largest worker, which is the one that has lived longest."""
@@ -153,11 +157,13 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=10_000)
     parser.add_argument("--kill-every", type=float, default=8, help="seconds")
     parser.add_argument("--memory", help="as for framelane serve")
+    parser.add_argument("--engine", default="torchserve", help="as for framelane serve")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pack_small("colours", folder)
-        flags = ["--memory", arguments.memory] if arguments.memory else []
+        flags = ["--engine", arguments.engine]
+        flags += ["--memory", arguments.memory] if arguments.memory else []
         with Server(folder, folder, workers=2, flags=flags) as server:
             held = not arguments.requests or soak(server, arguments.requests, arguments.kill_every)
             if arguments.requests:
