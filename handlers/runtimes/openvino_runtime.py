@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import logging
 from collections.abc import Sequence
@@ -44,7 +45,7 @@ class OpenVinoRuntime(Runtime):
             # Every worker would pin itself to the same first cores.
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = openvino.Core().compile_model(str(path), "CPU", settings)
+        compiled = _core().compile_model(str(path), "CPU", settings)
         if compiled.get_property("INFERENCE_PRECISION_HINT") != floats:  # it would say nothing
             raise ConfigError(f"OpenVINO does not run {precision} on this processor")
         check_one_input(len(compiled.inputs))
@@ -68,9 +69,7 @@ class OpenVinoRuntime(Runtime):
 
     @classmethod
     def features(cls) -> set[str]:
-        import openvino
-
-        listed = openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        listed = _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         found = {name.lower() for name in listed} & {"bf16", "int8"}
         return found | {"vnni"} if _has_vnni() else found
 
@@ -88,7 +87,7 @@ class OpenVinoRuntime(Runtime):
         import nncf
         import openvino
 
-        model = openvino.Core().read_model(folder / OnnxRuntime.file)
+        model = _core().read_model(folder / OnnxRuntime.file)
         has_attention = {"MVN", "Softmax"} <= {op.get_type_name() for op in model.get_ops()}
         nncf.set_log_level(logging.ERROR)
         with contextlib.redirect_stdout(io.StringIO()):  # its progress bars
@@ -100,6 +99,18 @@ class OpenVinoRuntime(Runtime):
                 model_type=nncf.ModelType.TRANSFORMER if has_attention else None,
             )
         openvino.save_model(quantised, folder / cls.file, compress_to_fp16=False)
+
+
+@functools.cache
+def _core() -> Any:
+    """OpenVINO's entry point, of which a process must keep just one.
+
+    Each core installs a stack for signal handlers, and puts the earlier one back when it is freed.
+    If two are freed out of order, that stack no longer exists, and the next signal is a crash.
+    """
+    import openvino
+
+    return openvino.Core()
 
 
 def _name_in_onnx(output: Any) -> str:

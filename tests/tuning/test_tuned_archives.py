@@ -1,5 +1,6 @@
 """How a worker loads an archive that was tuned, here or on another machine."""
 
+import subprocess
 import sys
 
 import pytest
@@ -115,3 +116,28 @@ def test_probabilities_are_compared_as_logits():
     exact = Given([[1.0, 0.0]] * 2)
     CloseCalls(Given([[0.02, 0.002], [0.6, 0.4]]), exact, 0.5, True)(torch.arange(2))
     assert exact.asked == [1]
+
+
+SIGNALLED = """
+import gc, signal, sys
+from pathlib import Path
+import torch
+from framelane.handlers.runtimes.openvino_runtime import OpenVinoRuntime
+
+folder = Path(sys.argv[1])
+signal.signal(signal.SIGUSR1, lambda *_: print("heard"))
+first, second = (OpenVinoRuntime.open(folder, 1, "fp32") for _ in range(2))
+del first, second
+signal.raise_signal(signal.SIGUSR1)
+OpenVinoRuntime.calibrate(folder, [torch.rand(1, 3, 32, 32)] * 2)
+gc.collect()
+signal.raise_signal(signal.SIGUSR1)
+"""
+
+
+def test_a_signal_is_handled_after_openvino_models_are_freed_or_calibrated(network):
+    # In a process of its own, since the fault is a crash.
+    done = subprocess.run(
+        [sys.executable, "-c", SIGNALLED, network], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout.split()) == (0, ["heard", "heard"]), done.stderr
