@@ -58,3 +58,9 @@ def post(engine):
         return requests.post(url, data=body, headers=headers, timeout=60, **more)
 
     return send
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """These tests go last, since their Ray server lives to the end and takes half a core."""
+    items.sort(key=lambda item: "engine" in item.fixturenames)

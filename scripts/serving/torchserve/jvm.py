@@ -86,6 +86,9 @@ def launch(
         # Each workflow request blocks a thread of this pool, which by default has one for each
         # core, so the rest would wait however idle the nodes are.
         "-Djava.util.concurrent.ForkJoinPool.common.parallelism=64",
+        # The JVM only passes bytes on. Its optimising compiler gains nothing at that, and would
+        # take a tenth of two cores for the first few hundred requests.
+        "-XX:TieredStopAtLevel=1",
         *(f"-Xmx{half}m", f"-XX:MaxDirectMemorySize={half}m"),
         *properties.get("vmargs", "").split(),
         *("-cp", os.pathsep.join(map(str, classes)), "org.pytorch.serve.ModelServer"),
