@@ -10,8 +10,9 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 import torch
-from frames import hd_jpegs
+from frames import HD, hd_jpegs
 from serving import BATCH, GPU
 from timing import print_machine, print_table
 from traffic import Contender
@@ -22,19 +23,29 @@ from framelane.media.threads import cores
 from support.server import Server, framelane
 
 ALONE = "The model alone"
+BARE = "Decoding, scaling and the model, with no server"
 
 
-def model_alone(archive: Path, folder: Path, jpeg: bytes) -> Contender:
-    """The archive's own runtime on a ready tensor: a thread a core, or one caller on a GPU."""
+def with_no_server(archive: Path, folder: Path, jpegs: list[bytes]) -> dict[str, Contender]:
+    """The archive's own runtime on a ready tensor: a thread a core, or one caller on a GPU.
+
+    The second also decodes and scales a JPEG for each run, which no server can avoid.
+    """
     unpack(archive, folder)
     model = load_pipeline("alone", folder, 1).model
-    frame = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
-    batch = model.transform([frame]).to(model.device)
-    return Contender(
-        lambda _: [output.cpu() for output in model.runtime(batch).values()],
-        len(batch),
-        1 if GPU else cores(),
-    )
+    frame = simplejpeg.decode_jpeg(jpegs[BATCH // 2])
+    batch, size = model.transform([frame]).to(model.device), model.config.fit.scaled(HD)
+
+    def run(_: object = None) -> object:
+        return [output.cpu() for output in model.runtime(batch).values()]
+
+    def decode_and_run(_: object) -> None:
+        for jpeg in jpegs:
+            cv2.resize(simplejpeg.decode_jpeg(jpeg), size[::-1])
+            run()
+
+    callers = 1 if GPU else cores()
+    return {ALONE: Contender(run, 1, callers), BARE: Contender(decode_and_run, BATCH, callers)}
 
 
 def main() -> None:
@@ -59,7 +70,7 @@ def main() -> None:
         url, body = f"{server.url}/predictions/yolox", b"".join(jpegs)
         contenders = {
             "Framelane": Contender(lambda session: session.post(url, body), BATCH, 2 * workers),
-            ALONE: model_alone(store / "yolox.mar", scratch / "alone", jpegs[BATCH // 2]),
+            **with_no_server(store / "yolox.mar", scratch / "alone", jpegs),
         }
         for seconds in (0, *[arguments.seconds] * arguments.rounds):  # the first warms up
             for contender in contenders.values():
