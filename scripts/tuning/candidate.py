@@ -37,7 +37,3 @@ class Candidate:
     @property
     def seconds(self) -> float:
         return statistics.median(self.times)
-
-    @property
-    def is_exact(self) -> bool:
-        return self.tuning.precision == "fp32"

@@ -27,8 +27,8 @@ def choose(
 ) -> tuple[Candidate, list[Candidate]]:
     """The candidate to keep, and all that were tried. The first of `candidates` is the untuned one.
 
-    The best of many short timings is partly the luckiest. So the best in fp32 and the best in a
-    lower precision are timed anew, and each must clearly beat the more exact ones.
+    The best of many short timings is partly the luckiest. So the best in each precision are timed
+    anew, and each must clearly beat the more exact ones, which come before it in `candidates`.
     """
     untuned = candidates[0]
 
@@ -37,17 +37,13 @@ def choose(
         stopwatch.take_turns(entrants, rounds)
         for each in entrants:
             each.speedup = speedup(each.times, untuned.times)
-            # A run in fp32 costs 1 here, and other footage may need more of them than this did.
-            if not each.refusal and each.most_repeated > each.repeated:
-                worst = 1 / each.speedup + each.most_repeated - each.repeated
-                if worst > 1 and each.speedup > LEAST_GAIN:
-                    each.refusal = "it would be slower on footage with more close calls"
 
     def best(among: Sequence[Candidate]) -> list[Candidate]:
         return sorted((each for each in among if not each.refusal), key=_merit)[-1:]
 
     race([each for each in candidates if each.runtime], 1 if chunks else _HEATS)
-    least = (best(candidates)[0].speedup or 0) / _HOPELESS
+    [leader] = best([each for each in candidates if not _gains_only_on_easy_footage(each)])
+    least = (leader.speedup or 0) / _HOPELESS
     hopeful = [each for each in candidates if not each.refusal and (each.speedup or 0) >= least]
     resized = {
         each: [replace(each, tuning=replace(each.tuning, chunk=chunk)) for chunk in chunks]
@@ -58,17 +54,26 @@ def choose(
         race([row for each in hopeful for row in (each, *resized[each])], _HEATS)
     finalists = [
         each
-        for is_exact in (True, False)
-        for each in best([each for each in tried[1:] if each.is_exact == is_exact])
+        for precision in dict.fromkeys(each.tuning.precision for each in candidates)
+        for each in best([each for each in tried[1:] if each.tuning.precision == precision])
         if (each.speedup or 0) > LEAST_GAIN
     ]
     chosen = untuned
     if finalists:
         race(finalists, _FINAL_ROUNDS)
+    for each in tried:
+        if not each.refusal and _gains_only_on_easy_footage(each):
+            each.refusal = "it would be slower on footage with more close calls"
     for each in finalists:
         if not each.refusal and is_clearly_faster(each.times, chosen.times):
             chosen = each
     return chosen, tried
+
+
+def _gains_only_on_easy_footage(candidate: Candidate) -> bool:
+    """A run in fp32 costs 1 here, and other footage may need more of them than this did."""
+    gain = candidate.speedup or 0
+    return gain > LEAST_GAIN and 1 / gain + candidate.most_repeated - candidate.repeated > 1
 
 
 def _merit(candidate: Candidate) -> float:

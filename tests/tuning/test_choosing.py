@@ -65,6 +65,14 @@ def test_a_precision_that_is_fast_only_on_easy_footage_is_refused():
     assert chosen({"int8": 5}, int8={"most_repeated": 0.3})[1] == "int8"
 
 
+def test_one_odd_timing_does_not_cost_a_good_precision_its_place():
+    unlucky_at_first = {"bf16": [8] + [5] * 20}
+    assert chosen(unlucky_at_first, bf16={"most_repeated": 0.3})[1] == "bf16"
+    # int8 leads until the last rounds, which show it to be no gain on hard footage.
+    lucky_at_first = {"bf16": 5.5, "int8": [4] * 7 + [6] * 6}
+    assert chosen(lucky_at_first, int8={"most_repeated": 0.5})[1] == "bf16"
+
+
 def test_no_chunk_is_tried_that_would_hold_other_requests_up():
     assert other_chunks(4, 0.04) == [1, 16]
     assert other_chunks(4, 0.1) == [1, 8]
