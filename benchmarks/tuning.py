@@ -25,11 +25,13 @@ def other_footage(folder: Path) -> Path:
     return next((path for path in videos_in(folder) if path != served), served)
 
 
-def tune_copy(archive: Path, store: Path, footage: Path, workers: int) -> dict[str, Any]:
+def tune_copy(
+    archive: Path, store: Path, footage: Path, workers: int, least: float = 0.99
+) -> dict[str, Any]:
     """Copy the archive into a new `store` and tune it there. Return what `tune --json` found."""
     store.mkdir()
     shutil.copy(archive, store)
-    how = ("--store", store, "--workers", workers, "--json")
+    how = ("--store", store, "--workers", workers, "--agreement", least, "--json")
     done = framelane("tune", archive.stem, footage, *how)
     if done.returncode:
         raise SystemExit(done.stderr)
@@ -50,7 +52,7 @@ def agreement(name: str, servers: list[Server], video: Path, frames: int) -> flo
 def compare(archive: Path, scratch: Path, given: argparse.Namespace) -> list[object]:
     name, workers = archive.stem, cores()
     footage = given.tune_on or other_footage(given.folder)
-    choice = tune_copy(archive, scratch / "store", footage, workers)
+    choice = tune_copy(archive, scratch / "store", footage, workers, given.agreement)
     # A slow model gets small requests, so that each turn holds several of them.
     batch = max(1, min(16, round(1000 / choice["milliseconds"])))
     body = b"".join(hd_jpegs(given.folder, batch))
@@ -77,6 +79,7 @@ def main() -> None:
     parser.add_argument("archives", type=Path, nargs="+")
     parser.add_argument("--tune-on", type=Path, help="else the first video that is not served")
     parser.add_argument("--check-on", type=Path, help="else the video that is served")
+    parser.add_argument("--agreement", type=float, default=0.99, help="as for framelane tune")
     parser.add_argument("--seconds", type=float, default=10, help="of each turn")
     parser.add_argument("--rounds", type=int, default=3)
     given = parser.parse_args()
