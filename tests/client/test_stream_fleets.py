@@ -112,7 +112,8 @@ def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours,
             assert [result.index for result in results] == list(range(6))
             assert [r.boxes[0].box[0] for r in results] == pytest.approx([6 * number] * 6, abs=5)
         assert {result.boxes[0].id for result in boxes[number]} == {1}
-        assert {r.boxes[0].labels[0].label for r in crops[number]} == {colours.name(number)}
+        rotated = colours.name(number + 1)  # by the workflow's rotate_colours node
+        assert {r.boxes[0].labels[0].label for r in crops[number]} == {rotated}
 
 
 def test_a_workflow_gets_distinct_indices_and_may_answer_in_any_order():
