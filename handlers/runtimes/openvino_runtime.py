@@ -35,6 +35,9 @@ class OpenVinoRuntime(Runtime):
     ) -> None:
         import openvino
 
+        # With AVX-512 alone, OpenVINO accepts bf16 and emulates it, which is slower than fp32.
+        if precision == "bf16" and (lack := self.lacks([precision])):
+            raise ConfigError(lack)
         # Left to itself, OpenVINO would use bf16 wherever the processor has it.
         floats = openvino.Type.bf16 if precision == "bf16" else openvino.Type.f32
         settings = {

@@ -8,7 +8,7 @@ import torch
 
 from framelane.handlers.model.close_calls import CloseCalls
 from framelane.handlers.model.tuning import Tuning, load_as_tuned
-from framelane.handlers.runtimes import Runtime
+from framelane.handlers.runtimes import Runtime, openvino_runtime
 from framelane.handlers.runtimes.openvino_runtime import OpenVinoRuntime
 
 CPU = torch.device("cpu")
@@ -84,10 +84,42 @@ def test_a_worker_that_lacks_what_was_chosen_answers_as_packed_and_says_why(
     assert caplog.text.count(reason) == 1
 
 
-def test_bf16_is_never_claimed_where_openvino_runs_fp32_instead(network):
+class Processor:
+    """OpenVINO's core on a processor that lists `capabilities`, and answers a hint with `runs`."""
+
+    def __init__(self, capabilities, runs):
+        self.core, self.capabilities, self.runs = openvino_runtime._core(), capabilities, runs
+
+    def get_property(self, device, name):
+        return self.capabilities
+
+    def compile_model(self, path, device, settings):
+        import openvino
+
+        compiled = self.core.compile_model(path, device)
+        compiled.get_property = lambda name: getattr(openvino.Type, self.runs)
+        return compiled
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "runs", "reason"),
+    [
+        (["FP32", "INT8"], "f32", "this processor has no bf16"),
+        (["FP32", "INT8"], "bf16", "this processor has no bf16"),  # AVX-512 emulates it
+        (["BF16", "FP32"], "f32", "OpenVINO does not run bf16 on this processor"),
+        (["BF16", "FP32"], "bf16", None),
+    ],
+)
+def test_bf16_is_never_claimed_where_openvino_runs_fp32_instead(
+    network, monkeypatch, capabilities, runs, reason
+):
+    processor = Processor(capabilities, runs)
+    monkeypatch.setattr(openvino_runtime, "_core", lambda: processor)
     Tuning(runtime="openvino", precision="bf16").write(network)
     fallback = load_as_tuned(network, 1, CPU).facts["fallback"]
-    assert (fallback is None) == ("bf16" in OpenVinoRuntime.features())
+    assert fallback == (
+        reason and {"runtime": "onnxruntime", "precision": "fp32", "reason": reason}
+    )
 
 
 def test_a_gpu_worker_ignores_the_tuning(network):
