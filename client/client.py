@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import io
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import IO, Any, Self, TypeVar, cast
+from typing import IO, Any, Self, cast
 
 from ..media.body import Body, open_body
 from ..wire import InputError, Limits, Notice, Options, Prediction
@@ -15,15 +14,11 @@ from .flow.settings import split_settings
 from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
-from .http.errors import ServerError
+from .http.retrying import retried
 from .sending.model_facts import ModelFacts
 from .sources.finding import Sources, find_sources
 from .stream import Stream
 
-T = TypeVar("T")
-
-# The pauses between tries. A request may be what kills the worker, so that gets few.
-_PAUSES = {"worker_lost": (0.5, 2.0), "busy": (0.1, 0.2, 0.5, 1.0, 2.0, 2.0, 2.0, 2.0, 2.0)}
 _TEXTS_A_REQUEST = 256
 
 
@@ -65,7 +60,7 @@ class Client:
         left_out: list[Notice] = []
         data = cast(IO[bytes], source) if is_file else to_body(source, left_out.append)
         with open_body(data, Limits()) as body:
-            prediction = _retried(lambda: self._connection.predict(target, body, checked))
+            prediction = retried(lambda: self._connection.predict(target, body, checked))
         prediction.warnings[:0] = left_out
         return prediction
 
@@ -76,7 +71,7 @@ class Client:
             name: The served model or workflow.
             workflow: Whether `name` is a workflow's.
         """
-        return _retried(lambda: self._connection.describe(Target(name, workflow)))
+        return retried(lambda: self._connection.describe(Target(name, workflow)))
 
     def models(self) -> list[dict[str, Any]]:
         """The served models and workflows, each with its `name`, `task` and `workflow`.
@@ -84,7 +79,7 @@ class Client:
         Raises:
             ServerError: The server is not there, or has no gateway in front to list them.
         """
-        return _retried(self._connection.models)
+        return retried(self._connection.models)
 
     def embed_texts(self, name: str, texts: Sequence[str]) -> list[list[float]]:
         """An embedding for each text, to compare with an image-text model's frame embeddings.
@@ -99,7 +94,7 @@ class Client:
         distinct, found = list(dict.fromkeys(wanted)), []
         for at in range(0, len(distinct), _TEXTS_A_REQUEST):
             options = Options(prompts=tuple(distinct[at : at + _TEXTS_A_REQUEST]))
-            reply = _retried(partial(self._connection.predict, Target(name), Body(b""), options))
+            reply = retried(partial(self._connection.predict, Target(name), Body(b""), options))
             found += [result.embedding for result in reply.results if result.embedding is not None]
         if len(found) != len(distinct):
             message = f"{name} did not give an embedding for each text; use an image-text model"
@@ -139,15 +134,3 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _retried(request: Callable[[], T]) -> T:
-    pauses = {code: iter(seconds) for code, seconds in _PAUSES.items()}
-    while True:
-        try:
-            return request()
-        except ServerError as error:
-            pause = next(pauses.get(error.code, iter(())), None)
-            if pause is None:
-                raise
-        time.sleep(pause)

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, Self
 
-from ..flow.pace import backoff
 from ..flow.shared import log
+from ..http.retrying import backoff
 from .messages import EventMessage
 from .receiver import NotDelivered, Receiver
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from urllib.parse import unquote_to_bytes
 
-import requests
-from requests.auth import HTTPBasicAuth
+import httpx2
 
 from ...wire import InputError
-from ..http.transport import new_session
+from ..http.addresses import basic_login, without_login
+from ..http.transport import Transport, new_request, tls_context, tls_fault
 from .messages import EventMessage
 from .receiver import NotDelivered, Receiver, host_of, split_address
 
@@ -42,45 +41,36 @@ class Webhook(Receiver):
     ) -> None:
         parts = split_address(url, "a webhook", ("http", "https"))
         self.shown = f"the webhook at {host_of(parts)}"
-        self._url, self._timeout, self._ca_file = parts.geturl(), timeout, ca_file
-        self._session = new_session()
-        self._session.headers["Content-Type"] = "application/json"
+        self._url, self._timeout = without_login(parts), timeout
+        self._headers = httpx2.Headers({"Content-Type": "application/json"})
         for name, value in (headers or {}).items():
             if not _HEADER_NAME.fullmatch(name):
                 raise InputError("bad_option", "a header's name must be one word, as in X-Api-Key")
             if not (value.isascii() and value.strip().isprintable()):
                 raise InputError("bad_option", f"the header {name} must be one line of ASCII text")
-            self._session.headers[name] = value.strip()
-        if parts.password is not None:
-            # As bytes, because requests can encode only a Latin-1 password.
-            login = unquote_to_bytes(parts.username or ""), unquote_to_bytes(parts.password)
-            self._session.auth = HTTPBasicAuth(*login)
+            self._headers[name] = value.strip()
+        self._headers.update(basic_login(parts))
+        self._transport = Transport(self._url, tls_context(ca_file) if ca_file else None)
 
     def deliver(self, message: EventMessage) -> None:
+        request = new_request("POST", self._url, self._headers, message.to_json())
+        request.headers["Idempotency-Key"] = message.fields["event_id"]
         try:
-            with self._session.post(
-                self._url,
-                data=message.to_json(),
-                headers={"Idempotency-Key": message.fields["event_id"]},
-                timeout=self._timeout,
-                verify=self._ca_file or True,
-                allow_redirects=False,  # most would turn the POST into a GET, and lose the event
-                stream=True,  # the reply's body is of no use, and may have no end
-            ) as reply:
-                status = reply.status_code
-        # None is chained or quoted, since requests puts the whole address in its errors.
-        except requests.exceptions.SSLError:
-            raise NotDelivered("its certificate is refused, or it does not speak TLS") from None
-        except requests.ReadTimeout:
+            reply = self._transport.send(request, self._timeout)
+        except httpx2.ReadTimeout:
             raise NotDelivered(f"it did not answer within {self._timeout:g} s", "either") from None
-        except requests.RequestException:
+        except httpx2.RequestError as error:
+            if isinstance(error, httpx2.ConnectError) and tls_fault(error):
+                raise NotDelivered("its certificate is refused, or it does not speak TLS") from None
             raise NotDelivered("it cannot be reached") from None
+        reply.close()  # Its body is of no use, and may have no end.
+        status = reply.status_code
         if status in _REFUSALS:
             raise NotDelivered(f"it answered {status}", "message")
-        if 300 <= status < 400:
+        if 300 <= status < 400:  # Following it would turn most POSTs into GETs.
             raise NotDelivered(f"it answered {status}, so give the address that it redirects to")
         if not 200 <= status < 300:
             raise NotDelivered(f"it answered {status}", "either" if status == 500 else "receiver")
 
     def close(self) -> None:
-        self._session.close()
+        self._transport.close()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import base64
 import re
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import SplitResult, quote, unquote_to_bytes
 
 from .errors import redact
 
@@ -36,3 +37,16 @@ def escape_login(url: str) -> str:
     # What is already escaped stays so. Other signs are left, since FFmpeg's room for them is small.
     escaped = quote(unquote_to_bytes(login.encode(errors="surrogateescape")), safe=":!$&'()*+,;=")
     return f"{scheme}://{escaped}@{place}"
+
+
+def without_login(parts: SplitResult) -> str:
+    """The address with no user or password."""
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+
+def basic_login(parts: SplitResult) -> dict[str, str]:
+    """The header that carries an address's user and password, if it has a password."""
+    if parts.password is None:
+        return {}
+    login = unquote_to_bytes(f"{parts.username}:{parts.password}")
+    return {"Authorization": f"Basic {base64.b64encode(login).decode()}"}

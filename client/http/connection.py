@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import json
-import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, unquote_to_bytes, urlsplit
+from urllib.parse import quote, urlsplit
 
-import requests
-from requests.auth import HTTPBasicAuth
+import httpx2
 
 from ...media.body import Body
 from ...wire import InputError, Options, Prediction
 from ...wire.errors import in_units
 from ...wire.options import HEADER
-from .addresses import escape_login
+from .addresses import basic_login, escape_login, without_login
 from .bodies import RequestBody
 from .errors import ServerError, redact
 from .replies import foreign, parse_fields, parse_reply
-from .transport import new_session
+from .transport import Transport, new_request, tls_fault
 
 # TorchServe refuses a request whose headers pass 8 KB together.
 _LONGEST_HEADER = 6000
+# The statuses with which the server says that a body is at fault.
+_BAD_INPUT = {400: "bad_request", 415: "unsupported", 422: "damaged"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,34 +40,35 @@ class Connection:
     """Kept-alive connections to one server, which several threads may use at once."""
 
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
-        self._url = (url if "://" in url else f"http://{url}").rstrip("/")
-        self.shown = redact(self._url)
+        url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self.shown = redact(url)
         self.timeout = timeout
         try:
-            self._url = escape_login(self._url)
+            url = escape_login(url)
         except ValueError as error:
             raise ServerError("bad_url", str(error)) from None
         try:
-            parts = urlsplit(self._url)
+            parts = urlsplit(url)
+            self._url = str(httpx2.URL(without_login(parts)))
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
+            (parts.hostname or "").encode("idna")
+        except (ValueError, httpx2.InvalidURL):
             usable = False
         if not usable:
             message = f"the URL is {self.shown}, but must look like http://127.0.0.1:8080"
             raise ServerError("bad_url", message)
-        # As bytes, because requests can encode only a Latin-1 password.
-        user, password = (unquote_to_bytes(part or "") for part in (parts.username, parts.password))
-        self._login = HTTPBasicAuth(user, password) if parts.password is not None else None
         self._token = token.strip() if token else None
         if self._token and not (self._token.isascii() and self._token.isprintable()):
             raise ServerError("bad_token", "the token holds odd characters; copy it again")
-        self._lock = threading.Lock()
-        self._idle: list[requests.Session] = []
+        bearer = {"Authorization": f"Bearer {self._token}"}
+        self._login = bearer if self._token else basic_login(parts)
+        try:
+            self._transport = Transport(self._url)
+        except InputError as error:
+            raise ServerError("bad_url", error.message) from None
 
     def close(self) -> None:
-        with self._lock:
-            while self._idle:
-                self._idle.pop().close()
+        self._transport.close()
 
     def predict(
         self, target: Target, body: Body, options: Options, timeout: float | None = None
@@ -85,7 +86,7 @@ class Connection:
         return fields
 
     def models(self) -> list[dict[str, Any]]:
-        reply = self._request("GET", "/models", self.timeout)
+        reply = self._request("GET", "/models", self.timeout, {})
         if reply.status_code not in (200, 404, 405):
             raise self._refusal(Target(""), reply, 0)
         with suppress(LookupError, TypeError, ValueError):
@@ -97,66 +98,65 @@ class Connection:
 
     def _post(
         self, target: Target, body: Body, options: Options, timeout: float
-    ) -> requests.Response:
+    ) -> httpx2.Response:
         query = options.to_query()
         fits = len(query) <= _LONGEST_HEADER
         upload = RequestBody(body, None if fits else query)
-        headers = {"Content-Type": upload.content_type}
+        headers = {"Content-Type": upload.content_type, "Content-Length": str(len(upload))}
         if query and fits:
             headers[HEADER] = query
-        data = upload if len(upload) else b""
-        reply = self._request("POST", target.path, timeout, data=data, headers=headers)
+        reply = self._request("POST", target.path, timeout, headers, upload)
         if reply.status_code != 200:
             raise self._refusal(target, reply, len(upload))
         return reply
 
-    def _request(self, method: str, path: str, timeout: float, **more: Any) -> requests.Response:
-        with self._lock:
-            session = self._idle.pop() if self._idle else new_session()
+    def _request(
+        self,
+        method: str,
+        path: str,
+        timeout: float,
+        headers: dict[str, str],
+        body: RequestBody | None = None,
+    ) -> httpx2.Response:
+        request = new_request(method, self._url + path, headers | self._login, body)
         try:
-            return session.request(
-                method,
-                self._url + path,
-                auth=self._authorise if self._token else self._login,
-                timeout=timeout,
-                allow_redirects=False,
-                **more,
-            )
-        except requests.RequestException as error:
-            # Not chained: requests quotes the address with its password.
+            with closing(self._transport.send(request, timeout)) as reply:
+                reply.read()
+        except httpx2.RequestError as error:
             raise self._no_reply(error, timeout) from None
-        finally:
-            with self._lock:
-                self._idle.append(session)
+        return reply
 
-    def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
-
-    def _no_reply(self, error: requests.RequestException, timeout: float) -> ServerError:
-        if isinstance(error, requests.ReadTimeout):
+    def _no_reply(self, error: httpx2.RequestError, timeout: float) -> ServerError:
+        if isinstance(error, httpx2.ReadTimeout):
             message = f"{self.shown} did not answer within {timeout:g} s; raise the timeout"
             return ServerError("timeout", f"{message} or send less")
-        if _stalled(error):
+        if isinstance(error, httpx2.WriteTimeout):
             message = f"{self.shown} stopped taking the upload for {timeout:g} s"
             return ServerError("timeout", f"{message}; check the link, or raise the timeout")
-        if isinstance(error, requests.exceptions.SSLError | requests.exceptions.InvalidURL):
-            message = f"no connection to {self.shown} can be made ({type(error).__name__})"
+        if isinstance(error, httpx2.ConnectError) and (fault := tls_fault(error)):
+            reason = getattr(fault, "verify_message", "it does not speak TLS").rstrip(".")
+            message = f"no connection to {self.shown} can be made ({reason})"
             return ServerError("bad_url", f"{message}; check the URL and its certificate")
         message = f"cannot reach a server at {self.shown}"
         return ServerError("unreachable", f"{message}; run framelane serve, or check the URL")
 
-    def _refusal(self, target: Target, reply: requests.Response, size: int) -> Exception:
+    def _refusal(self, target: Target, reply: httpx2.Response, size: int) -> Exception:
+        """The error for a status. It goes by the status and the error's type, never by its text."""
         status, fields = reply.status_code, {}
         with suppress(TypeError, ValueError):
             fields = dict(json.loads(reply.content))
+        if status == 408:
+            message = f"{self.shown} gave up waiting for the upload (status 408)"
+            return ServerError("stalled", f"{message}; check the link, or send less")
         if isinstance(fields.get("error"), dict):
             parse_fields(reply.content, "")  # raises the handler's own error
-        kind, said = str(fields.get("type")), str(fields.get("message") or reply.reason)[:200]
+        kind = str(fields.get("type") or "")
+        said = str(fields.get("message") or reply.reason_phrase)[:200]
         if status == 413:
             message = f"the request is {in_units(size)}, past the server's limit request_bytes"
             return InputError("too_large", f"{message}; send it in parts, or use stream")
-        if status in (401, 403) or (status == 400 and ("Key" in kind or "oken" in said)):
+        # The gateway's own 403 is about the host's name. Any other is a proxy's, about the login.
+        if kind == "InvalidKeyException" or status == 401 or (status == 403 and not kind):
             fault = "refused the token, which may have expired" if self._token else "needs a token"
             return ServerError("bad_token", f"{self.shown} {fault}; give its inference token")
         if status == 404 and kind.startswith(("Model", "Workflow")):
@@ -167,17 +167,13 @@ class Connection:
                 f"{self.shown} serves no {what} named {target.name}; check the name, "
                 f"or {flag} --workflow if it is a {other}",
             )
-        if status in (429, 502, 503, 504):
-            message = f"{self.shown} is full or has no worker ready (status {status})"
-            return ServerError("busy", f"{message}; try again, or serve with more workers")
-        if status >= 500 and status != 501:
-            message = f"the worker for {target.name} was lost (status {status}: {said})"
+        if status in _BAD_INPUT and kind:
+            return InputError(_BAD_INPUT[status], f"the server refused the request: {said}")
+        if status == 500:
+            message = f"the worker for {target.name} was lost (status 500: {said})"
             return ServerError("worker_lost", f"{message}; see the server's log")
-        message = f"{self.shown} answered {status} ({said}) to {reply.request.path_url}"
+        if status == 429 or status > 501:
+            message = f"{self.shown} is full or has no worker ready (status {status})"
+            return ServerError("busy", f"{message}; try again, or give it more workers or memory")
+        message = f"{self.shown} answered {status} ({said})"
         return ServerError("bad_url", f"{message}; give the server's inference address")
-
-
-def _stalled(error: requests.RequestException) -> bool:
-    """Whether sending timed out, which requests reports as a connection that was aborted."""
-    cause = error.args[0] if error.args else None
-    return any(isinstance(reason, TimeoutError) for reason in getattr(cause, "args", ()))

@@ -21,8 +21,9 @@ class ServerError(CodedError, RuntimeError):
     Args:
         code: The kind of failure. `bad_url`, `no_model` and `bad_token` mean that the address, the
             name or the token is wrong. `unreachable` and `timeout` mean that nothing came back.
-            `busy` means that the server's queue is full, and `worker_lost` that its worker died.
-            `internal` means that the handler or the model failed.
+            `stalled` means that the server gave up waiting for the upload, `busy` that its queue
+            or its memory is full, and `worker_lost` that its worker died. `internal` means that
+            the handler or the model failed.
         message: What happened, and what to do about it.
         node: The name of the workflow's node that failed, if one did.
     """

@@ -1,62 +1,111 @@
-"""An HTTP session that gives up soon on a server that is not there, but not on a slow link."""
+"""Sending one HTTP request: through which proxy, and whose certificates to trust."""
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any
+import ipaddress
+import os
+import socket
+import ssl
+from collections.abc import Iterable, Mapping
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
-import requests
-from requests.adapters import HTTPAdapter
+import certifi
+import httpx2
+
+from ...wire import InputError
 
 CONNECT_SECONDS = 4.0
 
-
-def new_session() -> requests.Session:
-    """A session in which a request's timeout covers sending and waiting, and not connecting.
-
-    requests sends a body under its connect timeout. So that timeout is left long, and each
-    connection shortens it only while it connects.
-    """
-    session = _Session()
-    for prefix in ("http://", "https://"):
-        session.mount(prefix, _Adapter())
-    return session
+_HEADERS = {"User-Agent": "framelane", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_LOCAL_DOMAINS = (".localhost", ".localdomain", ".local", ".lan", ".internal", ".home.arpa")
 
 
-class _Session(requests.Session):
-    """A session for one server, which reads the proxy and certificate variables only once.
+class Transport:
+    """Kept-alive connections to one host, which several threads may use at once.
 
-    requests goes through the whole environment for each request, which is slow beside a small one.
+    It stands on httpx's transport and not on its client, which logs every address in full.
+
+    Args:
+        url: An address on that host.
+        context: Whom to trust, if not the usual authorities.
     """
 
-    _settings: Any = None
-
-    def merge_environment_settings(self, *arguments: Any, **keywords: Any) -> Any:
-        self._settings = self._settings or super().merge_environment_settings(
-            *arguments, **keywords
-        )
-        return self._settings
-
-
-class _Adapter(HTTPAdapter):
-    def get_connection_with_tls_context(self, *arguments: Any, **keywords: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(*arguments, **keywords)
-        pool.ConnectionCls = _connecting_briefly(type(pool).ConnectionCls)
-        return pool
-
-
-@cache
-def _connecting_briefly(base: Any) -> type:
-    def connect(self: Any) -> None:
-        timeout = self.timeout
-        self.timeout = min(timeout, CONNECT_SECONDS)
+    def __init__(self, url: str, context: ssl.SSLContext | None = None) -> None:
+        # Loading the authorities is slow, so plain HTTP gets a context that trusts no one.
+        unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = context or (tls_context() if urlsplit(url).scheme == "https" else unused)
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
         try:
-            base.connect(self)
-        except TimeoutError:
-            # A TLS handshake that times out would otherwise pass for a slow reply.
-            raise ConnectionError("the server did not finish connecting") from None
-        finally:
-            self.timeout = timeout
-        self.sock.settimeout(timeout)
+            self._pool = httpx2.HTTPTransport(context, proxy=proxy_for(url), limits=limits)
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            message = "the proxy in http_proxy, https_proxy or all_proxy cannot be used"
+            advice = f"give an http:// one, or add {urlsplit(url).hostname} to no_proxy"
+            raise InputError("bad_option", f"{message}; {advice}") from None
 
-    return type(base.__name__, (base,), {"connect": connect})
+    def send(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
+        """The reply, with its body still to read. `timeout` is for each wait after connecting."""
+        limits = httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS))
+        request.extensions["timeout"] = limits.as_dict()
+        reply = self._pool.handle_request(request)
+        reply.request = request
+        return reply
+
+    def close(self) -> None:
+        self._pool.close()
+
+
+def new_request(
+    method: str, url: str, headers: Mapping[str, str], body: bytes | Iterable[bytes] | None = None
+) -> httpx2.Request:
+    """A request with the usual headers, which `headers` may replace."""
+    merged = httpx2.Headers(_HEADERS)
+    merged.update(headers)
+    return httpx2.Request(method, url, headers=merged, content=body)
+
+
+def proxy_for(url: str) -> str | None:
+    """The proxy that the environment names for `url`. A local host is never reached through one."""
+    parts = urlsplit(url)
+    proxies = {} if is_local(parts.hostname or "") else getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def is_local(host: str) -> bool:
+    """Whether `host` is this machine or on a private network, as far as its spelling tells."""
+    try:
+        found = socket.getaddrinfo(host, None, flags=socket.AI_NUMERICHOST)
+    except (OSError, UnicodeError):
+        name = host.rstrip(".")
+        return "." not in name or name.endswith(_LOCAL_DOMAINS)
+    return not ipaddress.ip_address(found[0][4][0]).is_global
+
+
+def authorities(ca_file: str | None = None) -> str:
+    """The PEM file of the certificates to trust: `ca_file`, or else the system's."""
+    chosen = ca_file or os.environ.get("REQUESTS_CA_BUNDLE")
+    return chosen or ssl.get_default_verify_paths().cafile or certifi.where()
+
+
+def tls_context(ca_file: str | None = None) -> ssl.SSLContext:
+    """A context that trusts `authorities(ca_file)`, and checks the host's name."""
+    context, path = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), authorities(ca_file)
+    # A host's own certificate may stand in the file without that of its issuer.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    try:
+        context.load_verify_locations(path)
+    except OSError:
+        message = f"no certificate can be read from {path}; give a file in PEM form"
+        raise InputError("bad_option", message) from None
+    return context
+
+
+def tls_fault(error: BaseException | None) -> ssl.SSLError | None:
+    """The failure of TLS that lies behind an error in connecting, if one does."""
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    # A peer that hangs up in the handshake is going down, and may come back.
+    return None if isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError) else error

@@ -21,13 +21,12 @@ from ...wire.errors import CodedError, in_units
 from ...wire.options import SAMPLING, STAGES
 from ..client import Client
 from ..http.errors import ServerError
+from ..http.retrying import policy_for
 from .parts import FrameCutter, GopCutter, Inputs, VideoPart
 
 Ask = Callable[[Path | bytes, Options], Prediction]
 OnProgress = Callable[[int, int], object]
 
-# A smaller request may get past each of these.
-_TOO_MUCH = ("too_large", "timeout", "worker_lost")
 _PART_BYTES = 32 * 2**20
 _PART_RESULTS = 512
 
@@ -88,7 +87,7 @@ class VideoModel:
             try:
                 return self._ask(path, options)
             except CodedError as error:
-                if error.code not in _TOO_MUCH:
+                if not policy_for(error).split:
                     raise
                 refusal = error
         return self._answer_in_parts(path, options, refusal, on_progress)
@@ -163,7 +162,7 @@ class VideoModel:
                     try:
                         results = self._send(reader, part, options, checks) if part else []
                     except CodedError as error:
-                        if not part or error.code not in _TOO_MUCH:
+                        if not part or not policy_for(error).split:
                             raise
                         if len(part.inputs) > 1:
                             most = len(part.inputs) // 2

@@ -11,13 +11,11 @@ from pathlib import Path
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.errors import CodedError
 from ...wire.results import to_json
-from ..http.errors import ServerError
+from ..http.retrying import policy_for
 from ..outputs.saving import OutputFile, OutputFiles, head_of, remove_drafts
 from .ledger import JobLedger, LedgerEntry, digest_of
 from .long_video import OnProgress, VideoModel
 
-# These may be the fault of one video. Any other error of the server would meet them all.
-_SERVER_FAILED = ("internal", "timeout", "worker_lost")
 # These say what is wrong with a file, so it is not sent again until something changes.
 _FILE_FAILED = ("damaged", "no_frames", "unsupported")
 _ERROR = b'{"error":'
@@ -132,7 +130,7 @@ class OvernightJob:
         try:
             return VideoOutcome(self._model.answer(video, self._options, on_progress))
         except CodedError as error:
-            if isinstance(error, ServerError) and error.code not in _SERVER_FAILED:
+            if policy_for(error).fatal:
                 raise
             if error.code == "bad_option" and not self._model.is_fault_of(video, self._options):
                 raise

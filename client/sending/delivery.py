@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Sequence
 
 from ...wire import InputError, Notice, Prediction
 from ..flow.records import Answered, age
 from ..http.errors import ServerError
+from ..http.retrying import Attempts, policy_for
 from .batches import Batch, Parcel, failed, go_together
+from .crashes import HELD_BACK, CrashGuard
 from .encoding import Encoder, shots_of
 from .link import Link
 from .model_facts import ModelFacts
 
 _BATCH_BYTES = 4 * 2**20
-# A batch that keeps killing the worker is halved, until the frame at fault fails alone.
-_TRIES_TOGETHER, _TRIES_ALONE = 3, 4
 
 
 class Delivery:
-    """The rules for sending a batch: when to try again, to halve it, and to give up.
+    """The rules for sending a batch: when to try again, to split it, and to give up.
 
     `most_bytes` is the size that a batch may have. It shrinks if the server refuses one as large.
     """
 
     def __init__(self, link: Link, model: ModelFacts) -> None:
         self._link, self._model = link, model
+        self._crashes = CrashGuard()
         # The rest is room for the batch's own header.
         self.most_bytes = min(_BATCH_BYTES, int(model.request_bytes * 0.9))
 
@@ -39,21 +41,30 @@ class Delivery:
             return []
         if not go_together(parcels, self._model):
             return self._in_halves(parcels)
-        batch, first, lost = Batch(parcels, self._model), parcels[0], 0
+        batch, first, attempts = Batch(parcels, self._model), parcels[0], Attempts()
+        lanes = {parcel.lane for parcel in parcels}
         while True:
+            if any(map(self._crashes.is_held_back, lanes)):
+                return self._failed(parcels, HELD_BACK)
+            began = time.monotonic()
             try:
-                return self._answers(batch, self._link.post(batch))
+                prediction = self._link.post(batch)
             except InputError as error:
                 return self._refused(batch, error)
             except ServerError as error:
-                if error.code == "internal":
-                    return self._broke(parcels, Notice(error.code, error.message, error.node))
-                lost += error.code == "worker_lost"
-                if lost >= _TRIES_TOGETHER and len(parcels) > 1:
-                    return self._in_halves(parcels)
-                if lost >= _TRIES_ALONE:
-                    return [failed(first, Notice("internal", error.message))]
-                self._link.pause(error, lost)
+                policy, has_tries = policy_for(error), attempts.allow_another(error)
+                is_lost = error.code == "worker_lost"
+                if is_lost and len(lanes) == 1:
+                    self._crashes.note_crash(first.lane, began)
+                if not (has_tries or policy.patience or policy.fatal):
+                    return self._failed(parcels, Notice("internal", error.message, error.node))
+                self._link.pause(error, attempts.failures)
+                # Halving would kill the worker once for each half that holds the frame at fault.
+                if is_lost and len(parcels) > 1:
+                    return [self._send([parcel])[0] for parcel in parcels]
+            else:
+                self._crashes.note_answer(lanes)
+                return self._answers(batch, prediction)
             youngest = min(age(unit) for _, unit in parcels)
             if first.lane.live and youngest > first.lane.shared.settings.max_latency:
                 for lane, unit in parcels:
@@ -65,8 +76,8 @@ class Delivery:
         half = len(parcels) // 2
         return self._send(parcels[:half]) + self._send(parcels[half:])
 
-    def _broke(self, parcels: Sequence[Parcel], error: Notice) -> list[list[Answered]]:
-        """The handler failed. One camera's frames may be the cause, and must cost no other's."""
+    def _failed(self, parcels: Sequence[Parcel], error: Notice) -> list[list[Answered]]:
+        """Give up. One camera's frames may be the cause, and must cost no other's."""
         if any(lane is not parcels[0].lane for lane, _ in parcels):
             return self._in_halves(parcels)
         return [failed(parcel, error) for parcel in parcels]
@@ -79,7 +90,7 @@ class Delivery:
             raise error
         if len(batch.parcels) == 1:
             return [failed(first, error.notice)]
-        if error.code == "too_large":
+        if policy_for(error).split:
             self.most_bytes = min(self.most_bytes, len(batch.body) * 3 // 4)
         return self._in_halves(batch.parcels)
 

@@ -9,16 +9,14 @@ from collections.abc import Sequence
 from ...media.body import Body
 from ...wire import Prediction
 from ..flow.lane import Lane
-from ..flow.pace import backoff
 from ..flow.shared import POLL, TRIP_SHARE, Stopped, log
 from ..http.connection import Connection, Target
 from ..http.errors import ServerError
+from ..http.retrying import backoff, policy_for
 from .batches import Batch
 
 _FILE_TRIP = 1.0
 _LIVE_TIMEOUT = 6.0
-# A server that restarts listens before it has loaded its models and workflows.
-_LOADING_SECONDS = 120
 
 
 class Link:
@@ -35,7 +33,7 @@ class Link:
         self._failures = 0
         self._least_timeout = max(_LIVE_TIMEOUT, 4 * self._shared.settings.max_latency)
         self._live_timeout = self._least_timeout
-        self._missing_since: float | None = None
+        self._failing_since: dict[str, float] = {}
 
     def post(self, batch: Batch) -> Prediction:
         """Send a batch once."""
@@ -61,7 +59,7 @@ class Link:
         with shared.lock:
             if self._failures:
                 log.warning("%s answers again", self._connection.shown)
-            self._failures, self._missing_since = 0, None
+            self._failures, self._failing_since = 0, {}
             self._live_timeout = max(self._least_timeout, 4 * seconds)
             hurried = any(other.live and not other.finished for other in self._lanes)
             budget = TRIP_SHARE * shared.settings.max_latency if hurried else _FILE_TRIP
@@ -69,20 +67,19 @@ class Link:
             shared.pace.note(seconds, budget, backlog=backlog, alone=alone)
         return prediction
 
-    def pause(self, error: ServerError, lost: int) -> None:
-        """Wait before another try, or raise what no try can mend."""
-        shared, now = self._shared, time.monotonic()
+    def pause(self, error: ServerError, failures: int) -> None:
+        """Wait before another try of a body that has had `failures`, or raise what none mends."""
+        shared, policy, now = self._shared, policy_for(error), time.monotonic()
         with shared.lock:
-            if error.code in ("no_model", "bad_url"):
-                self._missing_since = self._missing_since or now
-                if now - self._missing_since > _LOADING_SECONDS:
-                    raise error
-            elif error.code == "bad_token":
+            if error.code == "unreachable":  # A server that comes back must load its models anew.
+                self._failing_since.clear()
+            since = self._failing_since.setdefault(error.code, now)
+            if policy.fatal and now - since >= policy.patience:
                 raise error
             if not self._failures:
                 log.warning("%s; trying again", error.message.partition("; ")[0])
             self._failures += 1
-            until = now + backoff(max(self._failures, 2 * lost))
+            until = now + backoff(max(self._failures, failures))
         while not shared.closed and time.monotonic() < until:
             time.sleep(POLL / 2)
         if shared.closed:

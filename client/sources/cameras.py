@@ -19,9 +19,9 @@ from ...media import signatures
 from ...wire import InputError
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.pace import backoff
 from ..flow.records import Shot
 from ..flow.shared import log
+from ..http.retrying import backoff
 from .demuxing import Demuxer, Ended, FrameCounter, Lost
 from .network import NetworkSource
 from .recorded import read_file

@@ -6,9 +6,8 @@ import socket
 import ssl
 from urllib.parse import urlsplit
 
-from requests.utils import DEFAULT_CA_BUNDLE_PATH
-
 from ..flow.settings import StreamSettings
+from ..http.transport import authorities
 
 _PORTS = {"https": 443, "rtsps": 322, "rtmps": 443}
 
@@ -17,7 +16,7 @@ def tls_options(settings: StreamSettings) -> dict[str, str]:
     """FFmpeg's options for the check that the settings ask for."""
     if not settings.checks_certificates:
         return {"tls_verify": "0"}
-    return {"tls_verify": "1", "ca_file": _authorities(settings)}
+    return {"tls_verify": "1", "ca_file": authorities(settings.ca_file)}
 
 
 def certificate_fault(url: str, settings: StreamSettings) -> str | None:
@@ -29,7 +28,7 @@ def certificate_fault(url: str, settings: StreamSettings) -> str | None:
     parts = urlsplit(url)
     if not settings.checks_certificates or parts.scheme not in _PORTS:
         return None
-    context = ssl.create_default_context(cafile=_authorities(settings))
+    context = ssl.create_default_context(cafile=authorities(settings.ca_file))
     # FFmpeg does not ask for the extensions that cameras' certificates often lack.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     try:
@@ -41,8 +40,3 @@ def certificate_fault(url: str, settings: StreamSettings) -> str | None:
     except (OSError, ValueError):
         pass
     return None
-
-
-def _authorities(settings: StreamSettings) -> str:
-    # The FFmpeg in PyAV's wheel does not know where this system keeps its list.
-    return settings.ca_file or ssl.get_default_verify_paths().cafile or DEFAULT_CA_BUNDLE_PATH

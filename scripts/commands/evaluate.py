@@ -16,6 +16,7 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from ...client import ServerError
+from ...client.http.retrying import policy_for
 from ...client.outputs.saving import OutputFiles
 from ...media.datasets.catalogue import Catalogue
 from ...media.datasets.sample import DatasetSample
@@ -44,8 +45,6 @@ from ..evaluation.matching import Matching, match_labels
 from ..evaluation.results_file import Record
 from ..evaluation.scoring import Scorer
 
-# What may be one sample's doing. Any other fault of the server would fail the rest too.
-_SAMPLE_FAULTS = ("internal", "worker_lost", "timeout")
 _SPOT_CHECKS = 3
 
 
@@ -169,7 +168,7 @@ def _judge(scorer: Scorer, matching: Matching, sample: DatasetSample) -> Record:
     try:
         scores = scorer.scores(sample)
     except (InputError, ServerError) as error:
-        if isinstance(error, ServerError) and error.code not in _SAMPLE_FAULTS:
+        if policy_for(error).fatal:
             raise UserError(f"{error}. The same command resumes from here") from None
         return record | {"error": Notice(error.code, error.message, error.node).to_dict()}
     ranked = list(scores)

@@ -14,6 +14,7 @@ import typer
 from rich.table import Table
 
 from ...client import Client, ServerError
+from ...client.http.retrying import policy_for
 from ...client.jobs.videos import find_videos
 from ...client.outputs.saving import OutputFiles
 from ...client.outputs.terminal import printable
@@ -28,8 +29,6 @@ from .. import common
 from ..common import AsJson, Name, Token, TokenFile, Url, UserError, Workflow, note, with_options
 
 _OFFERED = ("fps", "every", "keyframes", "window", "hop")
-# What may be one video's doing. Any other fault of the server would fail the rest too.
-_VIDEO_FAULTS = ("internal", "worker_lost", "timeout")
 
 
 @with_options(*(option.name for option in fields(Options) if option.name not in _OFFERED))
@@ -117,8 +116,7 @@ def _bring_up_to_date(
             except OSError as error:
                 failed[path] = Notice("damaged", f"it cannot be read: {error.strerror}")
             except (InputError, ServerError) as error:
-                is_ours = isinstance(error, ServerError) and error.code not in _VIDEO_FAULTS
-                if is_ours or error.code == "bad_option":
+                if policy_for(error).fatal or error.code == "bad_option":
                     raise
                 failed[path] = Notice(error.code, error.message, error.node)
             if path in failed:

@@ -231,13 +231,14 @@ def test_a_frame_that_kills_the_worker_fails_alone(server, colours, monkeypatch)
     monkeypatch.setattr("framelane.client.sending.link.backoff", lambda failures: 0)
 
     def rule(body, headers):
-        return (507, b"{}") if 5 in FrameBatch.from_bytes(body).indices else None
+        return (500, b"{}") if 5 in FrameBatch.from_bytes(body).indices else None
 
     with Gate(server.url, rule) as gate:
         results = list(stream := Client(gate.url).stream("colours", colours.frames(12)))
     assert results.pop(5).error.code == "internal"
     colours.check(results, [n for n in range(12) if n != 5])
     assert balanced(stream)["failed"] == 1
+    assert sum(bool(rule(body, None)) for body in gate.bodies) <= 4
 
 
 def test_a_token_that_expires_ends_the_stream(server, video):

@@ -1,4 +1,4 @@
-"""A webhook and a real MQTT broker on loopback, which can be killed and started again."""
+"""A webhook, a proxy and a real MQTT broker on loopback, which can be killed and started again."""
 
 import json
 import socket
@@ -29,6 +29,24 @@ class Hook(Peer):
                 self.send_response(status)
                 self.send_header("Content-Length", "0")
                 self.end_headers()
+
+        return Handler
+
+
+class Proxy(Peer):
+    """Notes what it is `asked` for, and passes nothing on."""
+
+    def __init__(self):
+        self.asked = []
+
+    def handler(proxy):
+        class Handler(Quiet, BaseHTTPRequestHandler):
+            def do_GET(self):
+                proxy.asked.append(self.path)
+                self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                self.send_error(404)
+
+            do_POST = do_CONNECT = do_GET
 
         return Handler
 
