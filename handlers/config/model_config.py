@@ -124,7 +124,7 @@ FIT_CHECKS: dict[str, values.Check[Any]] = {
 # so that it can still read the config of any other.
 _LATER = (
     "family", "letterbox", "fill", "channels", "pixel_range", "nms", "nms_across_classes",
-    "keypoints",
+    "keypoints", "keypoints_per_class", "trace_alpha",
 )  # fmt: skip
 
 
@@ -159,6 +159,8 @@ class ModelConfig:
     nms: float | None = declare(values.fraction)
     nms_across_classes: bool = declare(values.flag, False)
     keypoints: tuple[int, int] | None = declare(_keypoints)
+    keypoints_per_class: tuple[int, ...] | None = declare(values.several(values.whole(0)))
+    trace_alpha: float = declare(values.number("a number, 0 or more", lambda n: n >= 0), 0.2)
     reduced_jpeg: bool = declare(values.flag, True)
     chunk: int | None = declare(values.whole(1))
     batch_size: int = declare(values.whole(1, 1024), 8)
@@ -170,8 +172,8 @@ class ModelConfig:
         parsed = check_config(given)
         if "family" in parsed:
             parsed = _with_family(parsed)
-        if parsed.get("letterbox", "none") != "none":
-            # Decoding smaller averages pixels, and that changes a YOLO's close calls.
+        if "family" in parsed or parsed.get("letterbox", "none") != "none":
+            # Decoding smaller averages pixels, and that changes a detector's close calls.
             parsed.setdefault("reduced_jpeg", parsed.get("antialias", True))
         if parsed.get("task") == "clip" or "clip_frames" in parsed:
             parsed.setdefault("layout", "BCTHW")

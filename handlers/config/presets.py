@@ -19,7 +19,13 @@ FAMILY_SETTINGS: dict[str, dict[str, Any]] = {
         "nms_across_classes": True,
     },
     "rfdetr": {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)},
+    "rtdetr": {"antialias": False},
+    "yolov6": _YOLO | {"nms": 0.45},
+    "yolonas": _YOLO | {"nms": 0.7},
 }
+
+# The label of a score that stands for no class.
+NO_CLASS = "N/A"
 
 COCO = [
     "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat",
@@ -37,7 +43,7 @@ COCO = [
 # COCO's own ids run up to 90, and these have no class. DETR and torchvision's detectors use them.
 _GAPS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83)
 COCO_91 = [
-    "N/A" if number in _GAPS else COCO[number - sum(gap < number for gap in _GAPS)]
+    NO_CLASS if number in _GAPS else COCO[number - sum(gap < number for gap in _GAPS)]
     for number in range(91)
 ]
 

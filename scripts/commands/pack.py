@@ -38,7 +38,10 @@ def pack(
     config: Annotated[Path | None, existing_file("A YAML file of settings")] = None,
     family: Annotated[
         str | None,
-        typer.Option(help="The kind of detector: ultralytics, yolov5, yolox or rfdetr"),
+        typer.Option(
+            help="The kind of detector: ultralytics, yolov5, yolov6, yolox, yolonas, rtdetr or "
+            "rfdetr"
+        ),
     ] = None,
     labels: Annotated[
         str | None, typer.Option(help="The class names: a file of them, or coco")

@@ -100,7 +100,7 @@ def from_huggingface(source: str, task: str | None) -> Original:
         frames = getattr(config, "num_frames", None) or getattr(config, "frames_per_clip", None)
         processor = _processor(source, is_video=bool(frames))
         wants_text = asked in (None, "image_text") and has_text_tower(model)
-        tokenizers = load_tokenizers(source) if wants_text else None
+        tokenizers = load_tokenizers(source, model) if wants_text else None
     embeds = task in ("embed", "image_text")
     missing = sorted(report["missing_keys"])
     if untrained := [name for name in missing if "pooler" not in name or not embeds]:

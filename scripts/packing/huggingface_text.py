@@ -45,10 +45,10 @@ def is_siglip(model: Any) -> bool:
     return "siglip" in model.config.model_type
 
 
-def load_tokenizers(source: str) -> tuple[Any, Any] | None:
+def load_tokenizers(source: str, model: Any) -> tuple[Any, Any] | None:
     """The library's tokenizer and its form for the archive, or None if the source has none."""
     import transformers
-    from tokenizers import Tokenizer
+    from tokenizers import Tokenizer, normalizers
     from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
     def file(name: str) -> Any:
@@ -71,10 +71,24 @@ def load_tokenizers(source: str) -> tuple[Any, Any] | None:
     # Where a folder has no tokenizer, transformers makes one that knows only its special tokens.
     if len(fast) <= len(fast.all_special_ids):
         return None
+    # SigLIP 2 was trained on lower-case text, but is published with Gemma's tokenizer, which keeps
+    # capitals whatever its config says.
+    if is_siglip(model) and stated.get("do_lower_case", True):
+        rest = [step for step in [fast.backend_tokenizer.normalizer] if step is not None]
+        fast.backend_tokenizer.normalizer = normalizers.Sequence([*_lower_case(), *rest])
     plain = Tokenizer.from_str(fast.backend_tokenizer.to_str())
     plain.no_padding()
     plain.no_truncation()
     return fast if own is None else own, plain
+
+
+def _lower_case() -> list[Any]:
+    """The normalisers that do what Python's `lower` does."""
+    from tokenizers import Regex, normalizers
+
+    # Python gives a sigma that ends a word a form of its own, which Lowercase does not.
+    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
+    return [final_sigma, normalizers.Lowercase()]
 
 
 def _siglip_tokenizer(pieces: Path, stated: dict[str, Any]) -> Any:
@@ -91,11 +105,8 @@ def _siglip_tokenizer(pieces: Path, stated: dict[str, Any]) -> Any:
     vocabulary, trained = [(each.piece, each.score) for each in saved.pieces], saved.trainer_spec
     plain = Tokenizer(models.Unigram(vocabulary, trained.unk_id, trained.byte_fallback))
     table = saved.normalizer_spec.precompiled_charsmap
-    # Python gives a sigma that ends a word a form of its own, which Lowercase does not.
-    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
     plain.normalizer = normalizers.Sequence(
         [
-            *([final_sigma, normalizers.Lowercase()] if stated.get("do_lower_case", True) else []),
             normalizers.Replace(Regex(r"[!-/:-@\[-`{-~]"), ""),  # ASCII's punctuation
             *([normalizers.Precompiled(table)] if table else []),
             normalizers.Replace(Regex(r"\s+"), " "),

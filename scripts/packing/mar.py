@@ -13,7 +13,6 @@ import yaml
 
 from ...handlers import config as configs
 from ...handlers.archive import CUSTOM_HANDLER
-from ...handlers.config import ModelConfig
 from ...handlers.model import text_encoder
 from ...handlers.model.tasks import find_task
 from ...handlers.runtimes import runtimes_in
@@ -26,7 +25,6 @@ from .export import TOLERANCE, export, export_text, trial_frames
 from .output_check import check_outputs
 from .sources import find_original
 
-_GEOMETRY = ("size", "resize", "max_side")
 # Seconds between the deadline, when a request gets its error, and when TorchServe kills a worker.
 GRACE = 60
 # An archive that gave no limit for loading would get 120 s, whatever the server's setting is.
@@ -52,10 +50,7 @@ def pack_model(
     plan_archive(store / f"{name}.mar", filter(None, (source, weights, handler)))
     progress.print(f"Loading {source}")
     original = find_original(source, weights, given.get("task"), given)
-    implied = original.settings
-    if "size" in settings or ("resize" in settings and "size" not in implied):
-        implied = {key: value for key, value in implied.items() if key not in _GEOMETRY}
-    config = ModelConfig.parse(implied | dict(settings))
+    config = original.config_with(settings)
     find_task(config.task)(config)  # a task refuses a config that does not suit it
     if not config.clip_frames and not config.defaults.chooses:
         config = replace(config, defaults=replace(config.defaults, fps=1))

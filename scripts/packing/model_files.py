@@ -42,7 +42,7 @@ def from_file(path: Path, given: Mapping[str, Any]) -> Original:
         settings = {"layout": fitting[0], "size": size, "clip_frames": axes.get("T")}
     settings = {name: value for name, value in settings.items() if value}
     if issubclass(kind, OnnxRuntime):
-        settings = settings_from_metadata(path, given) | settings
+        settings = settings_from_metadata(path, given, runtime) | settings
     return Original(file=path, settings=settings)
 
 

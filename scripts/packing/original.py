@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from ...handlers.config import ModelConfig, check_config
+from ...handlers.config.presets import NO_CLASS
 from ...wire.batch import Pixels
+
+_GEOMETRY = ("size", "resize", "max_side")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,3 +56,15 @@ class Original:
     first_step: Callable[[torch.Tensor], torch.Tensor] = lambda batch: batch
     answer: Callable[[Pixels], dict[str, Any]] | None = None
     text: TextSide | None = None
+
+    def config_with(self, settings: Mapping[str, Any]) -> ModelConfig:
+        """The config that the source implies, with a user's `settings` in place of its own."""
+        implied, given = self.settings, dict(settings)
+        if "size" in given or ("resize" in given and "size" not in implied):
+            implied = {key: value for key, value in implied.items() if key not in _GEOMETRY}
+        own, labels = implied.get("labels", ()), check_config(given).get("labels")
+        if labels and NO_CLASS in own and len(labels) == sum(name != NO_CLASS for name in own):
+            # The user named only the real classes, so the spare ones keep their places.
+            names = iter(labels)
+            given["labels"] = [name if name == NO_CLASS else next(names) for name in own]
+        return ModelConfig.parse(implied | given)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from framelane.handlers.archive import load_pipeline
-from framelane.handlers.config import FILE, ModelConfig, check_config
+from framelane.handlers.config import FILE, check_config
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.scripts.packing.model_files import from_file
 from support.pictures import encode
@@ -16,7 +16,7 @@ def load(tmp_path):
     def make(stand_in, handler=None, **settings):
         given = {k: v for k, v in (stand_in.given | settings).items() if v is not None}
         original = from_file(stand_in.save(tmp_path / "model.onnx"), check_config(given))
-        config = ModelConfig.parse(original.settings | given)
+        config = original.config_with(given)
         (tmp_path / FILE).write_text(config.to_yaml(), "utf-8")
         pipeline = load_pipeline("stand_in", tmp_path, 1)
         assert pipeline.model.config == config

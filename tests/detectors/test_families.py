@@ -15,9 +15,13 @@ from support.detectors import (
     CLASSIFIER,
     ECHO,
     ONE,
+    SIDE,
     STAND_INS,
+    X1,
+    Y1,
     StandIn,
     numbers,
+    rfdetr,
     table,
 )
 from support.pictures import spot
@@ -70,6 +74,30 @@ def test_a_mask_in_two_pieces_has_two_outlines_with_the_larger_first():
 def test_keypoints_are_in_source_pixels(load, answer, name):
     [found] = answer(load(STAND_INS[name]), FRAME)["boxes"]
     assert found["keypoints"] == [[40, 60, 0.75], [100, 130, 0.25]]
+
+
+def test_an_rfdetr_pose_has_its_classs_points_and_a_score_that_allows_for_their_doubt(load, answer):
+    # Each point has a variance of 1/64 on each axis. The first class has no points.
+    sure = numbers(0, np.log(8), 0, np.log(8), 0)
+    points = np.zeros((20, 6, 8, 7))
+    points[3, 2:4] = [X1 / SIDE, Y1 / SIDE, 0 * ONE, *sure], [*numbers(0.5, 0.25, 9), *sure]
+    pose = {"task": "keypoints", "num_keypoints_per_class": [0, 2, 1]}
+    model = rfdetr((9, 0, -9), {1: "person", 2: "cat"}, {"keypoints": points}, **pose)
+    [found] = answer(load(model), FRAME, "threshold=0.45")["boxes"]
+    assert found.keys() == {"label", "score", "box", "keypoints"}
+    assert found["label"] == "person"
+    assert found["score"] == pytest.approx(0.5, abs=1e-4)  # odds of 0.5 * 32 ** 0.2
+    expected = np.array([[40, 60, 0.5], [128, 36, 1]])
+    assert np.array(found["keypoints"]) == pytest.approx(expected, abs=0.8)
+    [found] = answer(load(model, trace_alpha=0.4), FRAME, "threshold=0.6")["boxes"]
+    assert found["score"] == pytest.approx(2 / 3, abs=1e-4)
+
+
+def test_labels_that_are_given_go_round_the_spare_classes(load, answer):
+    last, first = rfdetr((-9, 2, 9), {0: "a", 1: "b"}), rfdetr((9, -9, 2), {1: "a", 2: "b"})
+    for model in (last, first):
+        assert labels(answer(load(model), FRAME)) == ["b"]
+        assert labels(answer(load(model, labels=["hat", "head"]), FRAME)) == ["head"]
 
 
 def test_nms_keeps_classes_apart_unless_the_config_says_otherwise(load, answer):

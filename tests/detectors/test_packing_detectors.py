@@ -11,7 +11,7 @@ from framelane.handlers import load_transform
 from framelane.scripts.commands.pack import pack
 from framelane.scripts.common import UserError
 from framelane.scripts.packing.output_check import check_outputs
-from support.detectors import NAMES, SIDE, STAND_INS, StandIn
+from support.detectors import CENTRED, CORNERS, NAMES, SIDE, STAND_INS, StandIn, rfdetr
 from support.pictures import spot
 from support.server import Server
 
@@ -26,7 +26,8 @@ def test_a_file_fits_its_own_family_and_no_other(load, name):
     pipeline = load(STAND_INS[name])
     check(pipeline)
     family, bare = pipeline.model.config.family, StandIn(STAND_INS[name].outputs)
-    others = [{"family": each} for each in ("yolov5", "yolox", "rfdetr") if each != family]
+    rivals = {"yolov5", "yolox", "rfdetr", "ultralytics"} - {family}
+    others = [{"family": each} for each in sorted(rivals)]
     for settings in ({}, {"task": "detect"}, *others):
         with pytest.raises(UserError, match=f"pack it with --family {family}"):
             check(load(bare, **settings))
@@ -45,6 +46,48 @@ def test_a_file_fits_its_own_family_and_no_other(load, name):
 def test_settings_that_do_not_fit_the_file_are_refused(load, name, settings, advice):
     with pytest.raises(UserError, match=advice):
         check(load(replace(STAND_INS[name], metadata={}), **settings))
+
+
+def test_a_detector_with_no_family_is_asked_for_what_its_boxes_need(load):
+    def detector(boxes, **given):
+        outputs = {"boxes": boxes, "scores": np.zeros((*boxes.shape[:-2], 3, 7))}
+        return load(StandIn(outputs, {"task": "detect"} | given))
+
+    anchors, fractions = np.array([CORNERS] * 3000), np.array([CENTRED]) / SIDE
+    with pytest.raises(UserError, match=r"3000 boxes.*give `nms`"):
+        check(detector(anchors))
+    with pytest.raises(UserError, match="xyxy_fraction"):
+        check(detector(fractions))
+    check(detector(anchors, nms=1))
+    check(detector(fractions, box_format="cxcywh_fraction"))
+
+
+def test_an_rtdetr_that_its_metadata_does_not_name_is_never_read_as_a_yolo(load):
+    named = STAND_INS["rtdetr, best class"]
+    unnamed = replace(named, metadata=named.metadata | {"head": ""})
+    with pytest.raises(UserError, match="--family rtdetr"):
+        check(load(unnamed))
+    assert load(unnamed, family="rtdetr").model.config == load(named).model.config
+
+
+@pytest.mark.parametrize(
+    ("metadata", "advice"),
+    [
+        ({"schema_version": 2}, "version 2.*upgrade"),
+        ({"input_shape": [1, 1, SIDE, SIDE]}, "1 channels"),
+        ({"task": "backbone"}, "task: raw"),
+        ({"outputs": {}}, "damaged.*export it again"),
+    ],
+)
+def test_rfdetr_metadata_that_cannot_be_followed_is_refused(load, metadata, advice):
+    with pytest.raises(UserError, match=advice):
+        load(rfdetr((2, -9), {0: "cat"}, **metadata))
+
+
+def test_rfdetr_poses_are_never_read_as_masks(load):
+    outputs = STAND_INS["rfdetr"].outputs | {"keypoints": np.zeros((20, 17, 8, 7))}
+    with pytest.raises(UserError, match="keypoints_per_class"):
+        check(load(replace(STAND_INS["rfdetr"], outputs=outputs)))
 
 
 def test_a_map_of_scores_is_not_a_classifier(load):

@@ -199,6 +199,15 @@ def test_a_siglip_saved_with_only_its_sentencepiece_file_drops_all_punctuation(t
     assert text.tokenizer.encode(" A  <Red>, car/van! ΟΣ").ids == [3, 4, 5, 6, 8, 1]
 
 
+@pytest.mark.parametrize("family", ["Siglip", "CLIP"])
+def test_only_a_siglip_gets_lower_case_from_a_tokenizer_that_keeps_capitals(tmp_path, family):
+    model, processor, tokenizer = hub_models.image_text(family)
+    tokenizer.backend_tokenizer.normalizer = None  # as in Gemma's, which SigLIP 2 has
+    source = hub_models.save(tmp_path, model, processor, tokenizer)
+    encode = find_original(source, None, None).text.tokenizer.encode
+    assert (encode("A Red CAR").ids == tokenizer("a red car").input_ids) == (family == "Siglip")
+
+
 @pytest.mark.slow
 def test_a_text_side_that_fails_still_leaves_an_embedder(tmp_path, run, capsys):
     model, processor, tokenizer = hub_models.image_text("Siglip")

@@ -4,6 +4,7 @@ A stand-in sees the box only if red is in the channel, and at the level, that it
 Every number of its output is a weighted sum of the box's measures.
 """
 
+import json
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -124,6 +125,33 @@ _QUERIES = {
 }
 
 
+_FRACTIONS = [measure / SIDE for measure in CENTRED]
+# Every query has a box, and a score that is never exactly 0.
+_UNSURE = dict.fromkeys(range(300), numbers(0.5, 0.5, 0.25, 0.25, 0.01, 0.02, 0.01))
+_RTDETR_ROWS = _UNSURE | {4: [*_FRACTIONS, *numbers(0.1, 0.9, 0.1)]}
+_RTDETR_BEST = {n: [*row[:5], 2 * ONE] for n, row in _UNSURE.items()}
+_V6_ROWS = dict.fromkeys(range(CELLS), numbers(SIDE / 2, 1, 1, 1, 1, 0, 0, 0))
+_V6_ROWS |= {7: [*CENTRED, *numbers(1, 0, 0.9, 0)], 8: [*ECHO, *numbers(1, 0, 0.7, 0)]}
+_NAS = {
+    "boxes": table(CELLS, {7: CORNERS, 8: [X1 + ONE, Y1, X2 + ONE, Y2]}),
+    "scores": table(CELLS, {7: numbers(0, 0.9, 0), 8: numbers(0, 0.7, 0)}),
+}
+
+
+def rfdetr(logits, names, more=None, **metadata):
+    """An export of RF-DETR 1.13. `logits` are those of the query that has the box."""
+    others = dict.fromkeys(range(20), numbers(*[-9] * len(logits)))
+    outputs = _QUERIES | {"labels": table(20, others | {3: numbers(*logits)})} | (more or {})
+    stated = {
+        "schema_version": 1, "task": "detect", "input_shape": [1, 3, SIDE, SIDE],
+        "outputs": {"pred_boxes": "dets", "pred_logits": "labels"}, "resize_antialias": False,
+        "means": [0.5] * 3, "stds": [0.125] * 3, "class_names": list(names.values()),
+        "class_id_to_name": names, "num_classes": len(logits) - 1, "trace_alpha": 0.2,
+    }  # fmt: skip
+    text = json.dumps(stated | metadata)
+    return StandIn(outputs, metadata={"rfdetr_inference": text}, level=0.5 / 0.125)
+
+
 def _named(family, outputs, **more):
     return StandIn(outputs, {"family": family, "labels": NAMES}, **more)
 
@@ -152,5 +180,23 @@ STAND_INS = {
     ),
     "yolox, decoded": _named("yolox", {"output": _DECODED}, channel=2, level=255),
     "rfdetr": _named("rfdetr", _QUERIES, level=(1 - 0.485) / 0.229),
+    # Its spare class is last, and is sure of the box too.
+    "rfdetr, fine-tuned": rfdetr((-2, 2.1972, -9, 1), dict(enumerate(NAMES))),
+    "rtdetr": _ultralytics(
+        "detect", {"output0": table(300, _RTDETR_ROWS)}, description="Ultralytics rtdetr-l model"
+    ),
+    "rtdetr, best class": _ultralytics(
+        "detect",
+        {"output0": table(300, _RTDETR_BEST | {0: [*_FRACTIONS, *numbers(0.9, 1)]})},
+        head="RTDETRDecoder",
+    ),
+    "rtdetr, two classes": _ultralytics(
+        "detect",
+        {"output0": table(300, _RTDETR_ROWS)[:, :6]},
+        head="RTDETRDecoder",
+        names=NAMES[:2],
+    ),
+    "yolov6": _named("yolov6", {"outputs": table(CELLS, _V6_ROWS)}),
+    "yolonas": _named("yolonas", _NAS),
 }
 CLASSIFIER = _ultralytics("classify", {"output0": np.array(numbers(0.1, 0.7, 0.2))})

@@ -31,7 +31,7 @@ class Candidates:
         boxes: [N, 4], as x1, y1, x2, y2.
         scores: [N].
         classes: [N], the number of each one's class.
-        keypoints: [N, K, 3] as x, y, score, or [N, K, 2], for a model that gives poses.
+        keypoints: For each object, [K, 3] as x, y, score, or [K, 2], if the model gives poses.
         mask: A function from a row to the logits of its mask, on a grid over the whole input.
             Masks are costly, so one is made only for an object that is kept.
         final: Whether the model has itself dropped the boxes that overlap.
@@ -40,7 +40,7 @@ class Candidates:
     boxes: Array
     scores: Array
     classes: Array
-    keypoints: Array | None = None
+    keypoints: Array | Sequence[Array] | None = None
     mask: Callable[[int], Array] | None = None
     final: bool = False
 
@@ -65,9 +65,9 @@ class Family(ABC):
     def fits(self, shapes: Shapes, size: Size) -> bool:
         """Whether outputs of these shapes can be read, for an input of `size`."""
 
-    def resembles(self, shapes: Shapes, size: Size) -> bool:
-        """Whether these shapes are so typical of the family that it is worth suggesting."""
-        return self.fits(shapes, size)
+    def resembles(self, arrays: Arrays, size: Size) -> bool:
+        """Whether these outputs are so typical of the family that it is worth suggesting."""
+        return self.fits(shapes_of(arrays), size)
 
     @abstractmethod
     def count_classes(self, shapes: Shapes) -> int | None:
@@ -79,7 +79,7 @@ class Family(ABC):
 
     def read(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
         """`decode`, after a check that the outputs fit."""
-        shapes = {name: array.shape for name, array in arrays.items()}
+        shapes = shapes_of(arrays)
         if not self.fits(shapes, size):
             listed = {name: list(shape) for name, shape in shapes.items()}
             raise ConfigError(
@@ -87,6 +87,10 @@ class Family(ABC):
                 "override postprocess"
             )
         return self.decode(arrays, size, threshold)
+
+
+def shapes_of(arrays: Arrays) -> Shapes:
+    return {name: array.shape for name, array in arrays.items()}
 
 
 def reaching(scores: Array, threshold: float) -> Array:
@@ -107,9 +111,23 @@ def in_pixels(boxes: Array, size: Size) -> Array:
     return np.asarray(boxes * np.array(size[::-1] * 2, np.float32))
 
 
+def are_fractions(boxes: Array) -> bool:
+    """Whether boxes [N, 4] are too small to be in pixels. A box may reach past the input."""
+    return bool(np.any(boxes % 1) and np.abs(boxes).max() <= 2)
+
+
 def count_cells(size: Size, strides: Sequence[int]) -> int:
     """The number of cells in the grids that a YOLO with these strides lays over its input."""
     return sum(-(-size[0] // stride) * -(-size[1] // stride) for stride in strides)
+
+
+def is_cell_count(count: int, size: Size) -> bool:
+    return any(count == count_cells(size, strides) for strides in STRIDES)
+
+
+def has_no_objectness(table: Array) -> bool:
+    """Whether the fifth column is a stand-in that is always 1, as YOLOv6's is."""
+    return bool(np.all(table[:, 4] == 1))
 
 
 def best_with_objectness(table: Array, classes: int, threshold: float) -> tuple[Array, ...]:

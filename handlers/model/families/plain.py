@@ -17,14 +17,14 @@ class Plain(Family):
     gives = "boxes [B, N, 4], scores [B, N] and labels [B, N], or boxes and scores [B, N, classes]"
 
     def fits(self, shapes: Shapes, size: Size) -> bool:
-        parts = _in_order(shapes)
+        parts = in_order(shapes)
         return len(parts) in (2, 3) and len(parts[0]) == 2 and parts[0][1] == 4
 
     def count_classes(self, shapes: Shapes) -> int | None:
         return None
 
     def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
-        boxes, scores, *given = _in_order(arrays)
+        boxes, scores, *given = in_order(arrays)
         if given:
             rows = reaching(scores, threshold)
             scores, classes = scores.ravel()[rows], given[0].ravel()[rows].astype(int)
@@ -40,7 +40,7 @@ class Plain(Family):
         return Candidates(boxes=boxes, scores=scores, classes=classes)
 
 
-def _in_order(outputs: Mapping[str, T]) -> list[T]:
+def in_order(outputs: Mapping[str, T]) -> list[T]:
     if {"boxes", "scores"} <= outputs.keys():
         return [outputs[name] for name in ("boxes", "scores", "labels") if name in outputs]
     return list(outputs.values())

@@ -6,15 +6,16 @@ import math
 
 from ....media.geometry import Size
 from .base import (
-    STRIDES,
     Arrays,
     Candidates,
     Family,
     Shapes,
+    are_fractions,
     corners,
-    count_cells,
+    is_cell_count,
     mixed_masks,
     reaching,
+    shapes_of,
     table_and_prototypes,
 )
 
@@ -42,12 +43,14 @@ class Ultralytics(Family):
         unexplained = rows == _MOST_BOXES > columns
         return count is None or (count > 0 and not unexplained)
 
-    def resembles(self, shapes: Shapes, size: Size) -> bool:
-        if not (parts := table_and_prototypes(shapes)):
+    def resembles(self, arrays: Arrays, size: Size) -> bool:
+        if not (parts := table_and_prototypes(shapes_of(arrays))):
             return False
         (rows, columns), _ = parts
-        cells = [count_cells(size, strides) for strides in STRIDES]
-        return (columns in cells and rows > 4) or (rows == _MOST_BOXES and columns >= 6)
+        if is_cell_count(columns, size):
+            return rows > 4
+        table = min(arrays.values(), key=lambda array: array.ndim)
+        return rows == _MOST_BOXES and columns >= 6 and not are_fractions(table[:, :4])
 
     def count_classes(self, shapes: Shapes) -> int | None:
         parts = table_and_prototypes(shapes)
@@ -58,7 +61,7 @@ class Ultralytics(Family):
 
     def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
         table, *prototypes = sorted(arrays.values(), key=lambda array: array.ndim)
-        count = self.count_classes({name: array.shape for name, array in arrays.items()})
+        count = self.count_classes(shapes_of(arrays))
         if count is None:
             found = table[reaching(table[:, 4], threshold)]
             found = found[found[:, 4] > 0]  # rows of zeros fill up the table

@@ -13,6 +13,7 @@ from .base import (
     corners,
     count_cells,
     mixed_masks,
+    shapes_of,
     table_and_prototypes,
 )
 
@@ -30,7 +31,8 @@ class YoloV5(Family):
         parts = table_and_prototypes(shapes)
         return parts is not None and self.count_classes(shapes) > 0
 
-    def resembles(self, shapes: Shapes, size: Size) -> bool:
+    def resembles(self, arrays: Arrays, size: Size) -> bool:
+        shapes = shapes_of(arrays)
         parts = table_and_prototypes(shapes)
         usual = [_ANCHORS * count_cells(size, strides) for strides in STRIDES]
         return parts is not None and parts[0][0] in usual and self.fits(shapes, size)

@@ -17,6 +17,7 @@ from .base import (
     best_with_objectness,
     corners,
     count_cells,
+    has_no_objectness,
     table_and_prototypes,
 )
 
@@ -32,6 +33,9 @@ class YoloX(Family):
             return False
         (rows, columns), _ = parts
         return columns > 5 and _cells(size, rows) is not None
+
+    def resembles(self, arrays: Arrays, size: Size) -> bool:
+        return super().resembles(arrays, size) and not has_no_objectness(*arrays.values())
 
     def count_classes(self, shapes: Shapes) -> int:
         return next(iter(shapes.values()))[1] - 5

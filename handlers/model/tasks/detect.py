@@ -12,8 +12,8 @@ from ....wire import Options
 from ...config import ModelConfig
 from ...runtimes import Outputs
 from ..classes import chosen_classes
-from ..families import Plain, family_of
-from ..families.base import Array, Candidates
+from ..families import Family, Plain, family_of
+from ..families.base import Array, Arrays, Candidates
 from ..outlines import trace
 from ..sample import Sample
 from .base import Fields, Task, short_score
@@ -38,12 +38,9 @@ class Detect(Task):
         chosen_classes(options.classes, self.config.labels)
 
     def answer(self, outputs: Outputs, sample: Sample) -> Fields:
-        # A custom `inference` may have done the family's work already.
-        family = self._plain if {"boxes", "scores"} <= outputs.keys() else self._family
-        arrays = {name: tensor.detach().float().cpu().numpy() for name, tensor in outputs.items()}
-        options = sample.options
+        family, options = self._family_for(outputs), sample.options
         threshold = family.threshold if options.threshold is None else options.threshold
-        found = family.read(arrays, sample.size, threshold)
+        found = family.read(as_arrays(outputs), sample.size, threshold)
         best = np.argsort(-found.scores, kind="stable")
         if self.config.nms is not None and not found.final and len(best) > 1:
             best = self._suppress(found, best, self.config.nms)
@@ -51,6 +48,12 @@ class Detect(Task):
             best = best[np.isin(found.classes[best], chosen)]
         count = min(options.top_k or family.most_boxes or len(best), len(best))
         return {"boxes": list(islice(self._boxes(found, best, sample), count))}
+
+    def _family_for(self, outputs: Outputs) -> Family:
+        """A custom `inference` may have done the family's work already."""
+        shapes = {name: tuple(tensor.shape) for name, tensor in outputs.items()}
+        is_own = isinstance(self._family, Plain) and self._family.fits(shapes, (0, 0))
+        return self._plain if {"boxes", "scores"} <= outputs.keys() and not is_own else self._family
 
     def _suppress(self, found: Candidates, best: Array, overlap: float) -> Array:
         """Non-maximum suppression: the rows of `best` that overlap no better box too much."""
@@ -73,7 +76,7 @@ class Detect(Task):
                 "score": short_score(float(found.scores[row])),
                 "box": box,
             }
-            if found.keypoints is not None:
+            if found.keypoints is not None and len(found.keypoints[row]):
                 fields["keypoints"] = _pose(found.keypoints[row], sample)
             if found.mask is not None:
                 outlines = trace(found.mask(row), corners, sample.size)
@@ -81,6 +84,10 @@ class Detect(Task):
                     continue
                 fields["polygons"] = [sample.points_to_source(points) for points in outlines]
             yield fields
+
+
+def as_arrays(outputs: Outputs) -> Arrays:
+    return {name: tensor.detach().float().cpu().numpy() for name, tensor in outputs.items()}
 
 
 def _pose(points: Array, sample: Sample) -> list[list[float]]:
