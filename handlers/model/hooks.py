@@ -20,9 +20,11 @@ from ..config import ModelConfig
 from ..runtimes import Outputs, Runtime, named
 from ..runtimes.accelerate import Accelerated
 from ..runtimes.torch_runtime import TorchRuntime
+from .own_softmax import ends_in_softmax
 from .sample import Sample
 from .tasks import find_task
 from .tasks.base import Task
+from .tasks.classify import Classify
 from .transform import Transform, as_tensor
 from .tuning import load_as_tuned
 
@@ -66,8 +68,17 @@ class Model:
         self._loaded_from = (folder, device, threads)
         self.framelane_task.check_options(self.config.defaults)
         self.transform = Transform(self.config)
+        # An archive of an earlier release asks for a softmax whatever its model ends in.
+        if self._adds_softmax() and ends_in_softmax(self.runtime, self.transform, device):
+            self.config = replace(self.config, activation="none")
         if device.type == "cuda" and isinstance(self.runtime, TorchRuntime):
-            self.runtime = Accelerated(self.runtime, device)
+            self.runtime = Accelerated(self.runtime, device, self.framelane_task.same_answers)
+
+    def _adds_softmax(self) -> bool:
+        """Whether a softmax is applied to what the model gives for the standard input."""
+        is_standard = not overrides(self, "preprocess") and not overrides(self, "inference")
+        is_classifier = isinstance(self.framelane_task, Classify)
+        return is_standard and is_classifier and self.config.activation == "softmax"
 
     def preprocess(self, frame: Frame) -> Tensor | tuple[Tensor, Rectangle]:
         """Turn one frame into the model's input, a tensor [3, H, W].

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .base import Outputs, Runtime, pad
+from .comparing import Comparison, same_tensors
 from .torch_runtime import TorchRuntime
 
 log = logging.getLogger(__name__)
@@ -31,25 +32,13 @@ def bucket(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
-def agree(expected: Outputs, found: Outputs, tolerance: float) -> bool:
-    """Whether each float output is within `tolerance` of its range, and the others mostly equal."""
-
-    def close(a: Tensor, b: Tensor) -> bool:
-        if a.shape != b.shape or not a.numel():
-            return a.shape == b.shape
-        if not a.is_floating_point():
-            return bool((a == b).float().mean() >= 1 - 2 * tolerance)
-        a, b = a.float(), b.float()
-        return bool((a - b).abs().max() <= tolerance * a.abs().max() + 1e-6)
-
-    return len(expected) == len(found) and all(map(close, expected.values(), found.values()))
-
-
 class Accelerated(Runtime):
-    """A torch runtime, with each speed-up for the GPU that leaves its output as it is."""
+    """A torch runtime, with each speed-up for the GPU that leaves its answers as they are."""
 
-    def __init__(self, plain: TorchRuntime, device: torch.device) -> None:
-        self._plain, self._device = plain, device
+    def __init__(
+        self, plain: TorchRuntime, device: torch.device, same_answers: Comparison = same_tensors
+    ) -> None:
+        self._plain, self._device, self._same_answers = plain, device, same_answers
         self.shape, self.dtype = plain.shape, plain.dtype
         self.half: bool | None = None
         self._graphs: dict[torch.Size, _Graph] = {}
@@ -87,7 +76,7 @@ class Accelerated(Runtime):
         for channels_last in (True, False):
             self._lay_out(channels_last)
             try:
-                if agree(expected, self._forward(batch, True), 0.03):
+                if self._same_answers(batch, expected, self._forward(batch, True), 0.03):
                     self.half = True
                     return
             except torch.OutOfMemoryError:
@@ -122,7 +111,7 @@ class Accelerated(Runtime):
             with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
                 outputs = self._forward(example, half)
             graph.replay()
-            self._captures = agree(expected, outputs, 0.01)
+            self._captures = self._same_answers(example, expected, outputs, 0.01)
         except torch.OutOfMemoryError:
             self._graphs.clear()
             raise

@@ -78,7 +78,14 @@ def pack(
         archive = mar.pack_node(source.removeprefix("node:"), name, store, settings)
     else:
         archive = mar.pack_model(
-            source, name, store, settings, weights=weights, handler=handler, target=target
+            source,
+            name,
+            store,
+            settings,
+            weights=weights,
+            handler=handler,
+            target=target,
+            has_config=bool(config),
         )
     progress.print(f"Packed {name} ({archive.stat().st_size / 1e6:.1f} MB)")
     say(archive)

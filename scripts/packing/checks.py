@@ -7,8 +7,7 @@ answer is checked on the library's own pixels, where it must agree closely.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +20,10 @@ from ...handlers.config import ModelConfig
 from ...handlers.model.hooks import overrides
 from ...handlers.model.sample import Sample
 from ...handlers.model.tasks import find_task
-from ...handlers.model.tasks.base import Fields, main_output
+from ...handlers.model.tasks.base import Fields
 from ...handlers.model.transform import Transform
 from ...handlers.runtimes import Outputs, named
-from ...handlers.runtimes.accelerate import agree
+from ...handlers.runtimes.comparing import agree
 from ...wire import Options
 from ...wire.batch import Pixels
 from ...wire.errors import ConfigError
@@ -185,18 +184,18 @@ def _close(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=0.01, abs_tol=1e-12)
 
 
-def with_usable_activation(
-    config: ModelConfig, outputs: Outputs, given: Mapping[str, Any], hooks: Collection[str]
-) -> ModelConfig:
-    """The config, with a sigmoid for a classifier of one class. Its softmax is always 1."""
-    is_classifier = config.task in ("classify", "clip") and "inference" not in hooks
-    if not is_classifier or config.activation != "softmax" or main_output(outputs)[0].numel() != 1:
-        return config
-    if "activation" in given:
-        if "postprocess" in hooks:
-            return config
+def check_normalisation_is_known(
+    original: Original, config: ModelConfig, batch: Tensor, given: Collection[str], has_config: bool
+) -> None:
+    """Ask how a classifier's pixels are normalised, if neither its file nor a config says so."""
+    is_known = "task" in original.settings or batch.dtype == torch.uint8
+    if not original.file or is_known or {"mean", "std", "pixel_range"} & set(given):
+        return
+    if not has_config:
         raise UserError(
-            "activation is softmax, but the model gives one score, which would always be 1; "
-            "use sigmoid or none"
+            f"{original.file} does not say how its pixels are normalised; give mean and std with "
+            "--config. Most ImageNet models take `mean: [0.485, 0.456, 0.406]` and "
+            "`std: [0.229, 0.224, 0.225]`. For pixels from 0 to 1 as they are, give "
+            "`pixel_range: 1`"
         )
-    return replace(config, activation="sigmoid")
+    note(f"note: the config gives no mean or std, so the model gets {config.channels} from 0 to 1")

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from ...handlers.config import ModelConfig
 from ...handlers.model import text_encoder
+from ...handlers.model.tasks import find_task
 from ...handlers.model.transform import Transform
 from ...handlers.runtimes import (
     RUNTIMES,
@@ -30,12 +31,12 @@ from ...handlers.runtimes import (
     runtimes_in,
 )
 from ...handlers.runtimes.base import Way
+from ...handlers.runtimes.comparing import Comparison, same_tensors
 from ...handlers.runtimes.torch_runtime import TorchRuntime
 from ...media.geometry import Size
 from ...wire.batch import Pixels
 from ..common import UserError, progress
 from .original import Original, TextSide
-from .trial import same_outputs
 
 TOLERANCE = 2e-3
 _CPU = torch.device("cpu")
@@ -77,7 +78,7 @@ def export(
         free_axes=[0] if sized else [0, *map(config.layout.index, "HW")],
         output_names=list(trials[0][1]),
     )
-    _write(model, trials, folder, target)
+    _write(model, trials, find_task(config.task)(config).same_answers, folder, target)
     return trials
 
 
@@ -101,10 +102,12 @@ def export_text(text: TextSide, folder: Path, target: str | None = None) -> None
     model = Exportable(
         module=text.tower, example=trials[0][0], free_axes=[0], output_names=["output"]
     )
-    _write(model, trials, folder, target or "cpu")
+    _write(model, trials, same_tensors, folder, target or "cpu")
 
 
-def _write(model: Exportable, trials: list[Trial], folder: Path, target: str | None) -> None:
+def _write(
+    model: Exportable, trials: list[Trial], same: Comparison, folder: Path, target: str | None
+) -> None:
     def rank(kind: type[Runtime]) -> int:
         return kind.gpu_rank if target == "gpu" else kind.cpu_rank
 
@@ -113,7 +116,7 @@ def _write(model: Exportable, trials: list[Trial], folder: Path, target: str | N
         if kind not in held and not (target and any(rank(other) < rank(kind) for other in held)):
             with _lengths_left_free(model.module if kind is TorchRuntime else None):
                 ways = kind.ways_to_export(model, folder)
-                any(_attempt(kind, way, folder, trials) for way in ways)
+                any(_attempt(kind, way, folder, trials, same) for way in ways)
     if not runtimes_in(folder):
         raise UserError(
             "no export of this model gives the original's output; remove randomness, and Python "
@@ -153,14 +156,16 @@ def _run(model: Callable[[Tensor], Outputs], batches: list[Tensor]) -> list[Tria
         ) from None
 
 
-def _attempt(kind: type[Runtime], way: Way, folder: Path, trials: list[Trial]) -> bool:
+def _attempt(
+    kind: type[Runtime], way: Way, folder: Path, trials: list[Trial], same: Comparison
+) -> bool:
     """Export in one way. The file is kept only if it gives the original's output."""
     failure, write = way
     try:
         with _quiet():
             write()
             runtime = kind(folder / kind.file, _CPU, torch.get_num_threads())
-            if not all(same_outputs(want, runtime(batch), TOLERANCE) for batch, want in trials):
+            if not all(same(batch, want, runtime(batch), TOLERANCE) for batch, want in trials):
                 raise ValueError("its output differs from the original's")
     except Exception as error:
         _remove(kind, folder)

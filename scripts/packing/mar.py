@@ -19,8 +19,9 @@ from ...handlers.runtimes import runtimes_in
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
 from ..common import UserError, note, progress
+from .activation import with_own_activation, with_usable_activation
 from .build_folder import BuildFolder, build_folder, plan_archive
-from .checks import check_answer, check_preprocessing, own_hooks, with_usable_activation
+from .checks import check_answer, check_normalisation_is_known, check_preprocessing, own_hooks
 from .export import TOLERANCE, export, export_text, trial_frames
 from .output_check import check_outputs
 from .sources import find_original
@@ -40,10 +41,12 @@ def pack_model(
     weights: Path | None = None,
     handler: Path | None = None,
     target: str | None = None,
+    has_config: bool = True,
 ) -> Path:
     """Pack the model that `source` names as NAME.mar in `store`, and give the archive's path.
 
     `settings` is the user's config. With "cpu" or "gpu" as `target`, the model is stored once.
+    `has_config` is False if the settings come from flags alone.
     """
     given = configs.check_config(settings)  # before a long download
     find_task(given.get("task", "classify"))
@@ -72,7 +75,13 @@ def pack_model(
         trials = export(original, config, build.content, target)
         if not hooks & {"inference", "postprocess"}:
             check_outputs(trials[0][1], config)
-        config = with_usable_activation(config, trials[0][1], given, hooks)
+        if config.task in ("classify", "clip") and "inference" not in hooks:
+            if "preprocess" not in hooks:
+                has_config = has_config and bool(settings)
+                check_normalisation_is_known(original, config, trials[0][0], given, has_config)
+            if not original.preprocess:  # a library says what its own models give
+                config = with_own_activation(config, trials, build.content, given)
+            config = with_usable_activation(config, trials[0][1], given, hooks)
         (build.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
         if handler:
             shutil.copy(handler, build.content / CUSTOM_HANDLER)

@@ -28,28 +28,14 @@ def load(folder: Path, entry: str) -> Any:
     return TsModelLoader().load("trial", str(folder), entry, None, 1, None, True, metrics)
 
 
-def same_outputs(expected: dict[str, Any], found: dict[str, Any], tolerance: float) -> bool:
-    """Whether two runs of a model agree.
-
-    A detector that ranks its own candidates, as RT-DETR does, may swap two that nearly tie. So a
-    detector's rows may come in any order.
-    """
-    agree = importlib.import_module("framelane.handlers.runtimes.accelerate").agree
-    if agree(expected, found, tolerance):
-        return True
-    if not {"boxes", "scores"} <= expected.keys() or any(v.ndim < 2 for v in found.values()):
-        return False
-    ordered = ({name: v.sort(1).values for name, v in run.items()} for run in (expected, found))
-    return bool(agree(*ordered, tolerance))
-
-
 def check_model(service: Any, trials_file: Path) -> None:
     from ts.context import RequestProcessor
 
     trials = importlib.import_module("framelane.wire").loads(trials_file.read_bytes())
     handler = service._entry_point.__self__
+    same_answers = handler.framelane_task.same_answers
     for batch, expected in trials["trials"]:
-        if not same_outputs(expected, handler.runtime(batch), trials["tolerance"]):
+        if not same_answers(batch, expected, handler.runtime(batch), trials["tolerance"]):
             sys.exit("its output differs from the original model's")
     context = service.context
     context.request_ids, context.request_processor = {0: "trial"}, [RequestProcessor({})]

@@ -14,6 +14,7 @@ from ...analysis.agreement import Agreement
 from ...handlers.model.hooks import Model
 from ...handlers.pipeline.inputs.feeding import Input
 from ...handlers.runtimes import Outputs, Runtime, named
+from ...handlers.runtimes.comparing import agree
 from ...wire import Result
 from ..packing.export import TOLERANCE
 
@@ -86,8 +87,7 @@ def _are_equal(a: Any, b: Any) -> bool:
     except ValueError:  # lists of uneven lengths
         first = second = np.array([None])
     if first.dtype.kind == second.dtype.kind == "f" and first.shape == second.shape:
-        reach = TOLERANCE * np.abs(first[np.isfinite(first)]).max(initial=0) + 1e-6
-        return bool(np.allclose(first, second, rtol=0, atol=reach, equal_nan=True))
+        return agree(named(torch.tensor(first)[None]), named(torch.tensor(second)[None]), TOLERANCE)
     if first.dtype == object and isinstance(a, list | tuple):
         return isinstance(b, list | tuple) and len(a) == len(b) and all(map(_are_equal, a, b))
     return bool(np.array_equal(first, second))

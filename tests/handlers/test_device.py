@@ -8,12 +8,14 @@ import torch
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
+from framelane.handlers.model.tasks import find_task
 from framelane.handlers.pipeline.inputs import nvjpeg
 from framelane.handlers.pipeline.inputs.nvjpeg import prepare_on_device
 from framelane.handlers.pipeline.inputs.preparing import prepare_frames
 from framelane.handlers.pipeline.metrics import Usage
 from framelane.handlers.pipeline.runner import Runner
-from framelane.handlers.runtimes.accelerate import Accelerated, agree, bucket
+from framelane.handlers.runtimes.accelerate import Accelerated, bucket
+from framelane.handlers.runtimes.comparing import agree
 from framelane.handlers.runtimes.cuda import Download, end_if_broken
 from framelane.handlers.runtimes.torch_runtime import ScriptRuntime, TorchRuntime
 from framelane.media.decoding import opened
@@ -67,6 +69,30 @@ def test_a_model_that_overflows_fp16_stays_in_fp32(tmp_path, device):
     torch.export.save(torch.export.export(model, (batch,)), tmp_path / "model.pt2")
     fast = Accelerated(TorchRuntime(tmp_path / "model.pt2", device), device)
     assert torch.allclose(fast(batch.to(device))["output"].cpu(), model(batch))
+    assert fast.half is False
+
+
+class Underflowing(torch.nn.Module):
+    """A YOLO's table, with boxes in pixels and scores whose weights fp16 rounds to 0."""
+
+    def __init__(self):
+        super().__init__()
+        self.score = torch.nn.Linear(3, 1, bias=False)
+        torch.nn.init.constant_(self.score.weight, 1e-8)
+
+    def forward(self, frames):
+        scores = self.score(frames.mean((2, 3))).float()[:, None].expand(-1, 1, 21) * 3e7
+        return torch.cat([torch.full_like(scores, 320).expand(-1, 4, -1), scores], 1)
+
+
+@on_each_device
+@pytest.mark.parametrize("settings", [{"family": "ultralytics"}, {"task": "raw"}], ids=str)
+def test_a_detector_whose_scores_vanish_in_fp16_stays_in_fp32(tmp_path, device, settings):
+    config, batch = ModelConfig.parse({"size": 32} | settings), torch.ones(2, 3, 32, 32)
+    torch.export.save(torch.export.export(Underflowing(), (batch,)), tmp_path / "model.pt2")
+    task = find_task(config.task)(config)
+    fast = Accelerated(TorchRuntime(tmp_path / "model.pt2", device), device, task.same_answers)
+    assert fast(batch.to(device))["output"][:, 4].min().item() == pytest.approx(0.9)
     assert fast.half is False
 
 

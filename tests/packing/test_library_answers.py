@@ -21,15 +21,14 @@ from framelane.handlers.model.transform import Transform
 from framelane.handlers.runtimes import load_runtime, named
 from framelane.handlers.runtimes.accelerate import Accelerated
 from framelane.scripts.common import UserError
+from framelane.scripts.packing.activation import with_usable_activation
 from framelane.scripts.packing.checks import (
     check_answer,
     check_preprocessing,
-    with_usable_activation,
 )
 from framelane.scripts.packing.export import export
 from framelane.scripts.packing.mar import pack_model
 from framelane.scripts.packing.sources import find_original
-from framelane.scripts.packing.trial import same_outputs
 from framelane.wire import Options
 from support.hub_models import save, tiny
 from support.pictures import photos
@@ -263,10 +262,3 @@ def test_an_export_runs_in_fp16(name, tmp_path):
     runtime, batch = exported_for_a_gpu(name, tmp_path)
     fast = Accelerated(runtime, torch.device("cpu"))
     assert fast(batch)["output"].dtype == torch.float16
-
-
-def test_a_detectors_rows_may_swap_in_an_export_but_not_change():
-    found = {"boxes": torch.rand(2, 5, 4), "scores": torch.rand(2, 5, 3)}
-    assert same_outputs(found, {name: rows.flip(1) for name, rows in found.items()}, 1e-3)
-    assert not same_outputs(found, found | {"boxes": found["boxes"].flip(2)}, 1e-3)
-    assert not same_outputs({"logits": found["scores"]}, {"logits": found["scores"].flip(1)}, 1e-3)

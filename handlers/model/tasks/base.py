@@ -14,6 +14,7 @@ from ....wire import Options
 from ....wire.errors import ConfigError
 from ...config import ModelConfig
 from ...runtimes import Outputs
+from ...runtimes.comparing import agree
 from ..sample import Sample
 
 Fields = dict[str, Any]
@@ -56,6 +57,12 @@ class Task(ABC):
         """One output that stands for the mean of several views, for a task that reads `views`."""
         return {"output": stack_views(views).mean(0)}
 
+    def same_answers(
+        self, batch: Tensor, expected: Outputs, found: Outputs, tolerance: float
+    ) -> bool:
+        """Whether two runs of the model on `batch` agree, such as an export and its original."""
+        return agree(expected, found, tolerance)
+
     def embed_texts(self, texts: Sequence[str]) -> list[list[float]]:
         """The embedding of each text, for a task that reads `prompts`."""
         raise NotImplementedError
@@ -69,6 +76,13 @@ class Task(ABC):
 def main_output(outputs: Outputs) -> Tensor:
     """The output named `logits`, or else the first."""
     return outputs.get("logits", next(iter(outputs.values()))).float()
+
+
+def class_rows(outputs: Outputs, count: int) -> Tensor | None:
+    """The main output for `count` inputs as [inputs, classes], or None if it has another shape."""
+    output = main_output(outputs)
+    is_row_each = output.shape[:1] == (count,) and sum(side != 1 for side in output.shape[1:]) <= 1
+    return output.detach().reshape(count, -1) if is_row_each and output.numel() else None
 
 
 def stack_views(views: Sequence[Outputs]) -> Tensor:

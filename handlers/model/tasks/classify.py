@@ -11,8 +11,9 @@ from ....wire import Options
 from ....wire.errors import ConfigError
 from ...runtimes import Outputs
 from ..classes import chosen_classes
+from ..families.comparing import same_scores
 from ..sample import Sample
-from .base import Fields, Task, main_output, short_score, stack_views
+from .base import Fields, Task, class_rows, main_output, short_score, stack_views
 
 _TOP_K = 5
 
@@ -56,6 +57,20 @@ class Classify(Task):
             return super().average(views)
         mean = self._scores(stack_views(views)).mean(0)
         return {"output": mean.log() if self.config.activation == "softmax" else mean.logit()}
+
+    def same_answers(
+        self, batch: Tensor, expected: Outputs, found: Outputs, tolerance: float
+    ) -> bool:
+        """The scores must agree too, since one huge logit would excuse errors in all the rest."""
+        if not super().same_answers(batch, expected, found, tolerance):
+            return False
+        # An export's outputs have the original's order, but may have other names.
+        renamed = dict(zip(expected, found.values(), strict=True))
+        a, b = class_rows(expected, len(batch)), class_rows(renamed, len(batch))
+        if a is None or b is None or self.config.activation == "none":
+            return True
+        scores = [self._scores(each).nan_to_num().cpu().numpy() for each in (a, b)]
+        return bool(same_scores(scores[0], scores[1], 2 * tolerance).all())
 
     def _scores(self, logits: Tensor) -> Tensor:
         if self.config.activation == "none":

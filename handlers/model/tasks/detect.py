@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 import cv2
 import numpy as np
+from torch import Tensor
 
+from ....media.geometry import Size
 from ....wire import Options
 from ...config import ModelConfig
 from ...runtimes import Outputs
+from ...runtimes.comparing import agree
 from ..classes import chosen_classes
 from ..families import Family, Plain, family_of
-from ..families.base import Array, Arrays, Candidates
+from ..families.base import Array, Arrays, Candidates, shapes_of
+from ..families.comparing import LEAST_SCORE, same_objects
 from ..outlines import trace
 from ..sample import Sample
 from .base import Fields, Task, short_score
@@ -48,6 +53,38 @@ class Detect(Task):
             best = best[np.isin(found.classes[best], chosen)]
         count = min(options.top_k or family.most_boxes or len(best), len(best))
         return {"boxes": list(islice(self._boxes(found, best, sample), count))}
+
+    def same_answers(
+        self, batch: Tensor, expected: Outputs, found: Outputs, tolerance: float
+    ) -> bool:
+        """The objects are compared, because a detector may swap rows that nearly tie."""
+        rows = {each.shape[:1] for run in (expected, found) for each in run.values()}
+        if len(expected) != len(found) or rows != {batch.shape[:1]}:
+            return super().same_answers(batch, expected, found, tolerance)
+        size = (
+            batch.shape[self.config.layout.index("H")],
+            batch.shape[self.config.layout.index("W")],
+        )
+        for place in range(len(batch)):
+            # An export's outputs have the original's order, but may have other names.
+            a, b = (
+                {name: each[place] for name, each in zip(expected, run.values(), strict=True)}
+                for run in (expected, found)
+            )
+            if not self._same_frame(a, b, size, tolerance):
+                return False
+        return True
+
+    def _same_frame(self, a: Outputs, b: Outputs, size: Size, tolerance: float) -> bool:
+        family, runs = self._family_for(a), [as_arrays(a), as_arrays(b)]
+        # Only a custom handler can read outputs that do not fit, and NaN is no answer.
+        with suppress(ValueError, IndexError):
+            if all(family.fits(shapes_of(run), size) for run in runs):
+                first, second = (family.decode(run, size, LEAST_SCORE) for run in runs)
+                if len(first.scores):
+                    return same_objects(first, second, size, tolerance)
+        a, b = ({name: each[None] for name, each in run.items()} for run in (a, b))
+        return agree(a, b, tolerance)
 
     def _family_for(self, outputs: Outputs) -> Family:
         """A custom `inference` may have done the family's work already."""
