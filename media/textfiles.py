@@ -7,6 +7,7 @@ and how to get the other.
 from __future__ import annotations
 
 import csv
+import io
 import json
 import logging
 import re
@@ -19,6 +20,8 @@ from ..wire.errors import brief
 
 _log = logging.getLogger("framelane")
 
+# Control codes, and a byte-order mark that is not at the start, as in files that were joined.
+_NOT_TEXT = re.compile("[\0-\x08\x1a\ufeff]")
 # A line, or several where a whole quoted cell holds line ends, as a spreadsheet's notes do.
 _ROW = re.compile(r'((?:(?<![^,;\t\n])"(?:[^"]|""){0,2000}+"(?![^,;\t\n])|[^\n])*+)\n')
 # Excel's hint of the delimiter, or a code fence that was copied along.
@@ -35,27 +38,38 @@ _AS_JSON = "give the labels as a list in a .json file"
 
 def read_text(path: Path) -> str:
     """The text of a user's file, with plain line ends. Raises InputError if it is not text."""
-    text = _decoded(path)
-    if "\0" in text:
-        raise InputError("unsupported", f"{path} is not a text file; save it as UTF-8")
+    # Imported here, because archives carry this module but never read a user's file.
+    from bs4.dammit import UnicodeDammit
+
+    # Statistical detectors misread a few short names, so the encodings are tried in a fixed order.
+    decoded = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"])
+    text = io.StringIO(decoded.unicode_markup, newline=None).read()
+    encoding = str(decoded.original_encoding)
+    if odd := _NOT_TEXT.search(text):
+        line = text.count("\n", 0, odd.start()) + 1
+        raise InputError(
+            "unsupported",
+            f"{path} is not plain text, since line {line} holds {odd[0]!a}; save it as UTF-8, or "
+            "if it is a spreadsheet, save it as CSV",
+        )
+    if not encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
+        message = "%s is not UTF-8, so it was read as %s; if %s is wrong, save the file as UTF-8"
+        _log.warning(message, path, encoding, brief(word[0]))
     return text
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines of a file that are neither blank nor comments, each with its line number."""
-    text = _decoded(path)
-    if "\0" in text:
-        _log.warning("%s holds zero bytes, which were dropped; save it as UTF-8 to be sure", path)
-    rows = _rows(re.sub("[\0\x1a\u200b]", "", text))
-    return [(number, row) for number, row in rows if not _NO_DATA.fullmatch(row)]
+    return [(number, row) for number, row in _rows(read_text(path)) if not _NO_DATA.fullmatch(row)]
 
 
 def split_cells(line: str, delimiter: str) -> list[str]:
     """The cells of a line. Each line is read alone, so a stray quote cannot swallow the next."""
     try:
         [cells] = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-    except csv.Error:
-        cells = line.split(delimiter)
+    except csv.Error as error:
+        message = f"the line {brief(line)} cannot be read ({error}); give one entry on each line"
+        raise InputError("bad_request", message) from None
     return [cell.strip() for cell in cells]
 
 
@@ -77,6 +91,8 @@ def read_labels(path: Path) -> list[str]:
         return parse_labels(_from_table(path, text) if is_table else _from_lines(path, text))
     except json.JSONDecodeError as error:
         raise InputError("bad_request", f"{path} is not valid JSON: {error}") from None
+    except RecursionError:
+        raise InputError("bad_request", f"{path} is nested too deeply; {_AS_JSON}") from None
     except ValueError as error:
         raise InputError("bad_request", f"{path}: {error}") from None
 
@@ -95,24 +111,6 @@ def parse_labels(value: Any) -> list[str]:
         if name in (None, ""):
             raise ValueError(f"the label of class {number} is empty; name every class")
     return [str(name) for name in value]
-
-
-def _decoded(path: Path) -> str:
-    # Imported here, because archives carry this module but never read a user's file.
-    from bs4.dammit import UnicodeDammit
-
-    # Statistical detectors misread a few short names, so the encodings are tried in a fixed order.
-    decoded = UnicodeDammit(path.read_bytes() or b"\n", user_encodings=["utf-8", "windows-1252"])
-    text = (decoded.unicode_markup or "").rstrip("\0\x1a").replace("\ufeff", "")
-    if re.search(r"[\x01-\x08]", text):
-        sheet = path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers")
-        advice = "save it as CSV" if sheet else "give a plain text file, saved as UTF-8"
-        raise InputError("unsupported", f"{path} is not a text file; {advice}")
-    encoding = str(decoded.original_encoding)
-    if not encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
-        message = "%s is not UTF-8, so it was read as %s; if %s is wrong, save the file as UTF-8"
-        _log.warning(message, path, encoding, brief(word[0]))
-    return re.sub(r"\r(\0*\n)?", "\n", text)
 
 
 def _rows(text: str) -> Iterator[tuple[int, str]]:

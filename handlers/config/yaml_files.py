@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from ...media import textfiles
-from ...wire.errors import ConfigError, InputError, brief
+from ...media.yaml_loader import BoundedLoader
+from ...wire.errors import ConfigError, InputError
+
+_SYNTAX = (
+    "indent with plain spaces, not tabs or no-break spaces, and put quotes around a value that "
+    "holds any of : # { * !"
+)
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(BoundedLoader):
     """Keeps a label such as `no` or `007` as text, and refuses a repeated key."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
@@ -19,29 +26,47 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if names.count(key.value) > 1:
-                raise ConfigError(f"{key.value} is given twice (line {key.start_mark.line + 1})")
-        return super().construct_mapping(node, deep)
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, lines = super().compose_mapping_node(anchor), dict[str, int]()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in lines:
+                raise ConfigError(f"{key.value} is given twice (line {lines[key.value]})")
+            lines[key.value] = key.start_mark.line + 1
+        return node
+
+
+def parse_yaml(text: str | bytes) -> dict[str, Any]:
+    """A YAML mapping whose scalars are all text, for the checks in wire.values to read.
+
+    Unlike YAML's own errors, these never quote a line, which may hold a password.
+    """
+    try:
+        fields = yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        problem = re.sub(r"(alias|tag|handle) '.*'", r"\1", error.problem or "")
+        start = error.context_mark
+        since = f" ({error.context} from line {start.line + 1})" if start else ""
+        where = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
+        raise ConfigError(f"{where} is not valid YAML: {problem}{since}; {_SYNTAX}") from None
+    except yaml.YAMLError as error:
+        raise ConfigError(str(error).splitlines()[0]) from None
+    if not isinstance(fields, dict | None):
+        raise ConfigError("it holds no settings; write one `name: value` on each line")
+    return fields or {}
 
 
 def read_yaml(path: Path, *, packed: bool = False) -> dict[str, Any]:
-    """A YAML mapping whose scalars are all text, for the checks in wire.values to read.
+    """`parse_yaml` for a file.
 
     `packed` says that `pack` wrote the file into an archive. Such a file is always UTF-8, so an
     archive does not need the package that decodes users' files.
     """
     try:
-        fields = yaml.load(path.read_bytes() if packed else textfiles.read_text(path), _Loader)
+        return parse_yaml(path.read_bytes() if packed else textfiles.read_text(path))
     except InputError as error:
         raise ConfigError(error.message) from None
-    except (yaml.YAMLError, ConfigError) as error:
-        raise ConfigError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(fields, dict | None):
-        raise ConfigError(f"{path} holds {brief(fields)}; write one `name: value` on each line")
-    return fields or {}
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
 
 
 def read_labels(path: Path) -> list[str]:

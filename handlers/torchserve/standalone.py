@@ -14,6 +14,7 @@ from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 from ts.model_loader import TsModelLoader
 
 from ...media.body import Buffer
+from ...media.yaml_loader import BoundedLoader
 from ...wire.results import to_json
 from ..pipeline.failures import as_notice, log_failure
 from ..pipeline.messages import JSON, Reply, Request, split_name
@@ -31,7 +32,7 @@ def _manifest(folder: Path) -> Any:
 def make_context(name: str, folder: Path, gpu: int | None) -> Any:
     """The context that TorchServe gives to the handler of the archive unpacked in `folder`."""
     manifest = _manifest(folder)
-    settings = yaml.safe_load((folder / manifest["model"]["configFile"]).read_text())
+    settings = yaml.load((folder / manifest["model"]["configFile"]).read_bytes(), BoundedLoader)
     batch = settings["batchSize"]
     return Context(
         name, str(folder), manifest, batch, gpu, ts.__version__, True, _metrics(), settings

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
-import yaml
-
-from ...handlers.config.yaml_files import read_yaml
+from ...handlers.config.yaml_files import parse_yaml
+from ...media.textfiles import read_text
 from ...wire import InputError, values
 from ...wire.errors import ConfigError
 from ...wire.fields import Checks, check_settings
@@ -97,23 +96,11 @@ class Variables:
 
 
 def read_document(path: Path) -> dict[str, Any]:
-    """The file's mapping. Unlike YAML's own errors, ours never quote a line of it."""
+    """The file's mapping. A mistake does not name the file, which the caller does."""
     try:
-        return read_yaml(path)
-    except ConfigError as error:
-        cause = error.__context__
-    if isinstance(cause, yaml.MarkedYAMLError) and cause.problem_mark:
-        problem = re.sub(r"(alias|tag|handle) '.*'", r"\1", cause.problem or "")
-        start = cause.context_mark.line if cause.context_mark else None
-        since = f" ({cause.context} from line {start + 1})" if start is not None else ""
-        advice = "indent with spaces, and put quotes around a value that holds any of : # { * !"
-        if "\xa0" in (cause.problem_mark.buffer or ""):
-            advice = "the file has no-break spaces, as a web page does, so type plain ones there"
-        line = cause.problem_mark.line + 1
-        raise ConfigError(f"line {line} is not valid YAML: {problem}{since}; {advice}")
-    if cause is None:
-        raise ConfigError("it holds no settings; write one `name: value` on each line")
-    raise ConfigError(str(cause).splitlines()[0].removeprefix(f"{path} "))
+        return parse_yaml(read_text(path))
+    except InputError as error:
+        raise ConfigError(error.message.removeprefix(f"{path} ")) from None
 
 
 def within(place: str, key: object) -> str:

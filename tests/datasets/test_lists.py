@@ -14,7 +14,6 @@ SAVED = {
     "BOM and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
     "Windows code page": CLEAN.encode("cp1252"),
     "decomposed accent": CLEAN.replace("é", "e\u0301"),
     "semicolons and decimal commas": "sep=;\n" + CLEAN.replace(",", ";").replace(".5", ",5"),
@@ -60,6 +59,19 @@ def read(path, root, **settings):
 def test_a_list_reads_the_same_however_it_was_saved(root, write, way):
     expected = [("high jump", [5, 14]), ("run", [0, 19])]
     assert read(write("list.csv", SAVED[way]), root) == (expected, {})
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (CLEAN.encode("utf-16-le"), r"line 1 holds '.x00'"),
+        (CLEAN + "\ufeff" + BARE, r"line 4 holds '.ufeff'"),
+        (CLEAN + "\x1a", r"line 4 holds '.x1a'"),
+    ],
+)
+def test_a_list_that_is_not_plain_text_says_where(root, write, saved, cause):
+    with pytest.raises(InputError, match=f"{cause}; save it as UTF-8"):
+        read(write("list.csv", saved), root)
 
 
 def test_a_folder_of_frames_is_cut_by_frame_number_and_class_numbers_are_tidied(root, write):

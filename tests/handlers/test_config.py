@@ -47,6 +47,7 @@ def test_a_config_survives_being_written(tmp_path):
         ("size: 224\nlabels: nowhere.txt", "no file"),
         ("version: 2", "upgrade"),
         ("size: [224", "not valid YAML"),
+        ("size: &a [*a]", "line 1: an alias stands inside its own anchor"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, says):
@@ -145,6 +146,8 @@ def test_the_shortest_files_are_decoded_rightly(tmp_path, caplog, label, encodin
         ("a.json", b'{"0": "cat", "0": "dog"}', "given twice"),
         ("a.json", b'{"names": ["cat"]}', "class 0 has no label"),
         ("a.json", b"cat", "not valid JSON"),
+        pytest.param("a.json", b"[" * 10**5 + b"]" * 10**5, "nested too deeply", id="deep"),
+        ("a.txt", "cat\n\ufeffdog".encode("utf-8-sig"), "line 2 holds"),
         ("a.xlsx", b"PK\x03\x04\x14\x00", "save it as CSV"),
     ],
 )
