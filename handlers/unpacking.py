@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 import json
 import lzma
+import subprocess
+import sys
 import tempfile
 import zipfile
 import zlib
@@ -15,6 +17,7 @@ from typing import Any
 
 import yaml
 
+from ..media.yaml_loader import BoundedLoader
 from ..wire.errors import ConfigError
 
 # What zipfile raises depends on which byte is wrong.
@@ -23,6 +26,8 @@ _DAMAGE = (
     OverflowError, yaml.YAMLError,
 )  # fmt: skip
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# It waits until every process that holds the other end of its input has ended.
+_JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
 def check_archive(archive: Path) -> list[str]:
@@ -50,7 +55,7 @@ def read_serving_file(archive: Path) -> dict[str, Any]:
             name = json.loads(text)[section].get(key)
         except (ValueError, LookupError, TypeError, AttributeError):
             raise ValueError(f"its manifest describes no {section}") from None
-        fields = (yaml.safe_load(files.read(str(name))) or {}) if name else {}
+        fields = (yaml.load(files.read(str(name)), BoundedLoader) or {}) if name else {}
         if not isinstance(fields, dict):
             raise ValueError(f"{name} holds no settings")
         if is_workflow and not isinstance(fields.get("dag"), dict):
@@ -70,17 +75,37 @@ def unpack(archive: Path, folder: Path, *names: str) -> None:
 
 
 @contextmanager
+def temporary_folder(prefix: str) -> Iterator[tuple[Path, int]]:
+    """A folder for a model's files, which is removed even if this process is killed.
+
+    A second process sees to that. It also waits for any child that inherits the file descriptor
+    which comes with the folder, since that child could write there again.
+    """
+    made = tempfile.TemporaryDirectory(prefix=prefix)
+    command = [sys.executable, "-I", "-S", "-c", _JANITOR, made.name]
+    # In a session of its own, it is spared when the terminal closes or the group is signalled.
+    janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+    assert janitor.stdin
+    try:
+        yield Path(made.name), janitor.stdin.fileno()
+    finally:
+        made.cleanup()
+        janitor.kill()
+        janitor.communicate()
+
+
+@contextmanager
 def unpacked(archive: Path, *names: str) -> Iterator[Path]:
     """A temporary folder with the named files of an archive, or all of them.
 
     A ConfigError about a file in that folder names the archive instead.
     """
-    with tempfile.TemporaryDirectory(prefix="framelane-") as folder:
-        unpack(archive, Path(folder), *names)
+    with temporary_folder("framelane-") as (folder, _):
+        unpack(archive, folder, *names)
         try:
-            yield Path(folder)
+            yield folder
         except ConfigError as error:
-            message = str(error).replace(folder, str(archive))
+            message = str(error).replace(str(folder), str(archive))
             named = message if str(archive) in message else f"{archive}: {message}"
             raise ConfigError(named) from None
 

@@ -7,6 +7,7 @@ import io
 import logging
 import os
 import pkgutil
+import signal
 import sys
 import traceback
 
@@ -47,6 +48,10 @@ def main() -> None:
         logging.lastResort.setFormatter(_SafeFormatter())
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal cannot show
+    # These end a command as Ctrl-C does, so that it removes its drafts and temporary folders.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, SIGHUP stays ignored
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
         app()
     except InputError as error:

@@ -16,6 +16,7 @@ from importlib import import_module, metadata
 from pathlib import Path
 
 from ...client.outputs.saving import OutputFile, OutputFiles, head_of
+from ...handlers.unpacking import temporary_folder
 from ...media import signatures
 from ..common import UserError, note
 
@@ -77,9 +78,13 @@ def _is_archive(path: Path) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class BuildFolder:
-    """`content` holds what goes into the archive."""
+    """`content` holds what goes into the archive.
+
+    A child process holds the file descriptor `lease` for as long as it works in the folder.
+    """
 
     folder: Path
+    lease: int
 
     @property
     def content(self) -> Path:
@@ -124,6 +129,7 @@ class BuildFolder:
             [sys.executable, *map(str, arguments)],
             env=os.environ | {"TMPDIR": scratch},
             cwd=scratch,
+            pass_fds=[self.lease],
             capture_output=True,
             text=True,
             check=False,
@@ -147,13 +153,13 @@ class BuildFolder:
 
 @contextmanager
 def build_folder() -> Iterator[BuildFolder]:
-    with tempfile.TemporaryDirectory(prefix="framelane-pack-") as folder:
-        build = BuildFolder(Path(folder))
+    with temporary_folder("framelane-pack-") as (folder, lease):
+        build = BuildFolder(folder, lease)
         build.content.mkdir()
         try:
             yield build
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 # A failed write names no file, and a failed copy names its source first.
-                error.filename = error.filename2 or error.filename or folder
+                error.filename = error.filename2 or error.filename or str(folder)
             raise
