@@ -116,8 +116,8 @@ class Client:
             **options: The request options, such as `fps=5`, and the stream's own settings:
                 `duration`, `max_latency`, `shrink`, `quality`, `mix_sources`, `passthrough`,
                 `only_changes`, `min_change`, `live`, `bgr`, `transport`, `camera_timeout`,
-                `verify_tls`, `ca_file`, `annotate`, `preview`, `preview_port`, `pixels`, `stages`
-                and `webhook`. docs/streaming.md describes them.
+                `verify_tls`, `ca_file`, `tls_fingerprint`, `annotate`, `preview`, `preview_port`,
+                `pixels`, `stages` and `webhook`. docs/streaming.md describes them.
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)

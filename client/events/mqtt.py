@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from ...wire import InputError
+from ..http.addresses import origin_of
 from .messages import EventMessage
-from .receiver import NotDelivered, Receiver, host_of, split_address
+from .receiver import NotDelivered, Receiver, split_address
 
 if TYPE_CHECKING:
     from paho.mqtt.client import Client
@@ -61,7 +62,7 @@ class Mqtt(Receiver):
         self._prefix = topic_prefix.strip("/")
         if not re.fullmatch(f"[^${_NOT_IN_TOPICS}][^{_NOT_IN_TOPICS}]*", self._prefix):
             raise InputError("bad_option", "topic_prefix must be a topic with no +, # or first $")
-        self.shown = f"the broker at {host_of(parts)}"
+        self.shown = f"the broker at {origin_of(parts.geturl())}"
         self._address = parts.hostname or "", parts.port or _PORTS[parts.scheme]
         self._user = user or unquote(parts.username or "")
         self._password = password or unquote(parts.password or "")

@@ -61,8 +61,3 @@ def split_address(url: str, what: str, schemes: tuple[str, ...]) -> SplitResult:
     raise InputError(
         "bad_option", f"{message}; in a password, {ESCAPES}" if "@" in url else message
     )
-
-
-def host_of(parts: SplitResult) -> str:
-    """An address with no user, password, path or query. Many webhooks' paths are their keys."""
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"

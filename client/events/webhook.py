@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import httpx2
 
 from ...wire import InputError
-from ..http.addresses import basic_login, without_login
+from ..http.addresses import basic_login, origin_of, without_login
 from ..http.transport import Transport, new_request, tls_context, tls_fault
 from .messages import EventMessage
-from .receiver import NotDelivered, Receiver, host_of, split_address
+from .receiver import NotDelivered, Receiver, split_address
 
 # These statuses say that something is wrong with one message, so sending it again cannot help.
 _REFUSALS = (400, 409, 413, 415, 422)
@@ -40,7 +40,7 @@ class Webhook(Receiver):
         ca_file: str | None = None,
     ) -> None:
         parts = split_address(url, "a webhook", ("http", "https"))
-        self.shown = f"the webhook at {host_of(parts)}"
+        self.shown = f"the webhook at {origin_of(parts.geturl())}"
         self._url, self._timeout = without_login(parts), timeout
         self._headers = httpx2.Headers({"Content-Type": "application/json"})
         for name, value in (headers or {}).items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import ssl
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +30,13 @@ def _certificates(value: Any) -> str:
     except OSError:
         raise ValueError("a readable file of certificates in PEM form") from None
     return path
+
+
+def _fingerprint(value: Any) -> str:
+    digits = str(value).strip().replace(":", "").lower()
+    if not re.fullmatch("[0-9a-f]{64}", digits):
+        raise ValueError("a certificate's SHA-256, as 64 hex digits")
+    return digits
 
 
 def _address(value: Any) -> str:
@@ -60,8 +68,9 @@ class StreamSettings:
     bgr: bool = declare(values.flag, False)
     transport: str = declare(values.one_of("tcp", "udp"), "tcp")
     camera_timeout: float = declare(values.positive, 3.0)
-    verify_tls: bool = declare(values.flag, False)
+    verify_tls: bool = declare(values.flag, True)
     ca_file: str | None = declare(_certificates)
+    tls_fingerprint: tuple[str, ...] = declare(values.several(_fingerprint), ())
     annotate: str | None = declare(_path)
     preview: bool = declare(values.flag, False)
     preview_port: int = declare(values.whole(0, 65535), 0)
@@ -77,7 +86,7 @@ class StreamSettings:
     @property
     def checks_certificates(self) -> bool:
         """Whether a camera that is reached over TLS must prove who it is."""
-        return self.verify_tls or self.ca_file is not None
+        return self.verify_tls or self.ca_file is not None or bool(self.tls_fingerprint)
 
     @property
     def watched(self) -> bool:

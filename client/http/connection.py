@@ -14,9 +14,9 @@ from ...media.body import Body
 from ...wire import InputError, Options, Prediction
 from ...wire.errors import in_units
 from ...wire.options import HEADER
-from .addresses import basic_login, escape_login, without_login
+from .addresses import basic_login, escape_login, redact, without_login
 from .bodies import RequestBody
-from .errors import ServerError, redact
+from .errors import ServerError
 from .replies import foreign, parse_fields, parse_reply
 from .transport import Transport, new_request, tls_fault
 
@@ -41,12 +41,12 @@ class Connection:
 
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
         url = (url if "://" in url else f"http://{url}").rstrip("/")
-        self.shown = redact(url)
         self.timeout = timeout
         try:
             url = escape_login(url)
         except ValueError as error:
             raise ServerError("bad_url", str(error)) from None
+        self.shown = redact(url)
         try:
             parts = urlsplit(url)
             self._url = str(httpx2.URL(without_login(parts)))

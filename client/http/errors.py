@@ -1,18 +1,8 @@
-"""The error for a server that does not answer, and keeping secrets out of messages."""
+"""The error for a server that does not answer."""
 
 from __future__ import annotations
 
-import re
-
 from ...wire.errors import CodedError
-
-# A password may itself hold "@", "/" or a space, so everything up to the last "@" goes.
-_USER = re.compile(r"(?<=://).*@", re.DOTALL)
-_SECRET = re.compile(
-    r"((?<![a-z])[a-z-]*(?:pass|pwd|psw|pw(?==)|secret|token|key|auth|sig|cred|session|jwt|policy)"
-    r"[a-z-]*=)[^&;]*",
-    re.IGNORECASE,
-)
 
 
 class ServerError(CodedError, RuntimeError):
@@ -27,8 +17,3 @@ class ServerError(CodedError, RuntimeError):
         message: What happened, and what to do about it.
         node: The name of the workflow's node that failed, if one did.
     """
-
-
-def redact(url: str) -> str:
-    """An address with no user, password or token in it."""
-    return _SECRET.sub(r"\1***", _USER.sub("***@", url))

@@ -22,7 +22,7 @@ from ..flow.lane import Lane
 from ..flow.records import Shot
 from ..flow.shared import log
 from ..http.retrying import backoff
-from .demuxing import Demuxer, Ended, FrameCounter, Lost
+from .demuxing import Demuxer, Ended, FrameCounter, Lost, Refused
 from .network import NetworkSource
 from .recorded import read_file
 
@@ -77,6 +77,8 @@ def _reconnecting(connect: Callable[[FrameCounter], None], lane: Lane) -> None:
         except Lost as lost:
             lane.check()
             reason = str(lost)
+            if isinstance(lost, Refused) and not counter.count:
+                raise InputError("bad_request", reason) from None
         if not counter.count:
             message = f"no frame came ({reason}); check the address, and that the camera is on"
             lane.error = InputError("no_frames", f"{lane.name}: {message}")

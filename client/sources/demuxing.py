@@ -11,11 +11,13 @@ import av
 from av.container import InputContainer
 
 from ...media.sampling import Sampler
+from ...media.video.aperture import stream_aperture
 from ...media.video.container import Packet, video_streams
 from ...media.video.picture import Geometry, Painter
 from ...wire import InputError
 from ..flow.lane import Lane
 from ..flow.records import Gop, Mark, Shot
+from ..http.addresses import ESCAPES
 from . import gops
 from .clock import LiveClock
 
@@ -23,6 +25,10 @@ from .clock import LiveClock
 _UNTIMED = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "image2pipe", "h264", "hevc")
 # Frames that are merely out of order are never this far out.
 _REORDER_SECONDS = 1.0
+# These may turn, stretch or crop the JPEGs that they hold, so those cannot be sent as they are.
+_WITH_GEOMETRY = ("mov", "matroska")
+
+WRONG_LOGIN = f"the camera refused the user or password; check them, and in them {ESCAPES}"
 
 
 class Ended(Exception):
@@ -30,7 +36,11 @@ class Ended(Exception):
 
 
 class Lost(Exception):
-    """The source went away. The text says how, and holds no address."""
+    """The source went away. The text says how, and holds no secret."""
+
+
+class Refused(Lost):
+    """The login or the certificate is refused. That ends a source which has given no frame yet."""
 
 
 class FrameCounter:
@@ -106,16 +116,18 @@ class Demuxer:
         self._lane, self._counter = lane, counter
         self._format = container.format.name
         self._timed = self._format not in _UNTIMED
+        self._aperture = stream_aperture(self._stream)
         self._waited = 0.0
 
     def run(self) -> None:
         codec = self._stream.codec_context.codec.canonical_name
-        if codec == "mjpeg":
+        if codec == "mjpeg" and not self._format.startswith(_WITH_GEOMETRY):
             return self._as_images()
         if self._lane.shared.settings.passthrough:
-            if codec in gops.CODECS and self._timed:
+            if codec in gops.CODECS and self._timed and not self._aperture:
                 return self._as_gops()
-            self._lane.warn("passthrough needs timed H.264 or HEVC, so this is sent as images")
+            needs = "timed H.264 or HEVC that its container does not crop"
+            self._lane.warn(f"passthrough needs {needs}, so this is sent as images")
         return self._as_frames()
 
     def _packets(self) -> Iterator[Packet]:
@@ -164,7 +176,9 @@ class Demuxer:
                 if painter is None or painter[0] != (frame.height, frame.width):
                     aspect = self._stream.sample_aspect_ratio or context.sample_aspect_ratio
                     size = (frame.height, frame.width)
-                    painter = size, Painter(Geometry.of(frame, aspect), None)
+                    coded = (context.coded_height, context.coded_width)
+                    aperture = self._aperture and self._aperture.unless_done(coded, size)
+                    painter = size, Painter(Geometry.of(frame, aspect, aperture), None)
                 if mark := self._mark(frame.pts, frame.key_frame, arrived):
                     if frame.is_corrupt:
                         lane.warn("data was lost, so some frames are wrong in part")

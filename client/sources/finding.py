@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import glob
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -24,9 +23,8 @@ from ...media.threads import default_threads
 from ...wire import InputError, Notice, Options
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..http.addresses import escape_login
+from ..http.addresses import escape_login, lacks_scheme, redact_typed, source_name
 from ..http.bodies import PathLike, images_in, only_images
-from ..http.errors import redact
 from .cameras import read_pipe, read_url, read_webcam
 from .recorded import read_arrays, read_file, read_images
 
@@ -111,9 +109,9 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, FoundSource
             url = escape_login(f"{scheme.lower()}://{rest}")
         except ValueError as error:
             raise InputError("bad_request", str(error)) from None
-        return incremental(redact(text), partial(read_url, url))
+        return incremental(source_name(url), partial(read_url, url))
     if is_url and scheme != "file":
-        message = f"{redact(text)} is no address that can be read; use {', '.join(_SCHEMES)}"
+        message = f"{redact_typed(text)} is no address that can be read; use {', '.join(_SCHEMES)}"
         raise InputError("unsupported", message)
     path = Path(url2pathname(urlsplit(text).path) if is_url else text)
     if path.is_char_device():
@@ -128,13 +126,13 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, FoundSource
         return text, FoundSource(partial(read_file, path, threads), path, [path])
     if text.isdecimal():
         return incremental(text, partial(read_webcam, int(text)))
-    if any(sign in text for sign in "*?[") and not _lacks_scheme(text):
+    if any(sign in text for sign in "*?[") and not _is_address(text):
         matches = map(Path, glob.iglob(os.path.expanduser(text), recursive=True))
         files = (match for match in matches if not match.is_dir())
         images = only_images(files, f"the pattern {text}", left_out.append)
         return text, FoundSource(partial(read_images, images, left_out), recorded=images)
     # An address that lacks its scheme ends up here, with its password.
-    shown = redact(f"://{text}")[3:] if ":" in text else text
+    shown = redact_typed(text) if lacks_scheme(text) else text
     raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), shown)
 
 
@@ -145,9 +143,9 @@ def _pipe(pipe: IO[bytes], threads: int) -> FoundSource:
     return FoundSource(partial(read_pipe, pipe, threads), descriptor)
 
 
-def _lacks_scheme(text: str) -> bool:
-    """Whether it starts with user:password@, whose ? or * must not make it a pattern."""
-    return bool(re.match(r"[^/\\:]{2,}:.*@", text)) and not any(glob.iglob(text, recursive=True))
+def _is_address(text: str) -> bool:
+    """Whether it is an address with no scheme, whose ? or * must not make it a pattern."""
+    return lacks_scheme(text) and not any(glob.iglob(text, recursive=True))
 
 
 def _read_fifo(path: Path, threads: int, lane: Lane) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import av
@@ -14,10 +15,12 @@ from ...media.images.bundles import IMAGE_SUFFIXES
 from ...wire import InputError
 from ..flow.lane import Lane
 from ..flow.records import Shot
-from ..http.addresses import ESCAPES
+from ..http.transport import proxy_for
 from .certificates import certificate_fault, tls_options
-from .demuxing import Demuxer, FrameCounter, Lost
+from .demuxing import WRONG_LOGIN, Demuxer, FrameCounter, Lost, Refused
 from .http_pictures import NoPictures, PictureReply
+from .playlists import open_playlist
+from .tunnel import route
 
 # A live playlist is silent for a whole segment at a time.
 _PLAYLIST_SECONDS = 30.0
@@ -25,69 +28,85 @@ _PLAYLIST_SECONDS = 30.0
 _SNAPSHOT_SECONDS = 0.1
 _REFUSED = (av.HTTPUnauthorizedError, av.HTTPForbiddenError)
 _PROTOCOLS = "rtsp,rtsps,rtmp,rtmps,rtp,srtp,srt,udp,tcp,tls,http,https,httpproxy,crypto,data"
-# FFmpeg opens a playlist's segments with none of the TLS options that it was given.
-_PLAYLISTS = {"hls", "dash"}
+# FFmpeg opens what these name with none of the TLS options that it was given.
+_PLAYLISTS = {"hls", "dash", "concat", "imf"}
 
 
 class NetworkSource:
     """One address. `connect` reads it until it ends, and is called again after each break.
 
-    FFmpeg makes every connection, and reads video. An HTTP reply that is a snapshot, or MJPEG in
-    a framing that FFmpeg refuses, is taken as plain bytes and searched for pictures.
+    FFmpeg connects, and reads video. An HTTP reply that is a snapshot, or MJPEG in a framing that
+    FFmpeg refuses, is taken as plain bytes and searched for pictures.
     """
 
     def __init__(self, url: str, lane: Lane) -> None:
-        self._url, self._lane = url, lane
+        self._url, self._route, self._lane = url, url, lane
         self._settings = settings = lane.shared.settings
         self._is_http = url.startswith("http")
-        self._as_pictures = self._is_http and urlsplit(url).path.lower().endswith(IMAGE_SUFFIXES)
+        path = urlsplit(url).path.lower() if self._is_http else ""
+        self._as_pictures, self._is_playlist = path.endswith(IMAGE_SUFFIXES), path.endswith(".m3u8")
         seconds = settings.camera_timeout
         patience = max(seconds, _PLAYLIST_SECONDS) if self._is_http else seconds
         self._timeouts = (max(patience, 2 * seconds), patience)
         self._options = tls_options(settings) | {
-            # A remote playlist must not name local files.
+            # What a camera sends must not name local files.
             "protocol_whitelist": _PROTOCOLS,
+            "format_whitelist": ",".join(av.formats_available - _PLAYLISTS),
             "rw_timeout": str(int(seconds * 1e6)),
             # FFmpeg otherwise watches for five seconds, and all that it saw is stale by then.
             "analyzeduration": "500000",
             "fpsprobesize": "0",
-            "live_start_index": "-2",
-            "seg_max_retry": "3",
             "raw_packet_size": "65536",
         }
         if url.startswith("rtsp"):
             self._options |= {"rtsp_transport": settings.transport, "allowed_media_types": "video"}
             self._options["timeout"] = self._options["rw_timeout"]
-        if settings.checks_certificates and url.startswith("https"):
-            self._options["format_whitelist"] = ",".join(av.formats_available - _PLAYLISTS)
 
     def connect(self, counter: FrameCounter) -> None:
         """Returns at the end of a recording. Raises Lost where another try may help."""
         try:
-            for _ in range(2):
-                if (self._read_pictures if self._as_pictures else self._read_video)(counter):
-                    return
-                self._as_pictures = not self._as_pictures
+            with route(self._url, self._settings) as self._route:
+                for _ in range(2):
+                    if (self._read_pictures if self._as_pictures else self._read_video)(counter):
+                        return
+                    self._as_pictures = not self._as_pictures
             raise Lost("what it sends is neither video nor pictures")
         except av.FFmpegError as error:
             # Not chained, and not quoted whole: PyAV's errors hold the address with its password.
-            raise self._explain(error, first=not counter.count) from None
+            raise self._explain(error) from None
 
     def _open(self, file_format: str | None = None) -> InputContainer:
+        options = self._options.copy()
+        if self._is_http:
+            # With no value at all, FFmpeg would take the environment's proxy for any host.
+            options["http_proxy"] = proxy_for(self._route) or ""
+            if self._route != self._url:
+                options["headers"] = f"Host: {urlsplit(self._url).netloc.rpartition('@')[2]}\r\n"
         return av.open(
-            self._url,
+            self._route,
             "r",
             file_format,
-            container_options=self._options,
+            container_options=options,
             timeout=self._timeouts,
             metadata_errors="ignore",
         )
+
+    def _open_video(self, stack: ExitStack) -> InputContainer:
+        if not self._is_playlist:
+            try:
+                return stack.enter_context(self._open())
+            except av.ArgumentError:  # This is how FFmpeg refuses a format that is not listed.
+                if not self._is_http:
+                    raise
+        options = self._options | {"format_whitelist": ",".join(av.formats_available)}
+        return stack.enter_context(open_playlist(self._url, self._lane, options, self._timeouts))
 
     def _read_video(self, counter: FrameCounter) -> bool:
         """False if the reply must be searched for pictures instead."""
         lane, before, name = self._lane, counter.count, ""
         try:
-            with self._open() as container:
+            with ExitStack() as stack:
+                container = self._open_video(stack)
                 name, length = container.format.name, (container.duration or 0) / av.time_base
                 if self._is_http and (name in ("image2", "mjpeg") or name.endswith("_pipe")):
                     return False
@@ -143,23 +162,16 @@ class NetworkSource:
             if container.size or error.errno != errno.EIO:
                 raise
 
-    def _explain(self, error: av.FFmpegError, first: bool) -> Exception:
+    def _explain(self, error: av.FFmpegError) -> Exception:
         """An InputError for what no other try can mend, and otherwise Lost."""
         if isinstance(error, av.ProtocolNotFoundError):
             scheme = self._url.partition(":")[0].upper()
             message = f"the FFmpeg in this PyAV cannot read {scheme}; pipe it in from one that can"
             example = "ffmpeg -i ADDRESS -c copy -f mpegts - | framelane stream NAME - --live"
             return InputError("unsupported", f"{message}: {example}")
-        if isinstance(error, _REFUSED) and first:
-            message = "the camera refused the user or password; check them, and in them"
-            return InputError("bad_request", f"{message} {ESCAPES}")
+        if isinstance(error, _REFUSED):
+            return Refused(WRONG_LOGIN)
         if isinstance(error, av.ExitError | TimeoutError):
             return Lost("it is silent")
-        if isinstance(error, av.ArgumentError) and "format_whitelist" in self._options and first:
-            message = "the certificates of a playlist's segments cannot be checked; use the "
-            return InputError("unsupported", f"{message}rtsps address, or leave the check off")
-        if fault := certificate_fault(self._url, self._settings):
-            message = f"its certificate is refused ({fault})"
-            advice = "use a host name that it holds, and give its issuer's certificate as ca_file"
-            return InputError("bad_request", f"{message}; {advice}") if first else Lost(message)
-        return Lost(error.strerror)
+        fault = certificate_fault(self._url, self._settings)
+        return Refused(fault) if fault else Lost(error.strerror)

@@ -88,6 +88,10 @@ def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool
         lane.warn("passthrough needs H.264 or HEVC, so this is sent as images")
         return False
     track, times = reader.track, reader.timeline.times or ()
+    if track.aperture:
+        # In a copy, a crop that the bitstream states too would be applied twice.
+        lane.warn("its container crops it, so it is sent as images")
+        return False
     runs = gops.closed_gops(track.records) if track.plannable and not reader.warnings else None
     shown = sorted(cast(int, r.pts) for r in track.records if not r.hidden) if runs else []
     rising = all(earlier < later for earlier, later in pairwise(positions))

@@ -6,11 +6,13 @@ its caller, and PyAV does not pass the numbers on. So they are read here.
 
 from __future__ import annotations
 
+import io
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import av
 from av.video.stream import VideoStream
 
 from ..body import Body
@@ -45,6 +47,27 @@ class Aperture:
             return slice(first, first + max(1, int(self.size[axis] * scale)))
 
         return side(0, self.top), side(1, self.left)
+
+    def unless_done(self, coded: Size, decoded: Size) -> Aperture | None:
+        """None if the decoder, in going from `coded` to `decoded`, has cut the same margins."""
+        sides = zip(self.stored, self.size, coded, decoded, strict=True)
+        return None if all(a - b == c - d for a, b, c, d in sides) else self
+
+
+def stream_aperture(stream: VideoStream) -> Aperture | None:
+    """The crop of a pipe or an address, whose header cannot be read a second time.
+
+    FFmpeg has kept its margins, and writes them into a header of our own. The stored size is then
+    the decoder's, so `unless_done` must tell whether the bitstream states the same crop.
+    """
+    header = io.BytesIO()
+    try:
+        with av.open(header, "w", "matroska") as container:
+            copy = container.add_stream_from_template(stream, opaque=True)
+            container.start_encoding()
+            return find_aperture(Body(header.getvalue()), "matroska", copy)
+    except (av.FFmpegError, ValueError):
+        return None
 
 
 def find_aperture(body: Body, container: str, stream: VideoStream) -> Aperture | None:

@@ -64,10 +64,13 @@ def stream(
     transport: Annotated[str, _flag("Reading", "For RTSP: tcp or udp")] = "tcp",
     camera_timeout: Annotated[float, _flag("Reading", "Reconnect after this much silence")] = 3.0,
     verify_tls: Annotated[
-        bool, _flag("Reading", "Check the certificates of rtsps and https cameras", "--verify-tls")
-    ] = False,
+        bool, _flag("Reading", "Check the certificates of rtsps and https cameras")
+    ] = True,
     ca_file: Annotated[
         Path | None, _flag("Reading", "Check them against this PEM file, not the system's")
+    ] = None,
+    tls_fingerprint: Annotated[
+        list[str] | None, _flag("Reading", "Trust the certificate with this SHA-256; may repeat")
     ] = None,
     shrink: Annotated[bool, _flag("Sending", "Scale frames to the model's size first")] = True,
     quality: Annotated[int | None, _flag("Sending", "Always send JPEGs of this quality")] = None,
@@ -105,6 +108,7 @@ def stream(
             camera_timeout=camera_timeout,
             verify_tls=verify_tls,
             ca_file=ca_file,
+            tls_fingerprint=tls_fingerprint or None,
             shrink=shrink,
             quality=quality,
             mix_sources=mix_sources,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 from ...client import Client, ServerError
 from ...client.events import EventFile, Receiver
 from ...client.flow.settings import StreamSettings, split_settings
+from ...client.http.addresses import lacks_scheme
 from ...client.sources.finding import find_sources
 from ...wire import Options, values
 from ...wire.errors import ConfigError, brief
@@ -233,7 +235,7 @@ class _Reader:
             if not given.get(needed, "").strip():
                 raise ConfigError(f"{place} has no {needed}; add {needed}: {example}")
         source, model = self._source(given.pop("source").strip()), given.pop("model").strip()
-        server = self._address(given.pop("server", {}), place)
+        server = self._address(given.pop("server", {}), defaults.get("server") or {}, place)
         workflow, rules = given.pop("workflow", False), given.pop("alerts", None)
         offline_after = given.pop("offline_after", max(15.0, 3 / given.get("fps", 1)))
         is_plain = not given.get("lines") and "zones" not in given and given.get("track", True)
@@ -257,12 +259,20 @@ class _Reader:
         return CameraConfig(name, feed, rules, offline_after)
 
     def _source(self, source: str) -> str:
-        # What starts with user:password@ lacks its scheme, and must stay as it is to be redacted.
-        is_path = not re.match(r"-$|\d+$|\w+://|[^/]*:.*@", source)
-        return path_from(self._folder)(source) if is_path else source
+        if re.match(r"-$|\d+$|\w+://", source):
+            return source
+        path = path_from(self._folder)(source)
+        # An address that lacks its scheme must stay as it is, to be redacted.
+        return source if lacks_scheme(source) and not os.path.exists(path) else path
 
-    def _address(self, settings: Mapping[str, Any], place: str) -> ServerAddress:
+    def _address(
+        self, settings: Mapping[str, Any], default: Mapping[str, Any], place: str
+    ) -> ServerAddress:
         base = self._server
+        main = default.get("url", base.url)
+        # The command's token is for the main server, and must not be sent to a camera's own.
+        if settings.get("url", main).rstrip("/") != main.rstrip("/"):
+            base = replace(base, token=None, token_file=None)
         if "token" in settings:
             base = replace(base, token_file=None)
         server = replace(base, **settings)

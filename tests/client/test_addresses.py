@@ -1,6 +1,7 @@
 """No part of a password is ever taken for a host or a path."""
 
 import base64
+import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -20,7 +21,7 @@ def test_a_password_is_kept_whole_or_the_address_is_refused(password, tail):
     try:
         parts = urlsplit(escape_login(f"rtsp://me:{password}@cam{tail}"))
     except ValueError as error:
-        assert f"rtsp://***@cam{tail} can be read in two ways" in str(error)  # noqa: PT017
+        assert str(error).startswith("rtsp://*** can be read in two ways")  # noqa: PT017
     else:
         assert (parts.username, unquote(parts.password), parts.hostname) == ("me", password, "cam")
 
@@ -48,10 +49,30 @@ def test_an_address_with_two_readings_is_refused_with_advice(login):
     assert "hunter2" not in f"{camera.value!r}{server.value!r}"
 
 
-def test_an_address_without_its_scheme_is_no_pattern():
+@pytest.mark.parametrize("text", ["me:hunter2?@cam/live", "cam/a?p=hunter2", "cam:554/hunter2"])
+def test_an_address_without_its_scheme_is_no_pattern(text):
     with pytest.raises(FileNotFoundError) as caught:
-        find_sources("me:hunter2?@cam/live", Options())
+        find_sources(text, Options())
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_name_holds_no_secret_and_is_the_cameras_own():
+    tails = [
+        "/a?loginpas=hunter2",
+        "/a?u=me&p=hunter2",
+        "?_sid=hunter2",
+        "/hunter2/1",
+        "/hunter2/2",
+    ]
+    tails += ["/a;hunter2", "#hunter2", "/a?p=x@hunter2", "/a@hunter2"]
+    urls = [f"rtsp://cam{tail}" for tail in tails]
+    names = list(find_sources(urls, Options()))
+    assert all(re.fullmatch(r"rtsp://cam/\*\*\*[0-9a-f]{6}", name) for name in names)
+    assert list(find_sources(urls[::-1], Options())) == names[::-1]
+    for password in ("old", "new"):
+        assert list(find_sources(f"rtsp://me:{password}@cam/live", Options())) == [
+            "rtsp://***@cam/***1f6ea3"
+        ]
 
 
 @pytest.mark.parametrize("password", ["a#b/c?d", "a@b", "100%", "пароль"])

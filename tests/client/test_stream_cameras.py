@@ -170,10 +170,10 @@ def test_passwords_reach_the_camera_and_nothing_else(client, jpegs, caplog, capf
     monkeypatch.setattr("framelane.client.sources.cameras.FIRST_FRAME_SECONDS", 0.2)
     with MjpegCamera(jpegs, login="me:hunter2") as camera:
         host = camera.url.removeprefix("http://")
-        stream = client.stream("colours", f"http://me:hunter2@{host}/?token=hunter2&size=1")
+        stream = client.stream("colours", f"http://me:hunter2@{host}/hunter2?p=hunter2")
         with Watcher(stream) as watcher:
             watcher.wait_for_more()
-        assert watcher.results[0].source == f"http://***@{host}/?token=***&size=1"
+        assert watcher.results[0].source.startswith(f"http://***@{host}/***")
         seen = [repr(watcher.results), repr(stream.summary())]
         wrong = {
             f"http://you:hunter2@{host}/": "refused the user or password",

@@ -1,7 +1,6 @@
-"""Cameras that bend the standards, and cameras that must prove who they are."""
+"""Cameras that bend the standards."""
 
 import subprocess
-from http.server import BaseHTTPRequestHandler
 from itertools import islice, pairwise
 
 import numpy as np
@@ -13,14 +12,10 @@ from framelane.media.sampling import Sampler
 from framelane.wire import InputError, Options
 from support.cameras import (
     MjpegCamera,
-    Peer,
-    Quiet,
     RawCamera,
-    RtspCamera,
     Site,
     balanced,
     need,
-    self_signed,
     unused_port,
 )
 from support.videos import jpeg, png
@@ -152,68 +147,3 @@ def test_srt_is_refused_with_a_way_out(client):
     with pytest.raises(InputError, match=r"cannot read SRT.*ffmpeg -i") as caught:
         list(client.stream("colours", f"srt://127.0.0.1:{unused_port()}"))
     assert caught.value.code == "unsupported"
-
-
-def assert_checked(client, url, certificate, other):
-    first(1, client, url)
-    first(1, client, url, ca_file=certificate)
-    for settings in ({"verify_tls": True}, {"ca_file": other}):
-        with pytest.raises(InputError, match="certificate is refused"):
-            list(client.stream("colours", url, duration=5, **settings))
-
-
-def test_an_rtsps_certificate_is_checked_on_request(client, video, tmp_path):
-    own, other = self_signed(tmp_path / "own.pem"), self_signed(tmp_path / "other.pem")
-    with RtspCamera(video, tmp_path, own) as camera:
-        assert_checked(client, camera.secure_url, own, other)
-
-
-@pytest.mark.parametrize("path", ["video", "video.jpg"])
-def test_an_https_certificate_is_checked_on_request(client, jpegs, tmp_path, path):
-    camera = MjpegCamera(jpegs)
-    camera.certificate = self_signed(tmp_path / "own.pem")
-    with camera:
-        other = self_signed(tmp_path / "other.pem")
-        assert_checked(client, f"{camera.url}/{path}", camera.certificate, other)
-
-
-def test_a_certificate_for_another_name_is_refused(client, jpegs, video, tmp_path):
-    https = MjpegCamera(jpegs)
-    https.certificate = self_signed(tmp_path / "own.pem", "DNS:camera.invalid")
-    with https, RtspCamera(video, tmp_path, https.certificate) as rtsp:
-        for url in (https.url, rtsp.secure_url):
-            with pytest.raises(InputError, match=r"refused.*mismatch"):
-                list(client.stream("colours", url, duration=5, ca_file=https.certificate))
-
-
-def test_the_check_holds_after_a_redirect(client, jpegs, tmp_path):
-    class Redirect(Quiet, BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(302)
-            self.send_header("Location", camera.url)
-            self.end_headers()
-
-    front, camera = Peer(), MjpegCamera(jpegs)
-    front.handler, front.certificate = lambda: Redirect, self_signed(tmp_path / "own.pem")
-    camera.certificate = self_signed(tmp_path / "other.pem")
-    with front, camera:
-        first(1, client, front.url)
-        with pytest.raises(InputError, match="no frame came"):
-            list(client.stream("colours", front.url, duration=1, ca_file=front.certificate))
-
-
-def test_a_playlist_is_not_read_unchecked_when_the_check_is_on(client, video, tmp_path):
-    command = [need("ffmpeg"), "-v", "error", "-i", video, "-c", "copy", tmp_path / "a.m3u8"]
-    subprocess.run(command, check=True)
-    site = Site(tmp_path)
-    site.certificate = self_signed(tmp_path / "own.pem")
-    with site:
-        first(1, client, f"{site.url}/a.m3u8")
-        with pytest.raises(InputError, match="segments cannot be checked"):
-            list(client.stream("colours", f"{site.url}/a.m3u8", ca_file=site.certificate))
-
-
-def test_a_ca_file_must_hold_certificates(client, video, tmp_path):
-    for path in (video, tmp_path / "missing.pem"):
-        with pytest.raises(InputError, match=r"ca_file is .* PEM"):
-            client.stream("colours", video, ca_file=path)

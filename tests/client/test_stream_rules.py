@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from framelane.client.flow.pace import Pace, backoff
 from framelane.client.flow.tally import Tally
+from framelane.client.http.addresses import redact
 from framelane.client.http.bodies import images_in
-from framelane.client.http.errors import redact
 from framelane.client.sending.compressing import Compressor
 from framelane.client.sending.shrinking import Shrinker
 from framelane.client.sources.clock import LiveClock
@@ -131,7 +131,7 @@ def test_percentiles_take_no_more_memory_as_they_go_on():
     "url",
     [
         "rtsp://me:hunter2@cam/live",
-        "rtsp://me:a@b/hunter2#@cam/live",
+        "rtsp://me:a%40b%2Fhunter2%23@cam/live",
         "http://cam/video?user=me&pwd=hunter2",
         "http://cam/live.m3u8?X-Amz-Signature=hunter2&access_token=hunter2",
         "rtsp://cam/user=me&password=hunter2&channel=1",

@@ -198,10 +198,11 @@ class Gate(Peer):
 class RtspCamera:
     """mediamtx, to which ffmpeg plays `video` in a loop.
 
-    With a `certificate`, it also answers at `secure_url`.
+    With a `certificate`, it also answers at `secure_url`. With `hls` too, it has a playlist at
+    `playlist_url`. Readers must then log in as me:hunter2.
     """
 
-    def __init__(self, video, folder, certificate=None):
+    def __init__(self, video, folder, certificate=None, hls=False):
         self.programs = need("mediamtx"), need("ffmpeg")
         self.video, self.folder = video, folder
         self.port = unused_port()
@@ -215,12 +216,23 @@ class RtspCamera:
                 f"rtspEncryption: optional\nrtspsAddress: {place}\nrtspServerCert: {certificate}\n"
                 f"rtspServerKey: {certificate.with_suffix('.key')}\n"
             )
+        self.hls = "hls: no\n"
+        if hls:
+            place = f"127.0.0.1:{unused_port()}"
+            self.playlist_url = f"https://{place}/live/index.m3u8"
+            self.hls = (
+                f"hlsAddress: {place}\nhlsEncryption: yes\nhlsServerCert: {certificate}\n"
+                f"hlsServerKey: {certificate.with_suffix('.key')}\nhlsAlwaysRemux: yes\n"
+                "hlsVariant: fmp4\nhlsSegmentDuration: 500ms\nauthInternalUsers:\n"
+                "- {user: any, permissions: [action: publish]}\n"
+                "- {user: me, pass: hunter2, permissions: [action: read]}\n"
+            )
 
     def start(self):
         config = self.folder / "mediamtx.yml"
         config.write_text(
             f"rtspAddress: 127.0.0.1:{self.port}\nrtspTransports: [tcp]\n{self.encryption}"
-            "rtmp: no\nhls: no\nwebrtc: no\nsrt: no\npaths:\n  live:\n"
+            f"rtmp: no\n{self.hls}webrtc: no\nsrt: no\npaths:\n  live:\n"
         )
         self._run(self.programs[0], config)
         wait_for(lambda: self._describe() is not None, what="mediamtx")
@@ -250,8 +262,9 @@ class RtspCamera:
             self.processes.append(subprocess.Popen(words, cwd=self.folder, stdout=log, stderr=log))
 
     def _describe(self):
+        login = f"Authorization: Basic {base64.b64encode(b'me:hunter2').decode()}"
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.port), 1) as link:
-            link.sendall(f"DESCRIBE {self.url} RTSP/1.0\r\nCSeq: 1\r\n\r\n".encode())
+            link.sendall(f"DESCRIBE {self.url} RTSP/1.0\r\nCSeq: 1\r\n{login}\r\n\r\n".encode())
             return link.recv(32)
         return None
 
