@@ -105,7 +105,7 @@ def tls_context(ca_file: str | None = None) -> ssl.SSLContext:
 
 def tls_fault(error: BaseException | None) -> ssl.SSLError | None:
     """The failure of TLS that lies behind an error in connecting, if one does."""
-    while error and not isinstance(error, ssl.SSLError):
+    while error is not None and not isinstance(error, ssl.SSLError):
         error = error.__cause__ or error.__context__
     # A peer that hangs up in the handshake is going down, and may come back.
     return None if isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError) else error

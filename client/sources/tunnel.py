@@ -13,7 +13,7 @@ import socketserver
 import ssl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -29,10 +29,12 @@ Connect = Callable[[], ssl.SSLSocket]
 def route(url: str, settings: StreamSettings) -> Iterator[str]:
     """The address to open for `url`: itself, or the same by way of a tunnel."""
     connect = _way_to(url, settings)
-    if connect is None:
-        yield url
-        return
+    with _tunnel(url, connect) if connect else nullcontext(url) as address:
+        yield address
 
+
+@contextmanager
+def _tunnel(url: str, connect: Connect) -> Iterator[str]:
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
             with suppress(OSError), connect() as camera:
