@@ -42,6 +42,11 @@ class OnnxRuntime(Runtime):
                 "install onnxruntime-gpu in its place"
             )
         self._session = onnxruntime.InferenceSession(str(path), options, providers=providers)
+        if len(providers) > 1 and "CUDAExecutionProvider" not in self._session.get_providers():
+            log.warning(
+                "This ONNX model runs on the CPU, because onnxruntime's CUDA provider does not "
+                "load; install the CUDA and cuDNN that onnxruntime-gpu was built for"
+            )
         inputs = self._session.get_inputs()
         check_one_input(len(inputs))
         self._input = inputs[0].name

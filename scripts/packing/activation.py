@@ -87,7 +87,7 @@ def _last_activation(runtime: Runtime, folder: Path, batch: Tensor) -> str | Non
     """The sigmoid or softmax from which the model's scores come straight, if there is one."""
     if isinstance(runtime, OnnxRuntime):
         return _last_in_onnx(folder / runtime.file)
-    with _Sigmoids() as sigmoids:
+    with _Sigmoids() as sigmoids:  # type: ignore[no-untyped-call]
         scores = main_output(runtime(batch[:1]))
     # A model with a fixed batch is given more rows, of which only the first comes back.
     first = sigmoids.last.flatten()[: scores.numel()]

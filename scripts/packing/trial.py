@@ -42,12 +42,57 @@ def check_model(service: Any, trials_file: Path) -> None:
     [body] = handler.handle([{"body": trials["body"]}], context)
     if context.get_response_status(0)[0] != 200:
         sys.exit(json.loads(body)["error"]["message"].partition(" (the log has")[0])
+    if misplaces_boxes(handler):
+        sys.exit(
+            "this handler's preprocess crops, pads or mirrors the frame without saying so, and "
+            "its boxes would be wrong; return the tensor and the x1, y1, x2, y2 that it shows"
+        )
     if is_taken_to_stretch(handler, body):
         print(
             "\nnote: this handler's preprocess neither states its region nor calls "
             "super().preprocess, so it is taken to stretch the whole frame; if it crops or pads, "
             "return the tensor and its x1, y1, x2, y2, or the boxes will be wrong"
         )
+
+
+def misplaces_boxes(handler: Any) -> bool:
+    """Whether a patch in a frame would be mapped back to another place, after `preprocess`.
+
+    A handler that states its region, or that has a `postprocess` of its own, is trusted.
+    """
+    hooks = importlib.import_module("framelane.handlers.model.hooks")
+    geometry = importlib.import_module("framelane.handlers.model.hook_geometry")
+    gives_boxes = "boxes" in handler.framelane_task.gives
+    own = [hooks.overrides(handler, hook) for hook in ("preprocess", "postprocess")]
+    if not gives_boxes or own != [True, False]:
+        return False
+    tensors = []
+    for level in (0, 255):
+        pixels = np.full((360, 640, 3), 128, np.uint8)
+        pixels[100:200, 200:300] = level
+        frame = importlib.import_module("framelane.media").Frame(
+            index=0, time=0.0, pixels=pixels, region=(0, 0, 640, 360)
+        )
+        hooks.passed_on.set(None)
+        made = handler.preprocess(frame)
+        if isinstance(made, tuple):
+            return False
+        tensor, region = geometry.read_hook_result(
+            made, frame, hooks.passed_on.get(), handler.config.fit
+        )
+        tensors.append(tensor.detach().float().cpu().numpy())
+    if tensors[0].shape != tensors[1].shape or tensors[0].ndim != 3:
+        return False
+    change = np.abs(tensors[0] - tensors[1]).max(axis=0)
+    rows, columns = np.nonzero(change > change.max() / 2)
+    if not len(rows):
+        return False
+    seen = np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+    near, far = np.tile(region[:2], 2), np.tile(region[2:], 2)
+    step = (far - near) / (change.shape[::-1] * 2)
+    found = np.sort((near + seen * step).reshape(2, 2), axis=0).ravel()
+    expected = np.clip([200, 100, 300, 200], np.minimum(near, far), np.maximum(near, far))
+    return bool(np.any(np.abs(found - expected) > 10 + 2 * np.abs(step)))
 
 
 def is_taken_to_stretch(handler: Any, reply: bytes) -> bool:

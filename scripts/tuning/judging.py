@@ -6,17 +6,24 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby, islice
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from ...analysis.agreement import Agreement
+from ...analysis.agreement import SAME_BOX, Agreement, pair_boxes
 from ...handlers.model.hooks import Model
 from ...handlers.pipeline.inputs.feeding import Input
 from ...handlers.runtimes import Outputs, Runtime, named
 from ...handlers.runtimes.comparing import agree
 from ...wire import Result
+from ...wire.results import Box
 from ..packing.export import TOLERANCE
+
+# How far a keypoint may move, as a share of its box's longer side.
+_SAME_POINT = 0.1
+# Masks are compared on a grid of this many cells each way, laid over the box.
+_GRID = 64
 
 
 class Recording(Runtime):
@@ -75,7 +82,30 @@ def compare(expected: Sequence[Result], found: Sequence[Result]) -> float:
     total = Agreement()
     for a, b in pairs:
         total.add(a, b)
-    return total.value
+    shapes = [
+        _same_shape(a.boxes[first], b.boxes[second])
+        for a, b in pairs
+        if a.boxes and b.boxes
+        for first, second in pair_boxes(a.boxes, b.boxes)
+    ]
+    # A box counts as found only with its mask and its pose.
+    return total.value * (sum(shapes) / len(shapes) if shapes else 1)
+
+
+def _same_shape(a: Box, b: Box) -> bool:
+    """Whether two boxes that are one finding have about the same mask and pose, if any."""
+    corner, sides = np.array(a.box[:2]), np.maximum(np.subtract(a.box[2:], a.box[:2]), 1)
+    points = np.reshape(a.keypoints or [], (-1, 3)), np.reshape(b.keypoints or [], (-1, 3))
+    if points[0].shape != points[1].shape:
+        return False
+    moves = np.linalg.norm((points[0] - points[1])[points[0][:, 2] >= 0.5, :2], axis=1)
+    if np.any(moves > _SAME_POINT * sides.max()):
+        return False
+    masks = np.zeros((2, _GRID, _GRID), np.uint8)
+    for mask, box in zip(masks, (a, b), strict=True):
+        for outline in box.polygons or ():
+            cv2.fillPoly(mask, [((outline - corner) / sides * _GRID).astype(np.int32)], (1,))
+    return bool(masks.all(axis=0).sum() >= SAME_BOX * masks.any(axis=0).sum())
 
 
 def _are_equal(a: Any, b: Any) -> bool:

@@ -46,6 +46,20 @@ def test_tuning_sees_zeroed_scores_in_raw_arrays():
     assert (compare(first, first), compare(first, second)) == (1, 0)
 
 
+def test_tuning_counts_a_box_only_with_its_mask_and_its_pose():
+    left, right = ([[[x, 0], [x + 50, 0], [x + 50, 100], [x, 100]]] for x in (0, 50))
+    box = {"label": "a", "score": 0.9, "box": [0, 0, 100, 100], "polygons": left}
+    box["keypoints"] = [[10, 10, 0.9], [50, 50, 0.1]]
+
+    def agreement(**changes):
+        runs = ([Result.from_dict({"index": 0, "boxes": [each]})] for each in (box, box | changes))
+        return compare(*runs)
+
+    assert agreement(keypoints=[[12, 12, 0.8], [90, 90, 0.1]]) == 1
+    assert agreement(keypoints=[[40, 10, 0.9], [50, 50, 0.1]]) == 0
+    assert agreement(polygons=right) == 0
+
+
 @pytest.mark.parametrize("name", STAND_INS)
 def test_each_family_agrees_with_itself_in_fp16_but_not_with_another_frame(load, name):
     model = load(STAND_INS[name]).model

@@ -1,5 +1,6 @@
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from framelane.scripts.common import UserError
 from framelane.scripts.packing.checks import check_preprocessing
 from framelane.scripts.packing.mar import pack_model
 from framelane.scripts.packing.sources import find_original
-from framelane.scripts.packing.trial import is_taken_to_stretch
+from framelane.scripts.packing.trial import is_taken_to_stretch, misplaces_boxes
 from support import models
 from support.pictures import NAMES, photos, plain
 from support.server import framelane
@@ -189,3 +190,30 @@ def test_the_note_is_only_for_boxes_of_an_unknown_region(
     model = type("Own", (Model,), {"preprocess": preprocess})()
     model.load(tmp_path, threads=1, device=torch.device("cpu"))
     assert is_taken_to_stretch(model, b"{}") == is_noted
+
+
+def as_tensor(pixels):
+    return torch.from_numpy(pixels[::4, ::4].copy()).permute(2, 0, 1)
+
+
+def padded(pixels):
+    return np.pad(pixels, ((0, 280), (0, 0), (0, 0)))
+
+
+@pytest.mark.parametrize(
+    ("preprocess", "is_wrong"),
+    [
+        (lambda self, frame: as_tensor(frame.pixels), False),
+        (lambda self, frame: as_tensor(padded(frame.pixels)), True),
+        (lambda self, frame: as_tensor(frame.pixels[:, 140:500]), True),
+        (lambda self, frame: as_tensor(frame.pixels[:, ::-1]), True),
+        (lambda self, frame: (as_tensor(padded(frame.pixels)), (0, 0, 640, 640)), False),
+        (lambda self, f: Model.preprocess(self, replace(f, pixels=f.pixels[:, 250::-1])), False),
+        (lambda self, f: Model.preprocess(self, replace(f, pixels=padded(f.pixels))), True),
+    ],
+)
+def test_a_preprocess_that_would_misplace_boxes_is_found_out(preprocess, is_wrong, store, tmp_path):
+    unpack(store / "bright_box.mar", tmp_path)
+    model = type("Own", (Model,), {"preprocess": preprocess})()
+    model.load(tmp_path, threads=1, device=torch.device("cpu"))
+    assert misplaces_boxes(model) == is_wrong

@@ -56,7 +56,7 @@ class RfDetr(Family):
             grid = more[0].reshape(len(boxes), len(counts), max(counts), -1)
             queries, classes = np.divmod(places, logits.shape[1])
             for number, count in enumerate(counts):
-                if count and self.config.trace_alpha and grid.shape[-1] >= 7:
+                if self.config.trace_alpha and grid.shape[-1] >= 7:
                     own = classes == number
                     points = grid[queries[own], number, :count]
                     scores[places[own]] = self._fused(scores[places[own]], points)
@@ -86,7 +86,8 @@ class RfDetr(Family):
         first, across, second = np.exp(points[..., 4]), points[..., 5], np.exp(points[..., 6])
         variances = (first**2 + across**2 + second**2) / (first * second) ** 2
         weights = np.maximum(_sigmoid(points[..., 2]), 1e-12)
-        odds = scores / np.average(variances, axis=1, weights=weights) ** self.config.trace_alpha
+        doubt = np.average(variances, axis=1, weights=weights) if points.shape[1] else 1
+        odds = scores / doubt**self.config.trace_alpha
         return np.asarray(odds / (1 + odds))
 
 
