@@ -49,7 +49,7 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, odd.start()) + 1
         raise InputError(
             "unsupported",
-            f"{path} is not plain text, since line {line} holds {odd[0]!a}; save it as UTF-8, or "
+            f"{path} is not a text file, since line {line} holds {odd[0]!a}; save it as UTF-8, or "
             "if it is a spreadsheet, save it as CSV",
         )
     if not encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
