@@ -182,6 +182,8 @@ class VideoModel:
         try:
             reply = self._ask(part.body, replace(options, indices=part.indices))
         except InputError as error:
+            if error.code == "kills_worker":  # Each later part might cost more workers.
+                raise
             if error.code == "too_large" or (error.code == "bad_option" and not part.indices):
                 raise
             # A request fails as a whole only if each of its frames does.

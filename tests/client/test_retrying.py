@@ -56,6 +56,19 @@ def test_a_folder_job_gives_up_one_video_and_gets_the_next_past_a_stall(server, 
         assert len(job.do("second", video, lambda *_: None).prediction.results) == 3
 
 
+def test_a_part_that_kills_workers_ends_its_video(server, video):
+    bodies = []
+
+    def ask(body, options):
+        bodies.append(body)
+        raise InputError("too_large" if body == video else "kills_worker", "No.")
+
+    model = VideoModel(ask, lambda: Client(server.url).describe("colours"))
+    with pytest.raises(InputError) as caught:
+        model.answer(video, Options())
+    assert (caught.value.code, len(bodies)) == ("kills_worker", 2)
+
+
 def test_a_stream_waits_out_full_memory_and_stalls(server, colours):
     answers = iter([FULL] * 6 + [STALLED] * 6)
     with Gate(server.url, lambda *_: next(answers, None)) as gate:
