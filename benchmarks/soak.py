@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-import requests
+from flood import flood
 from timing import print_table
 
 from framelane.client import Client, ServerError
@@ -94,36 +94,6 @@ def soak(server: Server, count: int, kill_every: float) -> bool:
     return outcomes.keys() == {"answered rightly", "refused rightly"} and memory() < 1.1 * warm
 
 
-def flood(server: Server, folder: Path) -> bool:
-    upload = folder / "large.npy"
-    np.save(upload, np.broadcast_to(plain(1, size=(1080, 1920)), (32, 1080, 1920, 3)))
-
-    def send(_: int) -> tuple[str, float]:
-        began = time.monotonic()
-        try:
-            with upload.open("rb") as file:
-                reply = requests.post(f"{server.url}/predictions/colours", file, timeout=180)
-            outcome = f"status {reply.status_code}"
-        except requests.ConnectionError:
-            outcome = "connection closed"
-        return outcome, time.monotonic() - began
-
-    before = {worker.pid for worker in workers(server)}
-    with ThreadPoolExecutor(20) as pool:
-        outcomes = list(pool.map(send, range(20)))
-    with Client(server.url) as client:
-        serves_on = ask(client, 1) == "answered rightly"
-    rows = [
-        [kind, count, f"{max(seconds for name, seconds in outcomes if name == kind):.1f}"]
-        for kind, count in Counter(name for name, _ in outcomes).items()
-    ]
-    rows.append(["workers lost", len(before - {worker.pid for worker in workers(server)}), ""])
-    title = f"Twenty uploads of {upload.stat().st_size / 1e6:.0f} MB at once"
-    print_table(title, ["Outcome", "Count", "Slowest, s"], rows)
-    print(f"\nThe server {'serves on' if serves_on else 'NO LONGER SERVES'}")
-    return serves_on
-
-
 def long_uploads(server: Server, count: int = 4) -> None:
     """How long a live source goes unanswered while slow videos come in, one after another."""
     stop, frame = threading.Event(), plain(0, size=SIZE)
@@ -168,7 +138,7 @@ def main() -> None:
             held = not arguments.requests or soak(server, arguments.requests, arguments.kill_every)
             if arguments.requests:
                 long_uploads(server)
-            sys.exit(not (flood(server, folder) and held))
+            sys.exit(not (flood(server) and held))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ STATUS = {
     "unsupported": 415,
     "damaged": 422,
     "no_frames": 422,
+    "kills_worker": 422,
     "internal": 500,
 }
 

@@ -15,20 +15,19 @@ def models(
     token_file: TokenFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what a server is serving, and which build of each is live."""
+    """List what a server is serving, which build of each is live, and on what device."""
     with Client(url, token=read_token(token, token_file)) as client:
         served = client.models()
     if as_json:
         say_json(to_json({"models": served}).decode())
         return
     table = Table(box=None, pad_edge=False)
-    for head in ("name", "kind", "task", "build", "packed"):
+    for head in ("name", "kind", "task", "build", "device", "workers", "packed"):
         table.add_column(head, overflow="fold")
     for each in served:
         kind = "workflow" if each["workflow"] else "model"
-        table.add_row(
-            each["name"], kind, *(each.get(k) or "-" for k in ("task", "build", "packed"))
-        )
+        facts = (each.get(key) for key in ("task", "build", "device", "workers", "packed"))
+        table.add_row(each["name"], kind, *("-" if fact is None else str(fact) for fact in facts))
     results.print(table)
     for each in served:
         if problem := each.get("problem"):

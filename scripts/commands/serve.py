@@ -20,7 +20,7 @@ from ..common import (
     safe_printing,
 )
 from ..serving.keys import plan_key_file
-from ..serving.origins import as_origin
+from ..serving.origins import as_host, as_origin
 from ..serving.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
 from ..serving.tokens import DEFAULT_TOKENS, NamedTokens
 from ..serving.torchserve.trusting import has_unix_sockets
@@ -68,6 +68,10 @@ def serve(
         list[str] | None,
         typer.Option(metavar="URL", help="Let this site's pages call. May be repeated"),
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Answer to this name with no token. May be repeated"),
+    ] = None,
     direct: Annotated[
         bool, typer.Option("--direct", help="Leave the gateway out, and let TorchServe listen")
     ] = False,
@@ -79,14 +83,18 @@ def serve(
     if engine != EngineName.RAY and not direct and not has_unix_sockets():
         note("TorchServe has no Unix sockets on this machine, so it is served as with --direct")
         direct = True
-    if direct and (tokens or allow_origin):
-        raise UserError("--tokens and --allow-origin need the gateway, which --direct leaves out")
+    if direct and (tokens or allow_origin or allow_host):
+        flags = "--tokens, --allow-origin and --allow-host"
+        raise UserError(f"{flags} need the gateway, which --direct leaves out")
     if tokens and auth is False:
         raise UserError("--tokens asks for a token and --no-auth for none; keep one")
     for origin in allow_origin or ():
         if not as_origin(origin):
             message = f"--allow-origin is {origin}, but must look like https://example.com:8443"
             raise UserError(f"{message}, or be * for every site")
+    for name in allow_host or ():
+        if not as_host(name):
+            raise UserError(f"--allow-host is {name}, but must look like video.example.com")
     if engine != EngineName.RAY and (ray_address or max_workers):
         raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
     if bool(tls_cert) != bool(tls_key):
@@ -115,6 +123,7 @@ def serve(
         key_file=plan_key_file(key_file.absolute(), read) if asks_token else None,
         tokens=named,
         origins=allow_origin or [],
+        hosts=allow_host or [],
         direct=direct,
         token_days=token_days,
         tls=tls,

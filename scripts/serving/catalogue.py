@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -29,6 +29,19 @@ class Loaded:
     is_stand_in: bool = False
     requests: int = 0
     since: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="seconds"))
+
+
+@dataclass(frozen=True, slots=True)
+class Workers:
+    """The workers of a build.
+
+    Attributes:
+        ready: How many can answer. For a workflow, that is the fewest that any node has.
+        devices: The kinds of device on which they run the model, such as "cpu" and "cuda".
+    """
+
+    ready: int
+    devices: frozenset[str] = frozenset()
 
 
 class LiveBuilds:
@@ -77,8 +90,8 @@ class LiveBuilds:
                 with self._lock:
                     loaded.requests -= 1
 
-    def listing(self) -> dict[str, Any]:
-        """The reply to GET /models."""
+    def listing(self, workers: Mapping[Loaded, Workers]) -> dict[str, Any]:
+        """The reply to GET /models, given the workers of each live build."""
         with self._lock:
             problems = dict(self._problems)
         models = [
@@ -89,9 +102,11 @@ class LiveBuilds:
                 "build": loaded.build.digest,
                 "packed": loaded.build.packed,
                 "since": loaded.since,
+                "workers": its.ready,
+                "device": ", ".join(sorted(its.devices)) or None,
             }
             | ({"problem": why} if (why := problems.get(loaded.build.path.name)) else {})
-            for loaded in self.all()
+            for loaded, its in workers.items()
         ]
         refused = [{"file": file, "message": why} for file, why in sorted(problems.items())]
         return {"models": models} | ({"refused": refused} if refused else {})

@@ -1,14 +1,11 @@
-"""Fitting workers to the machine's GPUs. Nothing here imports torch."""
+"""Fitting workers to the machine's GPUs. Only the standard library is imported."""
 
 from __future__ import annotations
 
 import itertools
 import math
 import os
-import shlex
 import subprocess
-import sys
-from pathlib import Path
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -38,21 +35,28 @@ def fitting_share(share: float) -> float:
     return math.floor(1e4 / math.ceil(1 / share - 1e-9)) / 1e4 if share else 0
 
 
-def python_for_torchserve(folder: Path) -> tuple[str, dict[str, str]]:
-    """The program that TorchServe is to start workers with, and variables for its JVM.
+def device_of(handler: object) -> str | None:
+    """The kind of device on which a loaded handler of any release runs its model, if it says.
+
+    ONNX Runtime falls back to the CPU by itself, whatever device its worker was given.
+    """
+    session = getattr(getattr(handler, "runtime", None), "_session", None)
+    if hasattr(session, "get_providers") and session:
+        return "cuda" if "CUDAExecutionProvider" in session.get_providers() else "cpu"
+    device = getattr(handler, "device", None)
+    return str(device).partition(":")[0] if device else None
+
+
+def visible_devices() -> tuple[dict[str, str], dict[str, str]]:
+    """The variables for TorchServe's JVM, and those that its workers must get back.
 
     The JVM dies if CUDA_VISIBLE_DEVICES holds anything but numbers, and container runtimes put
-    UUIDs there. It only counts them, so it is given numbers, and a script in `folder` gives the
-    workers the real value back.
+    UUIDs there. It only counts them, so it is given numbers.
     """
     given, devices = os.environ.get(_VISIBLE, ""), _visible()
     if given == ",".join(devices) and all(device.isdecimal() for device in devices):
-        return sys.executable, {}
-    script = folder / "python"
-    python = shlex.quote(sys.executable)
-    script.write_text(f'#!/bin/sh\nexport {_VISIBLE}={shlex.quote(given)}\nexec {python} "$@"\n')
-    script.chmod(0o700)
-    return str(script), {_VISIBLE: ",".join(map(str, range(len(devices))))}
+        return {}, {}
+    return {_VISIBLE: ",".join(map(str, range(len(devices))))}, {_VISIBLE: given}
 
 
 def _visible() -> list[str]:

@@ -21,3 +21,13 @@ def as_origin(address: str) -> str | None:
         return None
     origin = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}"
     return origin if port in (None, _USUAL_PORTS.get(parts.scheme)) else f"{origin}:{port}"
+
+
+def as_host(text: str) -> str | None:
+    """The name or IP address in a Host header, with no port. None if it is not one."""
+    try:
+        parts = urlsplit(f"//{text}")
+        host = (parts.hostname or "").encode("idna").decode().removesuffix(".")
+    except ValueError:
+        return None
+    return host if host and parts.netloc == text and "@" not in text else None

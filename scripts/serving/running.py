@@ -12,8 +12,8 @@ from .gateway.access import Access
 from .gateway.app import InferencePort
 from .gateway.calls import Answerer, Manager
 from .gateway.listening import Listener, listening
-from .gateway.management import ManagementPort
-from .gateway.uploads import Room
+from .gateway.management import ManagementPort, MetricsPort
+from .gateway.uploads import MemoryBudget
 from .keys import Keys
 from .setup import Setup
 
@@ -27,23 +27,25 @@ class RunningEngine:
     Attributes:
         loaded: The builds of the start.
         loader: Loads and unloads later builds.
-        answerer: Answers the inference port's calls.
-        room: The memory that it has for requests.
+        answerer: Answers the calls of the inference and metrics ports.
+        budget: The memory that it has for requests.
         keys: The keys of this start.
         publish_keys: Writes the key file, if auth is on.
         check: Raises UserError if the engine has stopped.
         manager: Answers the management port's calls, if there is such a port.
+        has_metrics: Whether it has a metrics port. A Ray cluster has its own, on each node.
         origins: The sites that the engine's own settings allow.
     """
 
     loaded: Sequence[Loaded]
     loader: Loader
     answerer: Answerer
-    room: Room
+    budget: MemoryBudget
     keys: Keys
     publish_keys: Callable[[], None]
     check: Callable[[], None] = lambda: None
     manager: Manager | None = None
+    has_metrics: bool = True
     origins: Sequence[str] = ()
 
 
@@ -53,12 +55,17 @@ def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEng
     for each in engine.loaded:
         catalogue.put(each.build.path.name, each)
     keys = engine.keys if setup.key_file else None
-    access = Access(keys, setup.tokens, [*setup.origins, *engine.origins])
-    inference = InferencePort(access, engine.room, catalogue, engine.answerer)
+    origins = [*setup.origins, *engine.origins]
+    local = Access(keys, setup.tokens, origins, setup.hosts)
+    # A page that reaches the port by a name of its own has no token.
+    access = Access(keys, setup.tokens, origins, ["*"] if keys else setup.own_names)
+    inference = InferencePort(access, engine.budget, catalogue, engine.answerer)
     listeners = [Listener(inference, setup.host, setup.port, setup.tls)]
     if engine.manager:
-        management = ManagementPort(access, catalogue, engine.manager)
+        management = ManagementPort(local, catalogue, engine.manager)
         listeners.append(Listener(management, "127.0.0.1", setup.port + 1))
+    if engine.has_metrics:
+        listeners.append(Listener(MetricsPort(local, engine.answerer), "127.0.0.1", setup.port + 2))
     follower = Follower(setup.store, catalogue, engine.loader, stop)
     with listening(listeners, engine.answerer.opened()) as check_gateway:
         _announce_and_wait(setup, stop, engine, check_gateway, follower.look)

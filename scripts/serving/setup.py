@@ -6,8 +6,7 @@ import ipaddress
 import socket
 import ssl
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from ...client.outputs.saving import OutputFile
 from ...media.threads import cores
 from ..common import UserError
 from .builds import Build, list_archives, read_build
+from .folders import watched_folder
 from .gpus import count_gpus, spread_over
 from .tokens import NamedTokens
 
@@ -24,7 +24,8 @@ class Setup:
     """The flags of `framelane serve`, and the builds that the store held at the start.
 
     With auth off, `key_file` and `tokens` are None. `tls` is a certificate and its key. `origins`
-    are the other sites whose pages may call, and `direct` leaves the gateway out.
+    are the other sites whose pages may call, `hosts` are the names of `--allow-host`, and `direct`
+    leaves the gateway out.
     """
 
     store: Path
@@ -35,6 +36,7 @@ class Setup:
     key_file: OutputFile | None
     tokens: NamedTokens | None
     origins: list[str]
+    hosts: list[str]
     direct: bool
     token_days: float
     memory: float | None
@@ -47,6 +49,14 @@ class Setup:
     @property
     def workflows(self) -> list[Path]:
         return [build.path for build in self.builds if build.is_workflow]
+
+    @property
+    def own_names(self) -> list[str]:
+        """The names that the inference port answers to with auth off, besides localhost."""
+        if is_loopback(self.host):
+            return self.hosts
+        # Nobody can register a name under .local or .internal.
+        return [*self.hosts, self.host, socket.gethostname(), "*.local", "*.internal"]
 
     def memory_bytes(self, request_bytes: int) -> int:
         """The memory for requests, given the most that one of them may hold."""
@@ -65,12 +75,9 @@ class Setup:
         return f"ready at {self.url}: {', '.join(names)}"
 
 
-@contextmanager
-def private_folder() -> Iterator[Path]:
+def private_folder() -> AbstractContextManager[Path]:
     """For one server. Its workers' sockets live here, and a socket's path must be short."""
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp"
-    with tempfile.TemporaryDirectory("", "framelane-", parent, ignore_cleanup_errors=True) as name:
-        yield Path(name)
+    return watched_folder(tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp")
 
 
 def default_workers() -> int:

@@ -4,13 +4,16 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from pathlib import Path
 
+import psutil
 import pytest
 import requests
 
 from framelane.client import Client
 from framelane.scripts.serving.ray.local import head_environment
 from framelane.scripts.serving.setup import private_folder
+from support.cameras import wait_for
 from support.pictures import NAMES, encode, plain
 from support.server import Server
 from support.videos import encode_video
@@ -66,3 +69,14 @@ def test_both_nodes_answer_and_losing_one_loses_no_frame(cluster, store, tmp_pat
             results += stream
     found = [(result.index, result.labels[0].label) for result in results]
     assert found == [(number, NAMES[number % 3]) for number in range(3000)]
+
+
+def test_a_killed_server_leaves_no_replica_on_a_shared_cluster(cluster, store, tmp_path):
+    flags = ["--engine", "ray", "--ray-address", cluster.stdout.readline().strip()]
+    with Server(store, tmp_path, ["colours"], flags=flags) as server:
+        nodes = psutil.Process(cluster.pid).children(recursive=True)
+        [replica] = [each for each in nodes if "ServeReplica" in " ".join(each.cmdline())]
+        [folder] = [path for fd in Path(f"/proc/{replica.pid}/fd").iterdir()
+                    if ((path := fd.resolve()) / "framelane.yaml").exists()]  # fmt: skip
+        server.process.kill()
+        wait_for(lambda: not replica.is_running() and not folder.exists(), 120)

@@ -2,6 +2,7 @@ import json
 import shutil
 import signal
 import subprocess
+import sys
 import zipfile
 from urllib.request import Request, urlopen
 
@@ -11,6 +12,7 @@ import requests
 
 from framelane.client import Client, ServerError
 from framelane.scripts.packing.war import pack_workflow
+from framelane.scripts.serving.folders import locked_folder
 from support.pictures import encode, plain, tops
 from support.server import Server, framelane
 
@@ -45,6 +47,16 @@ def test_a_port_in_use_and_an_empty_store_are_named(server, store, tmp_path):
         f"port {server.port}" in framelane("serve", "--store", store, "--port", server.port).stderr
     )
     assert "framelane pack" in framelane("serve", "--store", tmp_path).stderr
+
+
+def test_a_folder_that_nobody_was_left_to_remove_goes_at_the_next_start(tmp_path):
+    code = "import os, sys; from framelane.scripts.serving.folders import locked_folder\n"
+    code += "with locked_folder(sys.argv[1]): os.kill(os.getpid(), 9)"
+    subprocess.run([sys.executable, "-c", code, tmp_path])
+    assert len(list(tmp_path.iterdir())) == 1
+    (other := tmp_path / "framelane-notes").mkdir()
+    with locked_folder(tmp_path) as first, locked_folder(tmp_path) as second:
+        assert set(tmp_path.iterdir()) == {first, second, other}
 
 
 def test_a_worker_that_fails_to_load_is_reported_with_its_cause(store, tmp_path):
@@ -103,6 +115,7 @@ def test_tokens_tls_and_a_clean_stop(store, tmp_path, monkeypatch, engine):
     _, alive = psutil.wait_procs(family, timeout=5)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     assert token not in server.log
+    assert "Traceback" not in server.log
 
 
 @pytest.mark.slow

@@ -55,6 +55,7 @@ def test_tokens_that_are_added_at_once_are_all_kept(tmp_path):
     ("flags", "says"),
     [
         ("--direct --tokens t.json", "need the gateway"),
+        ("--allow-host https://a.test/", "must look like video.example.com"),
         ("--direct --engine ray", "for TorchServe"),
         ("--tokens t.json --no-auth", "keep one"),
         ("--allow-origin localhost:3000", "must look like"),

@@ -45,7 +45,8 @@ def full_store(store, tmp_path_factory):
 def engine(request, full_store, tmp_path_factory):
     """Whatever uses this is the contract that both engines keep."""
     folder = tmp_path_factory.mktemp(request.param)
-    with Server(full_store, folder, flags=["--engine", request.param]) as running:
+    flags = ["--engine", request.param, "--allow-host", "video.test"]
+    with Server(full_store, folder, flags=flags) as running:
         running.name = request.param
         yield running
 

@@ -70,6 +70,9 @@ def test_the_models_are_listed_with_the_build_that_describe_gives(engine, post):
     assert facts["colours"] == ("classify", False)
     assert (facts["crops"], facts["stock"]) == (("detect", True), (None, False))
     assert "video_classify-decode" not in listed
+    assert {listed[name]["device"] for name in ("colours", "left_half", "crops", "stock")} == {
+        "cpu"
+    }
     digest = hashlib.sha256((engine.store / "colours.mar").read_bytes()).hexdigest()
     assert listed["colours"]["build"] == digest[:12]
     for reply, name in (
@@ -79,7 +82,7 @@ def test_the_models_are_listed_with_the_build_that_describe_gives(engine, post):
     ):
         assert reply.json()["build"] == reply.headers["Framelane-Build"] == listed[name]["build"]
     printed = framelane("models", "--url", engine.url).stdout
-    assert re.search(rf"colours +model +classify +{digest[:12]}", printed)
+    assert re.search(rf"colours +model +classify +{digest[:12]} +cpu +\d", printed)
 
 
 def test_the_openapi_document_names_every_option_status_and_field(engine, post):
@@ -112,6 +115,21 @@ def test_another_sites_page_is_refused_and_the_servers_own_is_not(engine, post):
         assert reply.headers["x-request-id"] in engine.log
     assert "hunter2" not in engine.log
     assert post("colours", JPEGS[0], headers={"Origin": engine.url}).ok
+
+
+def test_no_port_answers_a_site_that_points_its_own_name_at_this_machine(engine):
+    def status(url, host):
+        headers = {"Host": host, "Origin": f"http://{host}"}
+        return requests.get(url, headers=headers, timeout=60).status_code
+
+    for url in (f"{engine.url}/models", engine.url, f"{engine.metrics}/metrics"):
+        assert {status(url, host) for host in ("a.test", "127.0.0.1.test:80", "a@[::1]")} == {403}
+        assert {status(url, host) for host in ("localhost:80", "[::1]:80", "video.test")} == {200}
+    assert "--allow-host" in engine.log
+
+
+def test_what_a_worker_says_as_it_starts_is_shown(engine):
+    assert "The right half is not looked at" in engine.log
 
 
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(engine):

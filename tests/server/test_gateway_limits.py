@@ -3,6 +3,7 @@
 import asyncio
 import email
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
 
 import pytest
@@ -15,7 +16,7 @@ from framelane.scripts.serving.gateway import listening, static, uploads
 from framelane.scripts.serving.gateway.access import Access
 from framelane.scripts.serving.gateway.app import InferencePort
 from framelane.scripts.serving.gateway.calls import Answer
-from framelane.scripts.serving.gateway.forms import PartNamer
+from framelane.scripts.serving.gateway.forms import find_parts, with_unique_names
 from framelane.scripts.serving.origins import as_origin
 from support.cameras import wait_for
 from support.server import free_ports
@@ -29,16 +30,14 @@ class Counting:
 
     @asynccontextmanager
     async def ask(self, call):
-        is_whole = isinstance(call.body, bytes)
-        size = len(call.body) if is_whole else sum([len(piece) async for piece in call.body])
         if call.path == "/hold":
             await asyncio.Event().wait()
-        yield Answer.of_json({"size": size})
+        yield Answer.of_json({"size": len(call.body)})
 
 
 @pytest.fixture
 def room():
-    return uploads.Room(10 * MIB, 8 * MIB)
+    return uploads.MemoryBudget(10 * MIB, 8 * MIB)
 
 
 @pytest.fixture
@@ -48,7 +47,7 @@ def port(room, monkeypatch):
     app = InferencePort(Access(None, None, ()), room, LiveBuilds(), Counting())
     with listening.listening([listening.Listener(app, "127.0.0.1", number)], nullcontext()):
         yield number
-    assert (room.free, room.holders) == (10 * MIB, set())
+    assert (room.free, room.queue) == (10 * MIB, [])
 
 
 def send(port, body):
@@ -82,14 +81,60 @@ def test_endless_headers_are_refused(port):
 def test_a_stalled_upload_gives_way_and_an_announced_size_holds_nothing(port, room):
     promises = [begin_request(port, "/count", b"x", 8 * MIB) for _ in range(14)]
     with begin_request(port, "/count", bytes(7 * MIB), 8 * MIB) as stalled:
-        wait_for(lambda: room.free < 3 * MIB)
+        wait_for(lambda: room.free == 3 * MIB)
         assert send(port, bytes(6 * MIB)).json() == {"size": 6 * MIB}
         assert read_reply(stalled)[0] == 408
     for promise in promises:
         promise.close()
 
 
-def test_full_memory_refuses_a_large_body_but_no_frame_and_is_freed_when_callers_go(port, room):
+def test_uploads_that_would_each_fill_a_part_of_the_memory_go_in_turn(port, room, monkeypatch):
+    monkeypatch.setattr(uploads, "_STALLED_SECONDS", 60)
+    half = bytes(4 * MIB)
+    # The halves of any three would leave no room for the rest of one.
+    first = begin_request(port, "/count", half, 8 * MIB)
+    wait_for(lambda: room.free == 6 * MIB)
+
+    def in_halves(_):
+        with begin_request(port, "/count", half, 8 * MIB) as connection:
+            connection.sendall(half)
+            return read_reply(connection)
+
+    with ThreadPoolExecutor(10) as pool:
+        flood = pool.map(in_halves, range(10))
+        wait_for(lambda: len(room.queue) == 11)
+        assert send(port, bytes(200_000)).ok
+        with first:
+            first.sendall(half)
+            replies = [read_reply(first), *flood]
+    assert replies == [(200, {"size": 8 * MIB})] * 11
+
+
+def test_a_large_frame_does_not_wait_behind_videos():
+    async def read(budget, size):
+        async def receive():
+            return {"type": "http.request", "body": bytes(size)}
+
+        reader = uploads.BodyReader(budget, receive)
+        async with reader.watched({"content-length": size}):
+            return len(await reader.read())
+
+    async def run():
+        budget = uploads.MemoryBudget(200 * MIB, 100 * MIB)
+        budget.free = 0
+        video = asyncio.create_task(read(budget, 10 * MIB))
+        await asyncio.sleep(0)
+        assert (await read(budget, 3 * MIB), video.done()) == (3 * MIB, False)
+        budget.free = 10 * MIB
+        assert await video == 10 * MIB
+
+    asyncio.run(run())
+
+
+def test_full_memory_refuses_a_large_body_but_no_frame_and_is_freed_when_callers_go(
+    port, room, monkeypatch
+):
+    monkeypatch.setattr(uploads, "_WAIT_SECONDS", 0.2)
     held = [begin_request(port, "/hold", bytes(5 * MIB)) for _ in range(2)]
     wait_for(lambda: room.free == 0)
     assert send(port, bytes(2 * MIB)).status_code == 507
@@ -127,16 +172,14 @@ def test_the_page_is_served_with_a_strict_policy_and_nothing_beside_it(port, tmp
         ),
         min_size=1,
     ),
-    st.integers(1, 300),
 )
-def test_parts_get_names_of_their_own_however_the_body_is_cut(parts, step):
+def test_parts_get_names_of_their_own_and_keep_their_content(parts):
     head = b'--edge\r\nContent-Disposition: form-data; name="%s"; filename="a"\r\n\r\n'
     body = (
         b"".join(head % name.encode() + value + b"\r\n" for name, value in parts) + b"--edge--\r\n"
     )
-    namer = PartNamer(b"edge", ["options"])
-    pieces = [namer.feed(body[at : at + step]) for at in range(0, len(body), step)]
-    sent = b"".join(pieces) + namer.whole(b"")
+    assert [body[content] for _, content in find_parts(body, b"edge")] == [v for _, v in parts]
+    sent = with_unique_names(bytearray(body), b"edge", ["options"])
     found = email.message_from_bytes(b"Content-Type: multipart/x; boundary=edge\r\n\r\n" + sent)
     assert [part.get_payload(decode=True) for part in found.get_payload()] == [v for _, v in parts]
     names = [part.get_param("name", header="content-disposition") for part in found.get_payload()]

@@ -20,6 +20,7 @@ from typer.testing import CliRunner
 from framelane.client import Client
 from framelane.scripts.commands.token import token as token_command
 from support.cameras import MjpegCamera, Site, Watcher, balanced, need, wait_for
+from support.huge import padded
 from support.pictures import encode, plain, tops
 from support.server import Server
 from support.sockets import begin_request, read_reply
@@ -158,15 +159,16 @@ def test_named_tokens_come_and_go_while_the_server_runs(live):
     tokens(live, "remove", "visitor")
     assert (ask(live, token=token).status_code, ask(live).status_code) == (400, 200)
     assert requests.get(f"{live.url}/models").status_code == 400
-    assert requests.get(f"{live.url}/openapi.json").ok
+    for route in ("openapi.json", "ping", "ready"):
+        assert requests.get(f"{live.url}/{route}", headers={"Host": "any.test"}).ok
+    assert requests.get(f"{live.metrics}/metrics", headers={"Host": "any.test"}).status_code == 403
     assert token not in live.log
 
 
 def test_14_stalled_uploads_keep_no_real_one_out(live):
     noise = np.random.default_rng(0).integers(0, 60, (720, 1280, 3), np.uint8)
     video = encode_video([noise + np.uint8([0, 190, 0])] * 2, preset="ultrafast")
-    padding = 90_000_000 - len(video)
-    video += padding.to_bytes(4, "big") + b"free" + bytes(padding - 8)
+    video = padded(video, 90_000_000)
     path, start, announced = "/predictions/colours", bytes(4 * 2**20), 250_000_000
     strangers = [begin_request(live.port, path, start, announced) for _ in range(14)]
     known = [
@@ -272,15 +274,43 @@ def test_archives_come_change_and_go_with_no_failed_request(live):
     assert "refused" not in listing(live)
 
 
+def versions(server):
+    return [each["modelVersion"] for each in manage(server, "GET", "models/colours/all").json()]
+
+
 def is_settled(server):
     """Whether the stand-ins have gone, so that names and versions are as after a fresh start."""
     if server.name == "ray":
         return len(workers(server)) == 2
-    versions = [each["modelVersion"] for each in manage(server, "GET", "models/colours/all").json()]
     flows = [
         each["workflowName"] for each in manage(server, "GET", "workflows").json()["workflows"]
     ]
-    return (versions, flows, len(workers(server))) == (["1.0"], ["flow"], 2)
+    return (versions(server), flows, len(workers(server))) == (["1.0"], ["flow"], 2)
+
+
+def test_an_archive_is_put_back_while_a_request_still_runs_on_its_first_build(live):
+    model, before, good = live.store / "colours.mar", builds(live), live.folder / "good.mar"
+    [old] = map(psutil.Process, workers(live))
+    labels = tops(ask(live).json())
+    shutil.copy(model, good)
+    old.suspend()
+    try:
+        running = begin_request(live.port, "/predictions/colours", JPEG, None, bearer(live.token))
+        relabel(model, ["bad", "worse", "worst"])
+        wait_for(lambda: builds(live) != before, PATIENCE)
+        assert tops(ask(live).json()) == ["worse"]
+        good.replace(model)
+        wait_for(lambda: builds(live) == before, PATIENCE)
+        assert tops(ask(live).json()) == labels
+    finally:
+        with suppress(psutil.NoSuchProcess):  # Ray replaces a replica that is silent for long
+            old.resume()
+    with running:
+        assert tops(read_reply(running)[1]) == labels
+    if live.name == "torchserve":
+        wait_for(lambda: versions(live) == ["1.0"] and not old.is_running(), PATIENCE)
+    wait_for(lambda: len(workers(live)) == 1, PATIENCE)
+    assert "refused" not in listing(live)
 
 
 def test_a_bad_archive_is_reported_and_the_old_build_serves_on(live):
@@ -316,3 +346,18 @@ def test_a_camera_with_a_named_token_outlasts_a_restart(live_torchserve):
     assert not any(result.error for result in watcher.of("door"))
     assert balanced(stream)["sources"]["door"]["dropped"]["server_unavailable"] > 0
     assert "InvalidKey" not in live.log
+
+
+def test_a_killed_server_leaves_no_process_and_no_unpacked_model(live):
+    family = live.family()
+    [folder] = [Path(p.cmdline()[-1]) for p in family if "janitor.py" in " ".join(p.cmdline())]
+    assert list(folder.rglob("framelane.yaml"))
+    for worker in workers(live):
+        psutil.Process(worker).suspend()  # as if it were deep in a long request
+    live.process.kill()
+
+    def is_alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    wait_for(lambda: not folder.exists() and not any(map(is_alive, family)), 60)

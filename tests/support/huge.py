@@ -1,4 +1,4 @@
-"""Small files that claim 16000x16000 frames. Encoding real ones would take gigabytes."""
+"""Large inputs that are cheap to make, such as small files that claim 16000x16000 frames."""
 
 import struct
 import zlib
@@ -92,3 +92,9 @@ def _huge_mpeg2(data):
     data[at] |= 0x01
     data[at + 1] |= 0xE0
     return bytes(data)
+
+
+def padded(video, size):
+    """An MP4 file that is `size` bytes long, and takes no longer to decode."""
+    padding = size - len(video)
+    return video + padding.to_bytes(4, "big") + b"free" + bytes(padding - 8)

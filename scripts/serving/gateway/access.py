@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from urllib.parse import urlsplit
+from fnmatch import fnmatchcase
 
 from ....wire.errors import brief
 from ..keys import Keys
-from ..origins import as_origin
-from ..setup import is_loopback
+from ..origins import as_host, as_origin
 from ..tokens import NamedTokens
 from .calls import Answer, Refusal
 
@@ -18,11 +17,41 @@ _EXPOSED = "Framelane-Build, Framelane-Node, Framelane-Source, Framelane-Warning
 
 
 class Access:
-    """The rules of one server. `keys` is None with auth off, and an origin of "*" allows all."""
+    """The rules of one server.
 
-    def __init__(self, keys: Keys | None, tokens: NamedTokens | None, origins: Iterable[str]):
+    Args:
+        keys: The key file's keys, or None with auth off.
+        tokens: The named tokens.
+        origins: The other sites whose pages may call. "*" allows all.
+        hosts: The names by which it may be called, besides localhost. A "*" in one matches all.
+    """
+
+    def __init__(
+        self,
+        keys: Keys | None,
+        tokens: NamedTokens | None,
+        origins: Iterable[str],
+        hosts: Iterable[str] = (),
+    ) -> None:
         self._keys, self._tokens = keys, tokens
         self._origins = {as_origin(origin) for origin in origins} - {None}
+        self._hosts = ["localhost", "*.localhost", *filter(None, map(as_host, hosts))]
+
+    def check_host(self, headers: Headers) -> None:
+        """Refuse a name that is not this server's.
+
+        A site can point its own name at this machine, and its page then counts as the server's own.
+        That cannot be done with an IP address.
+        """
+        given = headers.get("host", "localhost")
+        host = as_host(given)
+        if not host or not (_is_address(host) or any(fnmatchcase(host, h) for h in self._hosts)):
+            raise Refusal(
+                403,
+                "ForbiddenException",
+                f"This server does not answer to the name {brief(given)}; "
+                "call it by its IP address, or give that name to serve with --allow-host",
+            )
 
     def check_token(self, headers: Headers, *kinds: str) -> None:
         """Refuse a request with none of these kinds of key. A named token is for inference."""
@@ -63,14 +92,12 @@ class Access:
         }
 
 
-def check_host(headers: Headers) -> None:
-    """Refuse a name that is not loopback's, as a site can point its own name at 127.0.0.1."""
-    host = headers.get("host", "localhost")
-    with suppress(ValueError):
-        if "@" not in host and is_loopback(urlsplit(f"//{host}").hostname or ""):
-            return
-    message = f"The management port is not {brief(host)}; call it as 127.0.0.1 or localhost"
-    raise Refusal(403, "ForbiddenException", message)
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
 
 
 def preflight(method: str, headers: Headers) -> Answer | None:

@@ -14,7 +14,6 @@ from ....wire.results import to_json
 from ..catalogue import Loaded
 from .calls import Answer
 
-STAND_IN = "next"  # a workflow's stand-in is NAME__next, so its nodes think they are next__NODE
 _DESCRIPTION = re.compile(rb'\{"model":"[^"]*","task":')
 _LONGEST_ERROR = 2**16
 
@@ -29,7 +28,8 @@ async def amend(answer: Answer, target: Loaded, warnings: list[Notice], describe
     if build.is_stock or answer.status != 200:
         return
     if build.is_workflow and (error := error_in(answer)) and error.node:
-        node = error.node.removeprefix(f"{STAND_IN}__") if target.is_stand_in else error.node
+        # A workflow's stand-in is NAME__next1, so its nodes think that they are next1__NODE.
+        node = error.node.removeprefix(f"{target.place.removeprefix(f'{build.name}__')}__")
         answer.status = STATUS.get(error.code, 500)
         answer.body = to_json({"error": error.to_dict() | {"node": node}})
     elif describes or _DESCRIPTION.match(answer.body):

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ....handlers.pipeline.messages import JSON, Reply
 from ....wire import Notice
 from ....wire.errors import STATUS
 from ....wire.results import to_json
-from ..catalogue import Loaded
+from ..catalogue import Loaded, Workers
 
 MULTIPART = "multipart/form-data"
+# A body up to this size needs no share of the memory budget, and is cheap to copy.
+SMALL_BYTES = 2**20
+
+Body = bytes | bytearray
+T = TypeVar("T")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -26,7 +32,7 @@ class Call:
         path: The path as it was sent, with its escapes.
         query: The query string, if the engine is to read it.
         headers: The caller's headers, by lower-case name.
-        body: The body, whole if it came in one piece, and otherwise as it arrives.
+        body: The whole body.
         target: The model or workflow that it asks, or None on a route that only the engine knows.
         version: The version that the path names, if it names one.
     """
@@ -36,9 +42,14 @@ class Call:
     path: str
     query: str = ""
     headers: dict[str, str]
-    body: bytes | AsyncIterator[bytes] = b""
+    body: Body = b""
     target: Loaded | None = None
     version: str | None = None
+
+
+async def by_size(work: Callable[[Call], T], call: Call) -> T:
+    """Do `work` in a thread if the body is large, so that other requests go on meanwhile."""
+    return await asyncio.to_thread(work, call) if len(call.body) > SMALL_BYTES else work(call)
 
 
 @dataclass(slots=True)
@@ -101,14 +112,27 @@ class Refusal(Exception):
         return Answer.of_json(fields, self.status)
 
 
+class WorkerLost(Refusal):
+    """The worker died or hung while it had the request."""
+
+    def __init__(self) -> None:
+        super().__init__(500, "InternalServerException", "Worker died.")
+
+
 class Answerer(Protocol):
-    """An engine, as the inference port uses it."""
+    """An engine, as the gateway uses it."""
 
     def opened(self) -> AbstractAsyncContextManager[object]:
         """Holds whatever must live in the gateway's event loop, for as long as it runs."""
 
     def ask(self, call: Call) -> AbstractAsyncContextManager[Answer]:
         """The answer to `call`. Leaving the block early drops the work that is left."""
+
+    async def workers(self, targets: Sequence[Loaded]) -> list[Workers]:
+        """The workers that each of `targets` has right now."""
+
+    async def metrics(self, call: Call) -> Answer:
+        """The answer to a call on the metrics port."""
 
 
 class Manager(Protocol):

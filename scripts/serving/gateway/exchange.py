@@ -1,4 +1,4 @@
-"""One request and its reply, on either port: the checks that come first, sending, and the log."""
+"""One request and its reply, on any port: the checks that come first, sending, and the log."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 from ....wire import InputError, Notice
 from ...common import note
 from .access import Access, preflight
-from .calls import Answer, Refusal
+from .calls import Answer, Call, Refusal
 from .queries import escaped
 from .uploads import CallerLeft
 
@@ -36,8 +36,13 @@ class Exchange:
         self.cors: dict[str, str] = {}
         self.has_begun = False
 
-    def headers_to_pass_on(self) -> dict[str, str]:
-        return {name: value for name, value in self.headers.items() if name not in _HOP_BY_HOP}
+    def to_call(self) -> Call:
+        """The request as an engine gets it, as yet with no body."""
+        headers = {k: v for k, v in self.headers.items() if k not in _HOP_BY_HOP}
+        headers.pop("content-length", None)
+        return Call(
+            id=self.id, method=self.method, path=self.path, query=self.query, headers=headers
+        )
 
     async def send(self, answer: Answer, *, is_logged: bool = False) -> None:
         """Send the reply, and log a failure, unless `is_logged` says that a worker has done so."""
@@ -71,7 +76,7 @@ class Exchange:
 
 
 class Port:
-    """An ASGI application that checks a request's origin, and turns each failure into a reply."""
+    """An ASGI application that checks a request's host and origin, and replies to each failure."""
 
     def __init__(self, access: Access) -> None:
         self.access = access
@@ -80,6 +85,7 @@ class Port:
         raise NotImplementedError
 
     def check(self, exchange: Exchange) -> None:
+        self.access.check_host(exchange.headers)
         exchange.cors = self.access.check_origin(exchange.headers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

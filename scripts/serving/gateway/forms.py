@@ -1,10 +1,12 @@
-"""Mending the two kinds of form body that TorchServe would misread."""
+"""Form bodies: finding their parts, and mending the two kinds that TorchServe would misread."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncIterator, Collection
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from email.message import Message
+
+from .calls import MULTIPART, Body
 
 URL_ENCODED = "application/x-www-form-urlencoded"
 _FORM = re.compile(rb"[\w.%+\[\]~-]+=[^\x00-\x08]*")
@@ -12,74 +14,65 @@ _NAME = re.compile(rb'(?im)^content-disposition:.*?;\s*name=(?:"([^"\r\n]*)|([^"
 _LONGEST_HEAD = 2**14
 
 
-def is_real_form(start: bytes) -> bool:
+def media_type(headers: Mapping[str, str]) -> str:
+    return headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def is_real_form(body: Body) -> bool:
     """Whether a body starts as name=value. `curl --data-binary` calls any file a form."""
-    return bool(_FORM.fullmatch(start[:512]))
+    return bool(_FORM.fullmatch(body[:512]))
 
 
-def boundary_of(content_type: str) -> bytes | None:
+def boundary_of(headers: Mapping[str, str]) -> bytes | None:
+    """None if the body is not multipart."""
+    if media_type(headers) != MULTIPART:
+        return None
     header = Message()
-    header["content-type"] = content_type
+    header["content-type"] = headers["content-type"]
     boundary = header.get_boundary()
     return boundary.encode("latin-1") if boundary else None
 
 
-class PartNamer:
-    """Gives each part of a multipart body a name of its own, while the body streams through.
+def find_parts(body: Body, boundary: bytes) -> Iterator[tuple[slice, slice]]:
+    """Where each part of a multipart body has its headers, and where its content."""
+    mark = b"\n--" + boundary
+    # The first boundary needs no line break before it.
+    found = -1 if body.startswith(mark[1:]) else body.find(mark)
+    if found < 0 and not body.startswith(mark[1:]):
+        return
+    while (found := body.find(mark, start := found + len(mark))) >= 0:
+        blank = body.find(b"\r\n\r\n", start, min(found, start + _LONGEST_HEAD))
+        if blank >= 0:
+            yield slice(start, blank), slice(blank + 4, found - body.endswith(b"\r", 0, found))
+
+
+def spliced(body: Body, changes: Iterable[tuple[slice, bytes]]) -> Body:
+    """`body` with each stretch replaced. The stretches are in order."""
+    view, done = memoryview(body), 0
+    pieces: list[bytes | memoryview] = []
+    for stretch, new in changes:
+        pieces += [view[done : stretch.start], new]
+        done = stretch.stop
+    return b"".join([*pieces, view[done:]]) if pieces else body
+
+
+def with_unique_names(body: Body, boundary: bytes, repeatable: Collection[str]) -> Body:
+    """A multipart body in which each part has a name of its own.
 
     A worker gets only the last of the parts that share a name. So a repeated name gets its
-    part's number, as in "frame~2". Every other byte is passed on as it came.
-
-    Args:
-        boundary: The body's boundary.
-        repeatable: Names to leave alone, because they hold options and not frames.
+    part's number, as in "frame~2". Those in `repeatable` hold options, and are left alone.
     """
-
-    def __init__(self, boundary: bytes, repeatable: Collection[str]) -> None:
-        self._mark = b"\n--" + boundary
-        self._repeatable = repeatable
-        self._seen: set[bytes] = set()
-        self._held = b""
-        self._is_first = True
-
-    def feed(self, piece: bytes) -> bytes:
-        """What can be passed on now. The last bytes may be held until the next call."""
-        # The first boundary needs no line break before it, so one is lent and then taken back.
-        skip, self._is_first = int(self._is_first), False
-        data = b"\n" * skip + self._held + piece
-        ready: list[bytes | memoryview] = []
-        view, done, searched = memoryview(data), 0, 0
-        while (found := data.find(self._mark, searched)) >= 0:
-            searched = found + len(self._mark)
-            end = data.find(b"\r\n\r\n", searched, searched + _LONGEST_HEAD)
-            if end >= 0:
-                ready += [view[done:searched], _NAME.sub(self._rename, data[searched:end], 1)]
-                done = searched = end
-            elif len(data) < searched + _LONGEST_HEAD:
-                break  # the rest of this part's headers is still to come
-        keep = found if found >= 0 else max(done, len(data) - len(self._mark))
-        if skip and keep == 0:
-            self._held, self._is_first = data[1:], True
-            return b""
-        self._held = data[keep:]
-        return b"".join([*ready, view[done:keep]])[skip:]
-
-    def whole(self, body: bytes) -> bytes:
-        return self.feed(body) + self._held
-
-    async def pieces(self, body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-        async for piece in body:
-            if ready := self.feed(piece):
-                yield ready
-        if self._held:
-            yield self._held
-
-    def _rename(self, match: re.Match[bytes]) -> bytes:
-        name, suffix = match[1] or match[2] or b"", b""
-        if name.decode("latin-1") not in self._repeatable:
-            number = len(self._seen)
-            while name + suffix in self._seen:
+    seen: set[bytes] = set()
+    changes = []
+    for head, _ in find_parts(body, boundary):
+        match = _NAME.search(body, head.start, head.stop)
+        name, suffix = bytes(match[1] or match[2] or b"") if match else b"", b""
+        if match and name.decode("latin-1") not in repeatable:
+            number = len(seen)
+            while name + suffix in seen:
                 number += 1
                 suffix = b"~%d" % number
-            self._seen.add(name + suffix)
-        return match[0] + suffix
+            seen.add(name + suffix)
+            if suffix:
+                changes.append((slice(match.end(), match.end()), suffix))
+    return spliced(body, changes)

@@ -6,7 +6,7 @@ wire/handover.py says why it is needed, and what the messages are. Use it so:
     await handovers.start()
 
     with handovers.ticket(model) as ticket:    # leaving this tells the worker to stop
-        ...  # forward the request with ticket.headers added, and call ticket.sent() after its body
+        ...  # forward the request with ticket.headers added, and call ticket.sent()
         ...  # wait for TorchServe's reply, or for the future ticket.claimed, whichever is first
         if ticket.claimed.done() or is_placeholder(reply.headers):
             async for piece, last in ticket.pieces():  # the first has the status and headers
@@ -30,6 +30,7 @@ from typing import Any
 
 from ....handlers.pipeline.messages import Reply
 from ....wire import handover
+from .calls import WorkerLost
 
 # A request has waited too long by now, even if not every worker seems to be held.
 _PATIENCE = 1.0
@@ -37,10 +38,6 @@ _PATIENCE = 1.0
 _ASK_AGAIN = 0.3
 # Seconds past a request's deadline after which its worker is taken to have hung.
 _GRACE = 60.0
-
-
-class WorkerLost(Exception):
-    """The worker died or hung after it had claimed the request."""
 
 
 def is_placeholder(header_names: Iterable[str]) -> bool:

@@ -1,14 +1,12 @@
-"""The management port, which passes calls on to TorchServe's own management API."""
+"""The two ports beside the inference port: TorchServe's management API, and the metrics."""
 
 from __future__ import annotations
 
 from ..catalogue import LiveBuilds
-from .access import Access, check_host
-from .calls import Call, Manager
+from .access import Access
+from .calls import SMALL_BYTES, Answerer, Manager
 from .exchange import Exchange, Port
-from .uploads import Intake, Room
-
-_BODY_BYTES = 2**20
+from .uploads import BodyReader, MemoryBudget
 
 
 class ManagementPort(Port):
@@ -17,29 +15,30 @@ class ManagementPort(Port):
     def __init__(self, access: Access, catalogue: LiveBuilds, manager: Manager) -> None:
         super().__init__(access)
         self._catalogue, self._manager = catalogue, manager
-        self._room = Room(_BODY_BYTES, _BODY_BYTES)
-
-    def check(self, exchange: Exchange) -> None:
-        check_host(exchange.headers)
-        super().check(exchange)
+        self._budget = MemoryBudget(SMALL_BYTES, SMALL_BYTES)
 
     async def answer(self, exchange: Exchange) -> None:
         if exchange.segments != ["api-description"]:
             # TorchServe then checks that the key is the right one of the two.
             self.access.check_token(exchange.headers, "management", "API")
-        call = Call(
-            id=exchange.id,
-            method=exchange.method,
-            path=exchange.path,
-            query=exchange.query,
-            headers=exchange.headers_to_pass_on(),
-        )
+        call = exchange.to_call()
         match exchange.segments:
             case ["models", name, version, *_]:
                 call.target, call.version = self._catalogue.get(f"{name}.mar"), version
-        intake = Intake(self._room, exchange.receive)
-        async with intake.watched(exchange.headers):
-            call.body = b"".join([piece async for piece in intake.pieces(b"")])
+        reader = BodyReader(self._budget, exchange.receive)
+        async with reader.watched(exchange.headers):
+            call.body = await reader.read()
         # This goes on if the caller leaves, so that a rotated key is always taken up.
         async with self._manager.manage(call) as answer:
             await exchange.send(answer)
+
+
+class MetricsPort(Port):
+    """Gives the engine's metrics to callers that name this machine. It asks for no token."""
+
+    def __init__(self, access: Access, engine: Answerer) -> None:
+        super().__init__(access)
+        self._engine = engine
+
+    async def answer(self, exchange: Exchange) -> None:
+        await exchange.send(await self._engine.metrics(exchange.to_call()))

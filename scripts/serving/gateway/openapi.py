@@ -21,9 +21,10 @@ _PLAIN = {bool: "boolean", int: "integer", float: "number", str: "string", type(
 _NOT_SENT = ("extra", "pixels")
 _BYTES = {"type": "string", "format": "binary"}
 _TEXT = {"type": "string"}
+_NAME = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
 _REFUSALS = {
     400: "a bad token",
-    403: "a page of another site",
+    403: "a page of another site, or a name that is not the server's",
     404: "an unknown name",
     408: "an upload that stalled",
     500: "a worker that died",
@@ -45,6 +46,8 @@ def openapi() -> Schema:
         build=_TEXT,
         packed=_TEXT,
         since=_TEXT,
+        workers={"type": "integer"},
+        device={"type": ["string", "null"]},
     )
     listing = _object(models={"type": "array", "items": _named("Model")})
     return {
@@ -56,7 +59,9 @@ def openapi() -> Schema:
             "/models/{name}/invoke": _asking("invoke", "Ask a model, with no spare query", reply),
             "/wfpredict/{name}": _asking("wfpredict", "Ask a workflow", reply),
             "/models": _reading("models", "The live models and workflows", JSON, listing),
-            "/ping": _reading("ping", "The server's health", JSON, _object(status=_TEXT)),
+            "/ping": _reading("ping", "Whether the server is alive", JSON, _object(status=_TEXT)),
+            "/ready": _readiness("ready", "Whether every model has a worker"),
+            "/ready/{name}": _readiness("readyByName", "Whether one has") | {"parameters": [_NAME]},
             "/openapi.json": _reading("openapi", "This document", JSON, {"type": "object"}),
             "/": _reading("page", "The browser page", "text/html", _TEXT),
         },
@@ -70,6 +75,13 @@ def openapi() -> Schema:
 def _reading(name: str, summary: str, kind: str, schema: Schema) -> Schema:
     found = {"description": summary, "content": {kind: {"schema": schema}}}
     return {"get": {"operationId": name, "summary": summary, "responses": {"200": found}}}
+
+
+def _readiness(name: str, summary: str) -> Schema:
+    route = _reading(name, summary, JSON, _object(status=_TEXT))
+    refusal = {"description": "no worker", "content": {JSON: {"schema": _named("Refusal")}}}
+    route["get"]["responses"]["503"] = refusal
+    return route
 
 
 def _asking(name: str, summary: str, reply: Schema) -> Schema:
@@ -91,7 +103,7 @@ def _asking(name: str, summary: str, reply: Schema) -> Schema:
             "operationId": name,
             "summary": summary,
             "parameters": [
-                {"name": "name", "in": "path", "required": True, "schema": _TEXT},
+                _NAME,
                 {"name": HEADER, "in": "header", "description": "A query string", "schema": _TEXT},
                 *_options(),
             ],

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
+import numpy as np
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
 from starlette.datastructures import Headers, UploadFile
@@ -16,16 +18,18 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ....handlers.pipeline.messages import Part, Reply, Request
 from ....wire import InputError
-from ..catalogue import Loaded
-from ..gateway.calls import MULTIPART, Answer, Call, Refusal
+from ..catalogue import Loaded, Workers
+from ..gateway.calls import MULTIPART, SMALL_BYTES, Answer, Body, Call, Refusal, WorkerLost
+from .loading import RayLoader
+from .metrics import read_metrics
 from .replica import MORE
 
 
 class RayCaller:
-    """`handles` has, for each place, the handle of its model or those of its workflow's nodes."""
+    """`home` is the folder of a Ray of the server's own, which has `metrics_port`."""
 
-    def __init__(self, handles: dict[str, dict[str, Any]]) -> None:
-        self._handles = handles
+    def __init__(self, loader: RayLoader, home: Path, metrics_port: int) -> None:
+        self._loader, self._home, self._metrics_port = loader, home, metrics_port
 
     def opened(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
@@ -49,10 +53,16 @@ class RayCaller:
             except (BackPressureError, DeploymentUnavailableError):
                 raise Refusal(503, "ServiceUnavailableException", "The queue is full.") from None
             except RayActorError:
-                raise Refusal(500, "InternalServerException", "Worker died.") from None
+                raise WorkerLost from None
+
+    async def workers(self, targets: Sequence[Loaded]) -> list[Workers]:
+        return await asyncio.to_thread(self._loader.count_workers, targets)
+
+    async def metrics(self, call: Call) -> Answer:
+        return await read_metrics(self._metrics_port, self._home)
 
     def _start(self, target: Loaded, unit: str, request: Request, unfinished: ExitStack) -> Any:
-        pieces = self._handles[target.place][unit].pieces.remote(request)
+        pieces = self._loader.handles[target.place][unit].pieces.remote(request)
         unfinished.callback(pieces.cancel)
         return pieces
 
@@ -97,13 +107,16 @@ def _without_model(path: str) -> Answer:
     raise Refusal.no_route()
 
 
+def _shared(content: Body) -> Any:
+    """A replica reads an array straight from Ray's object store, where it would copy bytes."""
+    return np.frombuffer(content, np.uint8) if len(content) > SMALL_BYTES else content
+
+
 async def _read(call: Call) -> Request:
     async def pieces() -> Any:
-        if isinstance(call.body, bytes):
-            yield call.body
-        else:
-            async for piece in call.body:
-                yield piece
+        for start in range(0, len(call.body), SMALL_BYTES):
+            yield bytes(call.body[start : start + SMALL_BYTES])
+            await asyncio.sleep(0)
 
     query = parse_qsl(call.query, keep_blank_values=True)
     parts = [Part(name, value.encode(), False) for name, value in query]
@@ -120,7 +133,8 @@ async def _read(call: Call) -> Request:
         for name, value in form.multi_items():
             is_file = isinstance(value, UploadFile)
             content = await value.read() if isinstance(value, UploadFile) else value.encode()
-            parts.append(Part(name, content, is_file))
+            parts.append(Part(name, _shared(content), is_file))
+        await form.close()
     else:
-        parts.append(Part("body", b"".join([piece async for piece in pieces()])))
+        parts.append(Part("body", _shared(call.body)))
     return Request(parts=parts, headers=call.headers, id=call.id)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import secrets
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from ray import serve
 from ....handlers.unpacking import read_serving_file
 from ...common import UserError
 from ..builds import Build
-from ..catalogue import Loaded
+from ..catalogue import Loaded, Workers
+from ..following import Superseded
 from ..gpus import fitting_share
 from .replica import Replica
 
@@ -45,6 +47,7 @@ class RayLoader:
         stop: Ends every wait when it is set.
 
     Attributes:
+        prefix: What the name of each of its applications starts with.
         handles: For each place, the handle of each of its deployments, by name.
     """
 
@@ -53,22 +56,38 @@ class RayLoader:
     ) -> None:
         self._workers, self._most, self._threads, self._stop = workers, most_workers, threads, stop
         self._sizes: dict[str, int] = {}  # how many deployments each application has
-        self._prefix = f"framelane-{secrets.token_hex(3)}"
+        self._devices: dict[str, frozenset[str]] = {}
+        self._numbers = itertools.count()
+        self.prefix = f"framelane-{secrets.token_hex(3)}"
         self._deploying = threading.Lock()
         self.handles: dict[str, dict[str, Any]] = {}
 
-    def load(self, build: Build, live: Loaded | None) -> Loaded:
+    def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
+        loaded = self._new(build)
         try:
-            if not (loaded := self.load_all([build])):
-                raise UserError("the server is stopping")
+            if not self._start([loaded], is_stale):
+                raise Superseded
         except Exception:
-            self._delete(self._place(build))
+            self._delete(loaded.place)
             raise
-        return loaded[0]
+        return loaded
 
     def load_all(self, builds: Sequence[Build]) -> list[Loaded]:
         """Load builds side by side, and wait until all run. Gives none if stopped first."""
-        units = {self._place(build): _deployments(build) for build in builds}
+        loaded = [self._new(build) for build in builds]
+        return loaded if self._start(loaded, lambda: False) else []
+
+    def count_workers(self, targets: Sequence[Loaded]) -> list[Workers]:
+        applications = serve.status().applications
+
+        def ready(place: str) -> int:
+            units = applications[place].deployments.values() if place in applications else ()
+            return min((unit.replica_states.get("RUNNING", 0) for unit in units), default=0)
+
+        return [Workers(ready(t.place), self._devices.get(t.place, frozenset())) for t in targets]
+
+    def _start(self, loaded: Sequence[Loaded], is_stale: Callable[[], bool]) -> bool:
+        units = {each.place: _deployments(each.build) for each in loaded}
         with self._deploying:
             self._sizes |= {place: len(each) for place, each in units.items()}
             options = self._options(sum(map(len, units.values())))
@@ -83,15 +102,20 @@ class RayLoader:
             )
         deadline = time.monotonic() + _STARTUP_SECONDS
         while not all(_is_running(place, status) for place, status in self._statuses(units)):
-            if self._stop.wait(0.3):
-                return []
+            if self._stop.wait(0.3) or is_stale():
+                return False
             if time.monotonic() > deadline:  # Ray would wait for ever for room that never comes
                 message = f"Ray found no room for the workers in {_STARTUP_SECONDS} s"
                 raise UserError(f"{message}; lower --workers, or free the cluster's cores and GPUs")
         for place, each in units.items():
             handles = {name: serve.get_deployment_handle(name, place) for name in each}
             self.handles[place] = {name: h.options(stream=True) for name, h in handles.items()}
-        return [Loaded(build, self._place(build)) for build in builds]
+            devices = (next(handle.device.remote()) for handle in self.handles[place].values())
+            self._devices[place] = frozenset(filter(None, devices))
+        return True
+
+    def is_busy(self, loaded: Loaded) -> bool:
+        return False  # the gateway is the only way in
 
     def unload(self, loaded: Loaded) -> None:
         self._delete(loaded.place)
@@ -105,9 +129,12 @@ class RayLoader:
             handle.shutdown()
         serve.delete(place)
         self._sizes.pop(place, None)
+        self._devices.pop(place, None)
 
-    def _place(self, build: Build) -> str:
-        return f"{self._prefix}-{build.path.name}-{build.digest}"
+    def _new(self, build: Build) -> Loaded:
+        """The number tells it from the same build, which may still be finishing its requests."""
+        number = next(self._numbers)
+        return Loaded(build, f"{self.prefix}-{number}-{build.path.name}-{build.digest}")
 
     def _statuses(self, places: dict[str, Any]) -> list[tuple[str, Any]]:
         applications = serve.status().applications

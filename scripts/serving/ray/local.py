@@ -25,7 +25,9 @@ def head_environment(folder: Path) -> dict[str, str]:
     home holds a cluster config. So it gets a home with an empty one.
     """
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    return QUIET | LOOPBACK | {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+    homes = {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+    # Ray's processes rename themselves, which would otherwise hide their variables from psutil.
+    return QUIET | LOOPBACK | homes | {"SPT_NOENV": "1"}
 
 
 def keep_replica_to_loopback() -> None:

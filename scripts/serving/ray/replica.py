@@ -5,21 +5,27 @@ from __future__ import annotations
 import asyncio
 import importlib
 import json
+import os
 import sys
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from zipfile import ZipFile
 
+import numpy as np
 import ray
 from ray.util.metrics import Counter
 
 from ....handlers.pipeline.messages import REPLY_BYTES, Reply, Request, split_name
 from ....handlers.pipeline.metrics import Usage, counters
+from ..folders import locked_folder
+from ..gpus import device_of
+from ..janitor import OWNER
 from ..telemetry import silence_here
 from .local import keep_replica_to_loopback
 
@@ -51,10 +57,21 @@ class Replica:
         keep_replica_to_loopback()
         silence_here()
         self._name = name
-        self._folder = tempfile.TemporaryDirectory(prefix="framelane-")
-        ZipFile(BytesIO(ray.get(archive[0]))).extractall(self._folder.name)
+        self._device: str | None = None
+        self._held = ExitStack()
+        parent = os.environ.get(OWNER) or tempfile.gettempdir()
+        folder = self._held.enter_context(locked_folder(parent))
+        ZipFile(BytesIO(ray.get(archive[0]))).extractall(folder)
         self._counters: dict[str, Counter] = {}
-        self._submit = self._load(Path(self._folder.name), function, threads)
+        self._submit = self._load(folder, function, threads)
+
+    def __del__(self) -> None:
+        """Ray Serve calls this before it ends the process."""
+        self._held.close()
+
+    def device(self) -> Iterator[str | None]:
+        """The kind of device on which the model runs. It is yielded, since the handles stream."""
+        yield self._device
 
     def _load(self, folder: Path, function: str | None, threads: int) -> Submit:
         # Imported here, so that the command and the gateway do not load torch.
@@ -65,12 +82,13 @@ class Replica:
 
         def stock(entry: str | None = None) -> Submit:
             handler = StockHandler(self._name, folder, entry)
+            self._device = device_of(getattr(handler._service._entry_point, "__self__", None))
             return _one_at_a_time(lambda request: handler.answer([request])[0])
 
         sys.path.append(str(folder))
         if (folder / config.FILE).exists():
             pipeline = archive.load_pipeline(self._name, folder, threads)
-            pipeline.on_usage = self._count_usage
+            pipeline.on_usage, self._device = self._count_usage, device_of(pipeline.model)
             return lambda request: pipeline.submit(request).future
         if function:
             manifest = json.loads((folder / "WAR-INF" / "MANIFEST.json").read_text())
@@ -98,7 +116,11 @@ class Replica:
 
         # A workflow takes a node's first piece for its whole reply.
         streams = None if split_name(self._name)[1] else send
-        last = self._submit(replace(request, send=streams, gone=gone.is_set))
+        parts = [
+            replace(part, value=part.value.data) if isinstance(part.value, np.ndarray) else part
+            for part in request.parts
+        ]
+        last = self._submit(replace(request, parts=parts, send=streams, gone=gone.is_set))
         last.add_done_callback(lambda _: send(None))
         try:
             while piece := await ready.get():

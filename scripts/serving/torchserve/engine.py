@@ -14,7 +14,7 @@ from pathlib import Path
 from ....handlers.unpacking import read_serving_file
 from ...common import UserError
 from ..catalogue import Loaded
-from ..gateway.uploads import Room
+from ..gateway.uploads import MemoryBudget
 from ..keys import Keys
 from ..running import RunningEngine, serve_behind_gateway, serve_directly
 from ..setup import Setup, private_folder
@@ -42,20 +42,23 @@ def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
                     keys.read((folder / _KEY_FILE).read_bytes())
 
         model_api = properties["enable_model_api"].lower() == "true"
-        proxy = Proxy(folder, setup.workers, model_api, read_keys)
+        log = ServerLog()
+        proxy = Proxy(folder, setup.workers, log, model_api, read_keys)
         if not setup.direct:
             properties.setdefault("number_of_netty_threads", _NETWORK_THREADS)
             properties |= {
                 "inference_address": f"unix:{proxy.inference_socket}",
                 "management_address": f"unix:{proxy.management_socket}",
-                "use_native_io": "true",
+                "metrics_address": f"unix:{proxy.metrics_socket}",
             }
-        variables = {} if setup.direct else proxy.handovers.environment
+        variables = {} if setup.direct else proxy.environment
         process = jvm.launch(java, setup, folder, properties, variables)
         try:
+            assert process.stdout
+            log.follow(process.stdout)
             address = setup.port + 1 if setup.direct else proxy.management_socket
             admin = Admin(address, keys, _patience(setup, properties))
-            engine = _TorchServe(setup, process, admin, properties, folder, stop)
+            engine = _TorchServe(setup, process, admin, log, properties, folder, stop)
             engine.blocking = proxy.blocking
             if not engine.wait_until_loaded(read_keys):
                 return
@@ -65,7 +68,7 @@ def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
                 loader=engine,
                 answerer=proxy,
                 manager=proxy,
-                room=Room.within(setup.memory_bytes(request_bytes), request_bytes),
+                budget=MemoryBudget.within(setup.memory_bytes(request_bytes), request_bytes),
                 keys=keys,
                 publish_keys=engine.publish_keys,
                 check=engine.check,
@@ -92,12 +95,12 @@ class _TorchServe(TorchServeLoader):
         setup: Setup,
         process: subprocess.Popen[str],
         admin: Admin,
+        log: ServerLog,
         properties: dict[str, str],
         folder: Path,
         stop: threading.Event,
     ) -> None:
-        assert process.stdout
-        super().__init__(admin, ServerLog(process.stdout), properties, folder, stop)
+        super().__init__(admin, log, properties, folder, stop)
         self._setup, self._process = setup, process
 
     def wait_until_loaded(self, read_keys: Callable[[], None]) -> bool:
@@ -121,7 +124,7 @@ class _TorchServe(TorchServeLoader):
                     waiting = [b for b in waiting if not self.is_ready(b.name, b.version)]
                     if not waiting and registered.done():
                         registered.result()
-                        self._log.ready = True
+                        self._log.release()
                         return True
         finally:
             pool.shutdown(wait=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,12 +18,16 @@ from ....client.outputs.saving import naming
 from ....handlers.torchserve.server_settings import read_properties, write_properties
 from ....media.textfiles import read_text
 from ...common import UserError
-from ..gpus import python_for_torchserve
+from ..folders import owned_by
+from ..gpus import visible_devices
 from ..setup import Setup
 from ..telemetry import quiet_environment
-from .trusting import write_trusting_classes
+from . import worker
+from .trusting import has_unix_sockets, write_trusting_classes
 
 _PR_SET_PDEATHSIG = 1
+# A batch must fit in one of Netty's buffers, which hold less than 2 GiB.
+_MOST_HEAP_MIB = 2000
 
 
 def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
@@ -47,6 +52,8 @@ def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
         "metrics_address": f"http://127.0.0.1:{port + 2}",
         "grpc_inference_port": str(port + 3),
         "grpc_management_port": str(port + 4),
+        "use_native_io": str(has_unix_sockets()).lower(),
+        "prefer_direct_buffer": "true",  # `_memory_flags` says why
         "model_store": str(setup.store),
         "workflow_store": str(setup.store),
         "default_workers_per_model": str(setup.workers),
@@ -74,10 +81,8 @@ def launch(
     classes = [home / "frontend" / "*"]
     if not setup.direct:
         classes.insert(0, write_trusting_classes(home / "frontend", folder / "classes"))
-    # An upload arrives in direct memory and waits on the heap, and each gets half. More would only
-    # make a flood slow, since Netty copies all of an upload again for each 8 MB that it grows.
-    half = setup.memory_bytes(int(properties["max_request_size"])) // 2**21
-    python, for_gpus = python_for_torchserve(folder)
+    for_jvm, for_workers = visible_devices()
+    python = _write_python(folder, for_workers)
     command = [
         java,
         f"-Dmodel_server_home={home.parent}",
@@ -89,14 +94,16 @@ def launch(
         # The JVM only passes bytes on. Its optimising compiler gains nothing at that, and would
         # take a tenth of two cores for the first few hundred requests.
         "-XX:TieredStopAtLevel=1",
-        *(f"-Xmx{half}m", f"-XX:MaxDirectMemorySize={half}m"),
+        "-XX:+PerfDisableSharedMem",  # or a killed JVM leaves a file in /tmp
+        *_memory_flags(setup, int(properties["max_request_size"])),
         *properties.get("vmargs", "").split(),
         *("-cp", os.pathsep.join(map(str, classes)), "org.pytorch.serve.ModelServer"),
         *("--python", python, "-f", str(settings), "-ncs"),
     ]
     # TS_ variables would override the settings above, those that close the server among them.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("TS_")}
-    environment |= quiet_environment(folder) | variables | for_gpus | {"PYTHONUNBUFFERED": "1"}
+    environment |= quiet_environment(folder) | owned_by(folder) | variables | for_jvm
+    environment["PYTHONUNBUFFERED"] = "1"
     return subprocess.Popen(
         command,
         cwd=folder,
@@ -110,6 +117,29 @@ def launch(
         start_new_session=True,
         preexec_fn=_die_with_parent if sys.platform == "linux" else None,
     )
+
+
+def _memory_flags(setup: Setup, request_bytes: int) -> list[str]:
+    """Limits under which a batch can always be sent to its worker.
+
+    TorchServe copies a batch into one buffer, and if that does not fit, it says nothing and the
+    worker waits for minutes. So bodies wait on the heap, which bounds a batch and refuses the rest
+    with 507. The buffer is in direct memory, which has room for it twice, as it grows by copying.
+    """
+    heap = min(setup.memory_bytes(request_bytes) * 2 // 3 // 2**20, _MOST_HEAP_MIB)
+    flags = [f"-Xmx{heap}m", f"-XX:MaxDirectMemorySize={2 * heap + 512}m"]
+    # Uploads would otherwise arrive in direct memory. Behind the gateway, no large one arrives.
+    return [*flags, "-Dio.netty.noPreferDirect=true"] if setup.direct else flags
+
+
+def _write_python(folder: Path, variables: dict[str, str]) -> str:
+    """Write the program that TorchServe takes for Python, and starts its workers with."""
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
+    command = shlex.join([sys.executable, "-P", worker.__file__])
+    script = folder / "python"
+    script.write_text(f'#!/bin/sh\n{exports}exec {command} "$@"\n')
+    script.chmod(0o700)
+    return str(script)
 
 
 def _die_with_parent() -> None:

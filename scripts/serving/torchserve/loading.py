@@ -1,20 +1,22 @@
 """Loading and unloading builds on a running TorchServe.
 
 TorchServe cannot load an archive over one of the same name and version. So a new build first takes
-a stand-in's place: another version of a model, or another name for a workflow. Once the old build
-has gone, the follower loads the new one again in the usual place. Names, versions and metrics then
+a stand-in's place: another version of a model, or another name for a workflow. Once the old builds
+have gone, the follower loads the new one again in the usual place. Names, versions and metrics then
 are as after a fresh start, for gRPC too.
 """
 
 from __future__ import annotations
 
+import fcntl
+import itertools
 import json
 import math
 import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
@@ -23,11 +25,12 @@ from ....handlers.unpacking import read_serving_file, unpack
 from ...common import UserError
 from ..builds import MANIFEST, Build
 from ..catalogue import Loaded
-from ..gateway.amending import STAND_IN
+from ..following import Superseded
 from .admin import Admin
 from .log import ServerLog
+from .worker import busy_file
 
-# How long an old build is kept for requests that the gateway does not count, such as gRPC's.
+# A request that the gateway does not count, such as gRPC's, may be on its way to an old build.
 _GRACE_SECONDS = 1.0
 _QUEUE_SECONDS = 60
 
@@ -58,20 +61,32 @@ class TorchServeLoader:
         self._workers = int(properties["default_workers_per_model"])
         self._response_seconds = int(properties["default_response_timeout"])
         self._startup_seconds = int(properties["default_startup_timeout"])
-        self._unpacked: dict[str, Path] = {}
+        self._unpacked: dict[Loaded, Path] = {}
         self.blocking: Callable[[], AbstractContextManager[None]] = nullcontext
 
-    def load(self, build: Build, live: Loaded | None) -> Loaded:
+    def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
         usual = build.name if build.is_workflow else build.version
-        is_stand_in = live is not None and live.place == usual
-        spare = f"{usual}__{STAND_IN}" if build.is_workflow else f"{usual}.1"
-        loaded = Loaded(build, spare if is_stand_in else usual, is_stand_in)
+        spares = (f"{usual}{'__next' if build.is_workflow else '.'}{n}" for n in itertools.count(1))
+        taken = {other.place for other in others}
+        place = next(each for each in itertools.chain([usual], spares) if each not in taken)
+        loaded = Loaded(build, place, is_stand_in=place != usual)
         with self.blocking():
             if build.is_workflow:
                 self.register_workflow(build.path, loaded.place)
             else:
-                self._load_model(loaded, live)
+                self._load_model(loaded, others[-1] if others else None, is_stale)
         return loaded
+
+    def is_busy(self, loaded: Loaded) -> bool:
+        for worker in itertools.chain(*self._log.workers_of(loaded)):
+            try:
+                with busy_file(self._folder, worker.port).open() as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except FileNotFoundError:
+                continue
+            except BlockingIOError:
+                return True
+        return False
 
     def unload(self, loaded: Loaded) -> None:
         self._stop.wait(_GRACE_SECONDS)
@@ -106,7 +121,9 @@ class TorchServeLoader:
             logged = self._log.failure(began, lambda workers: workers.startswith(f"{name}__"))
             raise UserError(f"the workflow {archive.stem} failed to load: {logged or _why(reply)}")
 
-    def _load_model(self, loaded: Loaded, live: Loaded | None) -> None:
+    def _load_model(
+        self, loaded: Loaded, live: Loaded | None, is_stale: Callable[[], bool]
+    ) -> None:
         name, began = loaded.build.name, time.monotonic()
         if self._describe(name, loaded.place):
             raise UserError(f"version {loaded.place} of {name} is registered already; remove it")
@@ -122,6 +139,8 @@ class TorchServeLoader:
             while not self.is_ready(name, loaded.place):
                 if failure := self._log.failure(began, f"{name}_{loaded.place}".__eq__):
                     raise UserError(failure)
+                if is_stale():
+                    raise Superseded
                 if self._stop.wait(0.2) or time.monotonic() > began + patience:
                     raise UserError(f"{name} did not load in {patience} s")
             self._must("PUT", "models", name, loaded.place, "set-default")
@@ -133,7 +152,7 @@ class TorchServeLoader:
     def _stand_in(self, loaded: Loaded) -> str:
         """An unpacked copy of the archive, whose manifest has the stand-in's version."""
         folder = Path(tempfile.mkdtemp(prefix="stand-in-", dir=self._folder))
-        self._unpacked[loaded.build.name] = folder
+        self._unpacked[loaded] = folder
         unpack(loaded.build.path, folder)
         manifest = json.loads((folder / MANIFEST).read_bytes())
         manifest["model"]["modelVersion"] = loaded.place
@@ -146,8 +165,8 @@ class TorchServeLoader:
             if self._describe(name, loaded.place):
                 self._must("DELETE", "models", name, loaded.place)
         finally:
-            if loaded.is_stand_in and name in self._unpacked:
-                shutil.rmtree(self._unpacked.pop(name), ignore_errors=True)
+            if loaded in self._unpacked:
+                shutil.rmtree(self._unpacked.pop(loaded), ignore_errors=True)
 
     def _describe(self, name: str, version: str) -> Any:
         is_known, reply = self._admin.ask("GET", "models", name, version)

@@ -1,4 +1,4 @@
-"""Reading TorchServe's output: passing on what matters, and finding why a worker did not load."""
+"""Reading TorchServe's output: what to pass on, which workers are up, and why one did not load."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import IO
 
 from ....client.outputs.terminal import printable
+from ..catalogue import Loaded
+from .worker import DEVICE_MARK
 
 _WORKER = re.compile(r"W-\d+-(.+?)(?:-stdout|-stderr)?$")
+_STATE = re.compile(r"(W-\d+-(.+)) State change \w+ -> (\w+)$")
 _FAILED = re.compile(r"Backend worker process died|Load model failed|Failed to load model")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 # TorchServe raises these on top of the real cause.
@@ -25,29 +29,83 @@ _CHATTER = re.compile(
 )
 
 
+@dataclass(slots=True)
+class Worker:
+    """One of TorchServe's workers, through all its restarts.
+
+    Attributes:
+        port: The number by which TorchServe knows it.
+        name: Its model and that model's version, as NAME_VERSION.
+        is_ready: Whether it can answer.
+        lost_at: The `time.monotonic` at which it last stopped being ready.
+        device: Where its model runs, or "" if it cannot say. None unless worker.py started it.
+    """
+
+    port: str
+    name: str
+    is_ready: bool = False
+    lost_at: float = 0
+    device: str | None = None
+
+
 class ServerLog:
-    """Holds lines back until `ready` is set, and from then on prints them.
+    """Holds lines back until `release` is called, and from then on prints them.
 
     TorchServe names a model's workers NAME_VERSION, and that is what `workers` means here.
     """
 
-    def __init__(self, output: IO[str]) -> None:
-        self.ready = False
+    def __init__(self) -> None:
         self._lines: deque[tuple[str, str]] = deque(maxlen=5000)
         self._failed: dict[str, float] = {}
+        self._by_thread: dict[str, Worker] = {}
+        self._is_released, self._lock = False, threading.Lock()
+
+    def follow(self, output: IO[str]) -> None:
         threading.Thread(target=self._read, args=(output,), daemon=True).start()
+
+    def release(self) -> None:
+        """Print what the workers said as they started. What several of them said comes once."""
+        with self._lock:
+            self._is_released = True
+            for workers, text in dict.fromkeys(self._lines):
+                if workers:
+                    _print(workers, text)
+
+    def workers_of(self, loaded: Loaded) -> list[list[Worker]]:
+        """The workers of a model, or those of each node of a workflow."""
+        known, build = list(self._by_thread.values()), loaded.build
+        if not build.is_workflow:
+            return [[w for w in known if w.name == f"{build.name}_{loaded.place}"]]
+        nodes = (f"{loaded.place}__{node}" for node in build.graph)
+        return [[w for w in known if _model(w.name) == node] for node in nodes]
 
     def _read(self, output: IO[str]) -> None:
         for line in output:
             thread, bar, text = line.rstrip().partition("|")
             worker = _WORKER.match(thread) if bar else None
             workers, text = worker[1] if worker else "", text if bar else thread
-            self._lines.append((workers, text))
-            if _FAILED.search(text):
-                self._failed[workers] = time.monotonic()
-            if self.ready and not _CHATTER.search(text):
-                said = printable(f"{_model(workers) or 'torchserve'}: {text}")
-                print(said, file=sys.stderr, flush=True)
+            if state := _STATE.match(text):
+                self._change_state(*state.groups())
+            elif workers and text.startswith(DEVICE_MARK):
+                if known := self._by_thread.get(thread.removesuffix("-stdout")):
+                    known.device = text.removeprefix(DEVICE_MARK)
+            else:
+                with self._lock:
+                    self._lines.append((workers, text))
+                    if self._is_released:
+                        _print(workers, text)
+                if _FAILED.search(text):
+                    self._failed[workers] = time.monotonic()
+
+    def _change_state(self, thread: str, workers: str, state: str) -> None:
+        if state == "WORKER_STARTED":
+            self._by_thread.setdefault(thread, Worker(thread.split("-")[1], workers))
+        elif state == "WORKER_SCALED_DOWN":
+            self._by_thread.pop(thread, None)
+        elif worker := self._by_thread.get(thread):
+            if worker.is_ready:
+                worker.lost_at = time.monotonic()
+            worker.is_ready = state == "WORKER_MODEL_LOADED"
 
     def failure(self, since: float = 0, among: Callable[[str], bool] | None = None) -> str | None:
         """Why a model did not load, if one did not.
@@ -69,6 +127,12 @@ class ServerLog:
     def tail(self) -> str:
         texts = [text for _, text in list(self._lines) if not _CHATTER.search(text)]
         return " / ".join(text for text in texts if not text.startswith("\t"))[-600:]
+
+
+def _print(workers: str, text: str) -> None:
+    if not _CHATTER.search(text):
+        said = printable(f"{_model(workers) or 'torchserve'}: {text}")
+        print(said, file=sys.stderr, flush=True)
 
 
 def _model(workers: str) -> str:

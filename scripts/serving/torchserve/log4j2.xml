@@ -8,8 +8,8 @@
   </Appenders>
   <Loggers>
     <Logger name="MODEL_LOG" level="info"/>
-    <Logger name="org.pytorch.serve.wlm.WorkerThread" level="info">
-      <RegexFilter regex="(?s)(Flushing|Looping|Backend response|Connecting).*" onMatch="DENY" onMismatch="NEUTRAL"/>
+    <Logger name="org.pytorch.serve.wlm.WorkerThread" level="debug">
+      <RegexFilter regex="(?s)(Flushing|Looping|Backend response|Connecting|Worker terminated|Shutting down|System state|Backend worker monitoring).*" onMatch="DENY" onMismatch="NEUTRAL"/>
     </Logger>
     <Logger name="io.netty" level="error"/>
     <Root level="warn">

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -14,9 +16,11 @@ import aiohttp
 from yarl import URL
 
 from ....wire import InputError
-from ....wire.handover import TICKET_HEADER
-from ..gateway.calls import Answer, Call, Refusal
-from ..gateway.handover import Handovers, Ticket, WorkerLost, is_placeholder
+from ..catalogue import Loaded, Workers
+from ..gateway.calls import Answer, Body, Call, Refusal, WorkerLost
+from ..gateway.handover import Handovers, Ticket, is_placeholder
+from .bodies import BodyStore
+from .log import ServerLog, Worker
 
 # TorchServe cannot read a request whose headers pass this together.
 _HEADER_BYTES = 8192
@@ -24,6 +28,8 @@ _HEADER_BYTES = 8192
 _WHOLE_BYTES = 2**20
 # A connection that is not heard for this long is taken to belong to a thread that is held.
 _HEARD_SECONDS = 0.1
+# TorchServe logs that a worker has stopped just after it has failed that worker's requests.
+_LOG_SECONDS = 0.25
 _NOT_OURS = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 
 
@@ -33,16 +39,25 @@ class Proxy:
     Args:
         folder: The server's private folder.
         workers: How many workers each model has.
+        log: TorchServe's output, which says when workers start and stop.
         model_api: Whether callers may register and unregister models.
         after_managing: Is called after each management call, which may have rotated a key.
     """
 
     def __init__(
-        self, folder: Path, workers: int, model_api: bool, after_managing: Callable[[], None]
+        self,
+        folder: Path,
+        workers: int,
+        log: ServerLog,
+        model_api: bool,
+        after_managing: Callable[[], None],
     ) -> None:
         self.inference_socket = folder / "inference.sock"
         self.management_socket = folder / "management.sock"
-        self.handovers = Handovers(folder, workers)
+        self.metrics_socket = folder / "metrics.sock"
+        self.handovers, self._bodies = Handovers(folder, workers), BodyStore(folder)
+        self.environment = self.handovers.environment | self._bodies.environment
+        self._log = log
         self._model_api, self._after_managing = model_api, after_managing
         self._blocks: set[object] = set()
         self._discarded: set[asyncio.Task[aiohttp.ClientResponse]] = set()
@@ -52,8 +67,14 @@ class Proxy:
         await self.handovers.start()
         kept = aiohttp.UnixConnector(str(self.inference_socket), limit=0)
         single = aiohttp.UnixConnector(str(self.management_socket), limit=0, force_close=True)
+        metrics = aiohttp.UnixConnector(str(self.metrics_socket), force_close=True)
         try:
-            async with _session(kept) as self._inference, _session(single) as self._management:
+            async with (
+                self._bodies.opened(),
+                _session(kept) as self._inference,
+                _session(single) as self._management,
+                _session(metrics) as self._metrics,
+            ):
                 yield
         finally:
             self.handovers.close()
@@ -74,28 +95,43 @@ class Proxy:
 
     @asynccontextmanager
     async def ask(self, call: Call) -> AsyncIterator[Answer]:
-        target = call.target
+        target, began = call.target, time.monotonic()
         is_model = target and not target.build.is_workflow
         queue = f"{target.build.name}/{target.place}" if target and is_model else None
-        call.headers.pop(TICKET_HEADER, None)
+        workers = [*chain(*self._log.workers_of(target))] if target else []
         async with AsyncExitStack() as stack:
             ticket = stack.enter_context(self.handovers.ticket(queue))
             call.headers |= ticket.headers
             _check_headers(call.headers)
-            asking = asyncio.create_task(self._forward(call, ticket))
+            # A stock model with a Python or a launcher of its own cannot fetch a body.
+            can_fetch = workers and all(worker.device is not None for worker in workers)
+            asking = asyncio.create_task(self._forward(call, ticket, bool(can_fetch)))
             stack.callback(self._let_go, asking, ticket)
             try:
                 either: list[asyncio.Future[Any]] = [asking, ticket.claimed]
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
                 if ticket.claimed.done() or is_placeholder(asking.result().headers):
                     yield await _from_worker(ticket)
-                else:
-                    ticket.answered()
-                    yield await _from_frontend(asking.result())
-            except WorkerLost:
-                raise Refusal(500, "InternalServerException", "Worker died.") from None
+                    return
+                ticket.answered()
+                answer = await _from_frontend(asking.result())
+                if target and await _is_loss(answer, target, workers, began):
+                    raise WorkerLost
+                yield answer
             except aiohttp.ClientError as error:
                 raise _lost(error) from None
+
+    async def workers(self, targets: Sequence[Loaded]) -> list[Workers]:
+        return [
+            Workers(
+                min(sum(worker.is_ready for worker in unit) for unit in units),
+                frozenset(worker.device for unit in units for worker in unit if worker.device),
+            )
+            for units in map(self._log.workers_of, targets)
+        ]
+
+    async def metrics(self, call: Call) -> Answer:
+        return await self._ask_plainly(self._metrics, call)
 
     @asynccontextmanager
     async def manage(self, call: Call) -> AsyncIterator[Answer]:
@@ -103,34 +139,29 @@ class Proxy:
         if route == "models" and call.method in ("POST", "DELETE") and not self._model_api:
             message = "Requested method is not allowed, please refer to API document."
             raise Refusal(405, "MethodNotAllowedException", message)
+        answer = await self._ask_plainly(self._management, call)
+        self._after_managing()
+        yield answer
+
+    async def _ask_plainly(self, session: aiohttp.ClientSession, call: Call) -> Answer:
         try:
-            async with await self._send(self._management, call.method, call, call.body) as reply:
+            async with await self._send(session, call.method, call, call.body) as reply:
                 answer = await _from_frontend(reply)
                 await answer.gather()
         except aiohttp.ClientError as error:
             raise _lost(error) from None
-        self._after_managing()
-        yield answer
+        return answer
 
-    async def _forward(self, call: Call, ticket: Ticket) -> aiohttp.ClientResponse:
-        async def pieces(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-            async for piece in body:
-                yield piece
+    async def _forward(self, call: Call, ticket: Ticket, can_fetch: bool) -> aiohttp.ClientResponse:
+        # TorchServe treats the methods alike, and aiohttp would send a PUT again by itself.
+        method = call.method if call.method == "OPTIONS" or not call.body else "POST"
+        method = "GET" if method == "HEAD" else method
+        async with self._bodies.holding(call) if can_fetch else nullcontext(call.body) as body:
             ticket.sent()
-
-        if isinstance(call.body, bytes):
-            ticket.sent()
-        body = call.body if isinstance(call.body, bytes) else pieces(call.body)
-        # TorchServe treats the methods alike, and aiohttp would try a PUT again with half a body.
-        method = call.method if call.method == "OPTIONS" or not body else "POST"
-        return await self._send(self._inference, "GET" if method == "HEAD" else method, call, body)
+            return await self._send(self._inference, method, call, body)
 
     async def _send(
-        self,
-        session: aiohttp.ClientSession,
-        method: str,
-        call: Call,
-        body: bytes | AsyncIterator[bytes],
+        self, session: aiohttp.ClientSession, method: str, call: Call, body: Body
     ) -> aiohttp.ClientResponse:
         url = URL.build(
             scheme="http", host="localhost", path=_path(call), query_string=call.query, encoded=True
@@ -143,7 +174,8 @@ class Proxy:
             if reply := await _send_if_heard(request, headers, body, seconds):
                 return reply
             seconds *= 2
-        return await request(headers=headers, data=body or None)
+        data = _in_pieces(body) if len(body) > _WHOLE_BYTES else body or None
+        return await request(headers=headers, data=data)
 
     def _let_go(self, asking: asyncio.Task[aiohttp.ClientResponse], ticket: Ticket) -> None:
         """A claimed request's placeholder is still awaited, so that its connection can be kept."""
@@ -172,25 +204,36 @@ def _session(connector: aiohttp.UnixConnector) -> aiohttp.ClientSession:
 async def _send_if_heard(
     request: Callable[..., Awaitable[aiohttp.ClientResponse]],
     headers: dict[str, str],
-    body: bytes | AsyncIterator[bytes],
+    body: Body,
     seconds: float,
 ) -> aiohttp.ClientResponse | None:
     """Send the body once TorchServe says "100 Continue". If it is late, send none and give None."""
 
     async def once_heard() -> AsyncIterator[bytes]:
         limit.reschedule(None)  # this raises if it has run out, so the body stays untouched
-        if isinstance(body, bytes):
-            yield body
-        else:
-            async for piece in body:
-                yield piece
+        async for piece in _in_pieces(body):
+            yield piece
 
     # With no length given, even a request with no body is not whole until it has been heard.
-    unsized = {name: value for name, value in headers.items() if name != "content-length"}
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds) as limit:
-            return await request(headers=unsized, data=once_heard(), expect100=True)
+            return await request(headers=headers, data=once_heard(), expect100=True)
     return None
+
+
+async def _in_pieces(body: Body) -> AsyncIterator[bytes]:
+    for start in range(0, len(body), _WHOLE_BYTES):
+        yield bytes(body[start : start + _WHOLE_BYTES])
+
+
+async def _is_loss(answer: Answer, target: Loaded, workers: list[Worker], began: float) -> bool:
+    """Whether TorchServe failed a request because a worker died. For a workflow it does not say."""
+    if answer.status < 500 or answer.body.startswith(b'{"error"'):
+        return False
+    if not target.build.is_workflow:
+        return b'"Worker died."' in answer.body
+    await asyncio.sleep(_LOG_SECONDS)
+    return any(worker.lost_at > began for worker in workers)
 
 
 def _path(call: Call) -> str:

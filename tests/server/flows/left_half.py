@@ -1,3 +1,6 @@
+import logging
+import os
+import signal
 import zlib
 
 import cv2
@@ -8,14 +11,20 @@ from framelane.handlers import Handler
 
 
 class LeftHalf(Handler):
-    """Looks at the left half alone, padded to a square, and reports the very pixels that it got."""
+    """Looks at the left half alone, padded to a square, and reports the very pixels that it got.
+
+    It also warns as it starts, and dies of a frame that is 14 pixels high.
+    """
 
     def initialize(self, context):
         super().initialize(context)
         self.side = context.model_yaml_config["batchSize"] * 16
         self.sums = {}
+        logging.getLogger(__name__).warning("The right half is not looked at")
 
     def preprocess(self, frame):
+        if len(frame.pixels) == 14:
+            os.kill(os.getpid(), signal.SIGKILL)
         self.sums[frame.index] = zlib.crc32(frame.pixels)
         half = frame.pixels[:, : frame.pixels.shape[1] // 2]
         side = max(half.shape)
