@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import platform
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from ...handlers.unpacking import check_archive
 from ...media.threads import cores
+from ...wire.errors import ConfigError
 from ..common import DEFAULT_STORE, Store, UserError, need_server_extra, say
+from ..serving.builds import list_archives
+from ..serving.gpus import count_gpus
 from ..serving.setup import busy_port, find_builds
+from ..serving.telemetry import silence_here
 from ..serving.torchserve.java import find_java
 
 
@@ -27,6 +33,11 @@ def doctor(
     # A client has no need of the server's parts, so their absence is no fault.
     if find_spec("ts"):
         needed += [_report("FAIL", check) for check in (_server, _torch, _java)]
+        if count_gpus():
+            if names := _onnx_only(store):
+                needed.append(_report("FAIL", lambda: _onnx_gpu(", ".join(names))))
+            else:
+                _report("note", lambda: _onnx_gpu("a model packed from .onnx"))
         _report("note", lambda: _archives(store))
         _report("note", lambda: _ports(port))
     else:
@@ -59,7 +70,33 @@ def _server() -> str:
     need_server_extra("serving")
     if metadata.version("torchserve") != "0.12.0":
         raise UserError("Framelane needs TorchServe 0.12.0; run: pip install torchserve==0.12.0")
-    return _versions("torchserve", "onnxruntime")
+    # The module comes from any of several packages, such as onnxruntime-gpu.
+    return f"{_versions('torchserve')}, onnxruntime {_onnxruntime().__version__}"
+
+
+def _onnxruntime() -> Any:
+    silence_here()
+    return import_module("onnxruntime")
+
+
+def _onnx_only(store: Path) -> list[str]:
+    """The models in the store that only ONNX Runtime can run."""
+    names = []
+    for archive in list_archives(store) if store.is_dir() else ():
+        with suppress(ConfigError):  # `_archives` reports it
+            files = set(check_archive(archive))
+            if "model.onnx" in files and not files & {"model.pt2", "model.pt"}:
+                names.append(archive.stem)
+    return names
+
+
+def _onnx_gpu(models: str) -> str:
+    if "CUDAExecutionProvider" not in _onnxruntime().get_available_providers():
+        raise UserError(
+            f"{models} would run on the CPU, since this onnxruntime cannot use the GPU; run: "
+            "pip uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu"
+        )
+    return "onnxruntime is built for CUDA; `framelane models` shows where each model runs"
 
 
 def _torch() -> str:
@@ -69,6 +106,11 @@ def _torch() -> str:
     except (ImportError, RuntimeError) as error:
         message = f"torchvision does not load ({error}); install the release made for this torch"
         raise UserError(message) from None
+    if count_gpus() and not torch.cuda.is_available():
+        raise UserError(
+            f"torch {torch.__version__} cannot use this machine's GPU, so every model would run on "
+            "the CPU; install a build for the driver's CUDA, or set CUDA_VISIBLE_DEVICES=-1"
+        )
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
     return f"{_versions('torch', 'torchvision')}, {device}"
 

@@ -1,14 +1,25 @@
 """Serving on machines with GPUs, as far as a machine with none can show it."""
 
 import os
+import shutil
+from importlib import metadata
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
+import torch
+import typer
 
+from framelane.handlers.runtimes import OnnxRuntime
+from framelane.scripts.commands.doctor import doctor
 from framelane.scripts.serving import gpus
 from framelane.scripts.serving.setup import default_workers
 from support.pictures import encode, plain, tops
 from support.server import Server
+
+RELEASED = Path(__file__).parents[1] / "compatibility" / "0.1.0"
+no_real_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this plays a GPU's absence")
 
 
 @pytest.fixture
@@ -39,6 +50,42 @@ def test_rays_replicas_fit_on_the_gpus_one_by_one(count):
     for replicas in range(1, 60):
         share = gpus.fitting_share(min(1, count / replicas))
         assert count * int(1 / share + 1e-9) >= replicas
+
+
+@no_real_gpu
+def test_an_onnx_model_that_fell_back_to_the_cpu_is_not_said_to_be_on_its_workers_gpu():
+    given = torch.device("cuda", 1)
+    runtime = OnnxRuntime(RELEASED / "sources" / "left_half.onnx", given)
+    assert gpus.device_of(SimpleNamespace(device=given, runtime=runtime)) == "cpu"
+    assert (gpus.device_of(SimpleNamespace(device=given)), gpus.device_of(None)) == ("cuda", None)
+
+
+def faults_in(store, capsys):
+    with pytest.raises(typer.Exit) as ended:
+        doctor(store)
+    faults = [line for line in capsys.readouterr().out.splitlines() if line.startswith("FAIL")]
+    assert ended.value.exit_code == bool(faults)
+    return faults
+
+
+@no_real_gpu
+def test_doctor_fails_where_models_would_run_on_the_cpu_beside_a_gpu(four_gpus, tmp_path, capsys):
+    [fault] = faults_in(tmp_path, capsys)
+    assert "cannot use this machine's GPU" in fault
+    shutil.copy(RELEASED / "store" / "left_half.mar", tmp_path)
+    _, fault = faults_in(tmp_path, capsys)
+    assert "left_half would run on the CPU" in fault
+    assert "pip install onnxruntime-gpu" in fault
+
+
+@no_real_gpu
+def test_doctor_takes_onnxruntime_from_a_package_of_another_name(tmp_path, capsys, monkeypatch):
+    def version(package, known=metadata.version):
+        return known("not-installed" if package == "onnxruntime" else package)
+
+    monkeypatch.setattr(metadata, "version", version)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    assert faults_in(tmp_path, capsys) == []
 
 
 @pytest.mark.slow
