@@ -1,8 +1,9 @@
 """Stages: the work that spans frames, run alike on the server and in the client, with no torch."""
 
 from .choosing import stages_for as stages_for
+from .replay import analyse
 from .stage import Chain as Chain
 from .stage import Stage
-from .tracker import Tracker
+from .tracking.tracker import Tracker
 
-__all__ = ["Stage", "Tracker"]
+__all__ = ["Stage", "Tracker", "analyse"]

@@ -62,7 +62,7 @@ class Agreement:
 
 
 def pair_boxes(
-    first: Sequence[Box], second: Sequence[Box], least: float = SAME_BOX
+    first: Sequence[Box], second: Sequence[Box], least: float = SAME_BOX, any_label: bool = False
 ) -> list[tuple[int, int]]:
     """The places of the boxes that are one finding in both lists, closest pair first.
 
@@ -70,6 +70,7 @@ def pair_boxes(
         first: Some boxes.
         second: Some more.
         least: The intersection over union that a pair needs, besides having one label.
+        any_label: Let the labels of a pair differ.
     """
     if not first or not second:
         return []
@@ -79,7 +80,8 @@ def pair_boxes(
     pairs: dict[int, int] = {}
     taken: set[int] = set()
     for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in pairs and column not in taken and first[row].label == second[column].label:
+        is_alike = any_label or first[row].label == second[column].label
+        if row not in pairs and column not in taken and is_alike:
             pairs[row] = column
             taken.add(column)
     return list(pairs.items())

@@ -7,7 +7,7 @@ from .history import KEPT
 from .lines import Lines
 from .segments import Segments
 from .stage import Stage
-from .tracker import Tracker
+from .tracking.tracker import Tracker
 from .zones import Zones
 
 
@@ -16,6 +16,7 @@ def stages_for(
     track: bool = False,
     lines: Shapes | None = None,
     zones: Shapes | None = None,
+    anchor: str | None = None,
     segments: bool = False,
     endless: bool = False,
 ) -> list[Stage]:
@@ -25,6 +26,7 @@ def stages_for(
         track: Give boxes ids. Lines and zones imply this.
         lines: The lines to count tracks across, as `wire.shapes.lines` returns them.
         zones: The polygons to time tracks in, as `wire.shapes.zones` returns them.
+        anchor: The point of a box that lines and zones go by.
         segments: List the stretches in which one top label holds.
         endless: The source is a camera, so the summary lists only the latest tracks and segments,
             and says how many it left out.
@@ -35,9 +37,9 @@ def stages_for(
         tracker = Tracker(keep=keep)
         stages.append(tracker)
         if lines:
-            stages.append(Lines(lines, tracker))
+            stages.append(Lines(lines, tracker, anchor))
         if zones:
-            stages.append(Zones(zones, tracker))
+            stages.append(Zones(zones, tracker, anchor))
     if segments:
         stages.append(Segments(keep=keep))
     return stages

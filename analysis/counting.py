@@ -9,24 +9,24 @@ from typing import Generic, NamedTuple, TypeVar
 from ..wire.results import Event, Result
 from ..wire.shapes import Shapes, refuse_pixels
 from .stage import Stage
-from .track import TrackState
-from .tracker import Tracker
+from .tracking.track import TrackState
+from .tracking.tracker import Tracker
 
 State = TypeVar("State")
 
-# A box is clear of a line or an edge once its centre is this share of the box's extent away.
-# Anything nearer may be the detector's jitter.
+# A box is clear of a line or an edge once its anchor is this share of the box's extent away, and
+# more than the camera sways. Anything nearer may be jitter.
 MARGIN = 0.2
 
 
 class Sighting(NamedTuple):
-    """A track's box at one time: its centre and sides, as fractions of the frame."""
+    """A track's anchor at one time, and its jitter each way, in fractions of the frame."""
 
     time: float
     x: float
     y: float
-    width: float
-    height: float
+    margin_x: float
+    margin_y: float
 
 
 class Counting(Stage, Generic[State]):
@@ -38,12 +38,14 @@ class Counting(Stage, Generic[State]):
     Args:
         shapes: The points of each shape by name, as fractions of the frame.
         tracker: The stage that runs before this one.
+        anchor: The point of a box that counts: its "centre", or the middle of its "bottom" edge.
     """
 
     option: str
 
-    def __init__(self, shapes: Shapes, tracker: Tracker) -> None:
+    def __init__(self, shapes: Shapes, tracker: Tracker, anchor: str | None = None) -> None:
         self.shapes = shapes
+        self.by_feet = anchor == "bottom"
         self.tracker = tracker
         self.size: tuple[int, int] | None = None
         self.states: dict[TrackState, list[State]] = {}
@@ -66,8 +68,9 @@ class Counting(Stage, Generic[State]):
 
     def update(self, result: Result) -> Result:
         events = self.finish()
+        sway = (2 * self.tracker.sway.reach).tolist()
         for track in self.tracker.seen:
-            at = self._sighting(track)
+            at = self._sighting(track, sway)
             if track in self.states:
                 for state in self.states[track]:
                     events += self.move(state, track, at)
@@ -85,10 +88,14 @@ class Counting(Stage, Generic[State]):
                 events += self.close(state, track)
         return events
 
-    def _sighting(self, track: TrackState) -> Sighting:
+    def _sighting(self, track: TrackState, sway: list[float]) -> Sighting:
         if self.size is None:
             raise RuntimeError(f"{self.option} need the frame's size; call start(size) first")
         height, width = self.size
-        x1, y1, x2, y2 = map(float, track.box.box)
-        centre = (x1 + x2) / 2 / width, (y1 + y2) / 2 / height
-        return Sighting(track.end, *centre, abs(x2 - x1) / width, abs(y2 - y1) / height)
+        x1, y1, x2, y2 = track.corners
+        wide, tall = abs(x2 - x1), abs(y2 - y1)
+        y = (y1 + y2) / 2
+        if self.by_feet:  # what it stands on is no deeper than it is wide, however tall it is
+            y, tall = min(y2, height), min(wide, tall)
+        margins = (MARGIN * wide + sway[0]) / width, (MARGIN * tall + sway[1]) / height
+        return Sighting(track.end, (x1 + x2) / 2 / width, y / height, *margins)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from ..wire.errors import Notice
 from ..wire.results import Event, Result
 
 
@@ -46,6 +47,10 @@ class Stage:
         """This stage's keys of the reply's `summary`, so far. It may be called at any time."""
         return {}
 
+    def warnings(self) -> list[Notice]:
+        """What it has found so far that casts doubt on its summary."""
+        return []
+
 
 class Chain(Stage):
     """Several stages run as one. Each gets the result that the one before it returned.
@@ -71,6 +76,10 @@ class Chain(Stage):
 
     def summary(self) -> dict[str, Any]:
         return {key: value for stage in self.stages for key, value in stage.summary().items()}
+
+    def warnings(self) -> list[Notice]:
+        # Through the class, since a stage may keep something of its own as `self.warnings`.
+        return [warning for stage in self.stages for warning in type(stage).warnings(stage)]
 
 
 def moment(result: Result) -> float:

@@ -10,10 +10,10 @@ import numpy as np
 
 from ..wire.results import Event
 from ..wire.shapes import Shapes
-from .counting import MARGIN, Counting, Sighting
+from .counting import Counting, Sighting
 from .history import stamp
-from .track import TrackState
-from .tracker import Tracker
+from .tracking.track import TrackState
+from .tracking.tracker import Tracker
 
 # It takes this many sightings in a row to start a visit or to end one.
 SIGHTINGS = 2
@@ -40,7 +40,7 @@ class Visit:
 
 
 class Zones(Counting[Visit]):
-    """A stage that adds `enter` and `leave` events for tracks whose centre is inside a polygon.
+    """A stage that adds `enter` and `leave` events for tracks whose anchor is inside a polygon.
 
     A visit ends when the box is clear of the zone or its track ends. So it outlasts a short miss,
     and a box that jitters on the zone's edge makes one visit.
@@ -48,8 +48,8 @@ class Zones(Counting[Visit]):
 
     option = "zones"
 
-    def __init__(self, shapes: Shapes, tracker: Tracker) -> None:
-        super().__init__(shapes, tracker)
+    def __init__(self, shapes: Shapes, tracker: Tracker, anchor: str | None = None) -> None:
+        super().__init__(shapes, tracker, anchor)
         self._polygons = {
             name: np.array(points, np.float32).reshape(-1, 2) for name, points in shapes.items()
         }
@@ -87,7 +87,7 @@ class Zones(Counting[Visit]):
         state.time, state.depth = at.time, depth
 
         if state.is_open:
-            is_clear = depth < -MARGIN * min(at.width, at.height)
+            is_clear = depth < -min(at.margin_x, at.margin_y)
             state.streak = state.streak + 1 if is_clear else 0
             if state.streak >= SIGHTINGS:
                 yield from self.close(state, track)

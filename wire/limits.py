@@ -6,7 +6,9 @@ import time
 from dataclasses import dataclass
 from typing import NoReturn
 
-from .errors import InputError, in_units
+from .errors import InputError, Notice, in_units
+
+THINNED = "thinned"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,15 +83,24 @@ class Limits:
             )
 
 
+def thinned(limit: str) -> Notice:
+    """The warning that `auto_rate` used fewer frames than it wanted, because of `limit`."""
+    return Notice(
+        THINNED,
+        f"fewer frames were answered than tracking may need, to keep within {limit}; "
+        "ask in parts with start and end, as framelane predict does by itself",
+    )
+
+
 class Deadline:
     """The limit `seconds`, counted from when this is made."""
 
     def __init__(self, seconds: float | None) -> None:
         self._seconds = seconds
-        self._began = time.monotonic()
+        self.began = time.monotonic()
 
     def check(self) -> None:
-        if self._seconds is not None and time.monotonic() - self._began > self._seconds:
+        if self._seconds is not None and time.monotonic() - self.began > self._seconds:
             raise InputError(
                 "too_large",
                 f"the work ran past its deadline, the limit seconds ({self._seconds:g}); "

@@ -15,7 +15,11 @@ HEADER = "Framelane-Options"
 CHOICES = ("frames", "fps", "every", "indices", "times")
 SAMPLING = (*CHOICES, "keyframes", "start", "end")
 # These are answered by stages, which run in the client when it streams.
-STAGES = ("track", "lines", "zones", "segments")
+STAGES = ("track", "lines", "zones", "anchor", "segments")
+
+
+def _anchor(value: Any) -> str:
+    return values.one_of("centre", "bottom")(str(value).lower().replace("center", "centre"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +71,12 @@ class Options:
     adaptive: bool | None = declare(
         values.flag, None, "Run the model only where the picture changes"
     )
+    anchor: str | None = declare(
+        _anchor, None, "The point of a box that lines and zones go by: centre or bottom"
+    )
+    auto_rate: bool | None = declare(
+        values.flag, None, "Answer only those of the chosen frames that tracking needs"
+    )
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Options:
@@ -95,6 +105,11 @@ class Options:
         """Whether these options say which frames to take, beyond a range."""
         return self.keyframes or any(getattr(self, name) is not None for name in CHOICES)
 
+    @property
+    def tracks(self) -> bool:
+        """Whether these options ask for tracks, or for something that needs them."""
+        return bool(self.track or self.lines or self.zones)
+
     def given(self) -> dict[str, Any]:
         """The options that were given, by name."""
         pairs = ((option, getattr(self, option.name)) for option in fields(self))
@@ -106,7 +121,7 @@ class Options:
 
     def over(self, defaults: Options) -> Options:
         """These options, with what they leave open taken from `defaults`."""
-        base = defaults.without(*CHOICES, "keyframes") if self.chooses else defaults
+        base = defaults.without(*CHOICES, "keyframes", "auto_rate") if self.chooses else defaults
         if self.track is False or self.lines or self.zones:
             base = base.without(*(("lines", "zones") if self.track is False else ("track",)))
         return replace(base, **self.given())

@@ -91,6 +91,13 @@ class Source:
     height: int | None = None
     duration: float | None = None
 
+    @classmethod
+    def of(cls, results: Sequence[Result], size: tuple[int, int] | None = None) -> Source:
+        """What `results` tell of their source, whose height and width are `size` if it is known."""
+        kind = "video" if any(result.time is not None for result in results) else "images"
+        frames = max((result.index + 1 for result in results), default=0)
+        return cls(kind=kind, frames=frames, height=size and size[0], width=size and size[1])
+
     def to_dict(self) -> dict[str, Any]:
         """The facts as they stand in a reply."""
         return {name: getattr(self, name) for name in Source.__dataclass_fields__}

@@ -52,9 +52,19 @@ class Look:
     region: Rectangle
     thumbnail: Pixels
 
+    @property
+    def moment(self) -> float:
+        """Its time in seconds. An image with no time uses its index."""
+        return float(self.index) if self.time is None else self.time
+
     def is_like(self, other: Look) -> bool:
         """Whether the two thumbnails show the same region, and so can be compared."""
         return self.region == other.region and self.thumbnail.shape == other.thumbnail.shape
+
+    def shows_all(self, others: Iterable[Look]) -> bool:
+        """Whether the picture has stood still, so that `others` show nothing that this does not."""
+        expected = Expected(self, self, None)
+        return all(self.is_like(other) and expected.admits(other) for other in others)
 
     def stir(self, other: Look) -> float:
         """How much a model's scores may have shifted since `other`, from 0 to 1.

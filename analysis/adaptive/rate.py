@@ -1,0 +1,127 @@
+"""Choosing the frames that tracking needs: close together only where things move fast."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ...wire.results import Box, Result
+from ..agreement import pair_boxes
+from ..tracking.boxes import Floats, centres, sizes
+from ..tracking.undersampling import STRONG
+from .change import LEVELS, Expected, Look
+
+# The seconds from one frame to the next where nothing moves.
+LONGEST_STEP = 1.0
+# What may be only leaves in the wind, or a detector's flicker, gets frames this far apart.
+CAUTIOUS_STEP = 0.25
+# An object is easy to follow if its boxes in two frames have this intersection over union.
+EASY = 0.45
+# Near something that moves this many sizes a second, every doubt is worth a frame.
+FAST = 2.5
+# A box that fills more than this share of the picture says nothing of where things move.
+VAST = 0.4
+
+
+class _Doubt(NamedTuple):
+    """The frame to look at between two others, and whether that can wait in a slow scene."""
+
+    place: int
+    is_slight: bool
+
+
+class RatePlanner:
+    """Answers those of a recording's frames that a tracker needs, a block at a time.
+
+    The model sees the last frame of each block. The stretch between two frames that it has seen is
+    left out if each object has hardly moved for its size, and no frame in it shows anything new.
+    Otherwise the model sees a frame within it, and each part is judged in the same way.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[Look, Result] | None = None
+        self._fast_until = -np.inf
+        # The block in hand, by place. The last frame of the one before it comes first.
+        self._looks: list[Look] = []
+        self._known: dict[int, Result] = {}
+
+    def answer(
+        self, looks: Sequence[Look]
+    ) -> Generator[list[int], list[Result], Sequence[Result | None]]:
+        """Return a result, or None, for each of `looks`, the next frames in order.
+
+        It yields the places in `looks` of frames that the model must see, and is then sent their
+        results.
+        """
+        self._looks = [self._last[0], *looks] if self._last else list(looks)
+        self._known = known = {0: self._last[1]} if self._last else {}
+        carried, end = len(known), len(self._looks) - 1
+        doubts: dict[tuple[int, int], _Doubt | None] = {}
+        wanted = sorted({0, end} - known.keys())
+        while wanted:
+            results = yield [place - carried for place in wanted]
+            known.update(zip(wanted, results, strict=True))
+            doubts = {
+                ends: doubts[ends] if ends in doubts else self._doubt(*ends)
+                for ends in pairwise(sorted(known))
+            }
+            wanted = [
+                doubt.place
+                for ends, doubt in doubts.items()
+                if doubt and not (doubt.is_slight and self._is_close_enough(*ends))
+            ]
+        self._last, self._looks = (looks[-1], known[end]), []
+        return [known.get(place) for place in range(carried, end + 1)]
+
+    def skip(self, result: Result) -> None:
+        """Take a frame that was answered outside a block. Nothing is compared across it."""
+        self._last = None
+
+    def _time(self, place: int) -> float:
+        return self._looks[place].moment
+
+    def _is_close_enough(self, first: int, last: int) -> bool:
+        is_slow = self._time(first) > self._fast_until
+        return is_slow and self._time(last) - self._time(first) <= CAUTIOUS_STEP
+
+    def _doubt(self, first: int, last: int) -> _Doubt | None:
+        """Why the model should see a frame between these two, if it should."""
+        before, after = (self._known[place].boxes or [] for place in (first, last))
+        pairs = pair_boxes(before, after, EASY, any_label=True)
+        starts = _corners([before[row] for row, _ in pairs])
+        ends = _corners([after[column] for _, column in pairs])
+        moves = np.linalg.norm(centres(ends) - centres(starts), axis=1) / sizes(starts)
+        # A jittering box seems to move a little, however short the time.
+        if moves.max(initial=0) > 0.15 + FAST * (self._time(last) - self._time(first)):
+            self._fast_until = max(self._fast_until, self._time(last) + LONGEST_STEP)
+
+        looks, middle = self._looks, (first + last) // 2
+        if middle == first:
+            return None
+        if not all(map(looks[first].is_like, looks[first + 1 : last + 1])):
+            return _Doubt(middle, is_slight=False)
+        unpaired = _without(before, {row for row, _ in pairs})
+        unpaired += _without(after, {column for _, column in pairs})
+        # A box may come or go with noise, but not where the picture itself has changed.
+        moved = [b for b in unpaired if looks[first].differs_within(looks[last], b.box, LEVELS)]
+        if moved or any(box.score >= STRONG for box in unpaired):
+            return _Doubt(middle, is_slight=all(box.score < STRONG for box in moved))
+
+        paths = np.hstack([np.minimum(starts, ends)[:, :2], np.maximum(starts, ends)[:, 2:]])
+        left, top, right, bottom = looks[first].region
+        paths = paths[sizes(paths) ** 2 < VAST * abs((right - left) * (bottom - top))]
+        expected = Expected(looks[first], looks[last], looks[first].cover(paths.tolist()))
+        between = sorted(range(first + 1, last), key=lambda place: abs(place - middle))
+        new = (place for place in between if expected.is_blind or not expected.admits(looks[place]))
+        return next((_Doubt(place, is_slight=True) for place in new), None)
+
+
+def _corners(boxes: list[Box]) -> Floats:
+    return np.array([box.box for box in boxes], float).reshape(-1, 4)
+
+
+def _without(boxes: list[Box], places: set[int]) -> list[Box]:
+    return [box for place, box in enumerate(boxes) if place not in places]

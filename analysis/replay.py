@@ -1,0 +1,124 @@
+"""Running the stages over results that are already in hand, with no model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..wire import InputError, Options, Prediction, Result, Source
+from ..wire.errors import brief
+from ..wire.fields import check_names
+from ..wire.options import STAGES
+from .choosing import stages_for
+from .stage import Chain, Stage
+from .tracking.undersampling import UNDERSAMPLED
+
+# The last two leave out some of what a result holds, which needs no model either.
+OPTIONS = (*STAGES, "classes", "threshold")
+_OUR_EVENTS = ("cross", "enter", "leave")
+_OUR_KEYS = ("tracks", "tracks_left_out", "lines", "zones", "segments", "segments_left_out")
+
+
+def analyse(
+    results: Prediction | Iterable[Result | Mapping[str, Any]],
+    size: tuple[int, int] | None = None,
+    *,
+    stages: Sequence[Stage] = (),
+    **options: Any,
+) -> Prediction:
+    """Find tracks, crossings, visits and segments in stored results, as a request would have.
+
+    Any earlier ids, crossings and visits are replaced, so a line can be moved and counted again.
+
+    Args:
+        results: A prediction, or the results of one source, as records or as their JSON has them.
+        size: The frame's height and width, which lines and zones need. A prediction has its own.
+        stages: Stages of your own, which run last.
+        **options: Any of `track`, `lines`, `zones`, `anchor`, `segments`, `classes` and
+            `threshold`. With none of the stages, boxes are tracked and labels get segments.
+
+    Raises:
+        InputError: An option is wrong, or the results cannot answer it.
+    """
+    check_names(options, OPTIONS)
+    asked = Options.parse(options)
+    stored = results if isinstance(results, Prediction) else _as_prediction(results)
+    source = stored.source
+    if size is not None:
+        height, width = _checked_size(size)
+        source = replace(source, height=height, width=width)
+    asked = _checked(asked, stored.results, source)
+
+    chain = Chain([*stages_for(**{name: getattr(asked, name) for name in STAGES}), *stages])
+    if source.height and source.width:
+        chain.start((source.height, source.width))
+    found = [_as_new(result, asked) for result in stored.results]
+    order = sorted(range(len(found)), key=lambda place: found[place].index)
+    for place in order:
+        found[place] = chain.update(found[place])
+    if closing := chain.finish():
+        found[order[-1]] = replace(found[order[-1]], events=[*found[order[-1]].events, *closing])
+    kept = {key: value for key, value in (stored.summary or {}).items() if key not in _OUR_KEYS}
+    return Prediction(
+        model=stored.model,
+        source=source,
+        results=found,
+        warnings=[w for w in stored.warnings if w.code != UNDERSAMPLED] + chain.warnings(),
+        summary=kept | chain.summary(),
+    )
+
+
+def _as_prediction(given: Iterable[Result | Mapping[str, Any]]) -> Prediction:
+    results = [each if isinstance(each, Result) else Result.from_dict(each) for each in given]
+    if len(names := {result.source for result in results}) > 1:
+        message = f"these results are of {len(names)} sources, whose objects must not be mixed"
+        raise InputError("bad_option", f"{message}; analyse one source at a time")
+    return Prediction(model="", source=Source.of(results), results=results)
+
+
+def _checked_size(size: Any) -> tuple[int, int]:
+    try:
+        height, width = map(int, size)
+    except (TypeError, ValueError):
+        height = width = 0
+    if min(height, width) < 1:
+        message = f"size is {brief(size)}, but must be the frame's height and width"
+        raise InputError("bad_option", f"{message}, such as (720, 1280)")
+    return height, width
+
+
+def _checked(options: Options, results: list[Result], source: Source) -> Options:
+    """The options with the obvious stage filled in. Those that cannot be answered are refused."""
+    good = [result for result in results if not result.error]
+    has_boxes = any(result.boxes is not None for result in good)
+    has_labels = any(result.labels is not None for result in good)
+    if not (options.tracks or options.segments):
+        options = options.over(Options(track=has_boxes, segments=has_labels))
+    if good and options.tracks and not has_boxes:
+        message = "track, lines and zones need a detector's results, and these have no boxes"
+        raise InputError("bad_option", f"{message}; leave them out")
+    if good and options.segments and not has_labels:
+        message = "segments needs a classifier's results, and these have no labels"
+        raise InputError("bad_option", f"{message}; leave it out")
+    if (options.lines or options.zones) and not (source.height and source.width):
+        message = "lines and zones are in fractions of the frame, whose size is not known"
+        raise InputError("bad_option", f"{message}; give size=(height, width)")
+    return options
+
+
+def _as_new(result: Result, options: Options) -> Result:
+    """The result as it was before any of our stages saw it, less what the options leave out."""
+    wanted = set(options.classes or ())
+
+    def is_wanted(label: str, score: float) -> bool:
+        is_named = not wanted or label in wanted
+        return is_named and (options.threshold is None or score >= options.threshold)
+
+    return replace(
+        result,
+        boxes=result.boxes
+        and [replace(box, id=None) for box in result.boxes if is_wanted(box.label, box.score)],
+        labels=result.labels and [top for top in result.labels if is_wanted(top.label, top.score)],
+        events=[event for event in result.events if event["type"] not in _OUR_EVENTS],
+    )

@@ -1,0 +1,1 @@
+"""Following objects from frame to frame: how they move, and which box is whose."""
