@@ -85,6 +85,8 @@ class Budget:
 class Reader(ABC):
     source: Source
     timeline: Timeline
+    # Whether an earlier workflow node has chosen its frames, so that all of them are to be read.
+    is_sampled = False
 
     def __init__(self, budget: Budget) -> None:
         self.budget = budget

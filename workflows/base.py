@@ -23,10 +23,11 @@ from ..handlers.torchserve.server_settings import ServerSettings
 from ..media import Frame
 from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
-from ..media.windows import with_defaults
+from ..media.windows import STOCK_RATE, as_asked, with_defaults
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
 from ..wire.fields import check_settings
 from ..wire.results import to_json
+from .thinning import Thinning, content_of
 
 _SMALLER_TRANSFER = (
     "this node's frames are too large to pass on, so choose fewer with fps or frames, "
@@ -71,10 +72,11 @@ class Node:
         self.settings: dict[str, Any] = {}
 
     def using(self, **settings: Any) -> Self:
+        checked = check_settings(settings, self.CHECKS)
+        if "defaults" in checked:
+            checked["defaults"] = as_asked(checked["defaults"])
         other = object.__new__(type(self))
-        vars(other).update(
-            vars(self), settings=self.settings | check_settings(settings, self.CHECKS)
-        )
+        vars(other).update(vars(self), settings=self.settings | checked)
         return other
 
     def __call__(self, data: list[dict[str, Any]] | None, context: Any) -> list[bytes] | None:
@@ -122,7 +124,7 @@ class FrameNode(Node):
 
     @property
     def defaults(self) -> Options:
-        return self.settings.get("defaults") or Options(fps=1)
+        return self.settings.get("defaults") or Options(fps=STOCK_RATE)
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -141,18 +143,27 @@ class Transfer:
             node.limits, place.threads, RequestDeadline(node.limits.seconds, upload.gone)
         )
         self.reader, self.options = upload.open(budget)
-        self._positions = self.reader.choose(
-            with_defaults(self.options, self.reader, node.defaults)
-        )
-        self._limits.check_results(len(self._positions))
+        whole = with_defaults(self.options, self.reader, node.defaults)
+        self._positions = self.reader.choose(whole)
+        self._thinning: Thinning | None = None
+        if whole.auto_rate:  # a detector further on will choose among the frames that are passed
+            self.options = replace(self.options, auto_rate=True)
+            self._positions = sorted(set(self._positions))
+            self._thinning = Thinning(self.reader, place.reply_bytes)
+        else:
+            self._limits.check_results(len(self._positions))
         self.results = list(batch_of(self.reader).results)
         self.summary = batch_of(self.reader).summary
 
     def frames(self, sizing: Sizing) -> Iterator[Frame]:
         failed: list[Result] = []
         crops = batch_of(self.reader).crops
-        with closing(self.reader.read(self._positions, sizing)) as items:
+        thinning = None if self.reader.is_sampled else self._thinning
+        read = thinning.read if thinning else self.reader.read
+        with closing(read(self._positions, sizing)) as items:
             for position, item in zip(self._positions, items, strict=True):
+                if item is None:
+                    continue
                 if isinstance(item, Result):
                     failed.append(item)
                 elif crops and crops[position] >= 0:
@@ -163,8 +174,13 @@ class Transfer:
             raise InputError.from_notice(failed[0].error)
         self.results += failed
 
-    def gather(self, frames: Iterator[Frame]) -> list[Frame]:
-        """Stop as soon as the frames are too many to pass on, before the memory is spent."""
+    def gather(self, frames: Iterator[Frame], may_compress: bool = False) -> list[Frame]:
+        """Stop as soon as the frames are too many to pass on, before the memory is spent.
+
+        With `auto_rate` they are made to fit instead.
+        """
+        if self._thinning:
+            return self._thinning.fit(frames, may_compress)
         gathered, size = [], 0
         for frame in frames:
             gathered.append(frame)
@@ -173,10 +189,12 @@ class Transfer:
         return gathered
 
     def reply(self, frames: Iterator[Frame], without: tuple[str, ...] = ()) -> Reply:
-        gathered = self.gather(frames)
+        if "auto_rate" in without:
+            self._thinning = None
+        gathered = self.gather(frames, may_compress=True)
         crops = [frame.box if isinstance(frame, Crop) else -1 for frame in gathered]
         batch = FrameBatch(
-            frames=[frame.pixels for frame in gathered],
+            frames=[content_of(frame) for frame in gathered],
             indices=[frame.index for frame in gathered],
             times=[frame.time for frame in gathered],
             regions=[frame.region for frame in gathered],

@@ -39,7 +39,7 @@ from ..wire.results import Rectangle, to_json
 from .base import Crop, FrameNode, Node, Place, Transfer, parents
 
 # These chose or followed the boxes. They would otherwise act on the crops' answers as well.
-_FOR_THE_DETECTOR = ("threshold", "top_k", "classes", "tile", "adaptive", *STAGES)
+_FOR_THE_DETECTOR = ("threshold", "top_k", "classes", "tile", "adaptive", "auto_rate", *STAGES)
 
 
 def _as_pixels(images: Tensor) -> Pixels:

@@ -38,8 +38,12 @@ class Merge(Node):
         def renamed(name: str, result: Fields) -> Fields:
             return result | {f"{k}.{name}": v for k, v in result.items() if givers[k] > 1}
 
+        # A detector that tracks may have left frames out, and a result must not lack its boxes.
+        tracking = [each for each in branches.values() if "tracks" in each.get("summary", ())]
+        kept = {result["index"] for each in tracking for result in each["results"]}
         results = [
-            [renamed(name, r) for r in branch["results"]] for name, branch in branches.items()
+            [renamed(name, r) for r in branch["results"] if not kept or r["index"] in kept]
+            for name, branch in branches.items()
         ]
         warnings = [warning for branch in branches.values() for warning in branch["warnings"]]
         # An option went unused only if no branch acted on it.

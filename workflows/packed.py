@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from ..handlers.config import check_version
+from ..handlers.config import check_defaults, check_version
 from ..handlers.config.yaml_files import read_yaml
 from ..wire import values
 from ..wire.errors import ConfigError
@@ -25,7 +25,10 @@ NODES: dict[str, Node] = {
 def make_node(kind: str, settings: dict[str, Any]) -> Node:
     if kind not in NODES:
         raise ConfigError(f"there is no node {kind}; {values.suggest(kind, NODES)}")
-    return NODES[kind].using(**settings)
+    node = NODES[kind].using(**settings)
+    if settings.get("defaults"):  # `pack` has already told a user's own rate from the stock one
+        node.settings["defaults"] = check_defaults(settings["defaults"])
+    return node
 
 
 def load_node(folder: Path) -> Node:

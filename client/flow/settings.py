@@ -15,6 +15,8 @@ from ...wire.fields import check_names, check_options, checks_of, declare
 
 # The settings with which the same frames may get other results.
 CHANGE_RESULTS = ("shrink", "quality", "passthrough", "only_changes", "min_change")
+# The request options that a stream does not take. It answers every frame that it chooses.
+NOT_IN_STREAMS = ("stream", "describe", "auto_rate")
 
 
 def _path(value: Any) -> str:
@@ -102,7 +104,7 @@ class StreamSettings:
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:
     """Sort the keywords of `Client.stream` into its own settings and the request options."""
     checks = checks_of(StreamSettings)
-    options = [name for name in checks_of(Options) if name not in ("stream", "describe")]
+    options = [name for name in checks_of(Options) if name not in NOT_IN_STREAMS]
     check_names(given, [*checks, *options])
     own = check_options({name: given[name] for name in given if name in checks}, checks)
     return StreamSettings(**own), Options.parse({k: v for k, v in given.items() if k not in checks})

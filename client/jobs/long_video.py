@@ -18,6 +18,7 @@ from ...media.reader import Reader
 from ...media.windows import plan_inputs, with_defaults
 from ...wire import InputError, Limits, Notice, Options, Prediction, Result
 from ...wire.errors import CodedError, in_units
+from ...wire.limits import THINNED
 from ...wire.options import SAMPLING, STAGES
 from ..client import Client
 from ..http.errors import ServerError
@@ -29,6 +30,7 @@ OnProgress = Callable[[int, int], object]
 
 _PART_BYTES = 32 * 2**20
 _PART_RESULTS = 512
+_ANY_NUMBER = Limits(results=sys.maxsize)
 
 
 class VideoModel:
@@ -85,18 +87,23 @@ class VideoModel:
             refusal: CodedError = InputError("too_large", message)
         else:
             try:
-                return self._ask(path, options)
+                reply = self._ask(path, options)
             except CodedError as error:
                 if not policy_for(error).split:
                     raise
                 refusal = error
+            else:
+                thinned = _thinning_of(reply)
+                if not thinned or reply.source.kind != "video" or self.described.get("own_stages"):
+                    return reply
+                refusal = thinned
         return self._answer_in_parts(path, options, refusal, on_progress)
 
     def _answer_in_parts(
         self, path: Path, options: Options, refusal: CodedError, on_progress: OnProgress
     ) -> Prediction:
         """Like `answer`, for a file that got `refusal`. That is raised if it cannot be cut."""
-        with opened(path, None, None) as reader:
+        with opened(path, None, _ANY_NUMBER) as reader:
             if reader.source.kind != "video":
                 raise refusal
             if self.described.get("own_stages"):
@@ -105,7 +112,7 @@ class VideoModel:
                 raise InputError("too_large", f"{message}; raise the limit, or split the video")
             options = with_defaults(options, reader, self.defaults)
             length = self.described.get("clip_frames")
-            inputs = plan_inputs(reader, options, length, Limits(results=sys.maxsize))
+            inputs = plan_inputs(reader, options, length, _ANY_NUMBER)
             # The stages run here. The server still hears of those that this model cannot feed,
             # so that it refuses them as it would in one request.
             here = [name for name in STAGES if name in self.described.get("options", ())]
@@ -117,15 +124,15 @@ class VideoModel:
             each = replace(each, window=length, hop=length)
 
             slots = sorted(range(len(inputs)), key=lambda slot: inputs[slot][0])
-            found: dict[int, Result] = {}
+            found: dict[int, Result | None] = {}
             checks, ordered = Checks(), [inputs[slot] for slot in slots]
             for results in self._in_parts(path, reader, ordered, each, checks):
                 for result in results:
-                    found[slots[len(found)]] = stages.update(result)
+                    found[slots[len(found)]] = result and stages.update(result)
                 on_progress(len(found), len(slots))
-            last = found[slots[-1]]
-            found[slots[-1]] = replace(last, events=[*last.events, *stages.finish()])
-            results = [found[slot] for slot in range(len(slots))]
+            slot, last = next((slot, each) for slot, each in reversed(found.items()) if each)
+            found[slot] = replace(last, events=[*last.events, *stages.finish()])
+            results = [result for slot in range(len(slots)) if (result := found[slot])]
             if results[0].error and all(result.error for result in results):
                 raise InputError.from_notice(results[0].error)
             summary = stages.summary() | (checks.summary() if checks.frames else {})
@@ -133,7 +140,7 @@ class VideoModel:
                 model=self.described["model"],
                 source=reader.source,
                 results=results,
-                warnings=list(reader.warnings),
+                warnings=[*reader.warnings, *stages.warnings()],
                 summary=summary or None,
             )
 
@@ -148,8 +155,12 @@ class VideoModel:
 
     def _in_parts(
         self, path: Path, reader: Reader, inputs: Inputs, options: Options, checks: Checks
-    ) -> Iterator[list[Result]]:
-        """The results of each part. Parts are GOPs for as long as that works, and then frames."""
+    ) -> Iterator[Sequence[Result | None]]:
+        """The results of each part, with None for a frame that `auto_rate` left out.
+
+        Parts are GOPs for as long as that works, and then frames.
+        """
+        results: Sequence[Result | None]
         most, done = min(_PART_RESULTS, self._limit("results")), 0
         most_bytes = min(_PART_BYTES, int(0.9 * self._limit("request_bytes")))
         with ExitStack() as stack:
@@ -177,7 +188,7 @@ class VideoModel:
 
     def _send(
         self, reader: Reader, part: VideoPart, options: Options, checks: Checks
-    ) -> list[Result]:
+    ) -> Sequence[Result | None]:
         """A result for each input of a part, or none if its GOPs must be sent as frames."""
         try:
             reply = self._ask(part.body, replace(options, indices=part.indices))
@@ -189,7 +200,9 @@ class VideoModel:
             # A request fails as a whole only if each of its frames does.
             failed = (_failed(reader, each, options, error.notice) for each in part.inputs)
             return [] if part.indices else list(failed)
-        if len(reply.results) != len(part.inputs):
+        if (thinned := _thinning_of(reply)) and len(part.inputs) > 1:
+            raise thinned
+        if len(reply.results) != len(part.inputs) and not options.auto_rate:
             counts = f"{len(reply.results)} results for {len(part.inputs)} inputs"
             message = f"{reply.model} gave {counts}, so a video's parts cannot be joined"
             raise InputError("too_large", f"{message}; raise its limits, or split the video")
@@ -204,8 +217,18 @@ class VideoModel:
         for warning in reply.warnings:
             if warning not in reader.warnings:
                 reader.warnings.append(warning)
-        pairs = zip(reply.results, part.inputs, strict=True)
-        return [_placed(result, reader, positions, options) for result, positions in pairs]
+        results: Sequence[Result | None] = reply.results
+        if options.auto_rate:
+            answered = {result.index: result for result in reply.results}
+            results = [answered.get(i) for i in part.indices or (at for [at] in part.inputs)]
+        pairs = zip(results, part.inputs, strict=True)
+        return [result and _placed(result, reader, at, options) for result, at in pairs]
+
+
+def _thinning_of(reply: Prediction) -> InputError | None:
+    """The warning that the reply has too few frames because of a limit, as an error."""
+    warnings = (warning for warning in reply.warnings if warning.code == THINNED)
+    return next((InputError("too_large", warning.message) for warning in warnings), None)
 
 
 def _shows_the_cut(reply: Prediction, reader: Reader) -> bool:

@@ -141,7 +141,7 @@ class Job:
             streams=options.stream,
             send=self.request.send,
         )
-        feeder = AdaptiveFeeder if options.adaptive else Feeder
+        feeder = AdaptiveFeeder if options.adaptive or options.auto_rate else Feeder
         self._feeder = feeder(model, reader, options, self._slicer, self._answers.add)
         yield from self._feeder.inputs(plan)
 

@@ -17,6 +17,8 @@ _MEANT_FOR = {
     "track": "a detector",
     "lines": "a detector",
     "zones": "a detector",
+    "anchor": "a detector",
+    "auto_rate": "a detector",
     "segments": "a classifier",
     "adaptive": "a model that gives boxes, labels or embeddings for single frames",
 }
@@ -26,6 +28,8 @@ _NEEDS = {
     "track": {"boxes"},
     "lines": {"boxes"},
     "zones": {"boxes"},
+    "anchor": {"boxes"},
+    "auto_rate": {"boxes"},
     "segments": {"labels"},
     "adaptive": {"boxes", "labels", "embedding"},
 }
@@ -37,9 +41,8 @@ def usable_options(model: Model) -> list[str]:
     # A custom `postprocess` may give any field, whatever the task is.
     gives = {"boxes", "labels"} if overrides(model, "postprocess") else set(task.gives)
     usable = [*task.reads, *(name for name, fields in _NEEDS.items() if fields & gives)]
-    return [
-        name for name in dict.fromkeys(usable) if name != "adaptive" or not model.config.clip_frames
-    ]
+    for_frames = ("adaptive", "auto_rate") if model.config.clip_frames else ()
+    return [name for name in dict.fromkeys(usable) if name not in for_frames]
 
 
 def refuse_unusable(model: Model, options: Options) -> None:
@@ -59,7 +62,9 @@ def pass_over_unusable(
     unusable = _unusable(model, options)
     settled = [_warning(name) for name in _MEANT_FOR if name not in unusable]
     kept = [warning for warning in warnings if warning not in settled]
-    return options.without(*unusable), kept + [_warning(name) for name in unusable if is_first]
+    # The caller has seldom asked for `auto_rate`. The first node adds it to a request for tracks.
+    new = [_warning(name) for name in unusable if is_first and name != "auto_rate"]
+    return options.without(*unusable), kept + new
 
 
 def check_views(model: Model, options: Options) -> None:

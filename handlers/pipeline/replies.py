@@ -16,6 +16,7 @@ from .staging import Staging
 from .upload import batch_of
 
 JSON_LINES = "application/x-ndjson"
+_LEFT_OUT: tuple[Fields, bytes] = ({}, b"")
 
 
 def check_reply_size(size: int, limit: int, advice: str) -> None:
@@ -72,8 +73,11 @@ class Answers:
         size = (reader.source.height or 1, reader.source.width or 1)
         self._staging = Staging(stages, positions, size) if stages else None
 
-    def add(self, slot: int, fields: Fields, region: Rectangle | None = None) -> None:
-        """Take the result for `slot`. `region` is the part of the source that its frame showed."""
+    def add(self, slot: int, fields: Fields | None, region: Rectangle | None = None) -> None:
+        """Take the result for `slot`, or None if it is left out of the reply.
+
+        `region` is the part of the source that its frame showed.
+        """
         if self._staging is None:
             self._store(slot, fields)
             return
@@ -83,7 +87,11 @@ class Answers:
         for ready in self._staging.add(slot, fields, size):
             self._store(*ready)
 
-    def _store(self, slot: int, fields: Fields) -> None:
+    def _store(self, slot: int, fields: Fields | None) -> None:
+        self._filled += 1
+        if fields is None:
+            self._slots[slot] = _LEFT_OUT
+            return
         text = b"" if self._raw else self._encode(fields)
         self._held += (
             len(text) + 1 if text else sum(getattr(v, "nbytes", 0) for v in fields.values())
@@ -91,7 +99,6 @@ class Answers:
         # The text is a small part of the size of the values, so it alone is kept where it will do.
         keep = self._raw or self._earlier or "error" in fields
         self._slots[slot] = (fields if keep else {}, text)
-        self._filled += 1
         self._any_good |= "error" not in fields
         self._check_size(self._held)
 
@@ -112,11 +119,14 @@ class Answers:
 
     def finish(self, own: Fields) -> Reply:
         """The whole reply, or its last piece. `own` has further keys for its summary."""
-        slots = [slot for slot in self._slots if slot]
-        assert len(slots) == len(self._slots), "a frame got no result"
+        assert self.complete, "a frame got no result"
+        pairs = zip(self._slots, self._positions, strict=True)
+        answered = [(slot, at) for slot, at in pairs if slot and slot is not _LEFT_OUT]
+        slots = [slot for slot, _ in answered]
         if slots and not self._any_good:
             raise InputError.from_notice(Notice.from_dict(slots[0][0]["error"]))
-        tail: Fields = {"warnings": [warning.to_dict() for warning in self._reader.warnings]}
+        warnings = [*self._reader.warnings, *(self._staging.warnings() if self._staging else ())]
+        tail: Fields = {"warnings": [warning.to_dict() for warning in warnings]}
         earlier = batch_of(self._reader).summary
         if self._staging or own or earlier is not None:
             tail["summary"] = {
@@ -129,7 +139,7 @@ class Answers:
             return self._checked(self._piece(self._ready_lines() + last))
         head = {"model": self._name, "source": self._reader.source.to_dict()}
         if self._raw or self._earlier:
-            placed = [(fields, at) for (fields, _), at in zip(slots, self._positions, strict=True)]
+            placed = [(fields, at) for (fields, _), at in answered]
             results = combine(self._earlier, placed, batch_of(self._reader))
             whole = head | {"results": results} | tail
             if self._raw:
@@ -150,8 +160,9 @@ class Answers:
     def _ready_lines(self) -> bytes:
         lines = []
         while self._sent < len(self._slots) and (slot := self._slots[self._sent]):
-            lines.append(slot[1] + b"\n")
-            self._slots[self._sent] = (slot[0], b"")
+            if slot is not _LEFT_OUT:
+                lines.append(slot[1] + b"\n")
+                self._slots[self._sent] = (slot[0], b"")
             self._sent += 1
         self._held -= sum(map(len, lines))
         return b"".join(lines)

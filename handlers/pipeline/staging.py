@@ -9,7 +9,7 @@ from typing import Any
 
 from ...analysis.stage import Chain, Stage
 from ...media.geometry import Size
-from ...wire import Result
+from ...wire import Notice, Result
 from .joining import Fields
 
 
@@ -23,15 +23,23 @@ class Staging:
     def __init__(self, stages: Sequence[Stage], positions: Sequence[int], size: Size) -> None:
         self._chain, self._size = Chain(stages), size
         self._due = deque(sorted(range(len(positions)), key=positions.__getitem__))
-        self._early: dict[int, tuple[Fields, Size | None]] = {}
+        self._early: dict[int, tuple[Fields | None, Size | None]] = {}
         self._chain.start(size)
 
-    def add(self, slot: int, fields: Fields, size: Size | None) -> Iterator[tuple[int, Fields]]:
-        """Take one result, and give each that has now passed the stages, with its slot."""
+    def add(
+        self, slot: int, fields: Fields | None, size: Size | None
+    ) -> Iterator[tuple[int, Fields | None]]:
+        """Take one result, and give each that has now passed the stages, with its slot.
+
+        None stands for a frame that was left out, which the last one never is.
+        """
         self._early[slot] = fields, size
         while self._due and self._due[0] in self._early:
             slot = self._due.popleft()
             fields, size = self._early.pop(slot)
+            if fields is None:
+                yield slot, None
+                continue
             if size and size != self._size:
                 self._size = size
                 self._chain.start(size)
@@ -42,3 +50,6 @@ class Staging:
 
     def summary(self) -> dict[str, Any]:
         return self._chain.summary()
+
+    def warnings(self) -> list[Notice]:
+        return self._chain.warnings()

@@ -44,14 +44,14 @@ class StillReader(Reader):
             times=known if rising else None,
         )
         if batch.source:
-            self.source = batch.source
+            self.source, self.is_sampled = batch.source, True
         else:
             height, width = self._first_size() or (None, None)
             self.source = Source(kind="images", frames=count, width=width, height=height)
 
     def choose(self, options: Options) -> list[int]:
         # Every workflow node gets the client's options, but only the first may act on them.
-        return list(range(len(self._loaders))) if self.batch.source else super().choose(options)
+        return list(range(len(self._loaders))) if self.is_sampled else super().choose(options)
 
     def read_rising(self, positions: Sequence[int], sizing: Sizing) -> Frames:
         threads = max(1, min(self.budget.threads, len(positions)))

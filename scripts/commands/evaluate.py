@@ -49,7 +49,16 @@ _SPOT_CHECKS = 3
 
 
 @with_options(
-    "start", "end", "top_k", "threshold", "stream", "classes", "tile", "adaptive", *STAGES
+    "start",
+    "end",
+    "top_k",
+    "threshold",
+    "stream",
+    "classes",
+    "tile",
+    "adaptive",
+    "auto_rate",
+    *STAGES,
 )
 def evaluate(
     name: Name,

@@ -30,7 +30,7 @@ def _flag(panel: str, meaning: str, *names: str) -> Any:
     return typer.Option(*names, help=meaning, rich_help_panel=panel)
 
 
-@with_options("stream")
+@with_options("stream", "auto_rate")
 def stream(
     name: Name,
     sources: Annotated[

@@ -16,6 +16,7 @@ from ...handlers.archive import CUSTOM_HANDLER
 from ...handlers.model import text_encoder
 from ...handlers.model.tasks import find_task
 from ...handlers.runtimes import runtimes_in
+from ...media.windows import STOCK_RATE, as_asked
 from ...wire import FrameBatch, dumps
 from ...workflows import packed
 from ..common import UserError, note, progress
@@ -56,7 +57,9 @@ def pack_model(
     config = original.config_with(settings)
     find_task(config.task)(config)  # a task refuses a config that does not suit it
     if not config.clip_frames and not config.defaults.chooses:
-        config = replace(config, defaults=replace(config.defaults, fps=1))
+        config = replace(config, defaults=replace(config.defaults, fps=STOCK_RATE))
+    else:
+        config = replace(config, defaults=as_asked(config.defaults))
     hooks = own_hooks(handler) if handler else set()
     if original.preprocess and not hooks & {"preprocess", "inference"}:
         check_preprocessing(original, config, given)

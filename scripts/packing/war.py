@@ -15,8 +15,9 @@ from ...handlers import config as configs
 from ...handlers.archive import read_config, read_input
 from ...handlers.config import ModelConfig
 from ...handlers.unpacking import check_archive
+from ...media.windows import as_asked
 from ...wire import values
-from ...workflows.packed import NODES
+from ...workflows.packed import NODES, make_node
 from ..common import UserError, progress
 from .build_folder import build_folder, plan_archive
 from .mar import GRACE, pack_model, pack_node
@@ -53,7 +54,10 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
             progress.print(f"Packing the node {node}")
             kind = model.pack.removeprefix("node:")
             implied = _decode_settings(spec, node, models, store) if kind == "decode" else {}
-            pack_node(kind, model.url.removesuffix(".mar"), store, implied | model.settings)
+            own = dict(model.settings)
+            if own.get("defaults"):
+                own["defaults"] = as_asked(make_node(kind, own).settings["defaults"]).given()
+            pack_node(kind, model.url.removesuffix(".mar"), store, implied | own)
     with build_folder() as build:
         spec_file = build.folder / "workflow.yaml"
         spec_file.write_text(yaml.safe_dump(_standard(spec, models), sort_keys=False))

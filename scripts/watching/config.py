@@ -40,7 +40,7 @@ from .rules import Rule, alerts_by_name, misfits, read_rule
 VERSION = 1
 
 _ONE_ZONE = {WHOLE_FRAME: (0.0, 0.0, 1.0, 0.0, 1.0, 1.0, 0.0, 1.0)}
-_NOT_SETTINGS = ("stream", "describe", "pixels", "stages", "resume", "bgr")
+_NOT_SETTINGS = ("stream", "describe", "auto_rate", "pixels", "stages", "resume", "bgr")
 _TIMES = ("duration", "max_latency", "camera_timeout", "offline_after")
 _SOURCE_NAMES = {"url": "source", "path": "source"}
 # What to write in place of the keys that a Frigate user may bring along.

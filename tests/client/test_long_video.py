@@ -12,6 +12,7 @@ from framelane.client.jobs.long_video import VideoModel
 from framelane.scripts.commands.predict import local_model
 from framelane.wire import InputError, Options
 from support.pictures import spot
+from support.scenes import darting
 from support.videos import encode_video
 
 AWKWARD = Path(__file__).parents[1] / "awkward"
@@ -135,3 +136,16 @@ def test_adaptive_is_summed_over_the_parts(load, tmp_path):
     counts = reply.summary["adaptive"]
     assert counts["saved"] == sum(result.estimated for result in reply.results) > 60
     assert (counts["frames"], counts["agreement"], len(reply.summary["tracks"])) == (80, 1, 1)
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg4"])
+def test_a_video_whose_tracking_would_be_thinned_goes_in_parts(load, tmp_path, codec):
+    (video := tmp_path / "darts.mp4").write_bytes(
+        encode_video(darting(), codec=codec, rate=30, g=30)
+    )
+    reply = load("bright_box", limits={"results": 20}).answer(video, Options.parse(COUNTING))
+    assert (reply.summary["lines"], reply.warnings) == ({"gate": {"left": 0, "right": 4}}, [])
+    assert 52 <= len(reply.results) < 120
+    assert all(
+        result.time == pytest.approx(result.index / 30, abs=1e-3) for result in reply.results
+    )

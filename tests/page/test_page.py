@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 
 from framelane.client.outputs.writers import Csv
 from framelane.wire import Result
+from support.scenes import darting
 from support.server import framelane
 from support.videos import encode_video, ffmpeg, jpeg, png
 
@@ -196,6 +197,7 @@ def test_images_each_have_their_own_size_and_their_own_answer(page, square_frame
 
 def test_a_file_is_asked_about_as_what_it_turns_out_to_be(page, square_frames, tmp_path):
     (tmp_path / "batch.mjpeg").write_bytes(b"".join(map(jpeg, square_frames[:3])))
+    page["fps"].fill("5")
     page.give(tmp_path / "batch.mjpeg")  # a frame rate is refused for images
     expect(page["tally"]).to_contain_text("3 results")
     expect(page["clock"]).to_have_text("image 1 of 3")
@@ -240,3 +242,17 @@ def test_a_clip_models_answer_holds_for_its_whole_clip(page, square):
     page.give(square)
     page.seek(0.9)
     expect(page["moment"]).to_contain_text("brighter")
+
+
+def test_the_server_chooses_the_rate_and_too_low_a_one_is_doubted_by_the_counts(page, tmp_path):
+    (tmp_path / "darts.mp4").write_bytes(encode_video(darting(), rate=30))
+    page.give(tmp_path / "darts.mp4")
+    page.button("Draw a line").click()
+    with page.asking("lines="):
+        page.drag((0.5, 0.1), (0.5, 0.9))
+    expect(page["counts"]).to_contain_text("line1 0 left 4 right")
+    expect(page["doubt"]).to_be_hidden()
+    page["fps"].fill("2.5")
+    with page.asking("fps=2.5"):
+        page["run"].click()
+    expect(page["counts-card"]).to_contain_text("they need about 10 frames a second")

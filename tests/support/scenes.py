@@ -16,3 +16,9 @@ def passing(count=150):
     """A square that waits above the middle, goes down across it, and waits again."""
     tops = np.interp(range(count), [0.3 * count, 0.7 * count], [8, 96]).astype(int)
     return [scene((100, top, 140, top + 40)) for top in tops]
+
+
+def darting(count=240, starts=(37, 104, 171, 203)):
+    """At 30 frames a second, small squares that each cross an empty picture in half a second."""
+    lefts = [[18 * (n - start) for start in starts if 0 <= n - start < 13] for n in range(count)]
+    return [scene(*((left, 60, left + 30, 90) for left in each)) for each in lefts]

@@ -7,6 +7,8 @@ import { boxName, counted, headline, percent } from "./words.js";
 const MOST_ROWS = 8;
 const LONGEST_TEXT = 20_000;
 
+const isAboutCounts = ({ code }) => code === "undersampled";
+
 /** The totals for the lines, zones and tracks that `request` asked for. It may be undefined. */
 export function showCounts(reply, request, frame) {
   const shapes = request?.shapes ?? [];
@@ -23,6 +25,8 @@ export function showCounts(reply, request, frame) {
   $("counts").replaceChildren(...tiles);
   $("counts-card").hidden = !tiles.length;
   $("counts-note").textContent = reply.isWhole ? "" : "so far";
+  $("doubt").textContent = reply.warnings.find(isAboutCounts)?.message ?? "";
+  $("doubt").hidden = !$("doubt").textContent;
 }
 
 let shownResult;
@@ -48,7 +52,7 @@ export function showMoment(reply, result) {
 
 /** The server's warnings and failed frames, and a reply that the page cannot draw. */
 export function showRemarks(reply) {
-  const texts = reply.warnings.map(({ message }) => message);
+  const texts = reply.warnings.filter((warning) => !isAboutCounts(warning)).map(({ message }) => message);
   if (reply.failed) {
     const { index, error } = reply.results.find((result) => result.error);
     const which = reply.isVideo ? `frame ${index}` : `image ${index + 1}`;

@@ -30,10 +30,10 @@ export class Settings {
     const { task, labels, defaults = {} } = facts ?? {};
     const count = labels?.length ? `. It knows ${counted(labels.length, "label")}` : "";
     $("about").textContent = task in ABOUT ? `${ABOUT[task]}${count}.` : "";
-    // Tracking needs more frames than the one a second that a model gives by default.
-    const fps = this.#modelOptions.includes("track") ? Math.max(defaults.fps ?? 0, 5) : defaults.fps;
-    $("fps").value = facts?.clip_frames ? "" : (fps ?? "");
-    $("fps").placeholder = defaults.fps ?? "default";
+    // For tracking the server chooses the frames, unless the model's config asks for a rate.
+    const isAutomatic = this.#modelOptions.includes("auto_rate") && defaults.fps === 1 && defaults.auto_rate !== false;
+    $("fps").value = facts?.clip_frames || isAutomatic ? "" : (defaults.fps ?? "");
+    $("fps").placeholder = isAutomatic ? "automatic" : (defaults.fps ?? "default");
     $("threshold").placeholder = defaults.threshold ?? "default";
     $("threshold").value = $("classes").value = "";
     $("prompts").value ||= defaults.prompts?.join("\n") ?? "";
