@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ..media.geometry import Size
 from ..wire import InputError
 from .flow.lane import Lane
 from .flow.pace import MOST_REQUESTS
@@ -111,6 +112,8 @@ class StreamEngine:
         for lane in self.lanes:
             if lane in self._stages or lane.checks:
                 sources[lane.name]["summary"] = self.found(lane)
+            if lane.warnings:
+                sources[lane.name]["warnings"] = [warning.to_dict() for warning in lane.warnings]
         return {"version": 1, **whole, "seconds": round(seconds, 3), "sources": sources}
 
     def recipe(self) -> dict[str, Any]:
@@ -119,6 +122,10 @@ class StreamEngine:
         chosen = {name: getattr(settings, name) for name in CHANGE_RESULTS}
         options = self.shared.options.given()
         return {"model": target.name, "workflow": target.workflow, **options, **chosen}
+
+    def sizes(self) -> dict[str, Size]:
+        """The height and width of the first frame of each source that has had one."""
+        return {lane.name: lane.size for lane in self.lanes if lane.size}
 
     def found(self, lane: Lane) -> dict[str, Any]:
         """The summary of one source's stages and of `adaptive`. It is empty with neither."""

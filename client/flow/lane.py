@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
-from ...wire import Result
+from ...wire import Notice, Result
 from .outbox import Outbox
 from .records import Answered, Gop, Resumed, Shot, Unit, age
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
@@ -34,6 +34,9 @@ class Lane:
         self.total: int | None = None
         self.error: Exception | None = None
         self.latest: Result | None = None
+        self.size: Size | None = None
+        # What casts doubt on the counts of its stages.
+        self.warnings: list[Notice] = []
         self.latency: float | None = None
         self.resumed: Resumed | None = None
         # The size of a frame that was not read in this run, for a source whose frames may differ.
@@ -137,7 +140,7 @@ class Lane:
         answer = None if self._may_be_last else self.outbox.next_answer()
         if answer is None:
             return None
-        self.latest = answer.result
+        self.latest, self.size = answer.result, self.size or answer.size
         if answer.result.error:
             self.tally.failed += len(answer.marks)
         else:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ...analysis import Chain, Stage, stages_for
+from ...analysis.tracking.undersampling import UNDERSAMPLED
 from ...media.geometry import Size
-from ...wire import InputError, Result
+from ...wire import InputError, Notice, Result
 from ...wire.options import STAGES
 from .lane import Lane
 from .records import Answered
@@ -32,6 +33,7 @@ class SourceStages:
         self._size: Size | None = None
         self._last: Result | None = None
         self._run = 0
+        self._warnings: list[Notice] = []
         self._gives_boxes = False
         self.is_open = False
 
@@ -47,6 +49,7 @@ class SourceStages:
             if ends_run:
                 self.is_open = False
                 result = replace(result, events=[*result.events, *self._chain.finish()])
+            self._pass_on_warnings()
             return [*closing, replace(answer, result=result)]
 
     def close(self) -> list[Answered]:
@@ -54,6 +57,7 @@ class SourceStages:
         with self._lock:
             was_open, self.is_open, last = self.is_open, False, self._last
             events = self._chain.finish() if was_open else []
+            self._pass_on_warnings()
         if not events or last is None:
             return []
         result = Result(
@@ -71,6 +75,21 @@ class SourceStages:
     def summary(self) -> dict[str, Any]:
         with self._lock:
             return self._chain.summary()
+
+    def _pass_on_warnings(self) -> None:
+        lane, warnings = self._lane, self._chain.warnings()
+        if warnings == self._warnings:
+            return
+        self._warnings = warnings
+        if dropped := lane.tally.dropped["stale"]:
+            cause = f". {dropped} frames were dropped, so lighten the load on the model first"
+            warnings = [
+                replace(w, message=w.message + cause) if w.code == UNDERSAMPLED else w
+                for w in warnings
+            ]
+        lane.warnings = warnings
+        for warning in warnings:
+            lane.warn(f"{warning.code}: {warning.message}")
 
     def _replay(self, size: Size | None) -> None:
         """Show the stages an earlier run's results, so that ids and counts go on from them."""

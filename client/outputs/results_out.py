@@ -47,6 +47,7 @@ class ResultsOut:
         self._open = ExitStack()
         self._writer: Csv | JsonLines | None = None
         self._earlier: IO[bytes] | None = None
+        self._noted: set[str | None] = set()
         self._kept: list[_Entry] = []
 
     def resume(self, sources: Collection[str]) -> dict[str, Resumed]:
@@ -83,11 +84,13 @@ class ResultsOut:
     def write(self, result: Result) -> None:
         """Add one result, and flush it."""
         with naming(self._output.path):
-            is_first = self._writer is None
             self._writer = self._writer or self._begin()
             self._writer.write(result)
-            if is_first and not self._output.is_stream:
-                self._note.write()
+            # A source's size is known from its first good result on.
+            is_news = not self._noted or not (result.error or result.source in self._noted)
+            if is_news and not self._output.is_stream:
+                self._noted.add(None if result.error else result.source)
+                self._note.write(is_resumed=self._earlier is not None)
 
     def finish(self) -> None:
         """End a run that went well. If it found nothing, no older result passes for its own."""

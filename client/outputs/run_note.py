@@ -1,15 +1,16 @@
-"""The hidden file beside a stream's results that says how they were made, for `--resume`."""
+"""The hidden file beside a stream's results that says how they were made, and of what."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...media.geometry import Size
 from ...wire import InputError
 from ...wire.errors import brief
 from ..flow.shared import log
@@ -24,22 +25,27 @@ class RunNote:
         results: The file of results. The note is `.NAME.run` beside it.
         settings: The model, and each option that changes a result.
         sources: The files of each source, by its name.
+        sizes: Gives the height and width of each source that has had a result so far.
     """
 
     def __init__(
-        self, results: Path, settings: Mapping[str, Any], sources: Mapping[str, Sequence[Path]]
+        self,
+        results: Path,
+        settings: Mapping[str, Any],
+        sources: Mapping[str, Sequence[Path]],
+        sizes: Callable[[], dict[str, Size]],
     ) -> None:
-        self._results, self._path = results, results.with_name(f".{results.name}.run")
+        self._results, self._path, self._sizes = results, _note_of(results), sizes
         self._settings, self._sources = json.loads(json.dumps(settings)), sources
 
-    def write(self) -> None:
+    def write(self, is_resumed: bool) -> None:
         """Record this run. A failure costs only the check at a later resume, so it is no error."""
         sources = {name: _fingerprint(files) for name, files in self._sources.items()}
         note = {"version": _VERSION, "settings": self._settings, "sources": sources}
+        sizes = (frame_sizes(self._results) if is_resumed else {}) | self._sizes()
         with suppress(OSError):
             self._path.unlink(missing_ok=True)
-            if any(self._sources.values()):  # a camera cannot be resumed
-                self._path.write_text(json.dumps(note))
+            self._path.write_text(json.dumps(note | {"sizes": sizes}))
 
     def check(self) -> None:
         """Raise `bad_option` if the earlier run had other settings, or other files."""
@@ -61,6 +67,18 @@ class RunNote:
             # A folder may have gained images after those that it had.
             if _fingerprint(self._sources[name][: sources[name]["files"]]) != sources[name]:
                 raise cannot_resume(self._results, f"{name} has changed since")
+
+
+def frame_sizes(results: Path) -> dict[str, Size]:
+    """The height and width of each source in a file of results, as far as its note has them."""
+    with suppress(OSError, AttributeError, LookupError, TypeError, ValueError):
+        sizes = json.loads(_note_of(results.resolve()).read_bytes())["sizes"]
+        return {name: (int(height), int(width)) for name, (height, width) in sizes.items()}
+    return {}
+
+
+def _note_of(results: Path) -> Path:
+    return results.with_name(f".{results.name}.run")
 
 
 def cannot_resume(results: object, reason: str) -> InputError:

@@ -34,6 +34,7 @@ def status_of(lane: Lane) -> dict[str, Any]:
             "total": lane.total,
             "latency_ms": lane.latency and lane.latency * 1000,
             "latest": headline(lane.latest) if lane.latest else "",
+            "warnings": [f"{warning.code}: {warning.message}" for warning in lane.warnings],
         }
 
 
@@ -76,7 +77,12 @@ class LiveTable:
             )
         found = [(row["name"], ", ".join(_findings(row["found"]))) for row in rows]
         lines = [printable(f"{name}: {text}") for name, text in found if text]
-        return Group(table, *(Text(line, no_wrap=True, overflow="ellipsis") for line in lines))
+        doubts = [printable(f"{row['name']}: {text}") for row in rows for text in row["warnings"]]
+        return Group(
+            table,
+            *(Text(line, no_wrap=True, overflow="ellipsis") for line in lines),
+            *(Text(line, "yellow") for line in doubts),
+        )
 
 
 def _findings(found: Mapping[str, Any]) -> list[str]:
@@ -99,12 +105,17 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
+def warning_lines(source: Mapping[str, Any]) -> list[str]:
+    """The warnings in one source's part of a summary."""
+    return [f"warning: {each['code']}: {each['message']}" for each in source.get("warnings", ())]
+
+
 def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     """The closing lines for `Stream.summary`: what each source's stages found, and the counts."""
     found = [
         printable(f"{name}: {line}")
         for name, own in summary["sources"].items()
-        for line in happenings.summary_lines(own.get("summary", {}))
+        for line in [*happenings.summary_lines(own.get("summary", {})), *warning_lines(own)]
     ]
     dropped, latency = summary["dropped"], summary["latency_ms"]
     reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items())

@@ -15,7 +15,7 @@ from .writers import COLUMNS, inert
 Stored = tuple[Result, int, int]
 
 _FIRST_RELEASE_COLUMNS = 13
-_MALFORMED = (csv.Error, AttributeError, LookupError, TypeError, ValueError)
+MALFORMED = (csv.Error, AttributeError, LookupError, TypeError, ValueError)
 
 
 class NotResults(Exception):
@@ -46,7 +46,7 @@ def read_json_lines(file: IO[bytes]) -> Iterator[Stored]:
             if line.strip():
                 yield Result.from_dict(json.loads(line)), start, lines.offset
             start = lines.offset
-    except _MALFORMED:
+    except MALFORMED:
         raise NotResults(f"line {lines.count} is not a result") from None
 
 
@@ -62,7 +62,7 @@ def read_csv(file: IO[bytes], sources: Iterable[str], has_header: bool = True) -
         ):
             rows, starts, ends = zip(*group, strict=True)
             yield _from_rows(rows, names), starts[0], ends[-1]
-    except _MALFORMED:
+    except MALFORMED:
         raise NotResults(f"line {lines.count} is not a row that stream writes") from None
 
 

@@ -33,6 +33,7 @@ def watch(
     """Watch the cameras in a file, and send their alerts. Saving the file applies it."""
     from ...client.events import delivery_lines
     from ...client.outputs.saving import OutputFiles
+    from ...client.outputs.status import warning_lines
     from ..watching.config import ServerAddress
     from ..watching.fleet import Fleet
 
@@ -48,6 +49,8 @@ def watch(
             final = fleet.summary()
             for name, camera in final["cameras"].items():
                 note(_in_words(name, camera))
+                for line in warning_lines(camera):
+                    note(f"{name}: {line}")
             for line in delivery_lines(final["receivers"]):
                 note(fleet.config.variables.hide(line))
             if counts:

@@ -57,7 +57,7 @@ class WatchedCamera:
         self._counts: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
         self._unchanged = 0
-        self._summary: dict[str, Any] | None = None
+        self._found: dict[str, Any] = {"summary": None}
         self._thread = threading.Thread(target=self._run, name="framelane-watch", daemon=True)
         self._thread.start()
 
@@ -107,12 +107,12 @@ class WatchedCamera:
     def summary(self) -> dict[str, Any]:
         """The counts of frames and alerts over all of its streams, and the latest one's summary."""
         with self._lock:
-            counts, dropped, found = self._counts.copy(), self._dropped.copy(), self._summary
+            counts, dropped, found = self._counts.copy(), self._dropped.copy(), self._found
             if self._stream:
-                found = _add_counts(self._stream, counts, dropped)
+                found = found | _add_counts(self._stream, counts, dropped)
             totals = {name: counts[name] for name in _COUNTS} | {"dropped": dict(dropped)}
             alerts = {"events": self._alerts.sent, "quieted": self._alerts.quieted}
-            return totals | alerts | {"error": self.error, "summary": found}
+            return totals | alerts | {"error": self.error} | found
 
     def _interrupt(self) -> None:
         self._woken.set()
@@ -177,9 +177,7 @@ class WatchedCamera:
                 stream.close()
                 with self._lock:
                     self._stream = None
-                    self._summary = (
-                        _add_counts(stream, self._counts, self._dropped) or self._summary
-                    )
+                    self._found |= _add_counts(stream, self._counts, self._dropped)
                     self._alerts.interrupt()
 
     def _take(self, result: Result, is_first: bool) -> None:
@@ -241,12 +239,12 @@ def _keywords_for(feed: Feed, facts: dict[str, Any]) -> dict[str, Any]:
     return feed.keywords | {"zones": None, "stages": lambda: [LabelVisits()]}
 
 
-def _add_counts(stream: Stream, counts: Counter[str], dropped: Counter[str]) -> Any:
-    """Add a stream's counts to these, and return what its stages found."""
+def _add_counts(stream: Stream, counts: Counter[str], dropped: Counter[str]) -> dict[str, Any]:
+    """Add a stream's counts to these, and return what its stages found and warned of."""
     [source] = stream.summary()["sources"].values()
     counts.update({name: source[name] for name in _COUNTS})
     dropped.update(source["dropped"])
-    return source.get("summary")
+    return {key: source[key] for key in ("summary", "warnings") if source.get(key)}
 
 
 def _later_by(offset: float, result: Result) -> Result:

@@ -17,7 +17,9 @@ from framelane.client.sending.model_facts import ModelFacts
 from framelane.media import decode
 from framelane.wire import Box, InputError, Options, Result
 from support.cameras import Gate, MjpegCamera, Watcher, balanced, wait_for
-from support.videos import jpeg
+from support.scenes import darting
+from support.server import framelane
+from support.videos import encode_video, jpeg
 
 SCENE = {"lines": {"gate": [0.5, 0, 0.5, 1]}, "zones": {"right": [0.6, 0, 1, 0, 1, 1, 0.6, 1]}}
 
@@ -189,3 +191,38 @@ def test_a_gops_poses_and_masks_are_scaled_with_its_boxes():
     [box] = _rescaled(Result(index=0, boxes=[box]), (10, 10), (20, 30)).boxes
     assert (box.box, box.keypoints) == ((3, 2, 6, 4), [[3, 4, 0.5]])
     assert box.polygons == [[[3, 2], [6, 4]]]
+
+
+def test_fast_objects_are_counted_with_no_rate_given_and_a_low_rate_warns(
+    server, client, command, tmp_path
+):
+    (video := tmp_path / "darts.mp4").write_bytes(encode_video(darting(), rate=30))
+    lines, right = "gate:0.5,0,0.5,1", {"gate": {"left": 0, "right": 4}}
+    assert client.predict("bright_box", video, lines=lines).summary["lines"] == right
+    stream = client.stream("bright_box", {"road": video}, lines=lines)
+    assert len(list(stream)) == 240
+    assert stream.summary()["sources"]["road"]["summary"]["lines"] == right
+    assert "warnings" not in stream.summary()["sources"]["road"]
+
+    [warning] = client.predict("bright_box", video, lines=lines, every=12).warnings
+    assert warning.code == "undersampled"
+    words = command("bright_box", video, "--lines", lines, "--every", 12)
+    done = subprocess.run(words, capture_output=True, text=True, timeout=120)
+    assert f"warning: undersampled: {warning.message}" in done.stderr
+    camera = {"source": str(video), "model": "bright_box", "lines": lines, "every": 12}
+    (tmp_path / "c.yaml").write_text(json.dumps({"server": server.url, "cameras": {"a": camera}}))
+    assert f"a: warning: undersampled: {warning.message}" in (
+        framelane("watch", tmp_path / "c.yaml").stderr
+    )
+
+
+@pytest.mark.parametrize("name", ["results.jsonl", "results.csv"])
+def test_analyse_counts_in_a_streams_results_once_the_video_is_gone(
+    client, command, crossing, tmp_path, name
+):
+    (video := tmp_path / "copy.mp4").write_bytes(crossing.read_bytes())
+    subprocess.run(command("bright_box", video, "--out", tmp_path / name), check=True, timeout=120)
+    video.unlink()
+    done = framelane("analyse", tmp_path / name, "--lines", "gate:0.5,0,0.5,1", "--json")
+    expected = client.predict("bright_box", crossing, every=1, lines=SCENE["lines"])
+    assert json.loads(done.stdout)["summary"] == expected.summary

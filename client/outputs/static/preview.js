@@ -11,7 +11,8 @@ function show(source, n) {
   answer.textContent = source.latest;
   facts.dataset.state = source.state;
   facts.textContent = `${source.state}, ${source.answered} answered, ${source.dropped} dropped`
-    + (source.latency_ms === null ? "" : `, ${Math.round(source.latency_ms)} ms`);
+    + (source.latency_ms === null ? "" : `, ${Math.round(source.latency_ms)} ms`)
+    + source.warnings.map((warning) => `. ${warning}`).join("");
   const address = `frames/${n}?${source.shown}`;
   if (source.shown && img.complete && img.getAttribute("src") !== address) {
     img.onload = () => (img.alt = `${source.name}, ${img.naturalWidth}x${img.naturalHeight}`);
