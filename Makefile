@@ -42,13 +42,14 @@ serve: setup
 MEASURE := PYTHONPATH=tests PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python
 BENCH_STORE := .bench/store
 BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming \
-	tracking search fleet fairness detector adaptive tuning
+	tracking counting search fleet fairness detector adaptive tuning
 
 bench: setup
 	@test -d "$(VIDEOS)" || { echo "Name a folder of videos: make bench VIDEOS=folder"; exit 1; }
 	$(BIN)/pip install --quiet --editable ".[bench]"
 	$(if $(YOLOX),$(BIN)/pip install --quiet --no-deps --upgrade --target .bench/peers trackers==2.6.1 pydeprecate)
-	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(if $(YOLOX),--yolox "$(YOLOX)") $(BENCHMARKS)
+	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(if $(YOLOX),--yolox "$(YOLOX)") \
+		$(if $(MOTORWAY),--motorway "$(MOTORWAY)") $(BENCHMARKS)
 
 soak: setup test-tools
 	$(MEASURE) benchmarks/soak.py --engine torchserve

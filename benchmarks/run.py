@@ -36,12 +36,19 @@ def main() -> None:
     parser.add_argument("names", nargs="+")
     parser.add_argument("--store", type=Path, required=True)
     parser.add_argument("--yolox", type=Path, help="yolox_nano.onnx, for the detector rows")
+    parser.add_argument("--motorway", type=Path, help="Traffic.mp4, for the counts")
     arguments = parser.parse_args()
     folder, store = arguments.folder, arguments.store.resolve()
     peers = ("--peers", store.parent / "peers")  # `make bench` installs the tracker there
     for name in arguments.names:
         if name in NEEDS_NO_MODEL:
             script(name, *([folder] if name == "decoding" else []))
+            continue
+        if name == "counting":
+            if arguments.yolox and arguments.motorway:
+                script(name, arguments.motorway, arguments.yolox)
+            else:
+                print("\ncounting is left out: give YOLOX and MOTORWAY=path/to/Traffic.mp4")
             continue
         if name in NEEDS_YOLOX:
             if arguments.yolox:

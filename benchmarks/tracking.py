@@ -55,7 +55,7 @@ def run(results: list[Result], options: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--boxes", type=int, nargs="+", default=[5, 50, 200])
+    parser.add_argument("--boxes", type=int, nargs="+", default=[5, 50, 500])
     parser.add_argument("--frames", type=int, default=250)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
