@@ -3,6 +3,7 @@
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,9 @@ LARGE = 2**21
 def eight_at_once(url, size):
     """The replies to eight videos of `size` bytes, whose colours come round in order."""
     bodies = [padded(video, size) for video in VIDEOS]
+    ask = partial(requests.post, url, headers={"Framelane-Options": "frames=1"}, timeout=200)
     with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(lambda n: requests.post(url, bodies[n % 3], timeout=200), range(8)))
+        return list(pool.map(ask, (bodies[n % 3] for n in range(8))))
 
 
 def assert_right(replies):

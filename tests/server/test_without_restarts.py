@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -311,6 +312,46 @@ def test_an_archive_is_put_back_while_a_request_still_runs_on_its_first_build(li
         wait_for(lambda: versions(live) == ["1.0"] and not old.is_running(), PATIENCE)
     wait_for(lambda: len(workers(live)) == 1, PATIENCE)
     assert "refused" not in listing(live)
+
+
+# Added to an archive's handler: the named method waits for as long as a file is there.
+GATE = """
+    def %s(self, *given):
+        import time
+        open(%r, "w").close()
+        while os.path.exists(%r):
+            time.sleep(0.05)
+        return super().%s(*given)
+"""
+
+
+@pytest.mark.slow
+def test_a_stuck_load_is_given_up_and_a_grpc_request_keeps_its_old_build(store, tmp_path):
+    def gated(method):
+        gate = str(tmp_path / method)
+        code = (GATE % (method, gate, gate, method)).encode()
+        rewrite(model, {"handler.py": lambda text: text + code})
+
+    grpc, server = pytest.importorskip("grpc"), Server(store, tmp_path, ["colours"])
+    model, server.token = server.store / "colours.mar", "none"
+    gated("handle")
+    entry = b"\x0a\x04data\x12" + bytes([len(TINY)]) + TINY
+    asking = b"\x0a\x07colours\x1a" + bytes([len(entry)]) + entry
+    address, options = f"127.0.0.1:{server.port + 3}", [("grpc.enable_http_proxy", 0)]
+    with server, grpc.insecure_channel(address, options) as channel:
+        method = "/org.pytorch.serve.grpc.inference.InferenceAPIsService/Predictions"
+        running, before = channel.unary_unary(method).future(asking, PATIENCE), builds(server)
+        wait_for((tmp_path / "handle").exists, PATIENCE)
+        gated("initialize")
+        wait_for((tmp_path / "initialize").exists, PATIENCE)
+        Path(shutil.copy(store / "colours.mar", tmp_path)).replace(model)
+        wait_for(lambda: builds(server) != before, PATIENCE)
+        assert tops(ask(server).json()) == ["green"]
+        time.sleep(3)  # a build that counted as idle would go in this time
+        (tmp_path / "handle").unlink()
+        assert b'"label":"green"' in running.result()
+        wait_for(lambda: len(workers(server)) == 1, PATIENCE)
+        assert "refused" not in listing(server)
 
 
 def test_a_bad_archive_is_reported_and_the_old_build_serves_on(live):
