@@ -291,10 +291,11 @@ def is_settled(server):
 
 def test_an_archive_is_put_back_while_a_request_still_runs_on_its_first_build(live):
     model, before, good = live.store / "colours.mar", builds(live), live.folder / "good.mar"
-    [old] = map(psutil.Process, workers(live))
+    old = [*map(psutil.Process, workers(live))]  # Ray may have scaled out
     labels = tops(ask(live).json())
     shutil.copy(model, good)
-    old.suspend()
+    for worker in old:
+        worker.suspend()
     try:
         running = begin_request(live.port, "/predictions/colours", JPEG, None, bearer(live.token))
         relabel(model, ["bad", "worse", "worst"])
@@ -304,12 +305,13 @@ def test_an_archive_is_put_back_while_a_request_still_runs_on_its_first_build(li
         wait_for(lambda: builds(live) == before, PATIENCE)
         assert tops(ask(live).json()) == labels
     finally:
-        with suppress(psutil.NoSuchProcess):  # Ray replaces a replica that is silent for long
-            old.resume()
+        for worker in old:
+            with suppress(psutil.NoSuchProcess):  # Ray replaces a replica that is silent for long
+                worker.resume()
     with running:
         assert tops(read_reply(running)[1]) == labels
     if live.name == "torchserve":
-        wait_for(lambda: versions(live) == ["1.0"] and not old.is_running(), PATIENCE)
+        wait_for(lambda: versions(live) == ["1.0"] and not old[0].is_running(), PATIENCE)
     wait_for(lambda: len(workers(live)) == 1, PATIENCE)
     assert "refused" not in listing(live)
 

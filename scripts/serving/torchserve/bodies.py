@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import asyncio
 import secrets
+from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from ..gateway.calls import SMALL_BYTES, Body, Call
@@ -19,6 +20,9 @@ from .worker import LENGTH, PREFIX_VARIABLE, SOCKET_VARIABLE
 # A part of a multipart body that is shorter than this stays where it is.
 _SMALL_PART_BYTES = 1024
 _PIECE_BYTES = 2**20
+# A batch waits while its bodies are fetched. So a model's queue holds only one body above this
+# size at a time, and a frame never waits for many.
+_HUGE_BYTES = 2**24
 
 
 class BodyStore:
@@ -28,7 +32,9 @@ class BodyStore:
         self._path = str(folder / "bodies.sock")
         self._prefix = secrets.token_hex(16)  # so that no caller's own bytes pass for a reference
         self.environment = {SOCKET_VARIABLE: self._path, PREFIX_VARIABLE: self._prefix}
-        self._bodies: dict[bytes, memoryview] = {}
+        # Each body, with the block that holds its place in a queue, if it needs one.
+        self._bodies: dict[bytes, tuple[memoryview, AsyncExitStack]] = {}
+        self._queues = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -43,27 +49,35 @@ class BodyStore:
         """What to send for the body of `call`. Its references hold until the block ends."""
         stretches = await asyncio.to_thread(_contents, call) if len(call.body) > SMALL_BYTES else []
         references = [f"{self._prefix}{secrets.token_hex(12)}".encode() for _ in stretches]
+        place = AsyncExitStack()
+        if call.target and len(call.body) > _HUGE_BYTES:
+            queue = f"{call.target.build.path.name}/{call.target.place}"
+            await place.enter_async_context(self._queues[queue])
         for stretch, reference in zip(stretches, references, strict=True):
-            self._bodies[reference] = memoryview(call.body)[stretch]
+            self._bodies[reference] = memoryview(call.body)[stretch], place
         try:
             yield spliced(call.body, zip(stretches, references, strict=True))
         finally:
             for reference in references:
-                self._bodies.pop(reference, None)
+                del self._bodies[reference]
+            await place.aclose()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # uvloop raises either error if the worker has died, and the server's end cancels this.
         with suppress(ConnectionError, RuntimeError, asyncio.CancelledError):
             while line := await reader.readline():
-                await _send(self._bodies.get(line.strip(), memoryview(b"")), writer)
+                await self._send(line.strip(), writer)
         writer.close()
 
-
-async def _send(body: memoryview, writer: asyncio.StreamWriter) -> None:
-    writer.write(LENGTH.pack(len(body)))
-    for start in range(0, len(body), _PIECE_BYTES):
-        writer.write(body[start : start + _PIECE_BYTES])
-        await writer.drain()
+    async def _send(self, reference: bytes, writer: asyncio.StreamWriter) -> None:
+        body = memoryview(b"")
+        if reference in self._bodies:
+            body, place = self._bodies[reference]
+            await place.aclose()
+        writer.write(LENGTH.pack(len(body)))
+        for start in range(0, len(body), _PIECE_BYTES):
+            writer.write(body[start : start + _PIECE_BYTES])
+            await writer.drain()
 
 
 def _contents(call: Call) -> list[slice]:

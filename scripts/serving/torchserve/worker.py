@@ -38,7 +38,8 @@ def _receive(count: int) -> bytearray:
     data = bytearray(count)
     rest = memoryview(data)
     while rest:
-        if not (got := _gateway().recv_into(rest)):
+        # In one call, since each would wait for the interpreter lock while other requests run.
+        if not (got := _gateway().recv_into(rest, len(rest), socket.MSG_WAITALL)):
             sys.exit("The gateway has gone.")
         rest = rest[got:]
     return data
