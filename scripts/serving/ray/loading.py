@@ -78,11 +78,12 @@ class RayLoader:
         return loaded if self._start(loaded, lambda: False) else []
 
     def count_workers(self, targets: Sequence[Loaded]) -> list[Workers]:
-        applications = serve.status().applications
+        applications = _applications()
 
         def ready(place: str) -> int:
-            units = applications[place].deployments.values() if place in applications else ()
-            return min((unit.replica_states.get("RUNNING", 0) for unit in units), default=0)
+            units = applications[place]["deployments"].values() if place in applications else ()
+            counts = (sum(each["state"] == "RUNNING" for each in u["replicas"]) for u in units)
+            return min(counts, default=0)
 
         return [Workers(ready(t.place), self._devices.get(t.place, frozenset())) for t in targets]
 
@@ -137,7 +138,7 @@ class RayLoader:
         return Loaded(build, f"{self.prefix}-{number}-{build.path.name}-{build.digest}")
 
     def _statuses(self, places: dict[str, Any]) -> list[tuple[str, Any]]:
-        applications = serve.status().applications
+        applications = _applications()
         return [(place, applications[place]) for place in places]
 
     def _options(self, added: int) -> dict[str, Any]:
@@ -184,14 +185,21 @@ class RayLoader:
         return bound(first, *map(bound, rest))
 
 
-def _is_running(place: str, status: Any) -> bool:
-    if status.status == "DEPLOY_FAILED":
-        failed = {
-            n: d.message for n, d in status.deployments.items() if d.status == "DEPLOY_FAILED"
-        }
-        name, message = next(iter(failed.items()), (place, status.message))
-        raise UserError(f"{name} failed to load: {message.strip().splitlines()[-1]}")
-    return bool(status.status == "RUNNING")
+def _applications() -> dict[str, Any]:
+    """What `serve.status` says, as plain data.
+
+    That call builds configs, which is not thread-safe, so it would fail a deployment beside it.
+    """
+    return dict(serve.context._get_global_client().get_serve_details()["applications"])
+
+
+def _is_running(place: str, application: dict[str, Any]) -> bool:
+    if application["status"] == "DEPLOY_FAILED":
+        units = application["deployments"].items()
+        failed = ((name, unit) for name, unit in units if unit["status"] == "DEPLOY_FAILED")
+        name, unit = next(failed, (place, application))
+        raise UserError(f"{name} failed to load: {unit['message'].strip().splitlines()[-1]}")
+    return bool(application["status"] == "RUNNING")
 
 
 def _deployments(build: Build) -> dict[str, Deployment]:
