@@ -16,6 +16,7 @@ from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
 from .http.retrying import retried
 from .sending.model_facts import ModelFacts
+from .sending.served_model import ServedModel
 from .sources.finding import Sources, find_sources
 from .stream import Stream
 
@@ -121,9 +122,15 @@ class Client:
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)
-        model = ModelFacts.of(self.describe(name, workflow=workflow), settings, checked, workflow)
-        shared = Shared(settings, model.options, model.window is not None, len(reads))
-        return Stream(StreamEngine(self._connection, Target(name, workflow), model, reads, shared))
+        connection, target = self._connection, Target(name, workflow)
+        served = ServedModel(
+            name,
+            self.describe(name, workflow=workflow),
+            partial(connection.describe, target),
+            lambda described: ModelFacts.of(described, settings, checked, workflow),
+        )
+        shared = Shared(settings, served.facts.options, served.facts.window is not None, len(reads))
+        return Stream(StreamEngine(connection, target, served, reads, shared))
 
     def close(self) -> None:
         """Close the connections that are kept open. A later request opens a new one."""

@@ -22,8 +22,8 @@ from .flow.tally import total
 from .http.connection import Connection, Target
 from .sending.adapting import adapt
 from .sending.encoding import Encoder, Windows
-from .sending.model_facts import ModelFacts
 from .sending.senders import Senders
+from .sending.served_model import ServedModel
 from .sources.finding import FoundSource, Read
 
 # After a stop, how long to wait for a server that has gone silent.
@@ -37,14 +37,14 @@ class StreamEngine:
         self,
         connection: Connection,
         target: Target,
-        model: ModelFacts,
+        served: ServedModel,
         sources: Mapping[str, FoundSource],
         shared: Shared,
     ) -> None:
-        self.shared, self._model, self._target = shared, model, target
+        self.shared, self.served, self._target = shared, served, target
         self.lanes = [Lane(name, shared) for name in sources]
         self.sources = sources
-        self._senders = Senders(connection, target, model, self.lanes)
+        self._senders = Senders(connection, target, served, self.lanes)
         self._stages = {lane: SourceStages(lane) for lane in self.lanes if shared.has_stages}
         self._turns = deque(self.lanes)
         self._threads: list[threading.Thread] = []
@@ -57,9 +57,12 @@ class StreamEngine:
         if shared.settings.duration:
             shared.reads_until = min(shared.reads_until, shared.began + shared.settings.duration)
         try:
+            adapts = self.served.facts.adapts
+            if adapts or shared.settings.only_changes:
+                self._spawn("ask", self.served.keep_asking, shared)
             for lane in self.lanes:
                 self._spawn("read", self._read, lane, self.sources[lane.name].read)
-                self._spawn("encode", self._adapt if self._model.adapts else self._encode, lane)
+                self._spawn("encode", self._adapt if adapts else self._encode, lane)
             for _ in range(MOST_REQUESTS):
                 self._spawn("send", self._senders.run)
             while turn := self._next_turn():
@@ -188,15 +191,19 @@ class StreamEngine:
             lane.end_reading()
 
     def _adapt(self, lane: Lane) -> None:
-        adapt(lane, self._model)
+        adapt(lane, self.served)
         lane.end_encoding()
 
     def _encode(self, lane: Lane) -> None:
-        model = self._model
-        encoder = Encoder(lane, model)
-        windows = Windows(lane, model.window, model.hop) if model.window else None
+        encoder, shape = Encoder(lane, self.served), None
+        windows: Windows | None = None
         while item := lane.next_shot():
-            unit = encoder.encode(item)
+            unit, model = encoder.encode(item), encoder.model
+            if model.shape != shape:
+                if windows:
+                    windows.give_up()
+                windows = Windows(lane, model.window, model.hop) if model.window else None
+                shape, self.shared.clips = model.shape, windows is not None
             if not item.marks:
                 continue
             if unit is None:

@@ -107,9 +107,10 @@ class Stream:
         for name in (name for name in recorded if resume and not recorded[name]):
             message = f"--resume is for files and folders, and {name} is read as it comes"
             raise InputError("bad_option", f"{message}; leave it out")
-        results = ResultsOut(
-            output, RunNote(output.target, engine.recipe(), recorded, engine.sizes)
+        note = RunNote(
+            output.target, engine.recipe(), recorded, engine.sizes, engine.served.identities
         )
+        results = ResultsOut(output, note)
         with ExitStack() as opened:
             opened.callback(results.close)
             resumed = results.resume(recorded) if resume else {}

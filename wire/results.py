@@ -17,6 +17,7 @@ from .to_supervision import to_detections
 T = TypeVar("T")
 Rectangle = tuple[float, float, float, float]
 Event = dict[str, Any]
+IDENTITY_HEADER = "Framelane-Identity"
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,6 +185,8 @@ class Prediction:
         results: One for each chosen frame or clip.
         warnings: What was odd about the input, though it could be answered.
         summary: What was found across frames, such as tracks and counts, if any was asked for.
+        identity: A digest of the model that answered, which differs for other weights or another
+            config. It travels in a header, and so is not in the JSON.
     """
 
     model: str
@@ -191,6 +194,7 @@ class Prediction:
     results: list[Result]
     warnings: list[Notice] = field(default_factory=list)
     summary: dict[str, Any] | None = None
+    identity: str | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The reply as its JSON has it."""

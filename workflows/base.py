@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 import cv2
 import torch
 
-from ..handlers import config
+from ..handlers import config, identity
 from ..handlers.pipeline.describing import join_facts, limit_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
 from ..handlers.pipeline.messages import Reply, Request, split_name
@@ -131,6 +131,7 @@ class FrameNode(Node):
             "input": self.takes.to_dict(),
             "defaults": self.defaults.given(),
             "limits": limit_facts(self.limits),
+            "identity": identity.joined(type(self).__name__, repr(sorted(self.settings.items()))),
         }
 
 

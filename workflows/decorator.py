@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
+from ..handlers import identity
 from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.upload import Upload
 from ..media import Frame
@@ -17,6 +20,12 @@ Function = Callable[[list[Frame]], Iterable[Frame | Pixels] | bytes]
 
 class FunctionNode(DecodeNode):
     function: Function
+
+    def facts(self) -> dict[str, Any]:
+        """Its identity covers the code of the file that holds its function."""
+        facts, module = super().facts(), inspect.getmodule(self.function)
+        code = inspect.getsource(module) if module else ""
+        return facts | {"identity": identity.joined(facts["identity"], code)}
 
     def work(self, request: Request, place: Place) -> Reply:
         upload = Upload.of(request, self.limits)

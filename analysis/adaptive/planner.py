@@ -100,6 +100,10 @@ class Planner:
     def skip(self, result: Result) -> None:
         """Count a frame that was answered outside a block. Nothing is estimated across it."""
         self.checks.count(result)
+        self.forget()
+
+    def forget(self) -> None:
+        """Estimate nothing from the answers so far."""
         self._last = None
 
     def _cut(self, result: Result) -> Result:

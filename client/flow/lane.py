@@ -11,7 +11,7 @@ from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
 from ...wire import Notice, Result
 from .outbox import Outbox
-from .records import Answered, Gop, Resumed, Shot, Unit, age
+from .records import Answered, Gop, Mark, Resumed, Shot, Unit, age
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .tally import Tally
 
@@ -41,6 +41,8 @@ class Lane:
         self.resumed: Resumed | None = None
         # The size of a frame that was not read in this run, for a source whose frames may differ.
         self.size_of: Callable[[int], Size | None] = lambda _: None
+        # Reads the frame at a mark again, for a source that allows that.
+        self.read_again: Callable[[Mark], Shot] | None = None
         self.tally = Tally()
         self.checks = Checks() if shared.options.adaptive else None
         self.outbox = Outbox(shared)

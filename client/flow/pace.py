@@ -1,9 +1,8 @@
-"""How much to have in flight, and how long to wait after a failure. Pure rules over numbers."""
+"""How much to have in flight. Pure rules over numbers."""
 
 from __future__ import annotations
 
 import math
-import random
 
 MOST_REQUESTS = 8
 _MOST_UNITS = 512
@@ -47,9 +46,3 @@ class Pace:
         elif backlog and self._replies > 1:  # the first reply may have waited for a cold model
             step = max(1, self._units / 4) if seconds < budget / 2 else max(0.5, self._units / 16)
             self._units = min(self._units + step, self._most_units)
-
-
-def backoff(failures: int) -> float:
-    """Seconds to wait. It is capped so that a peer's return is noticed soon, and it is spread so
-    that many clients do not come back at once."""
-    return min(0.1 * 2.0 ** min(failures, 8), 2.0) * random.uniform(0.7, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ...media.geometry import Size
@@ -81,6 +81,7 @@ class Unit:
 
     `marks` are the frames that are counted with it. Where windows overlap, that is the new ones.
     `then` takes its answers in the caller's place, with the lock held, or none if it is dropped.
+    `shape` is that of the model for which its `frames` were encoded.
     """
 
     marks: Sequence[Mark]
@@ -89,6 +90,7 @@ class Unit:
     error: Notice | None = None
     pictures: Sequence[Backdrop] = ()
     then: Callable[[list[Answered]], None] | None = None
+    shape: Hashable = None
 
     @property
     def size(self) -> int:

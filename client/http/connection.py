@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -14,6 +14,7 @@ from ...media.body import Body
 from ...wire import InputError, Options, Prediction
 from ...wire.errors import in_units
 from ...wire.options import HEADER
+from ...wire.results import IDENTITY_HEADER
 from .addresses import basic_login, escape_login, redact, without_login
 from .bodies import RequestBody
 from .errors import ServerError
@@ -75,7 +76,8 @@ class Connection:
     ) -> Prediction:
         reply = self._post(target, body, options, timeout or self.timeout)
         kind, source = reply.headers.get("Content-Type", ""), reply.headers.get("Framelane-Source")
-        return parse_reply(reply.content, kind, model=target.name, source=source)
+        prediction = parse_reply(reply.content, kind, model=target.name, source=source)
+        return replace(prediction, identity=reply.headers.get(IDENTITY_HEADER))
 
     def describe(self, target: Target) -> dict[str, Any]:
         # A workflow's nodes are not called for an empty body.

@@ -34,6 +34,7 @@ class RetryPolicy:
 
 # A server that restarts listens before it has loaded its models and workflows.
 _LOADING_SECONDS = 120
+_REPLACEMENTS = 3
 
 _POLICIES = {
     "too_large": RetryPolicy(split=True),
@@ -47,6 +48,7 @@ _POLICIES = {
     "no_model": RetryPolicy(patience=_LOADING_SECONDS, fatal=True),
     "bad_url": RetryPolicy(patience=_LOADING_SECONDS, fatal=True),
     "bad_token": RetryPolicy(fatal=True),
+    "model_replaced": RetryPolicy(fatal=True),
 }
 
 
@@ -75,6 +77,17 @@ class Attempts:
     def failures(self) -> int:
         """The count to back off by. A lost worker weighs more, since it takes seconds to return."""
         return self._met.total() + 2 * self._met["worker_lost"]
+
+
+def on_one_model(work: Callable[[], T]) -> T:
+    """What `work` returns. It starts again, a few times, if the model is replaced meanwhile."""
+    for _ in range(_REPLACEMENTS):
+        try:
+            return work()
+        except CodedError as error:
+            if error.code != "model_replaced":
+                raise
+    return work()
 
 
 def retried(request: Callable[[], T]) -> T:

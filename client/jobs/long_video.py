@@ -22,7 +22,8 @@ from ...wire.limits import THINNED
 from ...wire.options import SAMPLING, STAGES
 from ..client import Client
 from ..http.errors import ServerError
-from ..http.retrying import policy_for
+from ..http.retrying import on_one_model, policy_for
+from .identity import check_identity
 from .parts import FrameCutter, GopCutter, Inputs, VideoPart
 
 Ask = Callable[[Path | bytes, Options], Prediction]
@@ -38,7 +39,7 @@ class VideoModel:
 
     Args:
         ask: Sends one body with its options, and returns the reply.
-        describe: Returns the reply to `describe`. It is called once at most.
+        describe: Returns the reply to `describe`. It is called again only for another model.
     """
 
     def __init__(self, ask: Ask, describe: Callable[[], Mapping[str, Any]]) -> None:
@@ -76,6 +77,13 @@ class VideoModel:
             options: What to ask. The archive's defaults fill in the rest.
             on_progress: After each part, is given how many results there are and will be.
         """
+        return on_one_model(lambda: self._answer(path, options, on_progress))
+
+    def forget(self) -> None:
+        """Ask for the description again when it is next needed."""
+        vars(self).pop("described", None)
+
+    def _answer(self, path: Path | bytes, options: Options, on_progress: OnProgress) -> Prediction:
         if isinstance(path, bytes) or not path.is_file():
             return self._ask(path, options)
         if not (size := path.stat().st_size):
@@ -142,6 +150,7 @@ class VideoModel:
                 results=results,
                 warnings=[*reader.warnings, *stages.warnings()],
                 summary=summary or None,
+                identity=self.described.get("identity"),
             )
 
     def is_fault_of(self, path: Path, options: Options) -> bool:
@@ -200,6 +209,11 @@ class VideoModel:
             # A request fails as a whole only if each of its frames does.
             failed = (_failed(reader, each, options, error.notice) for each in part.inputs)
             return [] if part.indices else list(failed)
+        try:
+            check_identity(reply.model, reply.identity, self.described)
+        except ServerError:
+            self.forget()
+            raise
         if (thinned := _thinning_of(reply)) and len(part.inputs) > 1:
             raise thinned
         if len(reply.results) != len(part.inputs) and not options.auto_rate:

@@ -13,6 +13,7 @@ from ...wire.errors import CodedError
 from ...wire.results import to_json
 from ..http.retrying import policy_for
 from ..outputs.saving import OutputFile, OutputFiles, head_of, remove_drafts
+from .identity import without_identity
 from .ledger import JobLedger, LedgerEntry, digest_of
 from .long_video import OnProgress, VideoModel
 
@@ -55,8 +56,11 @@ class OvernightJob:
     ) -> None:
         self._model, self._options, self._folder = model, options, folder
         self._ledger, self._notify = ledger, notify
-        question = json.dumps([model.described, options.to_query()], sort_keys=True)
-        self._question = hashlib.sha256(question.encode()).hexdigest()
+        self._question = self._question_for(model.described.get("identity"))
+        self._has_met_another = False
+        # Whether the model has shown, by one reply, that it made those whose entries lack its
+        # identity. None until there has been such an entry.
+        self._is_proven: bool | None = None
         self._swept = {folder}
 
     def do(self, name: str, video: Path, on_progress: OnProgress) -> VideoOutcome:
@@ -80,9 +84,18 @@ class OvernightJob:
         try:
             # The file is measured first, so one that grows meanwhile is answered again next time.
             entry = self._entry(name, video, file)
-            if entry == self._ledger.entries.get(name):
+            known = self._ledger.entries.get(name)
+            is_unnamed = known == replace(entry, question=self._question_for(None))
+            if (is_unnamed and self._is_proven) or (known == entry and not is_unnamed):
+                if known != entry:
+                    self._ledger.add(entry)
                 return VideoOutcome(error=_error_in(file))
             outcome = self._ask(video, on_progress)
+            if is_unnamed and self._is_proven is None and outcome.prediction:
+                self._is_proven = hashlib.sha256(_encoded(outcome)[1]).hexdigest() == entry.reply
+                if self._is_proven:
+                    self._ledger.add(entry)
+                    return VideoOutcome()
         except OSError as error:
             entry = None
             message = f"{name} cannot be read: {error.strerror}"
@@ -94,8 +107,25 @@ class OvernightJob:
         if not file.has_earlier or digest_of(file.path) != written:
             file.write(reply, keep=file.has_earlier and not _error_in(file))
         if entry and (outcome.error is None or outcome.error.code in _FILE_FAILED):
-            self._ledger.add(replace(entry, reply=written))
+            self._ledger.add(replace(entry, question=self._question, reply=written))
         return outcome
+
+    def must_go_again(self) -> bool:
+        """Whether the model was replaced since the last call, so that some replies are stale."""
+        self._model.forget()
+        self._follow(self._model.described.get("identity"))
+        has_met_another, self._has_met_another = self._has_met_another, False
+        return has_met_another
+
+    def _follow(self, identity: str | None) -> None:
+        if identity and (question := self._question_for(identity)) != self._question:
+            self._question, self._has_met_another, self._is_proven = question, True, None
+            self._model.forget()
+
+    def _question_for(self, identity: str | None) -> str:
+        model = identity or without_identity(self._model.described)
+        question = json.dumps([model, self._options.to_query()], sort_keys=True)
+        return hashlib.sha256(question.encode()).hexdigest()
 
     def _output(self, name: str, video: Path) -> OutputFile:
         path = self._folder / f"{name}.json"
@@ -122,19 +152,21 @@ class OvernightJob:
             question=self._question,
             reply=digest_of(file.path) if file.has_earlier else "",
         )
-        if known and not is_untouched and replace(known, modified=entry.modified) == entry:
-            self._ledger.add(entry)
+        if known and not is_untouched and known.content == entry.content:
+            self._ledger.add(replace(known, modified=entry.modified))
         return entry
 
     def _ask(self, video: Path, on_progress: OnProgress) -> VideoOutcome:
         try:
-            return VideoOutcome(self._model.answer(video, self._options, on_progress))
+            reply = self._model.answer(video, self._options, on_progress)
         except CodedError as error:
             if policy_for(error).fatal:
                 raise
             if error.code == "bad_option" and not self._model.is_fault_of(video, self._options):
                 raise
             return VideoOutcome(error=Notice(error.code, error.message, error.node))
+        self._follow(reply.identity)
+        return VideoOutcome(reply)
 
 
 def _encoded(outcome: VideoOutcome) -> tuple[VideoOutcome, bytes]:

@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from ...wire import InputError, Result
+from ...wire import Box, InputError, Label, Result
 from ..flow.records import Resumed
 from ..flow.stages import CLOSING
-from .run_note import RunNote, cannot_resume
+from .run_note import ANOTHER_MODEL, RunNote, cannot_resume
 from .saving import OutputFile, naming
 from .stored import NotResults, Stored, read_csv, read_json_lines
 from .writers import Csv, JsonLines
@@ -47,6 +47,9 @@ class ResultsOut:
         self._open = ExitStack()
         self._writer: Csv | JsonLines | None = None
         self._earlier: IO[bytes] | None = None
+        self._models = 1
+        # Where no note names the earlier model, the result that is made again shows if it is this.
+        self._to_repeat: dict[str | None, Result] = {}
         self._noted: set[str | None] = set()
         self._kept: list[_Entry] = []
 
@@ -70,12 +73,15 @@ class ResultsOut:
             raise cannot_resume(output.path, str(error)) from None
         if not entries:
             return {}
-        self._note.check()
+        is_same_model = self._note.check()
         self._earlier, resumed = earlier, {}
         for name, own in entries.items():
             if found := _split(own):
                 kept, frame = found
                 self._kept += kept
+                if not is_same_model:
+                    last = [entry for entry in own if entry.is_good][-1:]
+                    self._to_repeat[name] = next(self._replay(name, last))
                 replay = partial(self._replay, name, kept)
                 refusal = partial(cannot_resume, output.path)
                 resumed[name] = Resumed([entry.frame for entry in kept], frame, replay, refusal)
@@ -84,7 +90,11 @@ class ResultsOut:
     def write(self, result: Result) -> None:
         """Add one result, and flush it."""
         with naming(self._output.path):
+            if self._writer is None and not self._repeats_the_last(result):
+                raise cannot_resume(self._output.path, ANOTHER_MODEL, "leave out --resume")
             self._writer = self._writer or self._begin()
+            if self._models != len(self._note.identities):
+                self._models, self._noted = len(self._note.identities), set()
             self._writer.write(result)
             # A source's size is known from its first good result on.
             is_news = not self._noted or not (result.error or result.source in self._noted)
@@ -102,6 +112,16 @@ class ResultsOut:
 
     def close(self) -> None:
         self._open.close()
+
+    def _repeats_the_last(self, result: Result) -> bool:
+        stored = self._to_repeat.get(result.source)
+        if stored is None or result.error or stored.index != result.index:
+            return True
+        # The stored one may have lost its later rows, so only the best findings are compared.
+        then, now = _best_of(stored), _best_of(result)
+        pairs = zip(then, now, strict=False)
+        is_alike = all(a.label == b.label and abs(a.score - b.score) < 0.02 for a, b in pairs)
+        return len(then) == len(now) and is_alike
 
     def _begin(self) -> Csv | JsonLines:
         if self._earlier:
@@ -136,6 +156,10 @@ class ResultsOut:
         for entry in entries:
             piece = io.BytesIO(_bytes_of(entry, self._earlier))
             yield next(self._read(piece, [name], is_whole=False))[0]
+
+
+def _best_of(result: Result) -> Sequence[Box | Label]:
+    return (result.boxes or result.labels or [])[:1]
 
 
 def _split(entries: list[_Entry]) -> tuple[list[_Entry], int] | None:

@@ -16,6 +16,8 @@ from ...wire.errors import brief
 from ..flow.shared import log
 
 _VERSION = 1
+_ADVICE = "run the same command as before, or leave out --resume to start anew"
+ANOTHER_MODEL = "it holds the results of another model than is served now"
 
 
 class RunNote:
@@ -26,6 +28,7 @@ class RunNote:
         settings: The model, and each option that changes a result.
         sources: The files of each source, by its name.
         sizes: Gives the height and width of each source that has had a result so far.
+        identities: Those of the models that have answered. The list grows if one is replaced.
     """
 
     def __init__(
@@ -34,7 +37,9 @@ class RunNote:
         settings: Mapping[str, Any],
         sources: Mapping[str, Sequence[Path]],
         sizes: Callable[[], dict[str, Size]],
+        identities: Sequence[str | None],
     ) -> None:
+        self.identities = identities
         self._results, self._path, self._sizes = results, _note_of(results), sizes
         self._settings, self._sources = json.loads(json.dumps(settings)), sources
 
@@ -45,17 +50,20 @@ class RunNote:
         sizes = (frame_sizes(self._results) if is_resumed else {}) | self._sizes()
         with suppress(OSError):
             self._path.unlink(missing_ok=True)
-            self._path.write_text(json.dumps(note | {"sizes": sizes}))
+            self._path.write_text(json.dumps(note | {"sizes": sizes, "models": [*self.identities]}))
 
-    def check(self) -> None:
-        """Raise `bad_option` if the earlier run had other settings, or other files."""
+    def check(self) -> bool:
+        """Raise `bad_option` if the earlier run had another model, other settings or other files.
+
+        Return whether its model is known to be this run's.
+        """
         try:
             note = json.loads(self._path.read_bytes())
             version, settings, sources = (note[key] for key in ("version", "settings", "sources"))
         except (OSError, LookupError, TypeError, ValueError):
             message = "%s cannot be read, so the options are taken to be those of the earlier run"
             log.warning(message, self._path.name)
-            return
+            return False
         if version != _VERSION:
             raise cannot_resume(self._results, "a newer Framelane wrote it")
         for name in {**settings, **self._settings}:
@@ -67,6 +75,10 @@ class RunNote:
             # A folder may have gained images after those that it had.
             if _fingerprint(self._sources[name][: sources[name]["files"]]) != sources[name]:
                 raise cannot_resume(self._results, f"{name} has changed since")
+        models = {*note.get("models", [None]), *self.identities}
+        if len(models - {None}) > 1:
+            raise cannot_resume(self._results, ANOTHER_MODEL, "leave out --resume to start anew")
+        return None not in models
 
 
 def frame_sizes(results: Path) -> dict[str, Size]:
@@ -81,9 +93,8 @@ def _note_of(results: Path) -> Path:
     return results.with_name(f".{results.name}.run")
 
 
-def cannot_resume(results: object, reason: str) -> InputError:
+def cannot_resume(results: object, reason: str, advice: str = _ADVICE) -> InputError:
     """The error for a file of results that this run must not add to."""
-    advice = "run the same command as before, or leave out --resume to start anew"
     return InputError("bad_option", f"{results} cannot be resumed: {reason}; {advice}")
 
 

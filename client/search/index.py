@@ -62,12 +62,20 @@ class SearchIndex:
     def __init__(self, database: sqlite3.Connection, model: str, options: Options) -> None:
         self._database, self._key = database, (model, options.to_query())
 
-    def follow_model(self, described: Mapping[str, Any], probe: Vectors) -> bool:
+    def has_model(self, identity: str) -> bool:
+        """Whether what it holds under this name was made by the model with this `identity`."""
+        query = "SELECT 1 FROM models WHERE name = ? AND digest = ?"
+        return bool(self._database.execute(query, (self._key[0], identity)).fetchone())
+
+    def follow_model(
+        self, described: Mapping[str, Any], probe: Vectors, identity: str | None = None
+    ) -> bool:
         """Forget what another model of the same name gave. Return whether there was any.
 
         Args:
             described: The model's answer to `describe`.
             probe: Its embedding of a fixed picture, where `described` cannot tell new weights.
+            identity: The model's identity, which is stored in place of those two if it has one.
         """
         model = self._key[0]
         digest = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
@@ -76,10 +84,13 @@ class SearchIndex:
         if known and known[0] == digest and len(known[1]) == probe.nbytes:
             stored = np.frombuffer(known[1], "<f4")
             if np.allclose(stored, probe, rtol=0, atol=1e-3 * np.abs(probe).max(initial=0)):
+                with self._database:
+                    query = "UPDATE models SET digest = ? WHERE name = ?"
+                    self._database.execute(query, (identity or digest, model))
                 return False
         with self._database:
             self._database.execute("DELETE FROM models WHERE name = ?", (model,))
-            row = (model, digest, probe.astype("<f4").tobytes())
+            row = (model, identity or digest, probe.astype("<f4").tobytes())
             self._database.execute("INSERT INTO models VALUES (?, ?, ?)", row)
         return known is not None
 

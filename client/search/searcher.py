@@ -11,6 +11,7 @@ import numpy as np
 from ...wire import InputError, Notice, Options, Prediction, Result
 from ...wire.errors import brief
 from ..client import Client
+from ..jobs.identity import check_identity, without_identity
 from ..jobs.long_video import OnProgress, VideoModel
 from .index import SearchIndex, Vectors
 
@@ -23,13 +24,14 @@ class Searcher:
     def __init__(self, client: Client, name: str, workflow: bool) -> None:
         self._client, self._name, self._workflow = client, name, workflow
         self._model = VideoModel.served(client, name, workflow=workflow)
+        self._described = self._model.described
 
     def embed_query(self, query: str | Path) -> Vectors:
         """The embedding of some words, or of the image in a file."""
         if isinstance(query, Path):
             reply = self._client.predict(self._name, query, workflow=self._workflow)
             return self._vectors(reply.results[:1]).ravel()
-        if self._workflow or "prompts" not in self._model.described.get("options", ()):
+        if self._workflow or "prompts" not in self._described.get("options", ()):
             raise InputError(
                 "bad_option",
                 f"{self._name} cannot read words such as {brief(query)}; search with an image "
@@ -37,12 +39,24 @@ class Searcher:
             )
         return np.array(self._client.embed_texts(self._name, [query])[0], np.float32)
 
-    def identity(self) -> tuple[Mapping[str, Any], Vectors]:
-        """What tells this model from another of the same name, for `SearchIndex.follow_model`."""
-        described = {k: v for k, v in self._model.described.items() if k != "packed"}
+    def take_over(self, index: SearchIndex) -> bool:
+        """Clear the index of what another model of this name gave. Return whether there was any."""
+        identity = self._described.get("identity")
+        if identity and index.has_model(identity):
+            return False
+        return index.follow_model(*self._likeness(), identity)
+
+    def check_unchanged(self) -> None:
+        """Raise `model_replaced` if the model is no longer the one that it was at first."""
+        now = self._client.describe(self._name, workflow=self._workflow).get("identity")
+        check_identity(self._name, now, self._described)
+
+    def _likeness(self) -> tuple[Mapping[str, Any], Vectors]:
+        """What an index goes by if it has no identity for this model."""
+        described = without_identity(self._described)
+        described.pop("packed", None)
         if "build" in described:
             return described, np.empty(0, np.float32)
-        # Only the gateway knows the build. Without it, new weights show in their answers.
         reply = self._client.predict(self._name, _PROBE, workflow=self._workflow)
         return described, self._vectors(reply.results)[0]
 
@@ -52,6 +66,7 @@ class Searcher:
         """Embed one video and store it. Return the warnings about it."""
         status = path.stat()  # first, so that a file which grows meanwhile is seen to have changed
         reply = self._model.answer(path, options, on_progress)
+        check_identity(self._name, reply.identity, self._described)
         good = sorted((r for r in reply.results if not r.error), key=lambda result: result.index)
         index.put(path, status, _places(good, reply), self._vectors(good))
         failed = [result.error for result in reply.results if result.error]

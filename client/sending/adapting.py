@@ -24,7 +24,7 @@ from ..flow.records import Answered, Shot, Unit
 from ..flow.shared import POLL, Stopped
 from .batches import placed
 from .encoding import Encoder
-from .model_facts import ModelFacts
+from .served_model import ServedModel
 
 # The most frames that may wait for their answers to be taken, and the same if they keep pixels.
 _BACKLOG, _WHOLE_BACKLOG = 512, 48
@@ -32,11 +32,11 @@ _BACKLOG, _WHOLE_BACKLOG = 512, 48
 _GLANCE = 0.005
 
 
-def adapt(lane: Lane, model: ModelFacts) -> None:
+def adapt(lane: Lane, served: ServedModel) -> None:
     """Do the work of a lane's encoding thread, for `adaptive=true`."""
     shot = lane.next_shot()
     # Only a source of known length is sure to have its next frames ready.
-    adapter = (_Holding if lane.total is None else _Planning)(lane, model)
+    adapter = (_Holding if lane.total is None else _Planning)(lane, served)
     while isinstance(shot, Shot):
         if not shot.is_primer:
             adapter.take(shot)
@@ -57,12 +57,18 @@ class _Viewed:
 class _Adapter:
     """What the two ways share: looking at a frame, sending it, and answering it unsent."""
 
-    def __init__(self, lane: Lane, model: ModelFacts) -> None:
-        self._lane, self._model, self._encoder = lane, model, Encoder(lane, model)
+    def __init__(self, lane: Lane, served: ServedModel) -> None:
+        self._lane, self._served, self._encoder = lane, served, Encoder(lane, served)
+        self._model = served.facts
         self._settings = lane.shared.settings
 
     def end(self) -> None:
         """Answer the frames that are still in hand."""
+
+    def _is_replaced(self) -> bool:
+        """Whether there is another model than at the last call, so that no answer carries over."""
+        known, self._model = self._model, self._served.facts
+        return self._model is not known
 
     def _view(self, shot: Shot) -> _Viewed | None:
         """None for a frame with a fault, which the usual way of sending then reports."""
@@ -117,9 +123,9 @@ class _Adapter:
 class _Planning(_Adapter):
     """For files and folders. It chooses frames as the server does, a block at a time."""
 
-    def __init__(self, lane: Lane, model: ModelFacts) -> None:
-        super().__init__(lane, model)
-        self._planner = Planner(model.threshold)
+    def __init__(self, lane: Lane, served: ServedModel) -> None:
+        super().__init__(lane, served)
+        self._planner = Planner(self._model.threshold)
         lane.checks = self._planner.checks
         self._block: list[_Viewed] = []
         self._nbytes = 0
@@ -143,6 +149,8 @@ class _Planning(_Adapter):
         block, self._block, self._nbytes = self._block, [], 0
         if not block:
             return
+        if self._is_replaced():
+            self._planner.forget()
         rounds = self._planner.answer([frame.look for frame in block])
         ran: dict[int, Answered] = {}
         wanted = next(rounds)
@@ -187,9 +195,9 @@ class _Run:
 class _Holding(_Adapter):
     """For cameras, pipes and iterables. A frame that has not changed takes the last answer."""
 
-    def __init__(self, lane: Lane, model: ModelFacts) -> None:
-        super().__init__(lane, model)
-        self._holder = Holder(model.threshold)
+    def __init__(self, lane: Lane, served: ServedModel) -> None:
+        super().__init__(lane, served)
+        self._holder = Holder(self._model.threshold)
         lane.checks = self._holder.checks
         self._backlog = _WHOLE_BACKLOG if self._settings.keeps_pixels else _BACKLOG
         self._connection = 0
@@ -203,7 +211,7 @@ class _Holding(_Adapter):
             self._wait_for_room(self._backlog)
         with lane.shared.lock:
             is_lost = not self._open and (self._latest is None or self._latest.error)
-            if frame is None or is_lost or shot.mark.run != self._connection:
+            if self._is_replaced() or frame is None or is_lost or shot.mark.run != self._connection:
                 holder.forget()
             self._connection = shot.mark.run
         choice = holder.choose(frame.look) if frame else "run"

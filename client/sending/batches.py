@@ -43,7 +43,7 @@ class Batch:
     """
 
     def __init__(self, parcels: Sequence[Parcel], model: ModelFacts) -> None:
-        self.parcels, self.options = parcels, model.sent
+        self.parcels, self.model, self.options = parcels, model, model.sent
         units, window = [parcel.unit for parcel in parcels], model.window
         if gop := units[0].gop:
             self.body, is_whole = gop.data, len(gop.positions) == gop.count

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ...wire import InputError, Notice, Prediction
 from ..flow.records import Answered, age
@@ -15,8 +16,12 @@ from .crashes import HELD_BACK, CrashGuard
 from .encoding import Encoder, shots_of
 from .link import Link
 from .model_facts import ModelFacts
+from .served_model import ServedModel
 
 _BATCH_BYTES = 4 * 2**20
+_REPLACED = Notice(
+    "model_replaced", "the frame was scaled for a model that has just been replaced; send it again"
+)
 
 
 class Delivery:
@@ -25,11 +30,11 @@ class Delivery:
     `most_bytes` is the size that a batch may have. It shrinks if the server refuses one as large.
     """
 
-    def __init__(self, link: Link, model: ModelFacts) -> None:
-        self._link, self._model = link, model
+    def __init__(self, link: Link, served: ServedModel) -> None:
+        self._link, self._served = link, served
         self._crashes = CrashGuard()
         # The rest is room for the batch's own header.
-        self.most_bytes = min(_BATCH_BYTES, int(model.request_bytes * 0.9))
+        self.most_bytes = min(_BATCH_BYTES, int(served.facts.request_bytes * 0.9))
 
     def settle(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
         """The answers for each unit. One that has none has been counted as dropped."""
@@ -39,9 +44,12 @@ class Delivery:
     def _send(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
         if not parcels:
             return []
-        if not go_together(parcels, self._model):
+        model = self._served.facts
+        if any(unit.frames and unit.shape != model.shape for _, unit in parcels):
+            return self._in_halves(parcels) if len(parcels) > 1 else [self._again(parcels[0])]
+        if not go_together(parcels, model):
             return self._in_halves(parcels)
-        batch, first, attempts = Batch(parcels, self._model), parcels[0], Attempts()
+        batch, first, attempts = Batch(parcels, model), parcels[0], Attempts()
         lanes = {parcel.lane for parcel in parcels}
         while True:
             if any(map(self._crashes.is_held_back, lanes)):
@@ -50,6 +58,8 @@ class Delivery:
             try:
                 prediction = self._link.post(batch)
             except InputError as error:
+                if error.code == "bad_option" and self._is_replaced(model):
+                    return self._send(parcels)
                 return self._refused(batch, error)
             except ServerError as error:
                 policy, has_tries = policy_for(error), attempts.allow_another(error)
@@ -64,6 +74,10 @@ class Delivery:
                     return [self._send([parcel])[0] for parcel in parcels]
             else:
                 self._crashes.note_answer(lanes)
+                now = self._served.facts
+                is_foreign = prediction.identity != model.identity or not prediction.identity
+                if is_foreign and (now.shape, now.sent) != (model.shape, model.sent):
+                    return self._send(parcels)
                 return self._answers(batch, prediction)
             youngest = min(age(unit) for _, unit in parcels)
             if first.lane.live and youngest > first.lane.shared.settings.max_latency:
@@ -71,6 +85,24 @@ class Delivery:
                     lane.drop("server_unavailable", len(unit.marks))
                     lane.missed = True
                 return [[] for _ in parcels]
+
+    def _is_replaced(self, model: ModelFacts) -> bool:
+        with suppress(ServerError):
+            self._served.ask_again()
+        return self._served.facts is not model
+
+    def _again(self, parcel: Parcel) -> list[Answered]:
+        """The answers for a unit that was encoded for a model which has since been replaced."""
+        lane, unit = parcel
+        if lane.live:
+            lane.drop("model_replaced", len(unit.marks))
+            lane.missed = True
+            return []
+        if lane.read_again is None or len(unit.frames) > 1 or self._served.facts.window:
+            return failed(parcel, _REPLACED)
+        made = Encoder(lane, self._served).encode(lane.read_again(unit.marks[0]))
+        assert made
+        return self.settle([Parcel(lane, made)])[0]
 
     def _in_halves(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
         half = len(parcels) // 2
@@ -98,7 +130,7 @@ class Delivery:
         lane, gop = parcel.lane, parcel.unit.gop
         assert gop
         lane.warn(f"a GOP is sent as images, because {reason}")
-        encoder = Encoder(lane, self._model)
+        encoder = Encoder(lane, self._served)
         parcels = [Parcel(lane, made) for shot in shots_of(gop) if (made := encoder.encode(shot))]
         return [answer for answers in self.settle(parcels) for answer in answers]
 

@@ -20,6 +20,7 @@ from ..flow.lane import Lane
 from ..flow.records import Backdrop, Encoded, Gop, Mark, Shot, Unit
 from .compressing import Compressor, to_jpeg
 from .model_facts import ModelFacts
+from .served_model import ServedModel
 
 _PICTURE_SIDE = 1280
 _CELLS = (36, 64)
@@ -30,8 +31,13 @@ _TRIAL_EVERY = 100
 class Encoder:
     """One source's frames, in order. Each thread needs its own."""
 
-    def __init__(self, lane: Lane, model: ModelFacts) -> None:
-        self._lane, self._settings = lane, lane.shared.settings
+    def __init__(self, lane: Lane, served: ServedModel) -> None:
+        self._lane, self._settings, self._served = lane, lane.shared.settings, served
+        self._start(served.facts)
+
+    def _start(self, model: ModelFacts) -> None:
+        """Begin afresh, for the first model or for one that has replaced it."""
+        self.model = model
         self._shrinker = model.shrinker()
         self._takes = model.takes
         self._compressor = Compressor(
@@ -45,6 +51,8 @@ class Encoder:
 
     def encode(self, item: Shot | Gop) -> Unit | None:
         """None for a frame that hardly differs from the last one."""
+        if self._served.facts is not self.model:
+            self._start(self._served.facts)
         if isinstance(item, Gop):
             shots = shots_of(item) if self._settings.watched else ()
             pictures = [p for shot in shots for p in self.pictures(shot.mark, shot.content)]
@@ -78,7 +86,7 @@ class Encoder:
         self._forwarded += 1
         is_shown = self._settings.watched or self._settings.keeps_pixels
         if forward and not self._settings.only_changes and not is_shown:
-            return Unit(marks=[mark], frames=[Encoded(mark, data, full)])
+            return Unit(marks=[mark], frames=[Encoded(mark, data, full)], shape=self.model.shape)
         reduces = size != full and not is_shown
         pixels, fault = decode_image(data, header, self._takes.least(full) if reduces else None)
         if fault:
@@ -96,7 +104,8 @@ class Encoder:
             self._trial = full, len(made)
             data = data if 0 < len(data) <= len(made) else made
         encoded = Encoded(mark, data, full, pixels if self._settings.keeps_pixels else None)
-        return Unit(marks=[mark], frames=[encoded], pictures=self.pictures(mark, pixels))
+        pictures = self.pictures(mark, pixels)
+        return Unit(marks=[mark], frames=[encoded], pictures=pictures, shape=self.model.shape)
 
     def _has_changed(self, pixels: Pixels) -> bool:
         """By the cell that changed most: averaging hides noise, but must not hide a small thing."""
@@ -132,7 +141,7 @@ class Windows:
             return [unit]
         # A window that spanned a reconnect would show motion that never happened.
         if self._frames and self._frames[-1].mark.run != unit.marks[0].run:
-            self._give_up()
+            self.give_up()
         self._seen += 1
         if (self._seen - 1) % self._hop >= self._window:
             self._lane.drop("between_windows", 1)
@@ -146,16 +155,17 @@ class Windows:
         """A source shorter than one window is answered as one short clip."""
         if self._new and self._seen < self._window and not self._lane.live:
             return [self._close()]
-        self._give_up()
+        self.give_up()
         return []
 
     def _close(self) -> Unit:
         new, self._new = self._new, []
         marks = [mark for unit in new for mark in unit.marks]
         pictures = [picture for unit in new for picture in unit.pictures]
-        return Unit(marks=marks, frames=list(self._frames), pictures=pictures)
+        return Unit(marks=marks, frames=list(self._frames), pictures=pictures, shape=new[0].shape)
 
-    def _give_up(self) -> None:
+    def give_up(self) -> None:
+        """Drop the frames that are in no window yet."""
         self._lane.drop("incomplete_window", len(self._new))
         self._frames.clear()
         self._new, self._seen = [], 0

@@ -14,6 +14,7 @@ from ..http.connection import Connection, Target
 from ..http.errors import ServerError
 from ..http.retrying import backoff, policy_for
 from .batches import Batch
+from .served_model import ServedModel
 
 _FILE_TRIP = 1.0
 _LIVE_TIMEOUT = 6.0
@@ -26,7 +27,10 @@ class Link:
     `in_flight` is the number of batches that are being sent.
     """
 
-    def __init__(self, connection: Connection, target: Target, lanes: Sequence[Lane]) -> None:
+    def __init__(
+        self, connection: Connection, target: Target, served: ServedModel, lanes: Sequence[Lane]
+    ) -> None:
+        self._served = served
         self._connection, self._target, self._lanes = connection, target, lanes
         self._shared = lanes[0].shared
         self.in_flight = 0
@@ -46,6 +50,10 @@ class Link:
             prediction = self._connection.predict(
                 self._target, Body(batch.body), batch.options, timeout
             )
+            seconds = time.monotonic() - began
+            if self._failures and not prediction.identity:  # it may be back with another model
+                self._served.ask_again()
+            self._served.note_reply(prediction.identity, batch.model)
         except ServerError as error:
             reached = error.code != "unreachable"
             if error.code == "timeout":
@@ -55,7 +63,6 @@ class Link:
             with shared.lock:
                 if reached:
                     _count_bytes(batch)
-        seconds = time.monotonic() - began
         with shared.lock:
             if self._failures:
                 log.warning("%s answers again", self._connection.shown)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,6 @@ from ...media.geometry import Fit
 from ...media.model_input import ModelInput
 from ...wire import InputError, Limits, Options
 from ...wire.options import SAMPLING, STAGES
-from ..flow.pace import MOST_REQUESTS
 from ..flow.settings import StreamSettings
 from ..flow.shared import log
 from .shrinking import Shrinker
@@ -36,6 +35,7 @@ class ModelFacts:
         spans_frames: Whether one frame's answer may depend on the others in its request.
         adapts: Whether the client itself answers `adaptive`, which it does unless it sends GOPs.
         threshold: The score below which the model leaves boxes out.
+        identity: The digest of the model, if the server gives one.
     """
 
     takes: ModelInput
@@ -50,6 +50,7 @@ class ModelFacts:
     spans_frames: bool
     adapts: bool
     threshold: float
+    identity: str | None
 
     @classmethod
     def of(
@@ -102,14 +103,24 @@ class ModelFacts:
             ),
             adapts=adapts,
             threshold=next(value for value in thresholds if value is not None),
+            identity=described.get("identity"),
         )
+
+    @property
+    def shape(self) -> Hashable:
+        """What decides how frames are encoded. Those made for another shape give wrong answers."""
+        return self.takes, self.centre_only, self.window, self.hop
+
+    @property
+    def client_options(self) -> Options:
+        """The options that decide which threads and stages a stream has."""
+        return self.options.without("tile")
 
     def may_mix(self, sources: int) -> bool:
         """Whether frames from several of a stream's `sources` may go in one request."""
-        # Two sources' frames may have the same index, which such code may go by. So they are
-        # mixed only when there are too many for each to have a request in flight.
-        goes_by_index = self.is_workflow or self.takes.own_preprocess
-        return not self.spans_frames and sources > (MOST_REQUESTS if goes_by_index else 1)
+        # A user's own code may go by a frame's index, or compare the frames of a request.
+        has_own_code = self.is_workflow or self.takes.own_preprocess
+        return sources > 1 and not (self.spans_frames or has_own_code)
 
     def shrinker(self) -> Shrinker:
         takes = self.takes

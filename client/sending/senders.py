@@ -15,7 +15,7 @@ from ..http.connection import Connection, Target
 from .batches import Parcel
 from .delivery import Delivery
 from .link import Link
-from .model_facts import ModelFacts
+from .served_model import ServedModel
 
 # The share of max_latency for which a unit waits for its batch to fill.
 _FILLED_BY = 0.15
@@ -32,14 +32,18 @@ class Senders:
     """
 
     def __init__(
-        self, connection: Connection, target: Target, model: ModelFacts, lanes: Sequence[Lane]
+        self, connection: Connection, target: Target, served: ServedModel, lanes: Sequence[Lane]
     ) -> None:
         self._turns = dict.fromkeys(lanes)  # the lane whose turn is next comes first
         self._shared = lanes[0].shared
-        self._link = Link(connection, target, lanes)
-        self._delivery = Delivery(self._link, model)
-        self._mixes = self._shared.settings.mix_sources and model.may_mix(len(lanes))
+        self._link = Link(connection, target, served, lanes)
+        self._delivery = Delivery(self._link, served)
+        self._served = served
         self._last_taken = -math.inf
+
+    @property
+    def _mixes(self) -> bool:
+        return self._shared.settings.mix_sources and self._served.facts.may_mix(len(self._turns))
 
     def run(self) -> None:
         shared = self._shared

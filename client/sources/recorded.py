@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, cast
@@ -32,6 +33,7 @@ from . import gops
 def read_file(file: Path, threads: int, lane: Lane) -> None:
     """Through the server's own decoder, so that indices and times are the server's."""
     with opened(file, threads, None) as reader:
+        lane.read_again = partial(_frame_at, file)
         chosen = reader.choose(lane.shared.options)
         positions, primers = _to_read(chosen, reader.timeline.indices, lane)
         try:
@@ -40,6 +42,12 @@ def read_file(file: Path, threads: int, lane: Lane) -> None:
         finally:
             for warning in reader.warnings:
                 lane.warn(warning.message)
+
+
+def _frame_at(file: Path, mark: Mark) -> Shot:
+    with opened(file, 1, None) as reader:
+        [item] = reader.read([reader.timeline.indices.index(mark.index)], Sizing())
+    return Shot(mark, item.pixels if isinstance(item, Frame) else cast(Notice, item.error))
 
 
 def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[list[int], int]:
@@ -121,14 +129,18 @@ def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -
     everything = range(len(paths))
     positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
     lane.size_of = lambda index: _size_of(paths[index])
+    lane.read_again = lambda mark: Shot(mark, _content_of(paths[mark.index]))
     positions, primers = _to_read(positions, everything, lane)
     for number, index in enumerate(positions):
-        content: bytes | Notice
-        try:
-            content = paths[index].read_bytes()
-        except OSError as error:
-            content = Notice("damaged", f"{paths[index]} cannot be read: {error.strerror}")
-        lane.put(Shot(Mark(index, None, time.monotonic()), content, number < primers))
+        mark = Mark(index, None, time.monotonic())
+        lane.put(Shot(mark, _content_of(paths[index]), number < primers))
+
+
+def _content_of(image: Path) -> bytes | Notice:
+    try:
+        return image.read_bytes()
+    except OSError as error:
+        return Notice("damaged", f"{image} cannot be read: {error.strerror}")
 
 
 def _size_of(image: Path) -> Size | None:

@@ -17,6 +17,7 @@ from ...media.model_input import ModelInput
 from ...wire import Options
 from ...wire.results import Rectangle
 from ..config import ModelConfig
+from ..identity import identity_of_folder
 from ..runtimes import Outputs, Runtime, named
 from ..runtimes.accelerate import Accelerated
 from ..runtimes.torch_runtime import TorchRuntime
@@ -38,6 +39,7 @@ class Model:
     config: ModelConfig
     device: torch.device
     framelane_tuning: dict[str, Any] | None = None  # what `describe` says of a tuned archive
+    framelane_identity: str
     _framelane_task: Task | None = None
 
     @property
@@ -60,6 +62,7 @@ class Model:
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
         self.config, self.device = ModelConfig.read(folder), device
+        self.framelane_identity = identity_of_folder(folder)
         loaded = load_as_tuned(folder, threads, device)
         self.runtime: Runtime = loaded.runtime
         self.framelane_tuning = loaded.facts

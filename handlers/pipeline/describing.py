@@ -8,6 +8,7 @@ from typing import Any
 from ...media.model_input import ModelInput
 from ...wire import Limits
 from ...wire.results import to_json
+from .. import identity
 from ..model.hooks import Model, input_of, overrides
 from .inputs.adaptive import least_score
 from .messages import Reply, split_name
@@ -33,6 +34,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         "threshold": least_score(model, config.defaults),
         "defaults": config.defaults.given(),
         "limits": limit_facts(config.limits),
+        "identity": model.framelane_identity,
     }
     if model.framelane_tuning:
         facts["tuning"] = model.framelane_tuning
@@ -45,7 +47,9 @@ def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str
     for facts in others:
         later = ModelInput.from_dict(facts["input"])
         takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
+        parts = [each.get("identity", "") for each in (joined, facts) if each]
         joined = {**facts, **joined, "input": takes.to_dict()}
+        joined["identity"] = identity.joined(*parts) if len(parts) > 1 else parts[0]
         for name in ("gives", "options"):
             joined[name] = [*dict.fromkeys([*joined.get(name, ()), *facts.get(name, ())])]
         joined["own_stages"] = bool(joined.get("own_stages") or facts.get("own_stages"))

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
+from ...wire.results import IDENTITY_HEADER
 from ..model.hooks import Model
 from .failures import log_failure
 from .job import Job
-from .messages import Reply, Request
+from .messages import Reply, Request, split_name
 from .metrics import Usage
 from .runner import Runner
 from .slices import SLICE
@@ -78,6 +79,8 @@ class Pipeline:
 
         The last inputs of a `hurried` request do not wait for other requests to fill their chunk.
         """
+        if send := request.send:
+            request = replace(request, send=lambda piece: send(self._signed(piece)))
         job = Job(self.name, request, self.model, self._threads, self._reply_bytes, hurried)
         submission = Submission(cancel=job.cancel)
         self._arrivals.append((job, submission.future))
@@ -101,6 +104,13 @@ class Pipeline:
     @property
     def open_requests(self) -> list[Request]:
         return [job.request for job in list(self._open)]
+
+    def _signed(self, reply: Reply) -> Reply:
+        """The reply with the model's identity. That of one node is not its workflow's."""
+        if split_name(self.name)[1]:
+            return reply
+        own = {IDENTITY_HEADER: self.model.framelane_identity}
+        return replace(reply, headers={**reply.headers, **own})
 
     def _serve(self) -> None:
         if self.model.device.type == "cuda":
@@ -147,7 +157,7 @@ class Pipeline:
         return held_up and self._turns[0].has_begun
 
     def _hand_back(self, jobs: list[Job]) -> None:
-        replies = [job.finish() for job in jobs]
+        replies = [self._signed(job.finish()) for job in jobs]
         self.usage.frames += sum(job.frames for job in jobs)
         if jobs and self.on_usage:
             usage = replace(self.usage)

@@ -97,6 +97,7 @@ def evaluate(
             model=name,
             workflow=workflow,
             description=results_file.digest_model(scorer.about),
+            identity=scorer.about.get("identity"),
             dataset=places,
             options=options.given(),
         )
@@ -203,7 +204,7 @@ def _model_labels(scorer: Scorer, catalogue: Catalogue) -> Sequence[str]:
 
 
 def _still_answers_so(scorer: Scorer, catalogue: Catalogue, kept: Mapping[str, Record]) -> bool:
-    """Ask again about the closest calls, since new weights can come under the same name."""
+    """Ask again about the closest calls, since the stored results may name no identity."""
     unsure = sorted(kept, key=lambda key: kept[key]["top"][0]["score"])[:_SPOT_CHECKS]
     agreed = 0
     for sample in catalogue.samples() if unsure else ():

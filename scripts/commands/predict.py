@@ -7,6 +7,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -19,7 +20,7 @@ from ...client.http.bodies import images_in, to_body
 from ...client.http.replies import parse_fields, parse_reply
 from ...client.jobs.ledger import open_ledger
 from ...client.jobs.long_video import VideoModel
-from ...client.jobs.overnight import OvernightJob
+from ...client.jobs.overnight import OvernightJob, VideoOutcome
 from ...client.jobs.videos import find_videos
 from ...client.outputs.annotate_reply import ReplyAnnotator
 from ...client.outputs.happenings import event_line, summary_lines
@@ -161,32 +162,41 @@ def _run_job(
     model: VideoModel, videos: dict[str, Path], options: Options, folder: Path, as_json: bool
 ) -> None:
     """Answer every video, with a line for each that was done now. It fails if any video did."""
-    answered, unchanged, failed = [], [], {}
+    outcomes: dict[str, VideoOutcome] = {}
     with open_ledger(folder) as ledger, common.progress_bar() as bars:
         job = OvernightJob(model, options, folder, ledger, note)
         bar = bars.add_task("", total=len(videos))
-        for done, (name, video) in enumerate(videos.items()):
-            bars.update(bar, completed=done, description=printable(name))
-            place = f"[{done + 1}/{len(videos)}] {name}"
 
-            def on_progress(results: int, total: int, done: int = done) -> None:
-                bars.update(bar, completed=done + results / total)
+        def go_through_all() -> None:
+            for done, (name, video) in enumerate(videos.items()):
+                bars.update(bar, completed=done, description=printable(name))
+                place = f"[{done + 1}/{len(videos)}] {name}"
 
-            try:
-                outcome = job.do(name, video, on_progress)
-            except ServerError as error:
-                stop = f"stopped at {place}, and the same command carries on from there"
-                raise UserError(f"{stop}: {error}") from None
-            if outcome.error:
-                failed[name] = outcome.error.to_dict()
-                note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
-            elif reply := outcome.prediction:
-                answered.append(name)
-                note(f"{place}: {_in_brief(reply)}")
-                for warning in reply.warnings:
-                    _warn(warning)
-            else:
-                unchanged.append(name)
+                def on_progress(results: int, total: int, done: int = done) -> None:
+                    bars.update(bar, completed=done + results / total)
+
+                try:
+                    outcome = job.do(name, video, on_progress)
+                except ServerError as error:
+                    stop = f"stopped at {place}, and the same command carries on from there"
+                    raise UserError(f"{stop}: {error}") from None
+                if outcome.error:
+                    note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
+                elif reply := outcome.prediction:
+                    note(f"{place}: {_in_brief(reply)}")
+                    for warning in reply.warnings:
+                        _warn(warning)
+                    outcome = VideoOutcome(replace(reply, results=[]))  # which may be very many
+                if outcome != VideoOutcome() or name not in outcomes:
+                    outcomes[name] = outcome
+
+        go_through_all()
+        while job.must_go_again():
+            note("the model was replaced, so the videos that the earlier one answered go again")
+            go_through_all()
+    answered = [name for name, outcome in outcomes.items() if outcome.prediction]
+    unchanged = [name for name, outcome in outcomes.items() if outcome == VideoOutcome()]
+    failed = {name: each.error.to_dict() for name, each in outcomes.items() if each.error}
     if as_json:
         common.say_json(
             json.dumps({"answered": answered, "unchanged": unchanged, "failed": failed})
@@ -232,7 +242,8 @@ def local_model(name: str, store: Path) -> Iterator[VideoModel]:
                 [reply] = pipeline.answer([Request(parts=parts)])
             return reply.body, reply.content_type
 
+        identity = pipeline.model.framelane_identity
         yield VideoModel(
-            lambda body, options: parse_reply(*send(body, options)),
+            lambda body, options: replace(parse_reply(*send(body, options)), identity=identity),
             lambda: parse_fields(*send(b"describe", Options(describe=True))),
         )

@@ -14,11 +14,11 @@ import typer
 from rich.table import Table
 
 from ...client import Client, ServerError
-from ...client.http.retrying import policy_for
+from ...client.http.retrying import on_one_model, policy_for
 from ...client.jobs.videos import find_videos
 from ...client.outputs.saving import OutputFiles
 from ...client.outputs.terminal import printable
-from ...client.search.index import SearchIndex, default_path, open_index
+from ...client.search.index import SearchIndex, Vectors, default_path, open_index
 from ...client.search.moments import Hit, best_moments
 from ...client.search.searcher import Searcher
 from ...client.search.sheet import plan_sheet, write_sheet
@@ -63,11 +63,17 @@ def search(
         Client(url, token=common.read_token(token, token_file)) as client,
         open_index(index or default_path(), key, options) as stored,
     ):
-        searcher = Searcher(client, name, workflow)
-        vector = searcher.embed_query(wanted)
-        if stored.follow_model(*searcher.identity()):
-            note(f"{name} has changed since the last search, so the videos are embedded again")
-        failed = _bring_up_to_date(stored, searcher, paths, options)
+
+        def embed() -> tuple[Vectors, dict[Path, Notice]]:
+            searcher = Searcher(client, name, workflow)
+            vector = searcher.embed_query(wanted)
+            if searcher.take_over(stored):
+                note(f"{name} has changed since the last search, so the videos are embedded again")
+            failed = _bring_up_to_date(stored, searcher, paths, options)
+            searcher.check_unchanged()
+            return vector, failed
+
+        vector, failed = on_one_model(embed)
         scores = {path: stored.scores(path, vector) for path in paths if path not in failed}
     if not scores:
         raise UserError("no video could be searched")

@@ -62,7 +62,9 @@ def read_answers(path: Path, header: Record) -> dict[str, Record]:
         if stored.get("version") != VERSION:
             message = f"{path} has format version {stored.get('version')}, and this Framelane reads"
             raise UserError(f"{message} {VERSION}; upgrade, or give another --out")
-        records = map(_parse, file) if stored == header else ()
+        # Results that name no identity may be this model's. The caller checks some of them.
+        is_same = stored | {"identity": stored.get("identity") or header["identity"]} == header
+        records = map(_parse, file) if is_same else ()
         needed = {"sample", "label", "target", "rank", "top", "stamp"}
         return {record["sample"]: record for record in records if needed <= record.keys()}
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...client import Client
+from ...client.jobs.identity import check_identity
 from ...media.datasets.sample import DatasetSample
 from ...media.sampling import Timeline, choose, evenly
 from ...wire import FrameBatch, InputError, Options, Prediction
@@ -39,6 +40,7 @@ class Scorer:
     def scores(self, sample: DatasetSample) -> dict[str, float]:
         """Each class's mean score over the sample's frames or clips, the highest first."""
         prediction = self._predict(sample)
+        check_identity(self._name, prediction.identity, self.about)
         errors = [result.error for result in prediction.results if result.error]
         if faults := errors + [w for w in prediction.warnings if w.code == "damaged"]:
             raise InputError.from_notice(faults[0])

@@ -13,6 +13,7 @@ import yaml
 
 from ...handlers import config as configs
 from ...handlers.archive import CUSTOM_HANDLER
+from ...handlers.identity import record_identity
 from ...handlers.model import text_encoder
 from ...handlers.model.tasks import find_task
 from ...handlers.runtimes import runtimes_in
@@ -158,4 +159,5 @@ def _archive(
         *("--requirements-file", build.folder / "requirements.txt", "--export-path", build.folder),
         *("--archive-format", "zip-store"),  # weights hardly compress, and this loads faster
     )
-    return build.folder / f"{name}.mar"
+    record_identity(archive := build.folder / f"{name}.mar")
+    return archive

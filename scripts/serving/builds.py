@@ -13,7 +13,9 @@ from pathlib import Path
 import yaml
 
 from ...handlers.config import FILE
+from ...handlers.identity import identity_of_archive, joined
 from ...handlers.unpacking import check_archive, read_serving_file
+from ...media.yaml_loader import BoundedLoader
 from ...wire.errors import ConfigError
 from ..packing.spec import parents_first
 
@@ -32,6 +34,8 @@ class Build:
     Attributes:
         path: Its archive.
         digest: The start of the archive's SHA-256. A workflow's covers its models' archives too.
+        identity: That of its model, which packing it again leaves as it is. A workflow's covers
+            its models too.
         stamp: The stamp of `files` from before they were read.
         packed: When the newest of its files was written, as UTC in ISO 8601.
         task: A model's task, or that of a workflow's first model. A stock model has none.
@@ -42,6 +46,7 @@ class Build:
 
     path: Path
     digest: str
+    identity: str
     stamp: Stamp
     packed: str
     task: str | None
@@ -112,6 +117,7 @@ def read_build(archive: Path) -> Build | None:
         check_archive(member)
     files = [archive, *members.values()]
     digests = "".join(map(_digest, files))
+    identities = [identity_of_archive(file) for file in files]
     written = datetime.fromtimestamp(max(file.stat().st_mtime for file in files), UTC)
     is_workflow = archive.suffix == ".war"
     return Build(
@@ -119,6 +125,7 @@ def read_build(archive: Path) -> Build | None:
         digest=(hashlib.sha256(digests.encode()).hexdigest() if members else digests)[
             :_DIGEST_LENGTH
         ],
+        identity=joined(*identities) if members else identities[0],
         stamp=stamp,
         packed=written.isoformat(timespec="seconds"),
         task=next(filter(None, map(_task, files)), None),
@@ -138,7 +145,7 @@ def _task(archive: Path) -> str | None:
         if FILE not in files.namelist():
             return None
         try:
-            return str(yaml.safe_load(files.read(FILE)).get("task", "classify"))
+            return str(yaml.load(files.read(FILE), BoundedLoader).get("task", "classify"))
         except (yaml.YAMLError, AttributeError):
             raise ConfigError(f"{archive} has a damaged {FILE}; pack it again") from None
 

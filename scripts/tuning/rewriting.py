@@ -6,7 +6,7 @@ import shutil
 import zipfile
 from pathlib import Path
 
-from ...handlers import config
+from ...handlers import config, identity
 from ...handlers.model import tuning as tunings
 from ...handlers.model.tuning import Tuning
 from ...handlers.runtimes import RUNTIMES
@@ -27,7 +27,8 @@ def unpack_untuned(archive: Path, folder: Path) -> list[str]:
     kept = [
         name
         for name in names
-        if name.split("/")[0] not in (*_CODE, tunings.FILE) and not name.startswith(made)
+        if name.split("/")[0] not in (*_CODE, tunings.FILE, identity.FILE)
+        and not name.startswith(made)
     ]
     unpack(archive, folder, *kept)
     return kept
@@ -59,4 +60,5 @@ def write_tuned(build: BuildFolder, kept: list[str], tuning: Tuning, name: str) 
         for path in sorted(added.rglob("*")):
             if path.is_file():
                 files.write(path, path.relative_to(added))
+    identity.record_identity(archive)
     return archive

@@ -11,10 +11,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.client.flow.pace import Pace, backoff
+from framelane.client.flow.pace import Pace
 from framelane.client.flow.tally import Tally
 from framelane.client.http.addresses import redact
 from framelane.client.http.bodies import images_in
+from framelane.client.http.retrying import backoff
 from framelane.client.sending.compressing import Compressor
 from framelane.client.sending.shrinking import Shrinker
 from framelane.client.sources.clock import LiveClock

@@ -108,7 +108,8 @@ def test_a_second_run_does_only_what_is_new_or_changed(run, videos, tmp_path):
     files = contents(tmp_path / "out")
     assert [name for name in files if name.endswith(".old")] == ["a.mp4.json.old"]
     assert tops(json.loads(files["a.mp4.json"])) == ["blue", "blue"]
-    assert len(run(top_k=1)) == len(run(top_k=1, described={"build": "another"})) == 4
+    assert len(run(top_k=1)) == 4
+    assert run(top_k=1, described={"build": "another", "packed": "later"}) == []
 
 
 def test_a_lost_server_or_a_wrong_option_stops_the_job_and_changes_nothing(run, tmp_path):

@@ -10,7 +10,7 @@ from typing import Any
 
 from ....wire import Notice, codec
 from ....wire.errors import STATUS
-from ....wire.results import to_json
+from ....wire.results import IDENTITY_HEADER, to_json
 from ..catalogue import Loaded
 from .calls import Answer
 
@@ -22,6 +22,7 @@ async def amend(answer: Answer, target: Loaded, warnings: list[Notice], describe
     """Add the build and the gateway's `warnings`. `describes` is whether the options asked that."""
     build = target.build
     answer.headers["framelane-build"] = build.digest
+    answer.headers[IDENTITY_HEADER.lower()] = build.identity
     if warnings:
         said = " / ".join(warning.message for warning in warnings)
         answer.headers["framelane-warning"] = said.encode("ascii", "backslashreplace").decode()
@@ -35,7 +36,8 @@ async def amend(answer: Answer, target: Loaded, warnings: list[Notice], describe
     elif describes or _DESCRIPTION.match(answer.body):
         facts = _object(await answer.gather())
         if "input" in facts:
-            answer.body = to_json(facts | {"build": build.digest, "packed": build.packed})
+            own = {"identity": build.identity, "build": build.digest, "packed": build.packed}
+            answer.body = to_json(facts | own)
     elif warnings:
         await _warn(answer, [warning.to_dict() for warning in warnings])
 
