@@ -1,4 +1,4 @@
-"""Fitting workers to the machine's GPUs. Only the standard library is imported."""
+"""Fitting workers to the machine's GPUs."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """Keeping the libraries in a worker from reporting their use to their makers.
 
-A stock model, or an archive of an earlier release, imports them before any of today's code runs.
-So the server sees to it, before a worker loads its archive.
+An archive may import them before any of Framelane's code runs, so the server sees to it before a
+worker loads one.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ _QUIET = {"ORT_DISABLE_TELEMETRY": "1"}
 
 
 def silence_here() -> None:
-    """For a worker that starts in today's code, which may be on another machine."""
+    """For a worker that starts in Framelane's code, which may be on another machine."""
     os.environ.update(_QUIET)
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 

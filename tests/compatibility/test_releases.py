@@ -19,7 +19,9 @@ from framelane.client import Client
 from framelane.handlers import load_transform
 from framelane.media import decode
 from framelane.wire import FrameBatch, Prediction, Result
+from support.scenes import darting
 from support.server import Server
+from support.videos import encode_video
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.json"))
 # Other processors and codec versions round differently.
@@ -83,7 +85,6 @@ def answers(release):
 
 @pytest.fixture(scope="module", params=["torchserve", pytest.param("ray", marks=pytest.mark.slow)])
 def served(request, archives, tmp_path_factory):
-    """TorchServe runs the code that an archive carries, and Ray runs the installed code."""
     folder = tmp_path_factory.mktemp(request.param)
     with Server(archives, folder, flags=["--engine", request.param]) as server:
         yield server
@@ -172,12 +173,20 @@ def test_served_archives_answer_as_before(release, served, answers):
 def test_served_archives_stream_the_same_answers(release, served, answers):
     with Client(served.url) as client:
         for answer in (answer for answer in answers if answer["file"] == "clip.mp4"):
-            # An archive of 0.1.0 cannot say that its own `preprocess` needs whole frames.
             # With no options `predict` takes the archive's two frames a second, and a stream all.
-            options = (answer["options"] or {"fps": 2}) | {"shrink": answer["name"] != "left_half"}
+            options = answer["options"] or {"fps": 2}
             results = client.stream(answer["name"], str(release / "clip.mp4"), **options)
             now = [result.to_dict() for result in results]
             assert_holds(now, answer["reply"]["results"], answer["name"])
+
+
+def test_an_old_archive_gets_todays_tracking_with_no_packing(release, served):
+    video = encode_video(darting(), rate=30)
+    with Client(served.url) as client:
+        for name, workflow in ("bright_box", False), ("crops", True):
+            rate = {"every": 1} if workflow else {}  # its own config asks for two frames a second
+            reply = client.predict(name, video, workflow=workflow, lines="gate:0.5,0,0.5,1", **rate)
+            assert reply.summary["lines"] == {"gate": {"left": 0, "right": 4}}
 
 
 def test_stream_writes_its_files_as_before(release, served, tmp_path):

@@ -1,8 +1,8 @@
-"""What TorchServe starts in place of its worker: the same worker, with three things added.
+"""What TorchServe starts in place of its worker: the same worker, with four things added.
 
-It fetches the large bodies that the gateway has kept out of the JVM, shows when it is at work, and
-says on which device its model runs. Here, that holds for stock models and archives of any age.
-An archive has its own copy of Framelane, so this script imports none of the installed one.
+It runs the installed Framelane in place of an archive's own copy. For stock models too, it fetches
+the large bodies that the gateway has kept out of the JVM, shows when it is at work, and says on
+which device its model runs.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import runpy
 import socket
 import struct
 import sys
+import types
 from pathlib import Path
 from typing import Any
 
@@ -104,12 +105,19 @@ def show_when_busy(path: Path) -> None:
     Service.predict = predict_under_lock
 
 
+def use_installed_code() -> None:
+    """Make `framelane` the package that holds this file, though an archive's copy comes first."""
+    package = sys.modules["framelane"] = types.ModuleType("framelane")
+    package.__path__ = [str(Path(__file__).parents[3])]
+
+
 def report_device() -> None:
     """Make the worker print its model's device, once that has loaded."""
     from ts.model_loader import TsModelLoader
 
+    from framelane.scripts.serving.gpus import device_of
+
     load = TsModelLoader.load
-    device_of = runpy.run_path(str(Path(__file__).parents[1] / "gpus.py"))["device_of"]
 
     def load_and_report(*arguments: Any, **keywords: Any) -> Any:
         service = load(*arguments, **keywords)
@@ -124,6 +132,7 @@ if __name__ == "__main__":
     del sys.argv[0]
     if not sys.argv[0].endswith("model_service_worker.py"):  # such as pip, for a stock model
         os.execv(sys.executable, [sys.executable, *sys.argv])
+    use_installed_code()
     if PREFIX_VARIABLE in os.environ:
         fetch_bodies(os.environ[PREFIX_VARIABLE].encode())
         own_socket = Path(sys.argv[sys.argv.index("--sock-name") + 1])
