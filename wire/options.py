@@ -8,10 +8,12 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from . import shapes, values
-from .errors import InputError
+from .errors import InputError, Notice, brief
 from .fields import check_options, checks_of, declare
 
 HEADER = "Framelane-Options"
+# In this header the gateway names the query's other parameters, for the worker to warn of.
+IGNORED_HEADER = "framelane-ignored"
 CHOICES = ("frames", "fps", "every", "indices", "times")
 SAMPLING = (*CHOICES, "keyframes", "start", "end")
 # These are answered by stages, which run in the client when it streams.
@@ -140,6 +142,14 @@ def _as_text(name: str, value: Any) -> str:
         # A lone name that holds a comma needs a bar after it, to be told from a list.
         return "|".join(value) + "|" * (name == "classes" and len(value) == 1)
     return ",".join(map(str, value))
+
+
+def ignored(name: str) -> Notice:
+    """The warning for a query parameter that is no option."""
+    hint = values.suggest(name, checks_of(Options))
+    return Notice(
+        "ignored", f"the query parameter {brief(name)} is no option, and was ignored; {hint}"
+    )
 
 
 def query_pairs(query: str) -> list[tuple[str, str]]:

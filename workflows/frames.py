@@ -193,7 +193,7 @@ class CropToBoxes(FrameNode):
 
 
 def _crop(frame: Frame, box: Rectangle, number: int) -> Crop:
-    """The box's pixels, at least one. Models packed by the first release find it by its region."""
+    """The box's pixels, at least one."""
     cuts = []
     for axis, length in ((1, frame.pixels.shape[0]), (0, frame.pixels.shape[1])):
         near, far = frame.region[axis], frame.region[axis + 2]

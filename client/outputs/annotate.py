@@ -20,8 +20,6 @@ _TICK = Fraction(1, 1000)
 _UNTIMED_STEP = 100  # ticks from one image to the next
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv")
 MARK = "Annotated by Framelane"
-# Version 0.1.0 left no mark, but x264 records the settings that it was given.
-_UNMARKED = (b" subme=2 ", b" bframes=0 ", b" keyint=60 ", b" mbtree=0 ")
 
 
 def video_paths(path: Path, count: int) -> list[Path]:
@@ -30,8 +28,7 @@ def video_paths(path: Path, count: int) -> list[Path]:
 
 
 def _is_annotated(path: Path) -> bool:
-    head = head_of(path)
-    return MARK.encode() in head or all(setting in head for setting in _UNMARKED)
+    return MARK.encode() in head_of(path)
 
 
 class Annotator:

@@ -14,7 +14,8 @@ from .writers import COLUMNS, inert
 # A result, with the places in the file at which its bytes start and end.
 Stored = tuple[Result, int, int]
 
-_FIRST_RELEASE_COLUMNS = 13
+# A stored file may lack the columns after these.
+_FEWEST_COLUMNS = 13
 MALFORMED = (csv.Error, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -72,7 +73,7 @@ def _rows(lines: _Lines, has_header: bool) -> Iterator[tuple[dict[str, str], int
     try:
         for row in csv.reader(lines, strict=True):
             is_header = has_header and start == 0
-            if is_header and tuple(row) not in (COLUMNS, COLUMNS[:_FIRST_RELEASE_COLUMNS]):
+            if is_header and tuple(row) not in (COLUMNS, COLUMNS[:_FEWEST_COLUMNS]):
                 raise ValueError
             if row and not is_header:
                 yield dict(zip(COLUMNS, row, strict=False)), start, lines.offset

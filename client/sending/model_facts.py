@@ -140,22 +140,16 @@ def _sent(options: Options, defaults: Options) -> Options:
 
 def _usable(options: Options, described: Mapping[str, Any], workflow: bool) -> Options:
     """The options less the stages that a workflow cannot feed. For a model, those are refused."""
-    model, usable = described.get("model"), described.get("options")
+    model, usable = described.get("model"), described.get("options", ())
     if described.get("own_stages"):
         message = "%s has stages of its own, which start anew with each request of a stream"
         log.warning(f"{message}; in Python, give them to the client as stages", model)
-    is_clip = described.get("clip_frames") or described["task"] == "clip"
-    if options.adaptive and (is_clip or (usable is not None and "adaptive" not in usable)):
+    if options.adaptive and "adaptive" not in usable:
         message = "adaptive is for a model that gives boxes, labels or embeddings for single frames"
         raise InputError("bad_option", f"{message}, and {model} is not one; leave it out")
     for name in (name for name in STAGES if getattr(options, name)):
         kind = "classifier" if name == "segments" else "detector"
-        if usable is None:
-            # An archive of the first release does not say what its handler gives.
-            tasks = ("classify", "clip") if name == "segments" else ("detect",)
-            if described["task"] not in tasks:
-                log.warning("%s is for a %s, and %s may not be one", name, kind, model)
-        elif name not in usable and workflow:
+        if name not in usable and workflow:
             log.warning("%s is for a %s, and this workflow has none", name, kind)
             options = options.without(name)
         elif name not in usable:

@@ -120,12 +120,6 @@ FIT_CHECKS: dict[str, values.Check[Any]] = {
     "letterbox": _letterbox,
     "fill": values.whole(0, 255),
 }
-# The first release does not know these settings. They are stored only for a model that uses them,
-# so that it can still read the config of any other.
-_LATER = (
-    "family", "letterbox", "fill", "channels", "pixel_range", "nms", "nms_across_classes",
-    "keypoints", "keypoints_per_class", "trace_alpha",
-)  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -232,11 +226,7 @@ class ModelConfig:
         )
 
     def to_yaml(self) -> str:
-        plain = {
-            item.name: getattr(self, item.name)
-            for item in fields(self)
-            if self.family or item.name not in _LATER or getattr(self, item.name) != item.default
-        }
+        plain = {item.name: getattr(self, item.name) for item in fields(self)}
         plain |= {"defaults": self.defaults.given(), "limits": asdict(self.limits)}
         plain["labels"] = plain.pop("labels")  # the long one goes last
         return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)

@@ -71,7 +71,7 @@ class Model:
         self._loaded_from = (folder, device, threads)
         self.framelane_task.check_options(self.config.defaults)
         self.transform = Transform(self.config)
-        # An archive of an earlier release asks for a softmax whatever its model ends in.
+        # A stored config may ask for a softmax though its model ends in one.
         if self._adds_softmax() and ends_in_softmax(self.runtime, self.transform, device):
             self.config = replace(self.config, activation="none")
         if device.type == "cuda" and isinstance(self.runtime, TorchRuntime):

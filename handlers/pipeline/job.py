@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from ...analysis import Stage, stages_for
 from ...media.reader import Budget, Reader
 from ...media.windows import plan_inputs, with_defaults
-from ...wire import Options
+from ...wire import Notice, Options
 from ...wire.options import STAGES
 from ..model.hooks import Model
 from ..model.sample import Sample
@@ -126,7 +126,7 @@ class Job:
             self.reply = describe(self._name, model, upload.earlier_facts)
             return
         if upload.options.prompts and upload.is_empty:
-            self.reply = self._embed_texts(upload.options)
+            self.reply = self._embed_texts(upload.options, upload.warnings)
             return
         reader, options = yield from self._slicer.run(lambda: upload.open(self._budget))
         options = self._usable(with_defaults(options, reader, config.defaults), reader)
@@ -145,10 +145,11 @@ class Job:
         self._feeder = feeder(model, reader, options, self._slicer, self._answers.add)
         yield from self._feeder.inputs(plan)
 
-    def _embed_texts(self, options: Options) -> Reply:
+    def _embed_texts(self, options: Options, warnings: Sequence[Notice]) -> Reply:
         refuse_unusable(self._model, options)
         texts = options.prompts or ()
-        reply = text_reply(self._name, texts, self._model.framelane_task.embed_texts(texts))
+        embeddings = self._model.framelane_task.embed_texts(texts)
+        reply = text_reply(self._name, texts, embeddings, warnings)
         check_reply_size(len(reply.body), self._reply_bytes, "send fewer prompts")
         return reply
 
@@ -165,5 +166,5 @@ class Job:
 
     def _stages(self, options: Options) -> list[Stage]:
         asked = stages_for(**{name: getattr(options, name) for name in STAGES})
-        # Through the class, since an older handler may keep something else as `self.stages`.
+        # Through the class, since a custom handler may keep something else as `self.stages`.
         return [*asked, *type(self._model).stages(self._model, options)]

@@ -41,16 +41,13 @@ def combine(
 
     The answer for a frame that was cut out of a box goes into that box.
     """
-    boxes: dict[tuple[int, Any], list[Fields]] = {}
+    boxes: dict[tuple[int, int], list[Fields]] = {}
     for fields in earlier:
         for number, box in enumerate(fields.get("boxes", ())):
-            # Nodes packed by the first release number no crops, and give the box as the region.
-            key = number if batch.crops else tuple(box["box"])
-            boxes.setdefault((fields["index"], key), []).append(box)
-    keys = batch.crops or batch.regions
+            boxes.setdefault((fields["index"], number), []).append(box)
     whole_frames = []
     for fields, position in own:
-        matches = boxes.get((fields["index"], keys[position]), []) if keys else []
+        matches = boxes.get((fields["index"], batch.crops[position]), []) if batch.crops else []
         for box in matches:
             box.update({k: v for k, v in fields.items() if k not in ("index", "time")})
         if not matches:

@@ -29,15 +29,17 @@ def check_reply_size(size: int, limit: int, advice: str) -> None:
         )
 
 
-def text_reply(name: str, texts: Sequence[str], embeddings: Sequence[list[float]]) -> Reply:
+def text_reply(
+    name: str, texts: Sequence[str], embeddings: Sequence[list[float]], warnings: Sequence[Notice]
+) -> Reply:
     """The reply to a request that has prompts and no frames: the embedding of each."""
     results = [
         {"index": index, "time": None, "text": text, "embedding": embedding}
         for index, (text, embedding) in enumerate(zip(texts, embeddings, strict=True))
     ]
     source = Source(kind="text", frames=len(texts)).to_dict()
-    whole = {"model": split_name(name)[0], "source": source, "results": results, "warnings": []}
-    return Reply(to_json(whole))
+    whole = {"model": split_name(name)[0], "source": source, "results": results}
+    return Reply(to_json(whole | {"warnings": [warning.to_dict() for warning in warnings]}))
 
 
 class Answers:

@@ -14,7 +14,7 @@ from ...media.opening import open_images, open_json, open_reader
 from ...media.reader import Budget, Reader
 from ...wire import FrameBatch, InputError, Limits, Notice, Options
 from ...wire.errors import brief
-from ...wire.options import HEADER, query_pairs
+from ...wire.options import HEADER, IGNORED_HEADER, ignored, query_pairs
 from ...wire.results import to_json
 from .messages import Request
 
@@ -28,6 +28,7 @@ class Upload:
     options: Options
     files: list[Any]
     gone: Callable[[], bool] | None = None
+    warnings: tuple[Notice, ...] = ()
 
     @classmethod
     def of(cls, request: Request, limits: Limits) -> Upload:
@@ -59,11 +60,14 @@ class Upload:
                 raise_carried_error(contents[0])
                 if "input" not in contents[0]:  # an earlier node's description lists its options
                     pairs += _option_pairs(contents[0].get("options") or {})
-        return cls(Options.parse(pairs), contents, request.gone)
+        unknown = query_pairs(request.headers.get(IGNORED_HEADER, ""))
+        warnings = tuple(ignored(name) for name, _ in unknown)
+        return cls(Options.parse(pairs), contents, request.gone, warnings)
 
     def open(self, budget: Budget) -> tuple[Reader, Options]:
         """The body's reader, and the options that hold for it."""
         reader = self._reader(budget)
+        reader.warnings += [each for each in self.warnings if each not in reader.warnings]
         return reader, batch_of(reader).options or self.options
 
     @property

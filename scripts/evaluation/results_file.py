@@ -30,7 +30,7 @@ def digest(value: Any) -> str:
 
 
 def digest_model(described: Mapping[str, Any]) -> str:
-    """Of the facts that the first release knew, so that its results resume as `describe` grows."""
+    """Of a fixed set of facts, so that stored results still resume when `describe` grows."""
     facts = {name: described[name] for name in _MODEL_FACTS if name in described}
     if "input" in facts:
         facts["input"] = {name: facts["input"].get(name) for name in _INPUT_FACTS}

@@ -167,7 +167,8 @@ def test_stages_that_cannot_work_are_refused(client, video, options, message):
 
 
 def facts(options, **described):
-    described |= {"model": "m", "task": "detect", "input": {"size": [100, 100]}}
+    usual = {"model": "m", "task": "detect", "options": ["track", "lines", "zones"]}
+    described = usual | {"input": {"size": [100, 100]}} | described
     return ModelFacts.of(described, StreamSettings(), Options.parse(options), False)
 
 

@@ -1,17 +1,16 @@
-"""Options in a query string. Every archive reads them from a header, so they are moved there."""
+"""Options in a query string. A worker reads them from a header, so they are moved there."""
 
 from __future__ import annotations
 
 from dataclasses import fields
 from urllib.parse import quote, urlencode
 
-from ....wire import Notice, Options, values
-from ....wire.errors import brief
-from ....wire.options import HEADER, query_pairs
+from ....wire import Notice, Options
+from ....wire.options import HEADER, IGNORED_HEADER, ignored, query_pairs
 
 OPTIONS_HEADER = HEADER.lower()
 OPTION_NAMES = tuple(option.name for option in fields(Options))
-_MOST_WARNINGS = 5
+_MOST_WARNINGS, _LONGEST_NAME = 5, 60
 _PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 
 
@@ -32,14 +31,10 @@ def move_options(query: str, headers: dict[str, str]) -> list[Notice]:
             unknown.append(name)
     if known:
         headers[OPTIONS_HEADER] = "&".join(filter(None, [headers.get(OPTIONS_HEADER), *known]))
-    return [
-        Notice(
-            "ignored",
-            f"the query parameter {brief(name)} is no option, and was ignored; "
-            f"{values.suggest(name, OPTION_NAMES)}",
-        )
-        for name in [*dict.fromkeys(unknown)][:_MOST_WARNINGS]
-    ]
+    unknown = [name[:_LONGEST_NAME] for name in dict.fromkeys(unknown)][:_MOST_WARNINGS]
+    if unknown:
+        headers[IGNORED_HEADER] = urlencode(dict.fromkeys(unknown, ""))
+    return [ignored(name) for name in unknown]
 
 
 def asks_to_describe(*queries: str) -> bool:

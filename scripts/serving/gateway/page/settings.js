@@ -81,9 +81,7 @@ export class Settings {
   }
 
   get #modelOptions() {
-    // An archive of the first release does not list its options.
-    const scores = ["classify", "detect", "clip"].includes(this.facts?.task);
-    return this.facts?.options ?? (scores ? ["threshold"] : []);
+    return this.facts?.options ?? [];
   }
 
   /** Offer the model's labels that would complete the last name typed. */
