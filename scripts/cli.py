@@ -10,6 +10,8 @@ import pkgutil
 import signal
 import sys
 import traceback
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -18,7 +20,7 @@ from ..client.outputs.terminal import printable, printable_lines
 from ..wire import InputError
 from ..wire.errors import ConfigError
 from . import commands
-from .common import UserError
+from .common import UserError, say
 
 app = typer.Typer(
     help="Serve models on video: a timed answer for each frame.",
@@ -33,6 +35,20 @@ for module in pkgutil.iter_modules(commands.__path__):
         app.add_typer(command, name=module.name)
     else:
         app.command("eval" if module.name == "evaluate" else module.name)(command)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"framelane {metadata.version('framelane')}")
+        raise typer.Exit
+
+
+_VERSION = typer.Option("--version", callback=_print_version, help="Print the version")
+
+
+@app.callback()
+def _shared_flags(version: Annotated[bool, _VERSION] = False) -> None:
+    pass
 
 
 class _SafeFormatter(logging.Formatter):

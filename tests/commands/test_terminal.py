@@ -1,8 +1,10 @@
 """What the commands show to a person."""
 
 import json
+import re
 import subprocess
 import zipfile
+from pathlib import Path
 
 from framelane.scripts.evaluation import report
 from support.pictures import encode, plain
@@ -48,3 +50,9 @@ def test_help_says_what_each_option_takes():
     words = " ".join(framelane("predict", "--help").stdout.split())
     for flag in ("--fps <float>", "--top-k <int>", "--times <float,...>"):
         assert flag in words
+
+
+def test_the_version_is_the_latest_in_the_changelog():
+    name, version = framelane("--version").stdout.split()
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    assert (name, version) == ("framelane", re.search(r"^## (.*)", changelog, re.MULTILINE)[1])
