@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from timing import print_machine, print_table, take_turns
 
-from framelane.client.search.index import open_index
-from framelane.client.search.moments import best_moments
+from framelane.search.index import open_index
+from framelane.search.moments import best_moments
 from framelane.wire import Options
 
 WIDTH = 768  # as SigLIP's embeddings

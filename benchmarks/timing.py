@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from framelane.media.threads import cores
-from framelane.scripts.serving.telemetry import silence_here
+from framelane.server.telemetry import silence_here
 
 # Every benchmark imports this module before its peers, some of which would report their use.
 silence_here()

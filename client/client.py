@@ -20,6 +20,7 @@ from .sending.served_model import ServedModel
 from .sources.finding import Sources, find_sources
 from .stream import Stream
 
+DEFAULT_URL = "http://127.0.0.1:8080"
 _TEXTS_A_REQUEST = 256
 
 
@@ -35,7 +36,7 @@ class Client:
     """
 
     def __init__(
-        self, url: str = "http://127.0.0.1:8080", *, token: str | None = None, timeout: float = 300
+        self, url: str = DEFAULT_URL, *, token: str | None = None, timeout: float = 300
     ) -> None:
         self._connection = Connection(url, token, timeout)
 

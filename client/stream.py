@@ -12,17 +12,17 @@ from typing import Any, Self
 
 import simplejpeg
 
+from ..common.output_files import OutputFiles
+from ..common.terminal import printable_record
+from ..drawing import Overlay
 from ..wire import InputError, Options, Result
 from .engine import StreamEngine
 from .events import Outboxes, Reporter, Webhook
 from .outputs.annotate import Annotator
-from .outputs.drawing import Overlay
 from .outputs.preview import Preview
 from .outputs.results_out import ResultsOut
 from .outputs.run_note import RunNote
-from .outputs.saving import OutputFiles
 from .outputs.status import status_of
-from .outputs.terminal import printable_record
 
 log = logging.getLogger("framelane.client")
 # Its warnings quote file names and the server, and by default they go to the terminal.

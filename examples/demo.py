@@ -14,7 +14,7 @@ import cv2
 from skimage import data
 from skimage.color import gray2rgb
 
-from framelane.scripts.serving.setup import busy_port
+from framelane.server.setup import busy_port
 
 FRAMELANE = Path(sys.executable).with_name("framelane")
 FOLDER = Path(".demo")

@@ -17,7 +17,7 @@ from typing import Any
 
 import yaml
 
-from ..media.yaml_loader import BoundedLoader
+from ..common.yaml_loader import BoundedLoader
 from ..wire.errors import ConfigError
 
 # What zipfile raises depends on which byte is wrong.

@@ -16,11 +16,12 @@ from typing import Annotated
 import typer
 
 from ..client import ServerError
-from ..client.outputs.terminal import printable, printable_lines
+from ..common.console import say
+from ..common.errors import UserError
+from ..common.terminal import printable, printable_lines
 from ..wire import InputError
 from ..wire.errors import ConfigError
 from . import commands
-from .common import UserError, say
 
 app = typer.Typer(
     help="Serve models on video: a timed answer for each frame.",

@@ -14,7 +14,7 @@ import pytest
 import requests
 
 from framelane.media import probe
-from framelane.scripts.serving.builds import read_build
+from framelane.server.store.builds import read_build
 from support import hub_models
 from support.cameras import wait_for
 from support.detectors import STAND_INS

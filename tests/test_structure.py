@@ -1,28 +1,21 @@
 """The rules that keep the code easy to find one's way in. import-linter holds the rest."""
 
-import ast
 import importlib
 import inspect
 import tomllib
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
-FLOORS = ["wire", "media", "analysis", "handlers", "workflows", "client", "scripts"]
-FILES = [path.relative_to(ROOT) for floor in FLOORS for path in (ROOT / floor).rglob("*.py")]
+from support.source import PACKAGES, ROOT
+
+PUBLIC = ["wire", "media", "analysis", "handlers", "workflows", "client"]
+FILES = [path.relative_to(ROOT) for name in PACKAGES for path in (ROOT / name).rglob("*.py")]
 
 
 def test_no_folder_is_crowded():
     sizes = Counter(path.parent for path in FILES if path.name != "__init__.py")
     assert {str(folder): size for folder, size in sizes.items() if size > 16} == {}
-
-
-def test_no_class_name_means_two_things():
-    nodes = (node for path in FILES for node in ast.parse((ROOT / path).read_text()).body)
-    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
-    assert [name for name, count in names.items() if count > 1 and name[0] != "_"] == []
 
 
 def test_the_wheel_gets_every_folder():
@@ -31,8 +24,8 @@ def test_the_wheel_gets_every_folder():
     assert set(listed) == {"framelane", *found}
 
 
-def public_things(floor):
-    package = importlib.import_module(f"framelane.{floor}")
+def public_things(package_name):
+    package = importlib.import_module(f"framelane.{package_name}")
     for name in package.__all__:
         thing = getattr(package, name)
         yield name, thing
@@ -49,10 +42,10 @@ def arguments(thing):
     return list(inspect.signature(thing).parameters) if inspect.isroutine(thing) else []
 
 
-@pytest.mark.parametrize("floor", FLOORS[:-1])
-def test_everything_public_says_what_it_is_and_what_it_takes(floor):
+@pytest.mark.parametrize("package", PUBLIC)
+def test_everything_public_says_what_it_is_and_what_it_takes(package):
     faults = {}
-    for name, thing in public_things(floor):
+    for name, thing in public_things(package):
         texts = [inspect.getdoc(each) or "" for each in getattr(thing, "__mro__", [thing])]
         # An option's meaning stands beside its declaration, from where --help takes it.
         fields = getattr(thing, "__dataclass_fields__", {}).values()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,6 +43,9 @@ class Notice:
         """Read `fields`, one warning or error of a reply."""
         node = fields.get("node")
         return cls(str(fields["code"]), str(fields["message"]), str(node) if node else None)
+
+
+Warn = Callable[[Notice], None]
 
 
 class CodedError(Exception):

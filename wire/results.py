@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -166,7 +166,15 @@ class Result:
             size: The source frame's height and width, with which `polygons` become masks. A
                 result that has `pixels` needs none.
         """
-        return to_detections(self, labels, size)
+        if self.error:
+            raise ValueError(f"frame {self.index} has no answer: {self.error.message}")
+        if self.boxes is None:
+            raise ValueError("this result has no boxes; to_supervision is for a detector's results")
+        if size is None and self.pixels is not None:
+            size = (self.pixels.shape[0], self.pixels.shape[1])
+        # A custom handler's field may have one of our names, and another meaning.
+        boxes = [replace(box, extra={}).to_dict() for box in self.boxes]
+        return to_detections(boxes, labels, size)
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Result:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from ..common.yaml_files import read_yaml
 from ..handlers.config import check_defaults, check_version
-from ..handlers.config.yaml_files import read_yaml
 from ..wire import values
 from ..wire.errors import ConfigError
 from .base import Node

@@ -6,8 +6,8 @@ import os
 import re
 from pathlib import Path
 
+from ...common.output_files import OutputFiles, Place
 from ...wire.results import to_json
-from ..outputs.saving import OutputFiles, Place
 from .messages import EventMessage
 from .receiver import NotDelivered, Receiver
 

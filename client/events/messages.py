@@ -13,11 +13,11 @@ from typing import Any, cast
 import cv2
 import simplejpeg
 
+from ...drawing import Overlay
 from ...wire import Result
 from ...wire.batch import Pixels
 from ...wire.results import Event, to_json
 from ...wire.shapes import Shapes
-from ..outputs.drawing import Overlay
 
 VERSION = 1
 

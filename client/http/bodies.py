@@ -6,7 +6,7 @@ import io
 import logging
 import os
 import secrets
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
@@ -18,14 +18,13 @@ from ...media.body import Body, Buffer
 from ...media.images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
 from ...wire import FrameBatch, InputError, Notice
 from ...wire.batch import Pixels
-from ...wire.errors import brief
+from ...wire.errors import Warn, brief
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Sendable: TypeAlias = (
     Buffer | PathLike | IO[bytes] | Pixels | FrameBatch | Iterable[PathLike | Buffer | Pixels]
 )
 
-Warn: TypeAlias = Callable[[Notice], None]
 
 _PIECE = 2**18
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ...common.output_files import OutputFiles, remove_drafts
 from ...wire import InputError
-from ..outputs.saving import OutputFiles, remove_drafts
 
 NAME = ".framelane-job"
 _VERSION = 1

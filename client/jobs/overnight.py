@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...common.output_files import OutputFile, OutputFiles, head_of, remove_drafts
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.errors import CodedError
 from ...wire.results import to_json
 from ..http.retrying import policy_for
-from ..outputs.saving import OutputFile, OutputFiles, head_of, remove_drafts
 from .identity import without_identity
 from .ledger import JobLedger, LedgerEntry, digest_of
 from .long_video import OnProgress, VideoModel

@@ -22,10 +22,10 @@ from av.video.stream import VideoStream
 
 from ...media.decoding import opened
 from ...media.reader import Frame, Reader, Sizing
+from ...media.video import gops
 from ...media.video.reader import VideoReader
 from ...wire import FrameBatch, InputError, Result
 from ...wire.batch import Pixels
-from ..sources import gops
 
 Inputs = Sequence[Sequence[int]]
 

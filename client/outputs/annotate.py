@@ -11,10 +11,10 @@ from typing import cast
 import av
 from av.video.stream import VideoStream
 
+from ...common.output_files import OutputFile, OutputFiles, head_of, naming
 from ...media.images.decoding import resize
 from ...wire import InputError
 from ...wire.batch import Pixels
-from .saving import OutputFile, OutputFiles, head_of, naming
 
 _TICK = Fraction(1, 1000)
 _UNTIMED_STEP = 100  # ticks from one image to the next

@@ -10,13 +10,13 @@ from pathlib import Path
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 
+from ...common.output_files import OutputFiles
+from ...drawing import Overlay
 from ...media.decoding import opened
 from ...media.reader import Frame, Reader, Sizing
 from ...wire import InputError, Options, Prediction, Result
 from ...wire.batch import Pixels
 from .annotate import MARK, VIDEO_SUFFIXES, Annotator, video_paths
-from .drawing import Overlay
-from .saving import OutputFiles
 
 _IMAGE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP"}
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ...common.output_files import OutputFile, OutputFiles
+from ...drawing.timeline import draw_timeline, is_timeline
 from ...wire import InputError, Prediction
-from .drawing.timeline import draw_timeline, is_timeline
-from .saving import OutputFile, OutputFiles
 
 
 def plan_plot(path: str | os.PathLike[str], outputs: OutputFiles) -> OutputFile:

@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...common.text_files import read_text
 from ...media import probe
-from ...media.textfiles import read_text
 from ...wire import InputError, Notice, Prediction, Result, Source
 from ..flow.stages import CLOSING
 from .run_note import frame_sizes

@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from ...common.output_files import OutputFile, naming
 from ...wire import Box, InputError, Label, Result
 from ..flow.records import Resumed
 from ..flow.stages import CLOSING
 from .run_note import ANOTHER_MODEL, RunNote, cannot_resume
-from .saving import OutputFile, naming
 from .stored import NotResults, Stored, read_csv, read_json_lines
 from .writers import Csv, JsonLines
 

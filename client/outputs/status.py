@@ -12,11 +12,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from ...common.terminal import printable
+from ...drawing import headline
 from ...wire.errors import in_units
 from ..flow.lane import Lane
 from . import happenings
-from .drawing import headline
-from .terminal import printable
 
 _STYLES = {"reading": "green", "done": "green", "failed": "red"}
 

@@ -11,6 +11,7 @@ import av
 from av.container import InputContainer
 
 from ...media.sampling import Sampler
+from ...media.video import gops
 from ...media.video.aperture import stream_aperture
 from ...media.video.container import Packet, video_streams
 from ...media.video.picture import Geometry, Painter
@@ -18,7 +19,6 @@ from ...wire import InputError
 from ..flow.lane import Lane
 from ..flow.records import Gop, Mark, Shot
 from ..http.addresses import ESCAPES
-from . import gops
 from .clock import LiveClock
 
 # FFmpeg invents 25 frames a second for these.

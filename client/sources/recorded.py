@@ -21,13 +21,13 @@ from ...media.geometry import Size
 from ...media.images.decoding import inspect_image
 from ...media.reader import Frame, HeldFrame, Reader, Sizing
 from ...media.sampling import Sampler, Timeline, choose
+from ...media.video import gops
 from ...media.video.reader import VideoReader
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels, check_pixels
 from ..flow.lane import Lane
 from ..flow.records import Gop, Mark, Shot
 from ..flow.shared import CHOICE_FRAMES, Stopped
-from . import gops
 
 
 def read_file(file: Path, threads: int, lane: Lane) -> None:

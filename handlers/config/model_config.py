@@ -9,14 +9,14 @@ from typing import Any
 
 import yaml
 
+from ...common.text_files import parse_labels
+from ...common.yaml_files import read_labels, read_yaml
 from ...media.geometry import Fit, Size
 from ...media.model_input import ModelInput
-from ...media.textfiles import parse_labels
 from ...wire import Limits, Options, values
 from ...wire.errors import ConfigError
 from ...wire.fields import check_settings, checks_of, declare
 from .presets import COCO, COCO_91, FAMILY_SETTINGS, LABEL_SETS
-from .yaml_files import read_labels, read_yaml
 
 VERSION = 1
 FILE = "framelane.yaml"

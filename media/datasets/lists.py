@@ -10,9 +10,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...common.text_files import heading, read_lines
 from ...wire import InputError
 from ...wire.errors import brief
-from ..textfiles import heading, read_lines
 from .sample import DatasetSample, is_image, is_video, sample_at
 from .tables import DELIMITERS, parse_number, plain_label, split, unquote
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from ..textfiles import read_lines, split_cells
+from ...common.text_files import read_lines, split_cells
 
 __all__ = ["DELIMITERS", "parse_number", "plain_label", "read_lines", "split", "unquote"]
 

@@ -13,9 +13,11 @@ from ... import analysis
 from ...analysis.replay import OPTIONS
 from ...client.outputs.happenings import event_line, summary_lines
 from ...client.outputs.reading import read_predictions
+from ...common.console import note, say, say_json
+from ...common.errors import UserError
 from ...wire import Options
 from ...wire.results import to_json
-from ..common import AsJson, UserError, note, say, say_json, with_options
+from ..flags import AsJson, with_options
 
 
 @with_options(*(option.name for option in fields(Options) if option.name not in OPTIONS))

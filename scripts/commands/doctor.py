@@ -12,15 +12,17 @@ from typing import Annotated, Any
 
 import typer
 
+from ...common.console import say
+from ...common.errors import UserError
 from ...handlers.unpacking import check_archive
 from ...media.threads import cores
+from ...server.engines.torchserve.java import find_java
+from ...server.gpus import count_gpus
+from ...server.setup import busy_port, find_builds
+from ...server.store.builds import list_archives
+from ...server.telemetry import silence_here
 from ...wire.errors import ConfigError
-from ..common import DEFAULT_STORE, Store, UserError, need_server_extra, say
-from ..serving.builds import list_archives
-from ..serving.gpus import count_gpus
-from ..serving.setup import busy_port, find_builds
-from ..serving.telemetry import silence_here
-from ..serving.torchserve.java import find_java
+from ..flags import DEFAULT_STORE, Store, need_server_extra
 
 
 def doctor(

@@ -16,8 +16,16 @@ import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from ...client import ServerError
+from ...client.client import DEFAULT_URL
 from ...client.http.retrying import policy_for
-from ...client.outputs.saving import OutputFiles
+from ...client.http.tokens import read_token
+from ...common.console import note, progress, say_json
+from ...common.errors import UserError
+from ...common.output_files import OutputFiles
+from ...evaluation import report, results_file
+from ...evaluation.matching import Matching, match_labels
+from ...evaluation.results_file import Record
+from ...evaluation.scoring import Scorer
 from ...media.datasets.catalogue import Catalogue
 from ...media.datasets.sample import DatasetSample
 from ...media.datasets.tables import read_lines
@@ -25,25 +33,7 @@ from ...media.images.bundles import natural_key
 from ...media.threads import ordered_map
 from ...wire import InputError, Notice, Options
 from ...wire.options import STAGES
-from ..common import (
-    DEFAULT_URL,
-    AsJson,
-    Name,
-    Token,
-    TokenFile,
-    Url,
-    UserError,
-    Workflow,
-    note,
-    progress,
-    read_token,
-    say_json,
-    with_options,
-)
-from ..evaluation import report, results_file
-from ..evaluation.matching import Matching, match_labels
-from ..evaluation.results_file import Record
-from ..evaluation.scoring import Scorer
+from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
 
 _SPOT_CHECKS = 3
 

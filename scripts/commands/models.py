@@ -5,8 +5,11 @@ from __future__ import annotations
 from rich.table import Table
 
 from ...client import Client
+from ...client.client import DEFAULT_URL
+from ...client.http.tokens import read_token
+from ...common.console import note, results, say_json
 from ...wire.results import to_json
-from ..common import DEFAULT_URL, AsJson, Token, TokenFile, Url, note, read_token, results, say_json
+from ..flags import AsJson, Token, TokenFile, Url
 
 
 def models(

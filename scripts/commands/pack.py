@@ -9,15 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ..common import (
-    DEFAULT_STORE,
-    Store,
-    UserError,
-    existing_file,
-    need_server_extra,
-    progress,
-    say,
-)
+from ...common.console import progress, say
+from ...common.errors import UserError
+from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
 
 
 class Processor(StrEnum):
@@ -59,8 +53,8 @@ def pack(
     """Pack a model into a .mar, or a workflow into a .war."""
     need_server_extra("pack")
     from ...handlers.config import read_settings
-    from ..packing import mar, war
-    from ..packing.build_folder import check_name
+    from ...packing import mar, war
+    from ...packing.build_folder import check_name
 
     name = check_name(name or _default_name(source))
     settings = (read_settings(config) if config else {}) | _from_flags(family, labels)
@@ -93,8 +87,8 @@ def pack(
 
 def _from_flags(family: str | None, labels: str | None) -> dict[str, Any]:
     """The settings that flags give. They win over those of the config file."""
+    from ...common.yaml_files import read_labels
     from ...handlers.config.presets import LABEL_SETS
-    from ...handlers.config.yaml_files import read_labels
 
     settings: dict[str, Any] = {} if family is None else {"family": family}
     if labels is None:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import logging
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -16,32 +14,32 @@ import typer
 from rich.table import Table
 
 from ...client import Client, ServerError
+from ...client.client import DEFAULT_URL
 from ...client.http.bodies import images_in, to_body
-from ...client.http.replies import parse_fields, parse_reply
+from ...client.http.tokens import read_token
 from ...client.jobs.ledger import open_ledger
 from ...client.jobs.long_video import VideoModel
 from ...client.jobs.overnight import OvernightJob, VideoOutcome
-from ...client.jobs.videos import find_videos
 from ...client.outputs.annotate_reply import ReplyAnnotator
 from ...client.outputs.happenings import event_line, summary_lines
 from ...client.outputs.plot import plan_plot, plot_timeline
-from ...client.outputs.saving import OutputFiles
-from ...client.outputs.terminal import printable
-from ...media.threads import cores
+from ...common.console import note, progress_bar, results, say, say_json
+from ...common.errors import UserError
+from ...common.output_files import OutputFiles
+from ...common.terminal import printable
+from ...media.discovery import find_videos
 from ...wire import Notice, Options, Prediction, Result
 from ...wire.results import to_json
-from .. import common
-from ..common import (
+from ..flags import (
+    DEFAULT_STORE,
     AsJson,
     Name,
     Store,
     Token,
     TokenFile,
     Url,
-    UserError,
     Workflow,
-    note,
-    read_token,
+    need_server_extra,
     with_options,
 )
 
@@ -54,7 +52,7 @@ def predict(
         typer.Argument(help="A video, images, or a folder of images. With --out, any videos"),
     ],
     options: Options,
-    url: Url = common.DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     workflow: Workflow = False,
     token: Token = None,
     token_file: TokenFile = None,
@@ -62,7 +60,7 @@ def predict(
     local: Annotated[
         bool, typer.Option("--local", help="Run the archive here, with no server")
     ] = False,
-    store: Store = common.DEFAULT_STORE,
+    store: Store = DEFAULT_STORE,
     plot: Annotated[Path | None, typer.Option(help="Draw the answers over time into a PNG")] = None,
     annotate: Annotated[
         Path | None, typer.Option(help="Draw the answers on their frames, into a video or images")
@@ -87,6 +85,9 @@ def predict(
 
         def connect() -> VideoModel:
             if local:
+                need_server_extra("--local")
+                from ...local.model import local_model
+
                 return stack.enter_context(local_model(name, store))
             client = stack.enter_context(Client(url, token=read_token(token, token_file)))
             return VideoModel.served(client, name, workflow=workflow)
@@ -102,7 +103,7 @@ def predict(
         shapes = options.over(model.defaults) if annotator and prediction.summary else options
     prediction.warnings[:0] = left_out
     if as_json:
-        common.say_json(to_json(prediction.to_dict()).decode())
+        say_json(to_json(prediction.to_dict()).decode())
     else:
         show(prediction)
     for warning in prediction.warnings:
@@ -122,7 +123,7 @@ def show(prediction: Prediction) -> None:
     length = f", {source.duration:.2f} s" if source.duration else ""
     size = f"{source.width}x{source.height}"
     count = "1 frame" if source.frames == 1 else f"{source.frames} frames"
-    common.say(f"{prediction.model}: {source.kind}, {count} of {size}{length}")
+    say(f"{prediction.model}: {source.kind}, {count} of {size}{length}")
     table = Table(box=None, pad_edge=False)
     for column in ("frame", "time", "score"):
         table.add_column(column, justify="right")
@@ -133,11 +134,11 @@ def show(prediction: Prediction) -> None:
         table.add_row(
             index, time, f"{result.labels[0].score:.2f}" if result.labels else "", _answer(result)
         )
-    common.results.print(table, width=None if sys.stdout.isatty() else 200)
+    results.print(table, width=None if sys.stdout.isatty() else 200)
     if lines := list(summary_lines(prediction.summary or {})):
-        common.say("")
+        say("")
     for line in lines:
-        common.say(line)
+        say(line)
 
 
 def _answer(result: Result) -> str:
@@ -163,7 +164,7 @@ def _run_job(
 ) -> None:
     """Answer every video, with a line for each that was done now. It fails if any video did."""
     outcomes: dict[str, VideoOutcome] = {}
-    with open_ledger(folder) as ledger, common.progress_bar() as bars:
+    with open_ledger(folder) as ledger, progress_bar() as bars:
         job = OvernightJob(model, options, folder, ledger, note)
         bar = bars.add_task("", total=len(videos))
 
@@ -198,12 +199,10 @@ def _run_job(
     unchanged = [name for name, outcome in outcomes.items() if outcome == VideoOutcome()]
     failed = {name: each.error.to_dict() for name, each in outcomes.items() if each.error}
     if as_json:
-        common.say_json(
-            json.dumps({"answered": answered, "unchanged": unchanged, "failed": failed})
-        )
+        say_json(json.dumps({"answered": answered, "unchanged": unchanged, "failed": failed}))
     else:
         counts = f"{len(answered)} answered, {len(unchanged)} unchanged, {len(failed)} failed"
-        common.say(f"{counts}; the replies are in {folder}")
+        say(f"{counts}; the replies are in {folder}")
     if failed:
         raise typer.Exit(1)
 
@@ -215,35 +214,3 @@ def _in_brief(prediction: Prediction) -> str:
         parts.append(f"{failures} of them failed")
     parts += summary_lines({key: summary[key] for key in summary if key != "segments"})
     return "; ".join(parts)
-
-
-@contextmanager
-def local_model(name: str, store: Path) -> Iterator[VideoModel]:
-    """The archive `name`, loaded in this process."""
-    common.need_server_extra("--local")
-    from ...handlers.archive import load_pipeline
-    from ...handlers.pipeline.messages import Part, Request
-    from ...handlers.unpacking import read_serving_file, unpacked
-
-    archive = Path(name) if name.endswith(".mar") else store / f"{name}.mar"
-    if not archive.is_file():
-        raise UserError(f"there is no {archive}; pack it, or give its folder with --store")
-    read_serving_file(archive)  # what a server would refuse is refused here too
-    with unpacked(archive) as folder:
-        with common.safe_printing():
-            pipeline = load_pipeline(archive.stem, folder, cores())
-        # A failed request is raised, so its line in the log would say the same again.
-        logging.getLogger("framelane.handlers.pipeline.failures").setLevel(logging.CRITICAL)
-
-        def send(body: bytes | Path, options: Options) -> tuple[bytes, str]:
-            data = body.read_bytes() if isinstance(body, Path) else body
-            parts = [Part("body", data), Part("options", options.given())]
-            with common.safe_printing():
-                [reply] = pipeline.answer([Request(parts=parts)])
-            return reply.body, reply.content_type
-
-        identity = pipeline.model.framelane_identity
-        yield VideoModel(
-            lambda body, options: replace(parse_reply(*send(body, options)), identity=identity),
-            lambda: parse_fields(*send(b"describe", Options(describe=True))),
-        )

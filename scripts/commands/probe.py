@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from ... import media
+from ...common.console import say, say_json
 from ...wire.results import to_json
-from ..common import AsJson, say, say_json
+from ..flags import AsJson
 
 
 def probe(

@@ -14,19 +14,22 @@ import typer
 from rich.table import Table
 
 from ...client import Client, ServerError
+from ...client.client import DEFAULT_URL
 from ...client.http.retrying import on_one_model, policy_for
-from ...client.jobs.videos import find_videos
-from ...client.outputs.saving import OutputFiles
-from ...client.outputs.terminal import printable
-from ...client.search.index import SearchIndex, Vectors, default_path, open_index
-from ...client.search.moments import Hit, best_moments
-from ...client.search.searcher import Searcher
-from ...client.search.sheet import plan_sheet, write_sheet
+from ...client.http.tokens import read_token
+from ...common.console import note, progress_bar, results, say_json
+from ...common.errors import UserError
+from ...common.output_files import OutputFiles
+from ...common.terminal import printable
 from ...media import signatures
+from ...media.discovery import find_videos
 from ...media.images.bundles import IMAGE_SUFFIXES
+from ...search.index import SearchIndex, Vectors, default_path, open_index
+from ...search.moments import Hit, best_moments
+from ...search.searcher import Searcher
+from ...search.sheet import plan_sheet, write_sheet
 from ...wire import InputError, Notice, Options
-from .. import common
-from ..common import AsJson, Name, Token, TokenFile, Url, UserError, Workflow, note, with_options
+from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
 
 _OFFERED = ("fps", "every", "keyframes", "window", "hop")
 
@@ -43,7 +46,7 @@ def search(
         Path | None,
         typer.Option(help="Where embeddings are kept", show_default="in ~/.cache/framelane"),
     ] = None,
-    url: Url = common.DEFAULT_URL,
+    url: Url = DEFAULT_URL,
     workflow: Workflow = False,
     token: Token = None,
     token_file: TokenFile = None,
@@ -60,7 +63,7 @@ def search(
     picture = sheet and plan_sheet(sheet, OutputFiles(read, note))
     key = f"workflow:{name}" if workflow else name
     with (
-        Client(url, token=common.read_token(token, token_file)) as client,
+        Client(url, token=read_token(token, token_file)) as client,
         open_index(index or default_path(), key, options) as stored,
     ):
 
@@ -80,7 +83,7 @@ def search(
     hits = best_moments(scores, top)
     if as_json:
         errors = {str(path): error.to_dict() for path, error in failed.items()}
-        common.say_json(json.dumps({"hits": [hit.to_dict() for hit in hits], "failed": errors}))
+        say_json(json.dumps({"hits": [hit.to_dict() for hit in hits], "failed": errors}))
     else:
         _show(hits)
     if picture:
@@ -108,7 +111,7 @@ def _bring_up_to_date(
     """Embed the videos that are new or have changed. Return why any of them could not be."""
     due = [path for path in paths if not (os.path.exists(path) and index.has(path, path.stat()))]
     failed = {}
-    with common.progress_bar() as bars:
+    with progress_bar() as bars:
         bar = bars.add_task("", total=len(due))
         for done, path in enumerate(due):
             bars.update(bar, completed=done, description=printable(f"embedding {path.name}"))
@@ -144,7 +147,7 @@ def _show(hits: Sequence[Hit]) -> None:
     for hit in hits:
         times = (_clock(seconds) for seconds in (hit.start, hit.end, hit.time))
         table.add_row(f"{hit.score:.3f}", *times, printable(hit.source))
-    common.results.print(table, width=None if sys.stdout.isatty() else 400)
+    results.print(table, width=None if sys.stdout.isatty() else 400)
 
 
 def _clock(seconds: float) -> str:

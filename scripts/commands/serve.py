@@ -10,20 +10,14 @@ from typing import Annotated
 
 import typer
 
-from ..common import (
-    DEFAULT_STORE,
-    Store,
-    UserError,
-    existing_file,
-    need_server_extra,
-    note,
-    safe_printing,
-)
-from ..serving.keys import plan_key_file
-from ..serving.origins import as_host, as_origin
-from ..serving.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
-from ..serving.tokens import DEFAULT_TOKENS, NamedTokens
-from ..serving.torchserve.trusting import has_unix_sockets
+from ...common.console import note, safe_printing
+from ...common.errors import UserError
+from ...server.auth.keys import plan_key_file
+from ...server.auth.origins import as_host, as_origin
+from ...server.auth.tokens import DEFAULT_TOKENS, NamedTokens
+from ...server.engines.torchserve.trusting import has_unix_sockets
+from ...server.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
+from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
 
 
 class EngineName(StrEnum):
@@ -138,8 +132,8 @@ def serve(
         note(f"Requests need the inference key in {setup.key_file.path}{other}")
     elif auth is None and DEFAULT_TOKENS.exists():
         note(f"No token is asked for on loopback; add --auth to use those in {DEFAULT_TOKENS}")
-    from ..serving.ray import engine as ray_engine
-    from ..serving.torchserve import engine as torchserve
+    from ...server.engines.ray import engine as ray_engine
+    from ...server.engines.torchserve import engine as torchserve
 
     if engine == EngineName.RAY:
         with safe_printing():  # Ray prints its replicas' logs

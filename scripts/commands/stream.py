@@ -10,20 +10,13 @@ from typing import Annotated, Any
 
 import typer
 
+from ...client.client import DEFAULT_URL
+from ...client.http.tokens import read_token
+from ...common.console import progress
+from ...common.errors import UserError
 from ...wire import Options
-from ..common import (
-    DEFAULT_URL,
-    Name,
-    Token,
-    TokenFile,
-    Url,
-    UserError,
-    Workflow,
-    progress,
-    read_token,
-    with_options,
-)
-from ..running import stopped_by_signals, warnings_shown
+from ..flags import Name, Token, TokenFile, Url, Workflow, with_options
+from ..signals import stopped_by_signals, warnings_shown
 
 
 def _flag(panel: str, meaning: str, *names: str) -> Any:
@@ -89,9 +82,9 @@ def stream(
 
     from ...client import Client
     from ...client.events import delivery_lines
-    from ...client.outputs.saving import naming
     from ...client.outputs.status import LiveTable, summary_lines
     from ...client.outputs.writers import JsonLines
+    from ...common.output_files import naming
 
     if resume and out is None:
         raise UserError("--resume carries on in a file of results; name it with --out")

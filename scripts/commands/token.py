@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
+from ...common.console import note, say
+from ...common.errors import UserError
+from ...server.auth.tokens import DEFAULT_TOKENS, editing_tokens, new_token, read_tokens
 from ...wire import values
-from ..common import UserError, note, say
-from ..serving.tokens import DEFAULT_TOKENS, editing_tokens, new_token, read_tokens
 
 token = typer.Typer(
     help="Add, list and remove named tokens. A running server takes each change up at once.",

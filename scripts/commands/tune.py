@@ -11,11 +11,13 @@ from typing import Annotated
 
 import typer
 
+from ...common.console import note, say_json
+from ...common.errors import UserError
 from ...media.threads import cores
+from ...server.setup import default_workers
 from ...wire import values
 from ...wire.results import to_json
-from ..common import DEFAULT_STORE, AsJson, Store, UserError, need_server_extra, note, say_json
-from ..serving.setup import default_workers
+from ..flags import DEFAULT_STORE, AsJson, Store, need_server_extra
 
 
 def tune(
@@ -41,7 +43,7 @@ def tune(
         raise UserError(f"--agreement is {agreement:g}, but must be from 0 to 1, such as 0.99")
     archive = _find_archive(store.absolute(), name)
     need_server_extra("tune")
-    from ..tuning.archives import tune_archive
+    from ...tuning.archives import tune_archive
 
     if not find_spec("openvino") or not find_spec("nncf"):
         note("""bf16 and int8 need OpenVINO; run pip install ".[openvino]" in Framelane's folder""")

@@ -9,11 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..common import DEFAULT_URL, Token, TokenFile, Url, UserError, note, say
-from ..running import stopped_by_signals, warnings_shown
+from ...client.client import DEFAULT_URL
+from ...common.console import note, say
+from ...common.errors import UserError
+from ..flags import Token, TokenFile, Url
+from ..signals import stopped_by_signals, warnings_shown
 
 if TYPE_CHECKING:
-    from ..watching.config import WatchConfig
+    from ...watch.config import WatchConfig
 
 
 def watch(
@@ -32,10 +35,10 @@ def watch(
 ) -> None:
     """Watch the cameras in a file, and send their alerts. Saving the file applies it."""
     from ...client.events import delivery_lines
-    from ...client.outputs.saving import OutputFiles
     from ...client.outputs.status import warning_lines
-    from ..watching.config import ServerAddress
-    from ..watching.fleet import Fleet
+    from ...common.output_files import OutputFiles
+    from ...watch.config import ServerAddress
+    from ...watch.fleet import Fleet
 
     fleet = Fleet(file, ServerAddress(url, token, str(token_file) if token_file else None))
     if check:

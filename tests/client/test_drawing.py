@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from framelane.client.outputs.drawing import PALETTE, Overlay
-from framelane.client.outputs.drawing.canvas import Canvas
-from framelane.client.outputs.drawing.colours import track_colour
-from framelane.client.outputs.drawing.text import write
 from framelane.client.outputs.plot import plot_timeline
+from framelane.drawing import PALETTE, Overlay
+from framelane.drawing.canvas import Canvas
+from framelane.drawing.colours import track_colour
+from framelane.drawing.text import write
 from framelane.wire import Box, Prediction, Result, Source
 
 SIZE = (480, 640)

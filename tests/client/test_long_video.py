@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from framelane.client.jobs.long_video import VideoModel
-from framelane.scripts.commands.predict import local_model
+from framelane.local.model import local_model
 from framelane.wire import InputError, Options
 from support.pictures import spot
 from support.scenes import darting

@@ -7,8 +7,8 @@ import tempfile
 import pytest
 
 from framelane.client.outputs.plot import plot_timeline
-from framelane.client.outputs.saving import OutputFiles
-from framelane.client.outputs.terminal import printable
+from framelane.common.output_files import OutputFiles
+from framelane.common.terminal import printable
 from framelane.wire import InputError, Label, Prediction, Result, Source
 from support.pictures import encode, plain
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import requests
 
-from framelane.client.outputs.drawing import PALETTE
 from framelane.client.outputs.plot import plot_timeline
+from framelane.drawing import PALETTE
 from framelane.media import decode
 from framelane.wire import InputError, Label, Prediction, Result, Source
 from support.cameras import MjpegCamera, Watcher, need, wait_for

@@ -7,9 +7,9 @@ from contextlib import suppress
 import pytest
 
 from framelane.handlers.unpacking import check_archive, unpack
-from framelane.scripts.packing.build_folder import build_folder
-from framelane.scripts.packing.war import pack_workflow
-from framelane.scripts.serving.setup import find_builds
+from framelane.packing.build_folder import build_folder
+from framelane.packing.war import pack_workflow
+from framelane.server.setup import find_builds
 from framelane.wire.errors import ConfigError
 from support.server import framelane
 

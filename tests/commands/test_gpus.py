@@ -13,8 +13,8 @@ import typer
 
 from framelane.handlers.runtimes import OnnxRuntime
 from framelane.scripts.commands.doctor import doctor
-from framelane.scripts.serving import gpus
-from framelane.scripts.serving.setup import default_workers
+from framelane.server import gpus
+from framelane.server.setup import default_workers
 from support.pictures import encode, plain, tops
 from support.server import Server
 

@@ -15,9 +15,10 @@ import psutil
 import pytest
 import requests
 
-from framelane.scripts.serving.setup import private_folder
+from framelane.server.setup import private_folder
 from support.pictures import encode, plain, tops
 from support.server import Server, framelane, free_ports
+from support.source import PACKAGES
 
 ROOT = Path(__file__).parents[2]
 
@@ -43,8 +44,8 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_one_package_and_all_of_it(wheel):
     names = set(zipfile.ZipFile(wheel).namelist())
     assert {name.split("/")[0].split("-")[0] for name in names} == {"framelane"}
-    for package in ("wire", "media", "handlers", "workflows", "client", "scripts"):
-        for pattern in ("*.py", "*.yaml", "*.xml", "*.html"):
+    for package in PACKAGES:
+        for pattern in ("*.py", "*.yaml", "*.xml", "*.html", "*.js", "*.css"):
             for path in (ROOT / package).rglob(pattern):
                 assert f"framelane/{path.relative_to(ROOT)}" in names
     assert "framelane/config.properties" in names

@@ -10,7 +10,7 @@ from framelane.client import Client, ServerError
 from framelane.client.jobs.ledger import open_ledger
 from framelane.client.jobs.long_video import VideoModel
 from framelane.client.jobs.overnight import OvernightJob
-from framelane.client.jobs.videos import find_videos
+from framelane.media.discovery import find_videos
 from framelane.wire import InputError, Options
 from support.pictures import encode, plain, tops
 from support.server import FRAMELANE, framelane, free_ports

@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from framelane.client.outputs.drawing.colours import label_colour, track_colour
+from framelane.drawing.colours import label_colour, track_colour
 from framelane.media import decode
 from support.pictures import NAMES, encode, plain, spot, tops
 from support.server import framelane, free_ports

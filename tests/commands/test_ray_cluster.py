@@ -11,8 +11,8 @@ import pytest
 import requests
 
 from framelane.client import Client
-from framelane.scripts.serving.ray.local import head_environment
-from framelane.scripts.serving.setup import private_folder
+from framelane.server.engines.ray.local import head_environment
+from framelane.server.setup import private_folder
 from support.cameras import wait_for
 from support.pictures import NAMES, encode, plain
 from support.server import Server

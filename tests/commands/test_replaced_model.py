@@ -16,8 +16,9 @@ from framelane.client.jobs.long_video import VideoModel
 from framelane.client.jobs.overnight import OvernightJob
 from framelane.handlers.identity import identity_of_archive, identity_of_folder
 from framelane.handlers.unpacking import unpack
-from framelane.scripts.commands.predict import _run_job, local_model
-from framelane.scripts.packing.mar import pack_model
+from framelane.local.model import local_model
+from framelane.packing.mar import pack_model
+from framelane.scripts.commands.predict import _run_job
 from framelane.wire import InputError, Options
 from support import models
 from support.cameras import wait_for

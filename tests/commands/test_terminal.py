@@ -6,7 +6,7 @@ import subprocess
 import zipfile
 from pathlib import Path
 
-from framelane.scripts.evaluation import report
+from framelane.evaluation import report
 from support.pictures import encode, plain
 from support.server import FRAMELANE, framelane
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from typer.testing import CliRunner
 
+from framelane.common.errors import UserError
 from framelane.scripts.cli import app
-from framelane.scripts.common import UserError
-from framelane.scripts.serving.tokens import NamedTokens, editing_tokens, new_token, read_tokens
+from framelane.server.auth.tokens import NamedTokens, editing_tokens, new_token, read_tokens
 
 
 @pytest.fixture

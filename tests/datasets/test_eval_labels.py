@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from framelane.scripts.common import UserError
-from framelane.scripts.evaluation.matching import match_labels
-from framelane.scripts.evaluation.report import confusion, draw_confusion
+from framelane.common.errors import UserError
+from framelane.evaluation.matching import match_labels
+from framelane.evaluation.report import confusion, draw_confusion
 
 MODEL = ["tench, Tinca tinca", "space shuttle", "crane, bird", "crane, machine", "T-shirt"]
 

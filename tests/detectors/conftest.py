@@ -5,7 +5,7 @@ import pytest
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.config import FILE, check_config
 from framelane.handlers.pipeline.messages import Part, Request
-from framelane.scripts.packing.model_files import from_file
+from framelane.packing.model_files import from_file
 from support.pictures import encode
 
 

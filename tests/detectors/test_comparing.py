@@ -5,8 +5,8 @@ import torch
 
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.tasks import find_task
-from framelane.scripts.packing.export import TOLERANCE
-from framelane.scripts.tuning.judging import compare
+from framelane.packing.export import TOLERANCE
+from framelane.tuning.judging import compare
 from framelane.wire import Result
 from support.detectors import STAND_INS
 from support.pictures import spot

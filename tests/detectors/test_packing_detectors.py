@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from framelane.client import Client
+from framelane.common.errors import UserError
 from framelane.handlers import load_transform
+from framelane.packing.output_check import check_outputs
 from framelane.scripts.commands.pack import pack
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.output_check import check_outputs
 from support.detectors import CENTRED, CORNERS, NAMES, SIDE, STAND_INS, StandIn, rfdetr
 from support.pictures import spot
 from support.server import Server

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from framelane.common.yaml_files import read_labels
 from framelane.handlers.config import ModelConfig, read_settings
-from framelane.handlers.config.yaml_files import read_labels
 from framelane.wire import Options
 from framelane.wire.errors import ConfigError
 

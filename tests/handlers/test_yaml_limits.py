@@ -7,8 +7,8 @@ import pytest
 
 from framelane.handlers.config import read_settings
 from framelane.handlers.unpacking import read_serving_file
-from framelane.scripts.packing.spec import read_spec
-from framelane.scripts.watching.document import read_document
+from framelane.packing.spec import read_spec
+from framelane.watch.document import read_document
 from framelane.wire.errors import ConfigError
 
 

@@ -8,13 +8,13 @@ import onnx.parser
 import pytest
 import torch
 
+from framelane.common.errors import UserError
 from framelane.handlers.config import ModelConfig
+from framelane.packing.activation import with_own_activation
+from framelane.packing.export import export
+from framelane.packing.mar import pack_model
+from framelane.packing.sources import find_original
 from framelane.scripts.commands.pack import pack
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.activation import with_own_activation
-from framelane.scripts.packing.export import export
-from framelane.scripts.packing.mar import pack_model
-from framelane.scripts.packing.sources import find_original
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

@@ -14,21 +14,18 @@ import transformers
 from PIL import Image
 from safetensors.torch import save_file
 
+from framelane.common.errors import UserError
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.sample import Sample
 from framelane.handlers.model.tasks import find_task
 from framelane.handlers.model.transform import Transform
 from framelane.handlers.runtimes import load_runtime, named
 from framelane.handlers.runtimes.accelerate import Accelerated
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.activation import with_usable_activation
-from framelane.scripts.packing.checks import (
-    check_answer,
-    check_preprocessing,
-)
-from framelane.scripts.packing.export import export
-from framelane.scripts.packing.mar import pack_model
-from framelane.scripts.packing.sources import find_original
+from framelane.packing.activation import with_usable_activation
+from framelane.packing.checks import check_answer, check_preprocessing
+from framelane.packing.export import export
+from framelane.packing.mar import pack_model
+from framelane.packing.sources import find_original
 from framelane.wire import Options
 from support.hub_models import save, tiny
 from support.pictures import photos

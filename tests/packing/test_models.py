@@ -8,14 +8,14 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from framelane.common.errors import UserError
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
 from framelane.handlers.unpacking import unpack
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.checks import check_preprocessing
-from framelane.scripts.packing.mar import pack_model
-from framelane.scripts.packing.sources import find_original
-from framelane.scripts.packing.trial import is_taken_to_stretch, misplaces_boxes
+from framelane.packing.checks import check_preprocessing
+from framelane.packing.mar import pack_model
+from framelane.packing.sources import find_original
+from framelane.packing.trial import is_taken_to_stretch, misplaces_boxes
 from support import models
 from support.pictures import NAMES, photos, plain
 from support.server import framelane

@@ -5,21 +5,20 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from onnx import TensorProto, helper, save
 
 from support.pictures import encode, plain
+from support.source import PACKAGES, ROOT
 
-ROOT = Path(__file__).parents[2]
 IMPORT, ROW = "from .measure import Measure", '"measure": Measure,'
 
 
 def test_one_file_and_one_row_add_a_task(tmp_path):
     code = tmp_path / "code" / "framelane"
-    for floor in ("wire", "media", "analysis", "handlers", "workflows", "client", "scripts"):
-        shutil.copytree(ROOT / floor, code / floor)
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, code / package)
     tasks = code / "handlers" / "model" / "tasks"
     shutil.copy(ROOT / "examples" / "new_task.py", tasks / "measure.py")
     table = (

@@ -9,13 +9,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from framelane.common.errors import UserError
 from framelane.handlers.archive import load_pipeline
 from framelane.handlers.model import text_encoder
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.handlers.unpacking import unpack
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.mar import pack_model
-from framelane.scripts.packing.sources import find_original
+from framelane.packing.mar import pack_model
+from framelane.packing.sources import find_original
 from support import hub_models
 from support.pictures import photos
 

@@ -1,8 +1,8 @@
 import pytest
 
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.spec import read_spec
-from framelane.scripts.packing.war import pack_workflow, shipped_spec
+from framelane.common.errors import UserError
+from framelane.packing.spec import read_spec
+from framelane.packing.war import pack_workflow, shipped_spec
 from framelane.wire.errors import ConfigError
 
 MODEL = "models: {m: {url: m.mar}}\n"

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from framelane.scripts.packing.mar import pack_model
-from framelane.scripts.packing.war import pack_workflow
+from framelane.packing.mar import pack_model
+from framelane.packing.war import pack_workflow
 from support.detectors import STAND_INS
 from support.server import Server, framelane
 from support.videos import png

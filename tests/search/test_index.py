@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from framelane.client.search.index import Scores, open_index
-from framelane.client.search.moments import best_moments
+from framelane.search.index import Scores, open_index
+from framelane.search.moments import best_moments
 from framelane.wire import InputError, Options
 
 NO_PROBE = np.empty(0, np.float32)

@@ -12,8 +12,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from framelane.client import Client
+from framelane.packing.mar import pack_model
 from framelane.scripts.cli import app
-from framelane.scripts.packing.mar import pack_model
 from support import hub_models
 from support.pictures import encode, photos
 from support.server import Server, framelane

@@ -5,8 +5,8 @@ import pytest
 import requests
 import torch
 
-from framelane.scripts.packing.mar import pack_model
-from framelane.scripts.packing.war import pack_workflow, shipped_spec
+from framelane.packing.mar import pack_model
+from framelane.packing.war import pack_workflow, shipped_spec
 from support import models
 from support.server import Server
 from support.stock import pack_stock

@@ -179,6 +179,6 @@ def test_uploads_that_took_turns_are_each_right(engine, post, long_video):
 
 
 def test_the_gateway_does_not_import_torch():
-    engines = "framelane.scripts.serving.torchserve.engine, framelane.scripts.serving.ray.engine"
+    engines = "framelane.server.engines.torchserve.engine, framelane.server.engines.ray.engine"
     code = f"import sys, framelane.scripts.cli, {engines}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,13 +11,13 @@ import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.scripts.serving.catalogue import LiveBuilds
-from framelane.scripts.serving.gateway import listening, static, uploads
-from framelane.scripts.serving.gateway.access import Access
-from framelane.scripts.serving.gateway.app import InferencePort
-from framelane.scripts.serving.gateway.calls import Answer
-from framelane.scripts.serving.gateway.forms import find_parts, with_unique_names
-from framelane.scripts.serving.origins import as_origin
+from framelane.server.auth.origins import as_origin
+from framelane.server.gateway import listening, static, uploads
+from framelane.server.gateway.access import Access
+from framelane.server.gateway.app import InferencePort
+from framelane.server.gateway.calls import Answer
+from framelane.server.gateway.forms import find_parts, with_unique_names
+from framelane.server.store.catalogue import LiveBuilds
 from support.cameras import wait_for
 from support.server import free_ports
 from support.sockets import begin_request, read_reply

@@ -5,8 +5,8 @@ import uvloop
 
 from framelane.handlers.pipeline.messages import Reply
 from framelane.handlers.torchserve.claims import Line
-from framelane.scripts.serving.gateway.handover import Handovers, WorkerLost
-from framelane.scripts.serving.setup import private_folder
+from framelane.server.gateway.handover import Handovers, WorkerLost
+from framelane.server.setup import private_folder
 
 
 def reply_after(act):

@@ -47,7 +47,7 @@ SETTINGS = {
 
 
 def pack_small(name, store):
-    from framelane.scripts.packing.mar import pack_model
+    from framelane.packing.mar import pack_model
 
     factory, settings = SETTINGS[name]
     return pack_model(f"{__file__}:{factory}", name, store, settings)

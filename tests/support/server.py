@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from framelane.scripts.serving.setup import busy_port
+from framelane.server.setup import busy_port
 
 FRAMELANE = str(Path(sys.executable).with_name("framelane"))
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from framelane.handlers.model.tuning import Tuning
-from framelane.scripts.tuning.candidate import Candidate
-from framelane.scripts.tuning.choosing import choose, other_chunks
-from framelane.scripts.tuning.judging import compare
-from framelane.scripts.tuning.margins import Risk
+from framelane.tuning.candidate import Candidate
+from framelane.tuning.choosing import choose, other_chunks
+from framelane.tuning.judging import compare
+from framelane.tuning.margins import Risk
 from framelane.wire import Result
 
 

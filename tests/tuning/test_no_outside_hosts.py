@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from framelane.handlers.unpacking import unpack
-from framelane.scripts.packing.build_folder import build_folder
+from framelane.packing.build_folder import build_folder
+from support.source import PACKAGES
 
 # These raise the events that a connection would, and make none.
 PRETEND = """
@@ -79,8 +80,7 @@ def test_the_guard_sees_threads_child_processes_and_imports(guarded):
 
 def test_no_module_and_no_runtime_contacts_an_outside_host(guarded, store, network):
     unpack(store / "colours.mar", network, "model.pt2")
-    packages = ("analysis", "client", "handlers", "media", "scripts", "wire", "workflows")
-    done, refused = guarded("-c", USE_EVERYTHING, network, *packages)
+    done, refused = guarded("-c", USE_EVERYTHING, network, *PACKAGES)
     assert refused == []
     assert done.returncode == 0, done.stderr
     ran = {"TorchRuntime fp32", "ScriptRuntime fp32", "OnnxRuntime fp32", "OpenVinoRuntime int8"}

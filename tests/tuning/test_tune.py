@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 import torch
 
+from framelane.common.errors import UserError
 from framelane.handlers.model.tuning import Tuning
 from framelane.handlers.runtimes import Runtime
 from framelane.handlers.runtimes.openvino_runtime import OpenVinoRuntime
 from framelane.handlers.unpacking import unpack
+from framelane.packing.build_folder import build_folder
 from framelane.scripts.commands.tune import tune
-from framelane.scripts.common import UserError
-from framelane.scripts.packing.build_folder import build_folder
-from framelane.scripts.tuning.footage import find_footage, read_inputs, split
-from framelane.scripts.tuning.rewriting import unpack_untuned, write_tuned
-from framelane.scripts.tuning.trying import Judge
+from framelane.tuning.footage import find_footage, read_inputs, split
+from framelane.tuning.rewriting import unpack_untuned, write_tuned
+from framelane.tuning.trying import Judge
 from support.videos import encode_video, jpeg, numbered
 
 RELEASED = Path(__file__).parents[1] / "compatibility" / "0.1.0" / "store"

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from framelane.analysis import Chain, stages_for
-from framelane.scripts.watching.alerts import Alerts
-from framelane.scripts.watching.rules import read_rule
+from framelane.watch.alerts import Alerts
+from framelane.watch.rules import read_rule
 from framelane.wire import Box, Result
 
 RATE = 4

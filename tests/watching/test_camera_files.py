@@ -6,9 +6,9 @@ import pytest
 from typer.testing import CliRunner
 
 from framelane.scripts.cli import app
-from framelane.scripts.watching import reloading
-from framelane.scripts.watching.config import read_config
-from framelane.scripts.watching.document import duration
+from framelane.watch import reloading
+from framelane.watch.config import read_config
+from framelane.watch.document import duration
 from framelane.wire.errors import ConfigError
 
 ROOT = Path(__file__).parents[2]

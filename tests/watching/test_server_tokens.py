@@ -2,7 +2,7 @@
 
 import pytest
 
-from framelane.scripts.watching.config import ServerAddress, read_config
+from framelane.watch.config import ServerAddress, read_config
 
 
 @pytest.mark.parametrize("main", ["", "server: http://main"])

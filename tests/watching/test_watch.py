@@ -16,8 +16,8 @@ import simplejpeg
 
 from framelane.client.engine import StreamEngine
 from framelane.client.events import Outboxes
-from framelane.scripts.watching.camera import WatchedCamera
-from framelane.scripts.watching.config import read_config
+from framelane.watch.camera import WatchedCamera
+from framelane.watch.config import read_config
 from support.cameras import Gate, MjpegCamera, wait_for
 from support.pictures import encode, plain, spot
 from support.receivers import Broker, Hook

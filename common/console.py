@@ -1,0 +1,75 @@
+"""Printing a command's answers and its progress. What is printed is data, and never markup."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from .output_files import naming
+from .terminal import printable, printable_lines
+
+
+class _SafeConsole(Console):
+    """A console that spells out the escape codes in any str, a table's cells too."""
+
+    def render_str(self, text: str, **style: Any) -> Text:
+        return super().render_str(printable_lines(text), **style)
+
+    def print(self, *objects: Any, **style: Any) -> None:
+        with naming("standard error" if self.stderr else "standard output"):
+            super().print(*objects, **style)
+
+
+# Labels, paths and messages are data, so nothing in them is taken for markup.
+results = _SafeConsole(markup=False, highlight=False, emoji=False)
+progress = _SafeConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def progress_bar() -> Progress:
+    """A bar that counts files, and is shown only on a terminal."""
+    text = TextColumn("{task.description}", markup=False)
+    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), text)
+    return Progress(*columns, console=progress, transient=True, disable=not progress.is_terminal)
+
+
+def say(line: object) -> None:
+    """Print one line of a command's answer, with its escape codes spelled out."""
+    with naming("standard output"):
+        print(printable(line), flush=True)
+
+
+def say_json(text: str) -> None:
+    """Print JSON as it is. It escapes control codes in its own way."""
+    with naming("standard output"):
+        print(text, flush=True)
+
+
+def note(line: object) -> None:
+    """Print one line about a command's progress, with its escape codes spelled out."""
+    progress.print(printable(line))
+
+
+class _SafeStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(printable_lines(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def safe_printing() -> Iterator[None]:
+    """Spell out the escape codes in whatever other code, such as a handler or Ray, prints."""
+    out, errors = (cast(TextIO, _SafeStream(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(errors):
+        yield

@@ -1,0 +1,1 @@
+"""Running an archive in this process, with no server."""

@@ -1,0 +1,155 @@
+"""Packing a workflow as a .war, with the archives that it needs."""
+
+from __future__ import annotations
+
+import ast
+import math
+import shutil
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..common.console import progress
+from ..common.errors import UserError
+from ..handlers import config as configs
+from ..handlers.archive import read_config, read_input
+from ..handlers.config import ModelConfig
+from ..handlers.unpacking import check_archive
+from ..media.windows import as_asked
+from ..wire import values
+from ..workflows.packed import NODES, make_node
+from .build_folder import build_folder, plan_archive
+from .mar import GRACE, pack_model, pack_node
+from .spec import Spec, read_spec
+
+USER_NODES = "workflow_nodes"
+_TAKE_USER_NODES = f"globals().update(i for i in vars({USER_NODES}).items() if i[0][:2] != '__')"
+# TorchServe's own are 10 s and a second try, which fail a video and then double its load.
+_TUNING = {"min-workers": 1, "max-workers": 2, "max-batch-delay": 2, "retry-attempts": 0}
+
+
+def shipped_spec(name: str) -> Path:
+    folder = Path(str(resources.files("framelane.workflows")))
+    known = sorted(path.stem for path in folder.glob("*.yaml"))
+    if name not in known:
+        raise UserError(f"there is no workflow:{name}; {values.suggest(name, known)}")
+    return folder / f"{name}.yaml"
+
+
+def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> Path:
+    spec = read_spec(path, name)
+    handler = handler or spec.handler
+    _check_functions(spec, handler)
+    for node, model in spec.models.items():
+        if not (model.pack or (store / model.url).exists() or (path.parent / model.url).exists()):
+            raise UserError(
+                f"the node {node} needs {model.url}, which is neither in {store} nor beside the "
+                "spec; pack it first, or give its source under pack"
+            )
+    plan_archive(store / f"{name}.war")
+    models = _gather_models(spec, path.parent, store)
+    for node, model in spec.models.items():
+        if model.pack and model.pack.startswith("node:"):
+            progress.print(f"Packing the node {node}")
+            kind = model.pack.removeprefix("node:")
+            implied = _decode_settings(spec, node, models, store) if kind == "decode" else {}
+            own = dict(model.settings)
+            if own.get("defaults"):
+                own["defaults"] = as_asked(make_node(kind, own).settings["defaults"]).given()
+            pack_node(kind, model.url.removesuffix(".mar"), store, implied | own)
+    with build_folder() as build:
+        spec_file = build.folder / "workflow.yaml"
+        spec_file.write_text(yaml.safe_dump(_standard(spec, models), sort_keys=False))
+        # The workflow archiver takes no folders, and Python imports from a zip.
+        build.copy_code(build.content)
+        extras = [shutil.make_archive(str(build.folder / "framelane"), "zip", build.content)]
+        imports = [f"from framelane.workflows import {', '.join(NODES)}"]
+        rest = ""
+        if handler:
+            extras.append(str(shutil.copy(handler, build.folder / f"{USER_NODES}.py")))
+            imports.append(f"import {USER_NODES}")
+            rest = _TAKE_USER_NODES
+        entry = build.write_entry(imports, rest)
+        extras.append(str(build.folder / "requirements.txt"))
+        build.run(
+            "torch-workflow-archiver failed",
+            *("-m", "workflow_archiver.workflow_packaging", "--workflow-name", name),
+            *("--spec-file", spec_file, "--handler", entry, "--extra-files", ",".join(extras)),
+            *("--export-path", build.folder),
+        )
+        archive = build.folder / f"{name}.war"
+        if spec.functions:
+            build.try_out(archive, *spec.functions)
+        return build.deliver(archive, store)
+
+
+def _check_functions(spec: Spec, handler: Path | None) -> None:
+    """A quick look for a misspelt node, before any model is packed. The test run is the proof."""
+    known = {*NODES, *spec.models}
+    if handler:
+        try:
+            tree = ast.parse(handler.read_bytes(), handler)
+        except SyntaxError as error:
+            raise UserError(f"{handler} is not valid Python: {error}") from None
+        known |= {getattr(n, key, "") for n in ast.walk(tree) for key in ("id", "name", "asname")}
+    for name in spec.functions:
+        if name not in known and "*" not in known:
+            raise UserError(
+                f"the node {name} is unknown; list it under models, or define a function of that "
+                "name in the file given with --handler"
+            )
+
+
+def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConfig]:
+    """Bring each model into the store. Return the configs of those that Framelane packed."""
+    found = {}
+    for node, model in spec.models.items():
+        archive = store / model.url
+        if model.pack and model.pack.startswith("node:"):
+            continue
+        if not archive.exists() and (beside / model.url).exists():
+            check_archive(beside / model.url)
+            plan_archive(archive).copy_from(beside / model.url)
+        elif model.pack and (model.settings or not archive.exists()):
+            pack_model(model.pack, archive.stem, store, model.settings)
+        if configs.FILE in check_archive(archive):
+            found[node] = read_config(archive)
+    return found
+
+
+def _decode_settings(
+    spec: Spec, node: str, models: dict[str, ModelConfig], store: Path
+) -> dict[str, Any]:
+    """Choose and scale frames as the next models would, so that no spare pixels are passed on."""
+    later = list(spec.dag)[list(spec.dag).index(node) :]
+    first = next((models[name] for name in later if name in models), None)
+    if first is None:
+        return {}
+    defaults = (
+        {"frames": first.clip_frames} if not first.defaults.chooses else {}
+    ) | first.defaults.given()
+    settings: dict[str, Any] = {"defaults": defaults}
+    wishes = [
+        read_input(store / spec.models[name].url).early_scaling() if name in models else {}
+        for name in spec.dag[node]
+    ]
+    # Scaling twice changes close calls, so frames stay whole unless every child wants the same.
+    return settings | wishes[0] if all(wish == wishes[0] for wish in wishes) else settings
+
+
+def _standard(spec: Spec, models: dict[str, ModelConfig]) -> dict[str, Any]:
+    """The spec as TorchServe reads it. It applies a shared setting only to the models after it."""
+    deadline = max((c.limits.seconds or 0 for c in models.values()), default=configs.DEADLINE)
+    shared = _TUNING | {"timeout-ms": math.ceil(deadline + GRACE) * 1000} | spec.tuning
+    entries = {}
+    for name, model in spec.models.items():
+        batches = name in models and "batch-size" not in shared
+        entries[name] = (
+            {"url": model.url}
+            | ({"batch-size": models[name].batch_size} if batches else {})
+            | model.tuning
+        )
+    dag = {name: children for name, children in spec.dag.items() if children or len(spec.dag) == 1}
+    return {"version": configs.VERSION, "models": shared | entries, "dag": dag}

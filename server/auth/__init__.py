@@ -1,0 +1,1 @@
+"""Who may call the server: its keys, named tokens and allowed origins."""

@@ -1,0 +1,1 @@
+"""What runs the workers: TorchServe or Ray Serve."""

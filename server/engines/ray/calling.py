@@ -1,0 +1,140 @@
+"""Answering the gateway's calls on Ray Serve, as TorchServe's frontend would."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+import numpy as np
+from ray.exceptions import RayActorError
+from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
+from starlette.datastructures import Headers, UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from ....handlers.pipeline.messages import Part, Reply, Request
+from ....wire import InputError
+from ...gateway.calls import MULTIPART, SMALL_BYTES, Answer, Body, Call, Refusal, WorkerLost
+from ...store.catalogue import Loaded, Workers
+from .loading import RayLoader
+from .metrics import read_metrics
+from .replica import MORE
+
+
+class RayCaller:
+    """`home` is the folder of a Ray of the server's own, which has `metrics_port`."""
+
+    def __init__(self, loader: RayLoader, home: Path, metrics_port: int) -> None:
+        self._loader, self._home, self._metrics_port = loader, home, metrics_port
+
+    def opened(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    @asynccontextmanager
+    async def ask(self, call: Call) -> AsyncIterator[Answer]:
+        target = call.target
+        if target is None:
+            yield _without_model(call.path)
+            return
+        if call.version not in (None, target.build.version):
+            raise Refusal.no_model(target.build.name)
+        request = await _read(call)
+        with ExitStack() as unfinished:
+            try:
+                if target.build.is_workflow:
+                    yield Answer.of_reply(await self._run_graph(target, request, unfinished))
+                else:
+                    yield await self._run_model(target, request, unfinished)
+                unfinished.pop_all()
+            except (BackPressureError, DeploymentUnavailableError):
+                raise Refusal(503, "ServiceUnavailableException", "The queue is full.") from None
+            except RayActorError:
+                raise WorkerLost from None
+
+    async def workers(self, targets: Sequence[Loaded]) -> list[Workers]:
+        return await asyncio.to_thread(self._loader.count_workers, targets)
+
+    async def metrics(self, call: Call) -> Answer:
+        return await read_metrics(self._metrics_port, self._home)
+
+    def _start(self, target: Loaded, unit: str, request: Request, unfinished: ExitStack) -> Any:
+        pieces = self._loader.handles[target.place][unit].pieces.remote(request)
+        unfinished.callback(pieces.cancel)
+        return pieces
+
+    async def _run_model(self, target: Loaded, request: Request, unfinished: ExitStack) -> Answer:
+        pieces = self._start(target, target.build.name, request, unfinished)
+        first: Reply = await anext(pieces)
+        rest = (piece.body async for piece in pieces) if MORE in first.headers else None
+        return Answer.of_reply(first, rest)
+
+    async def _run_graph(self, target: Loaded, request: Request, unfinished: ExitStack) -> Reply:
+        """As TorchServe does: statuses are ignored, and a node's parents come under their names."""
+        graph = target.build.graph
+        outputs: dict[str, asyncio.Task[bytes]] = {}
+
+        async def run(node: str) -> bytes:
+            parents = [parent for parent, children in graph.items() if node in children]
+            parts = [Part(p if len(parents) > 1 else "body", await outputs[p]) for p in parents]
+            headers = {k: v for k, v in request.headers.items() if k != "content-type"}
+            given = replace(request, parts=parts, headers=headers) if parents else request
+            unit = f"{target.build.name}__{node}"
+            reply: Reply = await anext(self._start(target, unit, given, unfinished))
+            return reply.body
+
+        for node in graph:
+            outputs[node] = asyncio.create_task(run(node))
+            unfinished.callback(outputs[node].cancel)
+        await asyncio.gather(*outputs.values())
+        leaves = {node: outputs[node].result() for node, children in graph.items() if not children}
+        if len(leaves) == 1:
+            return Reply(next(iter(leaves.values())))
+        return Reply(b"{%s}" % b",".join(b'"%s":%s' % (n.encode(), b) for n, b in leaves.items()))
+
+
+def _without_model(path: str) -> Answer:
+    match path.strip("/").split("/"):
+        case ["ping"]:
+            return Answer.of_json({"status": "Healthy"})
+        case ["wfpredict", name, *_]:
+            raise Refusal.no_model(name, is_workflow=True)
+        case ["predictions", name, *_] | ["models", name, "invoke"]:
+            raise Refusal.no_model(name)
+    raise Refusal.no_route()
+
+
+def _shared(content: Body) -> Any:
+    """A replica reads an array straight from Ray's object store, where it would copy bytes."""
+    return np.frombuffer(content, np.uint8) if len(content) > SMALL_BYTES else content
+
+
+async def _read(call: Call) -> Request:
+    async def pieces() -> Any:
+        for start in range(0, len(call.body), SMALL_BYTES):
+            yield bytes(call.body[start : start + SMALL_BYTES])
+            await asyncio.sleep(0)
+
+    query = parse_qsl(call.query, keep_blank_values=True)
+    parts = [Part(name, value.encode(), False) for name, value in query]
+    if call.headers.get("content-type", "").lower().startswith(MULTIPART):
+        most = 2**31  # the gateway has bounded the body
+        parser = MultiPartParser(
+            Headers(call.headers), pieces(), max_files=most, max_part_size=most
+        )
+        parser.spool_max_size = most  # above this, a part would go to the disk
+        try:
+            form = await parser.parse()
+        except (MultiPartException, ValueError) as error:
+            raise InputError("bad_request", f"the multipart body is malformed ({error})") from None
+        for name, value in form.multi_items():
+            is_file = isinstance(value, UploadFile)
+            content = await value.read() if isinstance(value, UploadFile) else value.encode()
+            parts.append(Part(name, _shared(content), is_file))
+        await form.close()
+    else:
+        parts.append(Part("body", _shared(call.body)))
+    return Request(parts=parts, headers=call.headers, id=call.id)

@@ -1,0 +1,125 @@
+"""Serving a store on Ray Serve, which does the scheduling, balancing and scaling."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import secrets
+import signal
+import socket
+import threading
+from datetime import UTC, datetime, timedelta
+from importlib.util import find_spec
+from pathlib import Path
+
+from ....common.errors import UserError
+from ....media.threads import cores
+from ....wire import Limits
+from ...auth.keys import Keys
+from ...folders import owned_by
+from ...gateway.uploads import MemoryBudget
+from ...janitor import LAST_SCRIPT
+from ...setup import Setup, is_loopback, private_folder
+from ..lifecycle import RunningEngine, serve_behind_gateway
+from . import local
+
+# A little above the handler's own limit, as in config.properties.
+_REQUEST_BYTES = Limits().request_bytes + 2**20
+# A shared cluster would go on running the applications of a server that was killed.
+_TIDY = """\
+import os
+os.environ.update({variables!r})
+import ray
+from ray import serve
+ray.init({address!r}, logging_level="ERROR")
+for name in serve.status().applications:
+    if name.startswith({prefix!r}):
+        serve.delete(name)
+"""
+
+
+def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: int | None) -> None:
+    """Serve until `stop` is set, on the cluster at `address` or else on a Ray of its own."""
+    if not find_spec("ray") or not find_spec("python_multipart"):
+        raise UserError("""--engine ray needs the ray extra; run pip install ".[ray]" """)
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        metrics_port = spare.getsockname()[1]
+    with private_folder() as folder:
+        os.environ.update(local.QUIET)
+        if address is None:
+            os.environ.update(local.head_environment(folder) | owned_by(folder))
+        elif is_loopback(address.rpartition(":")[0]):
+            os.environ.update(local.LOOPBACK)
+        import ray
+
+        own = {
+            "num_cpus": cores(),
+            "include_dashboard": False,
+            "_temp_dir": str(folder),
+            "_metrics_export_port": metrics_port,
+        }
+        handler = signal.getsignal(signal.SIGTERM)
+        try:
+            ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
+        except ConnectionError:
+            raise UserError(f"no Ray cluster answers at {address}; check --ray-address") from None
+        signal.signal(signal.SIGTERM, handler)  # Ray replaces it
+        try:
+            _serve(setup, stop, most_workers, address, folder, metrics_port)
+        finally:
+            ray.shutdown()
+
+
+def _serve(
+    setup: Setup,
+    stop: threading.Event,
+    most_workers: int | None,
+    address: str | None,
+    folder: Path,
+    metrics_port: int,
+) -> None:
+    # These import Ray, which reads its environment as it is imported.
+    from ray import serve
+
+    from .calling import RayCaller
+    from .loading import LOGS, RayLoader
+
+    logging.getLogger("ray.serve").setLevel(logging.ERROR)
+    threads = 1 if address else max(1, cores() // setup.workers)
+    loader, keys = RayLoader(setup.workers, most_workers, threads, stop), Keys()
+    expires = datetime.now(UTC) + timedelta(setup.token_days)
+    key = {"key": secrets.token_urlsafe(24), "expiration time": expires.isoformat()}
+    key_text = json.dumps({"inference": key}).encode()
+    keys.read(key_text)
+
+    def publish_keys() -> None:
+        if setup.key_file:
+            setup.key_file.write(key_text, private=True)
+
+    if address:
+        variables = {k: v for k, v in os.environ.items() if k in local.QUIET | local.LOOPBACK}
+        script = _TIDY.format(variables=variables, address=address, prefix=loader.prefix)
+        (folder / LAST_SCRIPT).write_text(script)
+    try:
+        serve.start("Disabled", logging_config=LOGS)  # the gateway is the only way in
+        if loaded := loader.load_all(setup.builds):
+            serve_behind_gateway(
+                setup,
+                stop,
+                RunningEngine(
+                    loaded=loaded,
+                    loader=loader,
+                    answerer=RayCaller(loader, folder, metrics_port),
+                    budget=MemoryBudget.within(setup.memory_bytes(_REQUEST_BYTES), _REQUEST_BYTES),
+                    keys=keys,
+                    publish_keys=publish_keys,
+                    has_metrics=not address,
+                ),
+            )
+    finally:
+        if address:  # the cluster may serve other applications
+            loader.unload_all()
+            (folder / LAST_SCRIPT).unlink()
+            if not serve.status().applications:
+                serve.shutdown()

@@ -1,0 +1,191 @@
+"""Loading and unloading builds on a running TorchServe.
+
+TorchServe cannot load an archive over one of the same name and version. So a new build first takes
+a stand-in's place: another version of a model, or another name for a workflow. Once the old builds
+have gone, the follower loads the new one again in the usual place. Names, versions and metrics then
+are as after a fresh start, for gRPC too.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import json
+import math
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from ....common.errors import UserError
+from ....handlers.unpacking import read_serving_file, unpack
+from ...store.builds import MANIFEST, Build
+from ...store.catalogue import Loaded
+from ...store.watcher import Superseded
+from .admin import Admin
+from .log import ServerLog
+from .worker import busy_file
+
+# A request that the gateway does not count, such as gRPC's, may be on its way to an old build.
+_GRACE_SECONDS = 1.0
+_QUEUE_SECONDS = 60
+
+
+class TorchServeLoader:
+    """A model's place is its version, and a workflow's is the name that it is registered under.
+
+    Args:
+        admin: The way to the management API.
+        log: TorchServe's output, which is all that says why a worker did not load.
+        properties: TorchServe's settings.
+        folder: A private folder, for stand-ins.
+        stop: Ends every wait when it is set.
+
+    Attributes:
+        blocking: Is entered around the calls that hold one of TorchServe's network threads.
+    """
+
+    def __init__(
+        self,
+        admin: Admin,
+        log: ServerLog,
+        properties: dict[str, str],
+        folder: Path,
+        stop: threading.Event,
+    ) -> None:
+        self._admin, self._log, self._folder, self._stop = admin, log, folder, stop
+        self._workers = int(properties["default_workers_per_model"])
+        self._response_seconds = int(properties["default_response_timeout"])
+        self._startup_seconds = int(properties["default_startup_timeout"])
+        self._unpacked: dict[Loaded, Path] = {}
+        self.blocking: Callable[[], AbstractContextManager[None]] = nullcontext
+
+    def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
+        usual = build.name if build.is_workflow else build.version
+        spares = (f"{usual}{'__next' if build.is_workflow else '.'}{n}" for n in itertools.count(1))
+        taken = {other.place for other in others}
+        place = next(each for each in itertools.chain([usual], spares) if each not in taken)
+        loaded = Loaded(build, place, is_stand_in=place != usual)
+        with self.blocking():
+            if build.is_workflow:
+                self.register_workflow(build.path, loaded.place)
+            else:
+                self._load_model(loaded, others[-1] if others else None, is_stale)
+        return loaded
+
+    def is_busy(self, loaded: Loaded) -> bool:
+        for worker in itertools.chain(*self._log.workers_of(loaded)):
+            try:
+                with busy_file(self._folder, worker.port).open() as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except FileNotFoundError:
+                continue
+            except BlockingIOError:
+                return True
+        return False
+
+    def unload(self, loaded: Loaded) -> None:
+        self._stop.wait(_GRACE_SECONDS)
+        if loaded.build.is_workflow:
+            if self._admin.ask("GET", "workflows", loaded.place)[0]:  # or a user has removed it
+                self._must("DELETE", "workflows", loaded.place)
+            return
+        for _ in range(10 * _QUEUE_SECONDS):
+            facts = self._describe(loaded.build.name, loaded.place)
+            if not facts or not facts["jobQueueStatus"]["pendingRequests"] or self._stop.wait(0.1):
+                break
+        self._unregister(loaded)
+
+    def is_ready(self, name: str, version: str) -> bool:
+        facts = self._describe(name, version)
+        if not facts:
+            raise UserError(f"TorchServe refused {name}.mar: {self._log.tail()}")
+        return bool(facts["workers"]) and all(w["status"] == "READY" for w in facts["workers"])
+
+    def register_workflow(self, archive: Path, name: str) -> None:
+        began = time.monotonic()
+        is_done, reply = self._admin.ask(
+            "POST",
+            "workflows",
+            url=archive.name,
+            workflow_name=name,
+            # Without these a function node gets 120 s for each, whatever the settings say.
+            response_timeout=max(self._response_seconds, _longest_wait(archive)),
+            startup_timeout=self._startup_seconds,
+        )
+        if not is_done:
+            logged = self._log.failure(began, lambda workers: workers.startswith(f"{name}__"))
+            raise UserError(f"the workflow {archive.stem} failed to load: {logged or _why(reply)}")
+
+    def _load_model(
+        self, loaded: Loaded, live: Loaded | None, is_stale: Callable[[], bool]
+    ) -> None:
+        name, began = loaded.build.name, time.monotonic()
+        if self._describe(name, loaded.place):
+            raise UserError(f"version {loaded.place} of {name} is registered already; remove it")
+        # The number of workers may have been changed on the management port.
+        before = self._describe(name, live.place) if live else None
+        workers = (before or {}).get("minWorkers") or self._workers
+        own = read_serving_file(loaded.build.path).get("startupTimeout")
+        patience = own if isinstance(own, int) else self._startup_seconds
+        try:
+            url = self._stand_in(loaded) if loaded.is_stand_in else loaded.build.path.name
+            self._must("POST", "models", url=url, model_name=name, initial_workers=workers,
+                       synchronous="false")  # fmt: skip
+            while not self.is_ready(name, loaded.place):
+                if failure := self._log.failure(began, f"{name}_{loaded.place}".__eq__):
+                    raise UserError(failure)
+                if is_stale():
+                    raise Superseded
+                if self._stop.wait(0.2) or time.monotonic() > began + patience:
+                    raise UserError(f"{name} did not load in {patience} s")
+            self._must("PUT", "models", name, loaded.place, "set-default")
+        except Exception:
+            with suppress(UserError):
+                self._unregister(loaded)
+            raise
+
+    def _stand_in(self, loaded: Loaded) -> str:
+        """An unpacked copy of the archive, whose manifest has the stand-in's version."""
+        folder = Path(tempfile.mkdtemp(prefix="stand-in-", dir=self._folder))
+        self._unpacked[loaded] = folder
+        unpack(loaded.build.path, folder)
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        manifest["model"]["modelVersion"] = loaded.place
+        (folder / MANIFEST).write_text(json.dumps(manifest))
+        return str(folder)
+
+    def _unregister(self, loaded: Loaded) -> None:
+        name = loaded.build.name
+        try:
+            if self._describe(name, loaded.place):
+                self._must("DELETE", "models", name, loaded.place)
+        finally:
+            if loaded in self._unpacked:
+                shutil.rmtree(self._unpacked.pop(loaded), ignore_errors=True)
+
+    def _describe(self, name: str, version: str) -> Any:
+        is_known, reply = self._admin.ask("GET", "models", name, version)
+        return reply[0] if is_known else None
+
+    def _must(self, method: str, *route: str, **query: Any) -> None:
+        is_done, reply = self._admin.ask(method, *route, **query)
+        if not is_done:
+            raise UserError(f"TorchServe refused {method} /{'/'.join(route)}: {_why(reply)}")
+
+
+def _why(reply: dict[str, Any]) -> str:
+    if reply.get("type") == "InvalidKeyException":
+        return "the management key has expired; rotate it, and then touch the archive"
+    return str(reply.get("message"))
+
+
+def _longest_wait(workflow: Path) -> int:
+    """The most seconds for which a workflow's spec waits for a node."""
+    models = read_serving_file(workflow).get("models") or {}
+    entries = [models, *(entry for entry in models.values() if isinstance(entry, dict))]
+    return math.ceil(max(int(entry.get("timeout-ms", 0)) for entry in entries) / 1000)

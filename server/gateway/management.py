@@ -1,0 +1,44 @@
+"""The two ports beside the inference port: TorchServe's management API, and the metrics."""
+
+from __future__ import annotations
+
+from ..store.catalogue import LiveBuilds
+from .access import Access
+from .calls import SMALL_BYTES, Answerer, Manager
+from .exchange import Exchange, Port
+from .uploads import BodyReader, MemoryBudget
+
+
+class ManagementPort(Port):
+    """Answers only callers that name this machine, and only with the key file's keys."""
+
+    def __init__(self, access: Access, catalogue: LiveBuilds, manager: Manager) -> None:
+        super().__init__(access)
+        self._catalogue, self._manager = catalogue, manager
+        self._budget = MemoryBudget(SMALL_BYTES, SMALL_BYTES)
+
+    async def answer(self, exchange: Exchange) -> None:
+        if exchange.segments != ["api-description"]:
+            # TorchServe then checks that the key is the right one of the two.
+            self.access.check_token(exchange.headers, "management", "API")
+        call = exchange.to_call()
+        match exchange.segments:
+            case ["models", name, version, *_]:
+                call.target, call.version = self._catalogue.get(f"{name}.mar"), version
+        reader = BodyReader(self._budget, exchange.receive)
+        async with reader.watched(exchange.headers):
+            call.body = await reader.read()
+        # This goes on if the caller leaves, so that a rotated key is always taken up.
+        async with self._manager.manage(call) as answer:
+            await exchange.send(answer)
+
+
+class MetricsPort(Port):
+    """Gives the engine's metrics to callers that name this machine. It asks for no token."""
+
+    def __init__(self, access: Access, engine: Answerer) -> None:
+        super().__init__(access)
+        self._engine = engine
+
+    async def answer(self, exchange: Exchange) -> None:
+        await exchange.send(await self._engine.metrics(exchange.to_call()))

@@ -1,0 +1,169 @@
+"""The OpenAPI document, made from the records and tables that the code itself uses."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from ...handlers.pipeline.messages import JSON
+from ...wire import Notice, Options, Prediction, codec
+from ...wire.errors import STATUS
+from ...wire.options import HEADER
+from .calls import MULTIPART
+
+Schema = dict[str, Any]
+
+_PLAIN = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
+_NOT_SENT = ("extra", "pixels")
+_BYTES = {"type": "string", "format": "binary"}
+_TEXT = {"type": "string"}
+_NAME = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
+_REFUSALS = {
+    400: "a bad token",
+    403: "a page of another site, or a name that is not the server's",
+    404: "an unknown name",
+    408: "an upload that stalled",
+    500: "a worker that died",
+    503: "a full queue",
+    507: "full memory",
+}
+
+
+@cache
+def openapi() -> Schema:
+    records: Schema = {}
+    reply, notice = _schema(Prediction, records), _schema(Notice, records)
+    records["Error"] = _object(error=notice)
+    records["Refusal"] = _object(code={"type": "integer"}, type=_TEXT, message=_TEXT)
+    records["Model"] = _object(
+        name=_TEXT,
+        task={"type": ["string", "null"]},
+        workflow={"type": "boolean"},
+        build=_TEXT,
+        packed=_TEXT,
+        since=_TEXT,
+        workers={"type": "integer"},
+        device={"type": ["string", "null"]},
+    )
+    listing = _object(models={"type": "array", "items": _named("Model")})
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Framelane", "version": version("framelane")},
+        "security": [{}, {"token": []}],
+        "paths": {
+            "/predictions/{name}": _asking("predict", "Ask a model", reply),
+            "/models/{name}/invoke": _asking("invoke", "Ask a model, with no spare query", reply),
+            "/wfpredict/{name}": _asking("wfpredict", "Ask a workflow", reply),
+            "/models": _reading("models", "The live models and workflows", JSON, listing),
+            "/ping": _reading("ping", "Whether the server is alive", JSON, _object(status=_TEXT)),
+            "/ready": _readiness("ready", "Whether every model has a worker"),
+            "/ready/{name}": _readiness("readyByName", "Whether one has") | {"parameters": [_NAME]},
+            "/openapi.json": _reading("openapi", "This document", JSON, {"type": "object"}),
+            "/": _reading("page", "The browser page", "text/html", _TEXT),
+        },
+        "components": {
+            "schemas": records,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _reading(name: str, summary: str, kind: str, schema: Schema) -> Schema:
+    found = {"description": summary, "content": {kind: {"schema": schema}}}
+    return {"get": {"operationId": name, "summary": summary, "responses": {"200": found}}}
+
+
+def _readiness(name: str, summary: str) -> Schema:
+    route = _reading(name, summary, JSON, _object(status=_TEXT))
+    refusal = {"description": "no worker", "content": {JSON: {"schema": _named("Refusal")}}}
+    route["get"]["responses"]["503"] = refusal
+    return route
+
+
+def _asking(name: str, summary: str, reply: Schema) -> Schema:
+    answered = {
+        "description": "A result for each chosen frame, or with describe=true the model's facts",
+        "content": {
+            JSON: {"schema": {"anyOf": [reply, _object(input={"type": "object"}, build=_TEXT)]}},
+            "application/x-ndjson": {"schema": _named("Result")},
+            codec.CONTENT_TYPE: {"schema": _BYTES},
+        },
+    }
+    bodies = {
+        "application/octet-stream": {"schema": _BYTES},
+        MULTIPART: {"schema": {"type": "object", "additionalProperties": _BYTES}},
+        JSON: {"schema": {"type": ["array", "object"], "description": "Frames in base64"}},
+    }
+    return {
+        "post": {
+            "operationId": name,
+            "summary": summary,
+            "parameters": [
+                _NAME,
+                {"name": HEADER, "in": "header", "description": "A query string", "schema": _TEXT},
+                *_options(),
+            ],
+            "requestBody": {"description": "A video, or images", "content": bodies},
+            "responses": {"200": answered} | _failures(),
+        }
+    }
+
+
+def _options() -> list[Schema]:
+    hints, parameters = get_type_hints(Options), []
+    for option in fields(Options):
+        hint = hints[option.name]
+        kind = get_args(hint)[0] if get_origin(hint) in (Union, types.UnionType) else hint
+        # A list or a shape is one text, with commas or bars between its entries.
+        schema = {"type": _PLAIN.get(kind, "string")}
+        meaning = option.metadata["meaning"]
+        parameters.append(
+            {"name": option.name, "in": "query", "description": meaning, "schema": schema}
+        )
+    return parameters
+
+
+def _failures() -> Schema:
+    replies = {}
+    for status in sorted({*STATUS.values(), *_REFUSALS}):
+        codes = [code for code, number in STATUS.items() if number == status]
+        forms = [_named("Error")] * bool(codes) + [_named("Refusal")] * (status in _REFUSALS)
+        replies[str(status)] = {
+            "description": ", ".join(filter(None, [*codes, _REFUSALS.get(status)])),
+            "content": {JSON: {"schema": {"anyOf": forms}}},
+        }
+    return replies
+
+
+def _schema(hint: Any, records: Schema) -> Schema:
+    """The JSON schema of a type. Each dataclass that it mentions is added to `records`."""
+    origin, inner = get_origin(hint), get_args(hint)
+    if origin in (Union, types.UnionType):
+        return {"anyOf": [_schema(each, records) for each in inner]}
+    if origin in (list, tuple):
+        return {"type": "array", "items": _schema(inner[0], records)}
+    if origin in (dict, Mapping):
+        return {"type": "object"}
+    if not (isinstance(hint, type) and is_dataclass(hint)):
+        return {"type": _PLAIN[hint]} if hint in _PLAIN else {}
+    if hint.__name__ not in records:
+        hints, sent = get_type_hints(hint), [f for f in fields(hint) if f.name not in _NOT_SENT]
+        records[hint.__name__] = {
+            "type": "object",
+            "description": (hint.__doc__ or "").partition("\n")[0],
+            "properties": {each.name: _schema(hints[each.name], records) for each in sent},
+            "required": [f.name for f in sent if f.default is f.default_factory is MISSING],
+        }
+    return _named(hint.__name__)
+
+
+def _object(**properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _named(record: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{record}"}

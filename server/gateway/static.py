@@ -1,0 +1,38 @@
+"""The files of the browser page."""
+
+from __future__ import annotations
+
+import asyncio
+import mimetypes
+from pathlib import Path
+
+from ...client.outputs.preview import STATIC
+from .calls import Answer, Refusal
+
+_FOLDER = Path(__file__).parents[1] / "page"
+# The camera preview has the same look, and the client may not import the server for it.
+_SHARED = {"look.css": STATIC / "look.css"}
+# The page loads nothing from elsewhere and runs no inline code, so a label cannot become a script.
+_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
+    "img-src 'self' blob: data:; media-src 'self' blob:; connect-src 'self' blob:; "
+    "worker-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "content-security-policy": _POLICY,
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "no-referrer",
+    "cache-control": "no-cache",
+}
+
+
+async def page_file(name: str) -> Answer:
+    """The file `name` of the page. It is looked up among the files, so no name can lead out."""
+    files = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*.*")}
+    files |= _SHARED
+    if name not in files:
+        raise Refusal.no_route()
+    kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+    content_type = f"{kind}; charset=utf-8" if kind.startswith("text/") else kind
+    body = await asyncio.to_thread(files[name].read_bytes)
+    return Answer(200, _HEADERS | {"content-type": content_type}, body)

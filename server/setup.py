@@ -1,0 +1,120 @@
+"""What a server is asked to do, checked before any engine starts."""
+
+from __future__ import annotations
+
+import ipaddress
+import socket
+import ssl
+import tempfile
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..common.errors import UserError
+from ..common.output_files import OutputFile
+from ..media.threads import cores
+from .auth.tokens import NamedTokens
+from .folders import watched_folder
+from .gpus import count_gpus, spread_over
+from .store.builds import Build, list_archives, read_build
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Setup:
+    """The flags of `framelane serve`, and the builds that the store held at the start.
+
+    With auth off, `key_file` and `tokens` are None. `tls` is a certificate and its key. `origins`
+    are the other sites whose pages may call, `hosts` are the names of `--allow-host`, and `direct`
+    leaves the gateway out.
+    """
+
+    store: Path
+    host: str
+    port: int
+    workers: int
+    builds: list[Build]
+    key_file: OutputFile | None
+    tokens: NamedTokens | None
+    origins: list[str]
+    hosts: list[str]
+    direct: bool
+    token_days: float
+    memory: float | None
+    tls: tuple[Path, Path] | None
+
+    @property
+    def models(self) -> list[Path]:
+        return [build.path for build in self.builds if not build.is_workflow]
+
+    @property
+    def workflows(self) -> list[Path]:
+        return [build.path for build in self.builds if build.is_workflow]
+
+    @property
+    def own_names(self) -> list[str]:
+        """The names that the inference port answers to with auth off, besides localhost."""
+        if is_loopback(self.host):
+            return self.hosts
+        # Nobody can register a name under .local or .internal.
+        return [*self.hosts, self.host, socket.gethostname(), "*.local", "*.internal"]
+
+    def memory_bytes(self, request_bytes: int) -> int:
+        """The memory for requests, given the most that one of them may hold."""
+        usual = max(12, 2 * self.workers) * request_bytes
+        return max(2**30, int(self.memory * 2**30) if self.memory else usual)
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+
+    @property
+    def ready_line(self) -> str:
+        names = [path.stem for path in self.models]
+        names += (f"{path.stem} (workflow)" for path in self.workflows)
+        return f"ready at {self.url}: {', '.join(names)}"
+
+
+def private_folder() -> AbstractContextManager[Path]:
+    """For one server. Its workers' sockets live here, and a socket's path must be short."""
+    return watched_folder(tempfile.gettempdir() if len(tempfile.gettempdir()) < 20 else "/tmp")
+
+
+def default_workers() -> int:
+    """Each worker holds a copy of the model, and one scales well to about four threads."""
+    return spread_over(count_gpus(), min(cores(), max(2, cores() // 4)))
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def find_builds(store: Path) -> list[Build]:
+    """The models and the workflows. A packed node is served only inside its workflow."""
+    archives = list_archives(store) if store.is_dir() else []
+    if builds := [build for path in archives if (build := read_build(path))]:
+        return builds
+    raise UserError(f"{store} holds no model; run: framelane pack timm/resnet18.a1_in1k")
+
+
+def busy_port(host: str, port: int) -> int | None:
+    """The first of the five ports that cannot be had."""
+    for number in range(port, port + 5):
+        address = host if number == port else "127.0.0.1"
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        try:
+            socket.create_server((address, number), family=family).close()
+        except OSError:
+            return number
+    return None
+
+
+def check_tls(certificate: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, lambda: "")
+    except OSError as error:
+        message = f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
+        raise UserError(f"{message} ({error})") from None

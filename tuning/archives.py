@@ -1,0 +1,155 @@
+"""Tuning one archive, from reading the footage to replacing the archive."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import cycle, islice
+from pathlib import Path
+
+import torch
+
+from ..common.console import note
+from ..common.errors import UserError
+from ..handlers.archive import load_pipeline
+from ..handlers.model.hooks import Model
+from ..handlers.pipeline.inputs.feeding import Input
+from ..handlers.pipeline.metrics import Usage
+from ..handlers.pipeline.runner import Runner
+from ..handlers.runtimes import RUNTIMES
+from ..media.sampling import evenly
+from ..packing.build_folder import BuildFolder, build_folder, plan_archive
+from ..packing.export import trial_frames
+from ..wire import FrameBatch, dumps
+from .choosing import choose, other_chunks
+from .footage import LEAST_INPUTS, Footage, find_footage, read_inputs, split
+from .judging import Recording, answer
+from .report import Findings
+from .rewriting import unpack_untuned, write_tuned
+from .timing import Stopwatch
+from .trying import Judge
+
+# Unless the user says how many, as many inputs are taken as the model answers in this time.
+_PASS_SECONDS = 12
+_USUAL_INPUTS = (24, 300)
+_MOST_BYTES = 2**29
+_TURN_SECONDS = 0.3
+
+
+def tune_archive(
+    archive: Path, paths: Sequence[Path], agreement: float, threads: int, frames: int | None = None
+) -> Findings:
+    """Find the fastest way to run an archive's model, and store it in the archive.
+
+    Args:
+        archive: The .mar file. It is replaced, and the earlier one is kept beside it.
+        paths: Videos, images and folders of them.
+        agreement: The least agreement with the untuned model that will do.
+        threads: How many threads a worker will have.
+        frames: How many frames or clips to use, or None for as many as the model's speed allows.
+    """
+    plan_archive(archive, paths)
+    footage, stamp = find_footage(paths), _stamp(archive)
+    with build_folder() as build:
+        kept = unpack_untuned(archive, build.content)
+        model = _load(archive.stem, build.content, threads)
+        seconds, size = _first_look(model, footage)
+        usual = min(int(_PASS_SECONDS / seconds), _MOST_BYTES // size, _USUAL_INPUTS[1])
+        inputs = read_inputs(model, footage, frames or max(usual, _USUAL_INPUTS[0]))
+        calibration, judged = split(_enough(model, inputs))
+        note(f"Calibrating with {len(calibration)} {_unit(model)}, judging by {len(judged)} others")
+        judge = Judge(model, calibration, judged, agreement)
+        candidates = list(judge.candidates(build.content, threads))
+
+        note("Timing")
+        chunk = Runner(model, Usage()).chunk_rows(inputs[0].views[0])
+        is_fixed = model.config.chunk or any(model.runtime.shape[:1])
+        chunks = [] if is_fixed else other_chunks(chunk, seconds)
+        rows = _timed_rows(judged, max([chunk, *chunks]), seconds)
+        chosen, tried = choose(candidates, chunks, Stopwatch(model, rows, chunk, threads))
+
+        note("Testing the archive")
+        assert chosen.speedup
+        assert chosen.agreement is not None
+        tuning = replace(
+            chosen.tuning, speedup=round(chosen.speedup, 3), agreement=chosen.agreement
+        )
+        tuned = write_tuned(build, kept, tuning, archive.stem)
+        batch = judge.recorded.batches[0]
+        _try_out(build, tuned, model, (batch, tuning.load(build.content, threads)(batch)))
+        if _stamp(archive) != stamp:
+            raise UserError(f"{archive} was replaced while it was being tuned; tune it again")
+        build.deliver(tuned, archive.parent)
+    return Findings(
+        name=archive.stem,
+        chosen=chosen,
+        candidates=tried,
+        measure=judge.measure,
+        usual_chunk=chunk,
+        calibrated=len(calibration),
+        judged=len(judged),
+    )
+
+
+def _stamp(archive: Path) -> tuple[int, ...]:
+    facts = archive.stat()
+    return facts.st_ino, facts.st_size, facts.st_mtime_ns
+
+
+def _load(name: str, folder: Path, threads: int) -> Model:
+    try:
+        return load_pipeline(name, folder, threads, torch.device("cpu")).model
+    except ImportError as error:
+        raise UserError(
+            f"{name} does not load with this Framelane ({error}); install what its handler "
+            "imports, or mend the handler and pack it again"
+        ) from None
+
+
+def _first_look(model: Model, footage: Sequence[Footage]) -> tuple[float, int]:
+    """About how many seconds and how many bytes one input takes."""
+    inputs = _enough(model, read_inputs(model, footage, LEAST_INPUTS, lambda _: None), 1)[:1]
+    runtime, recording = model.runtime, Recording(model.runtime)
+    if type(runtime) in RUNTIMES:
+        answer(model, recording, inputs)
+    if not recording.batches:
+        raise UserError(
+            "this archive's handler replaces self.runtime or does not call it, so there is nothing "
+            "to tune; let its `inference` call super().inference"
+        )
+    began = time.process_time()
+    answer(model, runtime, inputs)
+    seconds = (time.process_time() - began) / torch.get_num_threads()
+    return max(seconds, 1e-6), sum(batch.nbytes for batch in recording.batches)
+
+
+def _enough(model: Model, inputs: list[Input], least: int = LEAST_INPUTS) -> list[Input]:
+    if len(inputs) < least:
+        raise UserError(
+            f"tuning needs at least {LEAST_INPUTS} {_unit(model)}, and the footage gives "
+            f"{len(inputs)}; give more of what the model will see"
+        )
+    return inputs
+
+
+def _unit(model: Model) -> str:
+    return "clips" if model.config.clip_frames else "frames"
+
+
+def _timed_rows(inputs: Sequence[Input], chunk: int, seconds: float) -> list[torch.Tensor]:
+    """Whole chunks of the commonest shape of input, enough of them for a turn."""
+    shapes = [each.views[0].shape for each in inputs]
+    commonest = max(shapes, key=shapes.count)
+    rows = [each.views[0] for each in inputs if each.views[0].shape == commonest]
+    count = chunk * max(1, min(int(_TURN_SECONDS / seconds), len(rows)) // chunk)
+    return list(islice(cycle(rows[place] for place in evenly(len(rows), count)), count))
+
+
+def _try_out(build: BuildFolder, archive: Path, model: Model, trial: object) -> None:
+    """Check in a fresh process that the archive's own code gives what was measured here."""
+    frames = trial_frames(model.config.clip_frames or 1, (240, 320))
+    body = FrameBatch(frames=list(frames)).to_bytes()
+    checks = build.folder / "trials.safetensors"
+    checks.write_bytes(dumps({"trials": [trial], "tolerance": 0.03, "body": body}))
+    build.try_out(archive, checks)

@@ -1,0 +1,129 @@
+"""Loading a model in each runtime and precision, and judging its answers against fp32."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from ..common.console import note
+from ..handlers.model.close_calls import CloseCalls, logits_of
+from ..handlers.model.hooks import Model
+from ..handlers.model.tasks.base import main_output
+from ..handlers.model.tuning import Tuning
+from ..handlers.pipeline.inputs.feeding import Input
+from ..handlers.runtimes import RUNTIMES, Runtime
+from ..media.sampling import evenly
+from .candidate import Candidate
+from .judging import Recording, answer, compare, is_blank, measure_of
+from .margins import Risk
+
+# Another runtime in fp32 is either right or plainly wrong, which a few frames show.
+_EXACT_INPUTS = 32
+# If a margin lets too many labels change, it is widened by these factors in turn.
+_WIDENINGS = (1, 1.5, 2.25)
+# The ranges of int8 fit the frames that it was calibrated with, so it errs more on any others.
+_INT8_ELSEWHERE = 2
+
+
+class Judge:
+    """Holds the untuned model's answers, and tries the other ways to run it against them.
+
+    Args:
+        model: The archive, loaded as it was packed.
+        calibration: The inputs from which int8's ranges and the margin of close calls are taken.
+        judged: Other inputs, on which agreement is measured.
+        agreement: The least agreement that will do.
+
+    Attributes:
+        recorded: What the untuned runtime took and gave for the calibration inputs.
+        measure: What answers are compared by.
+    """
+
+    def __init__(
+        self, model: Model, calibration: Sequence[Input], judged: Sequence[Input], agreement: float
+    ) -> None:
+        self._model, self._judged, self._least = model, judged, agreement
+        self._exact = model.runtime
+        self.recorded = Recording(self._exact)
+        answer(model, self.recorded, calibration)
+        self._expected = answer(model, self._exact, judged)
+        self.measure = measure_of(self._expected)
+
+    def candidates(self, folder: Path, threads: int) -> Iterator[Candidate]:
+        """Each runtime and precision for the archive in `folder`, with the untuned one first."""
+        yield Candidate(Tuning(runtime=self._exact.name, threads=threads), self._exact, 1.0)
+        for kind in RUNTIMES:
+            if kind is type(self._exact) or not (folder / kind.source("fp32")).exists():
+                continue
+            for precision in kind.precisions:
+                tuning = Tuning(runtime=kind.name, precision=precision, threads=threads)
+                try:
+                    yield from self._try(kind, tuning, folder)
+                except Exception as error:  # a runtime need not know every model's operations
+                    lines = str(error).strip().splitlines() or [repr(error)]
+                    yield Candidate(tuning, refusal=f"it fails: {lines[-1][:200]}")
+        self._model.runtime = self._exact
+
+    def _try(self, kind: type[Runtime], tuning: Tuning, folder: Path) -> list[Candidate]:
+        tuning = replace(tuning, needs=tuple(kind.features_for(tuning.precision)))
+        if lack := kind.lacks(tuning.needs):
+            return [Candidate(tuning, refusal=lack)]
+        is_exact = tuning.precision == "fp32"
+        if not is_exact and is_blank(self._expected):
+            return [Candidate(tuning, refusal="the model finds nothing here to judge it by")]
+        note(f"Trying {tuning.runtime} in {tuning.precision}")
+        if tuning.precision == "int8":
+            kind.calibrate(folder, self.recorded.batches)
+        runtime = tuning.load(folder, tuning.threads)
+        if not is_exact and self._gives_class_scores():
+            return self._with_close_calls(tuning, runtime)
+        return [self._judge(tuning, runtime, _EXACT_INPUTS if is_exact else len(self._judged))]
+
+    def _gives_class_scores(self) -> bool:
+        """Whether its top label is the best of the scores that the runtime gives."""
+        first = self.recorded.outputs[0]
+        is_classifier = self._model.framelane_task.gives == ("labels",)
+        return (
+            is_classifier and self.measure == "top label" and logits_of(first, False).shape[1] > 1
+        )
+
+    def _with_close_calls(self, tuning: Tuning, fast: Runtime) -> list[Candidate]:
+        exact = self.recorded.outputs
+        probabilities = self._model.config.activation == "none" and all(
+            0 <= main_output(outputs).min() <= main_output(outputs).max() <= 1 for outputs in exact
+        )
+        risk = Risk(
+            torch.cat([logits_of(outputs, probabilities) for outputs in exact]),
+            torch.cat([logits_of(fast(batch), probabilities) for batch in self.recorded.batches]),
+        )
+        # Half of the disagreement that is allowed is left for chance.
+        least = max(risk.margin_for((1 + self._least) / 2), 1e-3)
+        if tuning.precision == "int8":
+            least *= _INT8_ELSEWHERE
+        margins = [float(f"{least * factor:.3g}") for factor in _WIDENINGS]
+        if not risk.margin_for(self._least):  # even hard footage would agree as it is
+            margins.insert(0, 0.0)
+        tried = []
+        for margin in margins:
+            widened = replace(tuning, margin=margin or None, probabilities=probabilities)
+            tried.append(self._judge(widened, fast, len(self._judged)))
+            tried[-1].most_repeated = risk.repeated(margin)
+            if not tried[-1].refusal:
+                break
+        return tried
+
+    def _judge(self, tuning: Tuning, runtime: Runtime, count: int) -> Candidate:
+        candidate, places = Candidate(tuning, runtime), evenly(len(self._judged), count)
+        if tuning.margin:
+            runtime = CloseCalls(runtime, self._exact, tuning.margin, tuning.probabilities)
+        # In pairs, so that a runtime which is right only for a single input is found out.
+        found = answer(self._model, runtime, [self._judged[place] for place in places], 2)
+        candidate.agreement = compare([self._expected[place] for place in places], found)
+        if isinstance(runtime, CloseCalls):
+            candidate.repeated = runtime.repeated / runtime.rows
+        if candidate.agreement < self._least:
+            candidate.refusal = "it agrees too little"
+        return candidate

@@ -1,0 +1,50 @@
+"""The stage that lets a classifier raise alerts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..analysis import Stage
+from ..analysis.segments import Contest, Stretch, Top
+from ..analysis.stage import moment
+from ..wire import Result
+from ..wire.results import Event
+
+WHOLE_FRAME = "frame"
+
+
+class LabelVisits(Stage):
+    """Treats each segment, a stretch in which one top label holds, as a visit to the frame."""
+
+    def __init__(self) -> None:
+        self._contest: Contest | None = None
+        self._holder: Stretch | None = None
+        self._visits = 0
+
+    def update(self, result: Result) -> Result:
+        if result.labels is None or result.error:
+            return result
+        best = max(result.labels, key=lambda label: label.score, default=None)
+        top = Top(best.label if best else None, 0.0, moment(result), moment(result))
+        if self._contest is None:
+            self._contest = Contest(top)
+        else:
+            self._contest.add(top)
+        return replace(result, events=[*result.events, *self._hand_over(self._contest.holder)])
+
+    def finish(self) -> list[Event]:
+        self._contest = None
+        return self._hand_over(None)
+
+    def _hand_over(self, holder: Stretch | None) -> list[Event]:
+        earlier, self._holder = self._holder, holder
+        events = []
+        if earlier and earlier is not holder and earlier.label is not None:
+            events.append(self._event("leave", earlier.label, earlier.end))
+        if holder and holder is not earlier and holder.label is not None:
+            self._visits += 1
+            events.append(self._event("enter", holder.label, holder.start))
+        return events
+
+    def _event(self, kind: str, label: str, time: float) -> Event:
+        return {"type": kind, "zone": WHOLE_FRAME, "id": self._visits, "label": label, "time": time}
