@@ -1,6 +1,6 @@
 """Stages: the work that spans frames, run alike on the server and in the client, with no torch."""
 
-from .choosing import stages_for as stages_for
+from .factory import stages_for as stages_for
 from .replay import analyse
 from .stage import Chain as Chain
 from .stage import Stage

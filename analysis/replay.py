@@ -10,7 +10,7 @@ from ..wire import InputError, Options, Prediction, Result, Source
 from ..wire.errors import brief
 from ..wire.fields import check_names
 from ..wire.options import STAGES
-from .choosing import stages_for
+from .factory import stages_for
 from .stage import Chain, Stage
 from .tracking.undersampling import UNDERSAMPLED
 

@@ -47,7 +47,7 @@ class Stretch:
         return {"label": self.label, **times, "score": round(self.total_score / self.results, 4)}
 
 
-class Contest:
+class LabelSmoother:
     """The labels of one unbroken run of results: the one that holds, and its rivals.
 
     A result lasts until the next one starts, so each is judged when the next has come.
@@ -119,24 +119,24 @@ class Segments(Stage):
 
     def __init__(self, *, keep: int | None = KEPT) -> None:
         self._history = History("segments", keep)
-        self._contest: Contest | None = None
+        self._smoother: LabelSmoother | None = None
 
     def update(self, result: Result) -> Result:
         if result.labels is not None and result.error is None:
-            if self._contest is None:
-                self._contest = Contest(_top(result))
+            if self._smoother is None:
+                self._smoother = LabelSmoother(_top(result))
             else:
-                self._keep(self._contest.add(_top(result)))
+                self._keep(self._smoother.add(_top(result)))
         return result
 
     def finish(self) -> list[Event]:
-        if self._contest is not None:
-            self._keep(self._contest.end())
-        self._contest = None
+        if self._smoother is not None:
+            self._keep(self._smoother.end())
+        self._smoother = None
         return []
 
     def summary(self) -> dict[str, Any]:
-        unfinished = copy.deepcopy(self._contest).end() if self._contest else []
+        unfinished = copy.deepcopy(self._smoother).end() if self._smoother else []
         return self._history.summary(_entries(unfinished))
 
     def _keep(self, stretches: list[Stretch]) -> None:

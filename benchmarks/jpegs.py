@@ -14,7 +14,7 @@ from ts.torch_handler.image_classifier import ImageClassifier
 from framelane.handlers.archive import read_config
 from framelane.handlers.model.hooks import Model
 from framelane.handlers.model.transform import Transform
-from framelane.handlers.pipeline.inputs.preparing import prepare_frames
+from framelane.handlers.pipeline.inputs.preprocessing import prepare_frames
 from framelane.media.decoding import opened
 
 

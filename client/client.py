@@ -14,10 +14,10 @@ from .flow.settings import split_settings
 from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
-from .http.retrying import retried
+from .http.retries import retried
 from .sending.model_facts import ModelFacts
 from .sending.served_model import ServedModel
-from .sources.finding import Sources, find_sources
+from .sources.discovery import Sources, find_sources
 from .stream import Stream
 
 DEFAULT_URL = "http://127.0.0.1:8080"

@@ -12,19 +12,19 @@ from typing import Any
 
 from ..media.geometry import Size
 from ..wire import InputError
+from .flow.concurrency import MOST_REQUESTS
 from .flow.lane import Lane
-from .flow.pace import MOST_REQUESTS
 from .flow.records import Answered
 from .flow.settings import CHANGE_RESULTS
 from .flow.shared import POLL, Shared, Stopped
 from .flow.stages import SourceStages
-from .flow.tally import total
+from .flow.stats import total
 from .http.connection import Connection, Target
-from .sending.adapting import adapt
-from .sending.encoding import Encoder, Windows
+from .sending.adaptive import adapt
+from .sending.encoder import Encoder, Windows
 from .sending.senders import Senders
 from .sending.served_model import ServedModel
-from .sources.finding import FoundSource, Read
+from .sources.discovery import FoundSource, Read
 
 # After a stop, how long to wait for a server that has gone silent.
 _DRAIN_SECONDS = 5.0
@@ -86,7 +86,7 @@ class StreamEngine:
                 return
             for lane in self.lanes:
                 if not lane.finished:
-                    lane.drop("stopped", lane.tally.pending)
+                    lane.drop("stopped", lane.stats.pending)
             shared.closed, self._ended = True, time.monotonic()
             shared.sendable.notify_all()
             for lane in self.lanes:
@@ -105,10 +105,10 @@ class StreamEngine:
         with self.shared.lock:
             seconds = (self._ended or time.monotonic()) - self.shared.began
             sources = {
-                lane.name: lane.tally.to_dict() | ({"error": str(lane.error)} if lane.error else {})
+                lane.name: lane.stats.to_dict() | ({"error": str(lane.error)} if lane.error else {})
                 for lane in self.lanes
             }
-            whole = total(lane.tally for lane in self.lanes).to_dict()
+            whole = total(lane.stats for lane in self.lanes).to_dict()
         for lane in self.lanes:
             if lane.resumed:
                 sources[lane.name]["resumed"] = len(lane.resumed.done)
@@ -158,7 +158,7 @@ class StreamEngine:
                 if shared.fault:
                     break
                 waited = time.monotonic() - max(asked, shared.reads_until)
-                if waited > max(_DRAIN_SECONDS, 3 * shared.pace.round_trip):
+                if waited > max(_DRAIN_SECONDS, 3 * shared.concurrency.round_trip):
                     break
                 if all(lane.finished for lane in self.lanes):
                     break
@@ -197,19 +197,19 @@ class StreamEngine:
     def _encode(self, lane: Lane) -> None:
         encoder, shape = Encoder(lane, self.served), None
         windows: Windows | None = None
-        while item := lane.next_shot():
-            unit, model = encoder.encode(item), encoder.model
+        while item := lane.next_captured_frame():
+            work_item, model = encoder.encode(item), encoder.model
             if model.shape != shape:
                 if windows:
                     windows.give_up()
                 windows = Windows(lane, model.window, model.hop) if model.window else None
                 shape, self.shared.clips = model.shape, windows is not None
-            if not item.marks:
+            if not item.infos:
                 continue
-            if unit is None:
+            if work_item is None:
                 lane.drop("unchanged", 1)
                 continue
-            for made in windows.add(unit) if windows else [unit]:
+            for made in windows.add(work_item) if windows else [work_item]:
                 lane.add(made)
         for made in windows.end() if windows else []:
             lane.add(made)

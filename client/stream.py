@@ -162,7 +162,7 @@ def _results(
                     pixels = simplejpeg.decode_jpeg(picture.jpeg)
                     drawn = overlays[name].draw(pixels, result, picture.size)
                     for screen in screens:
-                        screen.show(name, picture.mark.time, drawn)
+                        screen.show(name, picture.info.time, drawn)
                 if relay:
                     relay.send(result)
                     # The frame may have been kept only for the snapshots.

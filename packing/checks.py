@@ -25,7 +25,7 @@ from ..handlers.model.tasks import find_task
 from ..handlers.model.tasks.base import Fields
 from ..handlers.model.transform import Transform
 from ..handlers.runtimes import Outputs, named
-from ..handlers.runtimes.comparing import agree
+from ..handlers.runtimes.comparison import agree
 from ..wire import Options
 from ..wire.batch import Pixels
 from ..wire.errors import ConfigError

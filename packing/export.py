@@ -33,7 +33,7 @@ from ..handlers.runtimes import (
     runtimes_in,
 )
 from ..handlers.runtimes.base import Way
-from ..handlers.runtimes.comparing import Comparison, same_tensors
+from ..handlers.runtimes.comparison import Comparison, same_tensors
 from ..handlers.runtimes.torch_runtime import TorchRuntime
 from ..media.geometry import Size
 from ..wire.batch import Pixels

@@ -14,7 +14,7 @@ from ..common.console import note
 from ..common.errors import UserError
 from ..handlers.archive import load_pipeline
 from ..handlers.model.hooks import Model
-from ..handlers.pipeline.inputs.feeding import Input
+from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.pipeline.metrics import Usage
 from ..handlers.pipeline.runner import Runner
 from ..handlers.runtimes import RUNTIMES
@@ -22,13 +22,13 @@ from ..media.sampling import evenly
 from ..packing.build_folder import BuildFolder, build_folder, plan_archive
 from ..packing.export import trial_frames
 from ..wire import FrameBatch, dumps
-from .choosing import choose, other_chunks
+from .answers import Recording, answer
 from .footage import LEAST_INPUTS, Footage, find_footage, read_inputs, split
-from .judging import Recording, answer
+from .repack import unpack_untuned, write_tuned
 from .report import Findings
-from .rewriting import unpack_untuned, write_tuned
+from .selection import choose, other_chunks
 from .timing import Stopwatch
-from .trying import Judge
+from .trials import Judge
 
 # Unless the user says how many, as many inputs are taken as the model answers in this time.
 _PASS_SECONDS = 12

@@ -10,9 +10,9 @@ from ..client.http.bodies import images_in
 from ..common.console import note
 from ..common.errors import UserError
 from ..handlers.model.hooks import Model
-from ..handlers.pipeline.inputs.feeding import Feeder, Input
-from ..handlers.pipeline.joining import Fields
+from ..handlers.pipeline.inputs.feeder import Feeder, Input
 from ..handlers.pipeline.slices import Slicer
+from ..handlers.pipeline.workflow_results import Fields
 from ..media import signatures
 from ..media.body import open_body
 from ..media.discovery import find_videos

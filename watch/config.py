@@ -16,7 +16,7 @@ from ..client.events import EventFile, Receiver
 from ..client.flow.settings import StreamSettings, split_settings
 from ..client.http.addresses import lacks_scheme
 from ..client.http.tokens import read_token
-from ..client.sources.finding import find_sources
+from ..client.sources.discovery import find_sources
 from ..common.errors import UserError
 from ..wire import Options, values
 from ..wire.errors import ConfigError, brief

@@ -11,7 +11,7 @@ from ..client.events import Outboxes
 from ..wire.errors import ConfigError
 from .camera import WatchedCamera
 from .config import ServerAddress, WatchConfig, read_config
-from .reloading import SavedFile
+from .saved_file import SavedFile
 
 log = logging.getLogger("framelane.client")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ..analysis import Stage
-from ..analysis.segments import Contest, Stretch, Top
+from ..analysis.segments import LabelSmoother, Stretch, Top
 from ..analysis.stage import moment
 from ..wire import Result
 from ..wire.results import Event
@@ -17,7 +17,7 @@ class LabelVisits(Stage):
     """Treats each segment, a stretch in which one top label holds, as a visit to the frame."""
 
     def __init__(self) -> None:
-        self._contest: Contest | None = None
+        self._smoother: LabelSmoother | None = None
         self._holder: Stretch | None = None
         self._visits = 0
 
@@ -26,14 +26,14 @@ class LabelVisits(Stage):
             return result
         best = max(result.labels, key=lambda label: label.score, default=None)
         top = Top(best.label if best else None, 0.0, moment(result), moment(result))
-        if self._contest is None:
-            self._contest = Contest(top)
+        if self._smoother is None:
+            self._smoother = LabelSmoother(top)
         else:
-            self._contest.add(top)
-        return replace(result, events=[*result.events, *self._hand_over(self._contest.holder)])
+            self._smoother.add(top)
+        return replace(result, events=[*result.events, *self._hand_over(self._smoother.holder)])
 
     def finish(self) -> list[Event]:
-        self._contest = None
+        self._smoother = None
         return self._hand_over(None)
 
     def _hand_over(self, holder: Stretch | None) -> list[Event]:

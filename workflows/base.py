@@ -12,7 +12,7 @@ import cv2
 import torch
 
 from ..handlers import config, identity
-from ..handlers.pipeline.describing import join_facts, limit_facts
+from ..handlers.pipeline.description import join_facts, limit_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..handlers.pipeline.replies import check_reply_size

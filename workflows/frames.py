@@ -22,10 +22,10 @@ from ..handlers.model.transform import (
     scale_for_letterbox,
     scale_shrunk,
 )
-from ..handlers.pipeline.describing import join_facts
-from ..handlers.pipeline.joining import join, join_summaries
+from ..handlers.pipeline.description import join_facts
 from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.upload import Upload
+from ..handlers.pipeline.workflow_results import join, join_summaries
 from ..media import Frame
 from ..media.augment import Augment
 from ..media.geometry import map_box

@@ -8,8 +8,8 @@ from typing import Literal
 from ...wire.results import Box, Result
 from .change import SHIFT, Expected, Look, Mask, chance_to_cross
 from .checks import Checks
-from .filling import Bridge
-from .lurking import LURKING, Lurkers
+from .intermittent import INTERMITTENT_MARGIN, IntermittentBoxes
+from .interpolation import Bridge
 
 # An answer is held while it is expected to have fewer wrong findings than this.
 MOST_WRONG = 0.15
@@ -32,7 +32,7 @@ class Holder:
 
     def __init__(self, threshold: float = 0.0) -> None:
         self.checks = Checks()
-        self._threshold, self._lurkers = threshold, Lurkers(threshold)
+        self._threshold, self._intermittent = threshold, IntermittentBoxes(threshold)
         self._seen: Look | None = None
         self._expected: Expected | None = None
         self._steps = 0
@@ -50,10 +50,10 @@ class Holder:
 
     def learn(self, result: Result) -> None:
         """Take the model's answer for the next of the frames that were run."""
-        self._lurkers.learn(result, self.checks.frames)
+        self._intermittent.learn(result, self.checks.frames)
         self._margins = [margin for margin, _ in Bridge(result, result, self._threshold).margins]
         self._boxes = [box for box in result.boxes or () if not (box.keypoints or box.polygons)]
-        self._margins += [LURKING] * self._lurkers.missing_from(result)
+        self._margins += [INTERMITTENT_MARGIN] * self._intermittent.missing_from(result)
 
     def forget(self) -> None:
         """Have the next frame run, as when the last one got no answer."""

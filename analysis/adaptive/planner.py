@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from ...wire.results import Result
 from .change import SHIFT, Expected, Look, Mask, chance_to_cross
 from .checks import STRIDE, Checks
-from .filling import Bridge
-from .lurking import LURKING, Lurkers
+from .intermittent import INTERMITTENT_MARGIN, IntermittentBoxes
+from .interpolation import Bridge
 
 Floats = NDArray[np.float64]
 
@@ -53,7 +53,7 @@ class Planner:
         self.checks = Checks()
         self._threshold, self._reach = threshold, reach
         self._last: tuple[Look, Result] | None = None
-        self._lurkers = Lurkers(threshold)
+        self._intermittent = IntermittentBoxes(threshold)
         self._busy_blocks, self._last_stir = 0, 0.0
         # The block in hand, by place. The last frame of the one before it comes first.
         self._looks: list[Look] = []
@@ -80,7 +80,7 @@ class Planner:
             results = yield [place - carried for place in wanted]
             for place, result in zip(wanted, results, strict=True):
                 known[place] = result
-                self._lurkers.learn(result, self.checks.frames + place)
+                self._intermittent.learn(result, self.checks.frames + place)
                 if place in to_check:
                     self.checks.compare(self._cut(estimates[place]), self._cut(result))
             wanted, stretches = self._judge(stretches, settled, estimates)
@@ -174,8 +174,8 @@ class Planner:
         A score is taken to wander at random from its value at one end to that at the other, by as
         much as the picture is stirred.
         """
-        lurks = self._lurkers.missing_from(self._known[first], self._known[last])
-        hidden = [(-LURKING - self._reach,) * 2] * lurks
+        missing = self._intermittent.missing_from(self._known[first], self._known[last])
+        hidden = [(-INTERMITTENT_MARGIN - self._reach,) * 2] * missing
         margins = np.reshape([*bridge.margins, *hidden], (-1, 2))
         before, change = margins[:, :1], margins[:, 1:] - margins[:, :1]
         noise = SHIFT**2 * (self._stirred[last] - self._stirred[first]) + (change / 2) ** 2

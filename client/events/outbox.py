@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Self
 
 from ..flow.shared import log
-from ..http.retrying import backoff
+from ..http.retries import backoff
 from .messages import EventMessage
 from .receiver import NotDelivered, Receiver
 

@@ -11,11 +11,11 @@ from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
 from ...wire import Notice, Result
 from .outbox import Outbox
-from .records import Answered, Gop, Mark, Resumed, Shot, Unit, age
+from .records import Answered, CapturedFrame, FrameInfo, Gop, Resumed, WorkItem, age
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
-from .tally import Tally
+from .stats import Stats
 
-_WAITING_SHOTS, _LIVE_SHOTS = 4, 32
+_WAITING_CAPTURED_FRAMES, _LIVE_CAPTURED_FRAMES = 4, 32
 # How long a pipe or an iterable may be silent before its latest result stops waiting for another.
 _PAUSE_SECONDS = 1.0
 
@@ -42,38 +42,38 @@ class Lane:
         # The size of a frame that was not read in this run, for a source whose frames may differ.
         self.size_of: Callable[[int], Size | None] = lambda _: None
         # Reads the frame at a mark again, for a source that allows that.
-        self.read_again: Callable[[Mark], Shot] | None = None
-        self.tally = Tally()
+        self.read_again: Callable[[FrameInfo], CapturedFrame] | None = None
+        self.stats = Stats()
         self.checks = Checks() if shared.options.adaptive else None
         self.outbox = Outbox(shared)
         # Set when an encoded frame gets no answer, so only_changes must not compare with it.
         self.missed = False
         self._changed = threading.Condition(shared.lock)
-        self._shots: deque[Shot | Gop] = deque()
+        self._captured_frames: deque[CapturedFrame | Gop] = deque()
         self._warned: deque[str] = deque(maxlen=32)
         self._read_all = False
         self._put_at = 0.0
 
     # For the reader.
 
-    def put(self, item: Shot | Gop) -> None:
+    def put(self, item: CapturedFrame | Gop) -> None:
         with self._changed:
-            while not self.live and len(self._shots) >= _WAITING_SHOTS:
+            while not self.live and len(self._captured_frames) >= _WAITING_CAPTURED_FRAMES:
                 self.check()
                 self._changed.wait(POLL)
             self.check()
             self.shared.any_captured, self.state = True, "reading"
-            self.tally.captured += len(item.marks)
-            self._shots.append(item)
+            self.stats.captured += len(item.infos)
+            self._captured_frames.append(item)
             self._put_at = time.monotonic()
-            self._trim_shots()
+            self._trim_captured_frames()
             self._changed.notify_all()
 
     def lose(self, reason: str, count: int = 1) -> None:
         """Count frames that arrived but cannot be put."""
         with self._changed:
             self.check()
-            self.tally.captured += count
+            self.stats.captured += count
             self.drop(reason, count)
 
     def check(self) -> None:
@@ -93,24 +93,24 @@ class Lane:
 
     # For the encoder.
 
-    def next_shot(self) -> Shot | Gop | None:
+    def next_captured_frame(self) -> CapturedFrame | Gop | None:
         """The next to encode, once there is room for it. None at the end."""
         with self._changed:
             while not self.shared.closed:
-                self._trim_shots()
-                if self._shots and self._has_room():
+                self._trim_captured_frames()
+                if self._captured_frames and self._has_room():
                     self._changed.notify_all()
-                    return self._shots.popleft()
-                if not self._shots and (self._read_all or self.shared.stopping):
+                    return self._captured_frames.popleft()
+                if not self._captured_frames and (self._read_all or self.shared.stopping):
                     break
                 # A reader wakes this for each frame and at its end, unless it is stuck itself.
-                self._changed.wait(POLL if self._shots else 5 * POLL)
+                self._changed.wait(POLL if self._captured_frames else 5 * POLL)
         return None
 
-    def add(self, unit: Unit) -> None:
+    def add(self, work_item: WorkItem) -> None:
         with self._changed:
-            self.outbox.waiting.append(unit)
-            self.trim_units()
+            self.outbox.waiting.append(work_item)
+            self.trim_work_items()
             self.shared.sendable.notify()
 
     def answer(self, answers: list[Answered]) -> None:
@@ -128,12 +128,12 @@ class Lane:
 
     # For the senders and the caller, which hold the lock.
 
-    def trim_units(self) -> None:
+    def trim_work_items(self) -> None:
         if self.live and (frames := self.outbox.trim()):
             self.drop("stale", frames)
 
-    def take_unit(self) -> Unit:
-        if self._shots:  # the encoder may be waiting for this room
+    def take_work_item(self) -> WorkItem:
+        if self._captured_frames:  # the encoder may be waiting for this room
             self._changed.notify_all()
         return self.outbox.waiting.popleft()
 
@@ -144,18 +144,18 @@ class Lane:
             return None
         self.latest, self.size = answer.result, self.size or answer.size
         if answer.result.error:
-            self.tally.failed += len(answer.marks)
+            self.stats.failed += len(answer.infos)
         else:
-            self.tally.answered += len(answer.marks)
-            self.latency = time.monotonic() - answer.marks[-1].captured
-            self.tally.note_latency(self.latency)
+            self.stats.answered += len(answer.infos)
+            self.latency = time.monotonic() - answer.infos[-1].captured
+            self.stats.note_latency(self.latency)
         return answer
 
     @property
     def is_between_runs(self) -> bool:
         """Whether it has ended or lost its camera, and every answer up to there is delivered."""
         is_lost = self.live and self.state == "reconnecting"
-        return self.finished or (is_lost and not self.tally.pending)
+        return self.finished or (is_lost and not self.stats.pending)
 
     @property
     def _may_be_last(self) -> bool:
@@ -179,7 +179,7 @@ class Lane:
     def drop(self, reason: str, count: int) -> None:
         with self._changed:
             if count and not self.shared.closed:
-                self.tally.dropped[reason] += count
+                self.stats.dropped[reason] += count
 
     def warn(self, message: str) -> None:
         if message not in self._warned and not self.shared.closed:
@@ -190,14 +190,14 @@ class Lane:
         # A window needs every frame encoded, so whole windows are dropped instead.
         if self.live and self.shared.clips:
             return True
-        if len(self.outbox.waiting) < max(self.shared.pace.batch, 2):
+        if len(self.outbox.waiting) < max(self.shared.concurrency.batch, 2):
             return True
         return self.live and self.outbox.is_late
 
-    def _trim_shots(self) -> None:
+    def _trim_captured_frames(self) -> None:
         oldest = ENCODED_BY * self.shared.settings.max_latency
-        while self.live and len(self._shots) > 1:
-            late = not self.shared.clips and age(self._shots[0]) > oldest
-            if not late and len(self._shots) <= _LIVE_SHOTS:
+        while self.live and len(self._captured_frames) > 1:
+            late = not self.shared.clips and age(self._captured_frames[0]) > oldest
+            if not late and len(self._captured_frames) <= _LIVE_CAPTURED_FRAMES:
                 break
-            self.drop("stale", len(self._shots.popleft().marks))
+            self.drop("stale", len(self._captured_frames.popleft().infos))

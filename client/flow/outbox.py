@@ -1,4 +1,4 @@
-"""One source's encoded units, from their encoding until the caller has their answers."""
+"""One source's encoded work items, from their encoding until the caller has their answers."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
-from .records import Answered, Unit, age
+from .records import Answered, WorkItem, age
 from .shared import SENT_BY, Shared
 
-_LIVE_UNITS = 256
+_LIVE_WORK_ITEMS = 256
 
 
 @dataclass(slots=True, eq=False)
@@ -22,16 +22,16 @@ class Dispatch:
 
 
 class Outbox:
-    """The units that wait to be sent, and those that were sent, in the order of their frames.
+    """The work items that wait to be sent, and those that were sent, in the order of their frames.
 
     Replies may come in any order, and answers still leave in this one. Every method needs the
-    stream's lock. `is_complete` is set once the encoder has added its last unit.
+    stream's lock. `is_complete` is set once the encoder has added its last work item.
     With `adaptive`, answers do not leave from their dispatch: they are put in `ready`, in order.
     """
 
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
-        self.waiting: deque[Unit] = deque()
+        self.waiting: deque[WorkItem] = deque()
         self.sent: deque[Dispatch] = deque()
         self.ready: deque[Answered] = deque()
         self.is_complete = False
@@ -50,32 +50,32 @@ class Outbox:
 
     @property
     def is_late(self) -> bool:
-        """Whether the oldest waiting unit is past the time by which a live one must be sent."""
+        """Whether the oldest waiting item is past the time by which a live one must be sent."""
         return age(self.waiting[0]) > SENT_BY * self._shared.settings.max_latency
 
     @property
     def is_unread(self) -> bool:
         """Whether the caller has left an answer in `ready` for longer than a live one may take."""
-        oldest = self.ready[0].marks[-1].captured if self.ready else math.inf
+        oldest = self.ready[0].infos[-1].captured if self.ready else math.inf
         return time.monotonic() - oldest > 2 * self._shared.settings.max_latency
 
     def trim(self) -> int:
-        """Remove the units that are too old for a live source, and count their frames."""
+        """Remove the work items that are too old for a live source, and count their frames."""
         frames = 0
-        while len(self.waiting) > 1 and (self.is_late or len(self.waiting) > _LIVE_UNITS):
-            unit = self.waiting.popleft()
-            frames += len(unit.marks)
-            if unit.then:
-                unit.then([])
+        while len(self.waiting) > 1 and (self.is_late or len(self.waiting) > _LIVE_WORK_ITEMS):
+            work_item = self.waiting.popleft()
+            frames += len(work_item.infos)
+            if work_item.then:
+                work_item.then([])
         return frames
 
     @property
     def can_send(self) -> bool:
-        """Whether it has units to send. A caller that does not take its results holds them up."""
-        return bool(self.waiting) and len(self.sent) < self._shared.pace.requests + 2
+        """Whether it has items to send. A caller that does not take its results holds them up."""
+        return bool(self.waiting) and len(self.sent) < self._shared.concurrency.requests + 2
 
     def start_dispatch(self) -> Dispatch:
-        """The place for the answers of the units that are taken next."""
+        """The place for the answers of the work items that are taken next."""
         self.sent.append(dispatch := Dispatch())
         return dispatch
 

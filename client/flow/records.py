@@ -13,7 +13,7 @@ from ...wire.batch import Pixels
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class FrameInfo:
     """One captured frame. `captured` is by time.monotonic, and `run` counts reconnects."""
 
     index: int
@@ -23,7 +23,7 @@ class Mark:
 
 
 @dataclass(frozen=True, slots=True)
-class Shot:
+class CapturedFrame:
     """A frame as it was read: RGB pixels, an encoded image, or why there is neither.
 
     A function gives the pixels later, so that a frame which is dropped is never converted.
@@ -32,24 +32,24 @@ class Shot:
     thumbnail, if the reader made one.
     """
 
-    mark: Mark
+    info: FrameInfo
     content: Pixels | bytes | Callable[[], Pixels] | Notice
     is_primer: bool = False
     held: HeldFrame | None = None
 
     @property
-    def marks(self) -> Sequence[Mark]:
-        return () if self.is_primer else (self.mark,)
+    def infos(self) -> Sequence[FrameInfo]:
+        return () if self.is_primer else (self.info,)
 
 
 @dataclass(frozen=True, slots=True)
 class Gop:
-    """A small video of `count` frames. `marks` are those wanted, at `positions` in it.
+    """A small video of `count` frames. `infos` are those wanted, at `positions` in it.
 
     `size` is that of the file it was cut from, which holds even where the stored size changes.
     """
 
-    marks: Sequence[Mark]
+    infos: Sequence[FrameInfo]
     positions: Sequence[int]
     count: int
     data: bytes
@@ -60,35 +60,35 @@ class Gop:
 class Encoded:
     """A frame as it is sent. `size` is the source frame's, and `pixels` is it, if it is kept."""
 
-    mark: Mark
+    info: FrameInfo
     data: bytes
     size: Size
     pixels: Pixels | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
-class Backdrop:
+class PreviewImage:
     """A JPEG to draw an answer on. `size` is the source frame's, which boxes are measured in."""
 
-    mark: Mark
+    info: FrameInfo
     jpeg: bytes
     size: Size
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Unit:
+class WorkItem:
     """The least that is sent or dropped: a frame, a window, a GOP, or a frame that has failed.
 
-    `marks` are the frames that are counted with it. Where windows overlap, that is the new ones.
+    `infos` are the frames that are counted with it. Where windows overlap, that is the new ones.
     `then` takes its answers in the caller's place, with the lock held, or none if it is dropped.
     `shape` is that of the model for which its `frames` were encoded.
     """
 
-    marks: Sequence[Mark]
+    infos: Sequence[FrameInfo]
     frames: Sequence[Encoded] = ()
     gop: Gop | None = None
     error: Notice | None = None
-    pictures: Sequence[Backdrop] = ()
+    pictures: Sequence[PreviewImage] = ()
     then: Callable[[list[Answered]], None] | None = None
     shape: Hashable = None
 
@@ -106,8 +106,8 @@ class Answered:
     """
 
     result: Result
-    marks: Sequence[Mark]
-    pictures: Sequence[Backdrop]
+    infos: Sequence[FrameInfo]
+    pictures: Sequence[PreviewImage]
     size: Size | None = None
     pixels: Pixels | Callable[[], Pixels | None] | None = None
 
@@ -129,6 +129,6 @@ class Resumed:
     refusal: Callable[[str], Exception]
 
 
-def age(item: Shot | Gop | Unit) -> float:
+def age(item: CapturedFrame | Gop | WorkItem) -> float:
     """The seconds since its newest frame was captured."""
-    return time.monotonic() - item.marks[-1].captured
+    return time.monotonic() - item.infos[-1].captured

@@ -1,4 +1,4 @@
-"""What all threads of one stream share: the lock, the pace, and whether to stop."""
+"""What all threads of one stream share: the lock, the concurrency, and whether to stop."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import time
 
 from ...wire import Options
 from ...wire.options import STAGES
-from .pace import Pace
+from .concurrency import ConcurrencyControl
 from .settings import StreamSettings
 
 log = logging.getLogger("framelane.client")
@@ -40,7 +40,11 @@ class Shared:
         self.sendable = threading.Condition(self.lock)
         self.answered = threading.Condition(self.lock)
         self.has_stages = bool(settings.stages or any(getattr(options, name) for name in STAGES))
-        self.pace = Pace(max(_WHOLE_FRAMES, sources)) if settings.keeps_pixels else Pace()
+        self.concurrency = (
+            ConcurrencyControl(max(_WHOLE_FRAMES, sources))
+            if settings.keeps_pixels
+            else ConcurrencyControl()
+        )
         self.began = time.monotonic()
         self.reads_until = math.inf
         self.closed = False

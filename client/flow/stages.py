@@ -43,8 +43,8 @@ class SourceStages:
             if self._last is None:
                 self._chain = self._new_chain()  # it is now known whether the source has an end
                 self._replay(answer.size)
-            closing = self.close() if answer.marks[0].run != self._run else []
-            self._run = answer.marks[0].run
+            closing = self.close() if answer.infos[0].run != self._run else []
+            self._run = answer.infos[0].run
             result = self._update(answer.result, answer.size)
             if ends_run:
                 self.is_open = False
@@ -81,7 +81,7 @@ class SourceStages:
         if warnings == self._warnings:
             return
         self._warnings = warnings
-        if dropped := lane.tally.dropped["stale"]:
+        if dropped := lane.stats.dropped["stale"]:
             cause = f". {dropped} frames were dropped, so lighten the load on the model first"
             warnings = [
                 replace(w, message=w.message + cause) if w.code == UNDERSAMPLED else w

@@ -22,7 +22,7 @@ from ...wire.limits import THINNED
 from ...wire.options import SAMPLING, STAGES
 from ..client import Client
 from ..http.errors import ServerError
-from ..http.retrying import on_one_model, policy_for
+from ..http.retries import on_one_model, policy_for
 from .identity import check_identity
 from .parts import FrameCutter, GopCutter, Inputs, VideoPart
 

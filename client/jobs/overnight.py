@@ -12,7 +12,7 @@ from ...common.output_files import OutputFile, OutputFiles, head_of, remove_draf
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.errors import CodedError
 from ...wire.results import to_json
-from ..http.retrying import policy_for
+from ..http.retries import policy_for
 from .identity import without_identity
 from .ledger import JobLedger, LedgerEntry, digest_of
 from .long_video import OnProgress, VideoModel

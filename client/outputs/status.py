@@ -16,7 +16,7 @@ from ...common.terminal import printable
 from ...drawing import headline
 from ...wire.errors import in_units
 from ..flow.lane import Lane
-from . import happenings
+from . import summaries
 
 _STYLES = {"reading": "green", "done": "green", "failed": "red"}
 
@@ -24,13 +24,13 @@ _STYLES = {"reading": "green", "done": "green", "failed": "red"}
 def status_of(lane: Lane) -> dict[str, Any]:
     """A source's name, state, counts, latency and latest answer."""
     with lane.shared.lock:
-        tally = lane.tally
+        stats = lane.stats
         return {
             "name": lane.name,
             "state": "done" if lane.finished and lane.state == "reading" else lane.state,
-            "answered": tally.answered,
-            "failed": tally.failed,
-            "dropped": tally.dropped.total(),
+            "answered": stats.answered,
+            "failed": stats.failed,
+            "dropped": stats.dropped.total(),
             "total": lane.total,
             "latency_ms": lane.latency and lane.latency * 1000,
             "latest": headline(lane.latest) if lane.latest else "",
@@ -115,7 +115,7 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     found = [
         printable(f"{name}: {line}")
         for name, own in summary["sources"].items()
-        for line in [*happenings.summary_lines(own.get("summary", {})), *warning_lines(own)]
+        for line in [*summaries.summary_lines(own.get("summary", {})), *warning_lines(own)]
     ]
     dropped, latency = summary["dropped"], summary["latency_ms"]
     reasons = ", ".join(f"{count} {reason}" for reason, count in dropped.items())

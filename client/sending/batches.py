@@ -1,4 +1,4 @@
-"""From units to the body of one request, and from its reply back to an answer for each."""
+"""From work items to the body of one request, and from its reply back to an answer for each."""
 
 from __future__ import annotations
 
@@ -16,24 +16,24 @@ from ...media.geometry import Size, map_box
 from ...wire import Box, FrameBatch, Notice, Prediction, Result
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Answered, Gop, Mark, Shot, Unit
-from .encoding import shots_of
+from ..flow.records import Answered, CapturedFrame, FrameInfo, Gop, WorkItem
+from .encoder import captured_frames_of
 from .model_facts import ModelFacts
 
 
-class Parcel(NamedTuple):
-    """A unit, with the lane that it came from."""
+class BatchEntry(NamedTuple):
+    """A work item, with the lane that it came from."""
 
     lane: Lane
-    unit: Unit
+    work_item: WorkItem
 
 
-def go_together(parcels: Sequence[Parcel], model: ModelFacts) -> bool:
+def go_together(entries: Sequence[BatchEntry], model: ModelFacts) -> bool:
     """Whether one request can hold them: they are few enough, and windows follow one another."""
-    hop, units = model.hop, (parcel.unit for parcel in parcels)
+    hop, work_items = model.hop, (entry.work_item for entry in entries)
     overlap = max(0, (model.window or 0) - hop)
-    follow = all(a.frames[hop:] == b.frames[:overlap] for a, b in pairwise(units) if overlap)
-    return follow and len(parcels) <= model.results
+    follow = all(a.frames[hop:] == b.frames[:overlap] for a, b in pairwise(work_items) if overlap)
+    return follow and len(entries) <= model.results
 
 
 class Batch:
@@ -42,49 +42,49 @@ class Batch:
     They are one GOP, or one source's windows, or single frames from any number of sources.
     """
 
-    def __init__(self, parcels: Sequence[Parcel], model: ModelFacts) -> None:
-        self.parcels, self.model, self.options = parcels, model, model.sent
-        units, window = [parcel.unit for parcel in parcels], model.window
-        if gop := units[0].gop:
+    def __init__(self, entries: Sequence[BatchEntry], model: ModelFacts) -> None:
+        self.entries, self.model, self.options = entries, model, model.sent
+        work_items, window = [entry.work_item for entry in entries], model.window
+        if gop := work_items[0].gop:
             self.body, is_whole = gop.data, len(gop.positions) == gop.count
             chosen: Any = {"every": 1} if is_whole else {"indices": tuple(gop.positions)}
             self.options = replace(self.options, **chosen)
             return
-        frames, hop = list(units[0].frames), min(model.hop, window or 1)
-        for unit in units[1:]:
-            frames += unit.frames[-hop:]
+        frames, hop = list(work_items[0].frames), min(model.hop, window or 1)
+        for work_item in work_items[1:]:
+            frames += work_item.frames[-hop:]
         if window:
             self.options = replace(self.options, window=min(window, len(frames)), hop=hop)
-        indices = [frame.mark.index for frame in frames]
+        indices = [frame.info.index for frame in frames]
         if model.is_workflow:
             indices = _distinct(indices)
-        # The index that each unit's result will come back with.
-        self._indices = indices[::hop][: len(units)]
+        # The index that each work item's result will come back with.
+        self._indices = indices[::hop][: len(work_items)]
         self.body = FrameBatch(
             frames=[frame.data for frame in frames],
             indices=indices,
-            times=[frame.mark.time for frame in frames],
+            times=[frame.info.time for frame in frames],
             regions=[(0, 0, frame.size[1], frame.size[0]) for frame in frames],
         ).to_bytes()
 
     def answers(self, prediction: Prediction) -> list[list[Answered]]:
-        """The answers for each unit, with their own sources, indices and times."""
-        lane, unit = self.parcels[0]
-        if unit.gop:
-            return [_gop_answers(prediction, lane, unit, unit.gop)]
+        """The answers for each work item, with their own sources, indices and times."""
+        lane, work_item = self.entries[0]
+        if work_item.gop:
+            return [_gop_answers(prediction, lane, work_item, work_item.gop)]
         # Results that have the same index come in the order of their frames.
         results: dict[int, list[Result]] = {}
         for result in reversed(prediction.results):
             results.setdefault(result.index, []).append(result)
         return [
-            [_answer(unit, results[index].pop() if results.get(index) else None, lane)]
-            for (lane, unit), index in zip(self.parcels, self._indices, strict=True)
+            [_answer(work_item, results[index].pop() if results.get(index) else None, lane)]
+            for (lane, work_item), index in zip(self.entries, self._indices, strict=True)
         ]
 
     def lanes_of(self, index: int) -> list[Lane]:
         """The lanes that have a frame which was sent as `index`."""
-        pairs = zip(self.parcels, self._indices, strict=True)
-        return [parcel.lane for parcel, sent in pairs if sent == index]
+        pairs = zip(self.entries, self._indices, strict=True)
+        return [entry.lane for entry, sent in pairs if sent == index]
 
 
 def _distinct(indices: list[int]) -> list[int]:
@@ -96,44 +96,52 @@ def _distinct(indices: list[int]) -> list[int]:
     return distinct
 
 
-def _gop_answers(prediction: Prediction, lane: Lane, unit: Unit, gop: Gop) -> list[Answered]:
+def _gop_answers(
+    prediction: Prediction, lane: Lane, work_item: WorkItem, gop: Gop
+) -> list[Answered]:
     results = {result.index: result for result in prediction.results}
     own = (prediction.source.height or 1, prediction.source.width or 1)
-    size, pictures = gop.size or own, {picture.mark: [picture] for picture in unit.pictures}
+    size, pictures = gop.size or own, {picture.info: [picture] for picture in work_item.pictures}
     # A whole GOP's pixels would be too many to hold, so each is decoded as it is delivered.
-    pixels = partial(_next_pixels, shots_of(gop)) if lane.shared.settings.keeps_pixels else None
+    pixels = (
+        partial(_next_pixels, captured_frames_of(gop))
+        if lane.shared.settings.keeps_pixels
+        else None
+    )
     answers = []
-    for at, mark in zip(gop.positions, gop.marks, strict=True):
-        result = _rescaled(placed(results.get(at), lane, mark), own, size)
-        answers.append(Answered(result, [mark], pictures.get(mark, ()), size, pixels))
+    for at, info in zip(gop.positions, gop.infos, strict=True):
+        result = _rescaled(placed(results.get(at), lane, info), own, size)
+        answers.append(Answered(result, [info], pictures.get(info, ()), size, pixels))
     return answers
 
 
-def failed(parcel: Parcel, error: Notice) -> list[Answered]:
-    """The answers that give `error` for one unit."""
-    lane, unit = parcel
+def failed(entry: BatchEntry, error: Notice) -> list[Answered]:
+    """The answers that give `error` for one work item."""
+    lane, work_item = entry
     lane.missed, failure = True, Result(index=0, error=error)
-    if unit.frames:
-        return [_answer(unit, failure, lane)]
+    if work_item.frames:
+        return [_answer(work_item, failure, lane)]
     return [
-        Answered(placed(failure, lane, mark), [mark], [p for p in unit.pictures if p.mark == mark])
-        for mark in unit.marks
+        Answered(
+            placed(failure, lane, info), [info], [p for p in work_item.pictures if p.info == info]
+        )
+        for info in work_item.infos
     ]
 
 
-def _answer(unit: Unit, result: Result | None, lane: Lane) -> Answered:
-    first = unit.frames[0]
-    own = placed(result, lane, first.mark)
-    return Answered(own, unit.marks, unit.pictures, first.size, first.pixels)
+def _answer(work_item: WorkItem, result: Result | None, lane: Lane) -> Answered:
+    first = work_item.frames[0]
+    own = placed(result, lane, first.info)
+    return Answered(own, work_item.infos, work_item.pictures, first.size, first.pixels)
 
 
-def placed(result: Result | None, lane: Lane, mark: Mark) -> Result:
+def placed(result: Result | None, lane: Lane, info: FrameInfo) -> Result:
     """The server's result, with the source, the index and the times of its frame."""
     if result is None:
-        missing = Notice("internal", f"the reply has no result for frame {mark.index}")
-        result = Result(index=mark.index, error=missing)
-    at = _time_of_day(mark.captured) if lane.live else None
-    return replace(result, source=lane.name, index=mark.index, time=mark.time, at=at)
+        missing = Notice("internal", f"the reply has no result for frame {info.index}")
+        result = Result(index=info.index, error=missing)
+    at = _time_of_day(info.captured) if lane.live else None
+    return replace(result, source=lane.name, index=info.index, time=info.time, at=at)
 
 
 def _time_of_day(captured: float) -> str:
@@ -142,8 +150,8 @@ def _time_of_day(captured: float) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _next_pixels(shots: Iterator[Shot]) -> Pixels | None:
-    content = next(shots).content
+def _next_pixels(captured_frames: Iterator[CapturedFrame]) -> Pixels | None:
+    content = next(captured_frames).content
     return content if isinstance(content, np.ndarray) else None
 
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 from ...wire import InputError, Notice, Prediction
 from ..flow.records import Answered, age
 from ..http.errors import ServerError
-from ..http.retrying import Attempts, policy_for
-from .batches import Batch, Parcel, failed, go_together
+from ..http.retries import Attempts, policy_for
+from .batches import Batch, BatchEntry, failed, go_together
 from .crashes import HELD_BACK, CrashGuard
-from .encoding import Encoder, shots_of
+from .encoder import Encoder, captured_frames_of
 from .link import Link
 from .model_facts import ModelFacts
 from .served_model import ServedModel
@@ -36,30 +36,30 @@ class Delivery:
         # The rest is room for the batch's own header.
         self.most_bytes = min(_BATCH_BYTES, int(served.facts.request_bytes * 0.9))
 
-    def settle(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
-        """The answers for each unit. One that has none has been counted as dropped."""
-        sent = iter(self._send([parcel for parcel in parcels if not parcel.unit.error]))
-        return [failed(p, p.unit.error) if p.unit.error else next(sent) for p in parcels]
+    def settle(self, entries: Sequence[BatchEntry]) -> list[list[Answered]]:
+        """The answers for each work item. One that has none has been counted as dropped."""
+        sent = iter(self._send([entry for entry in entries if not entry.work_item.error]))
+        return [failed(p, p.work_item.error) if p.work_item.error else next(sent) for p in entries]
 
-    def _send(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
-        if not parcels:
+    def _send(self, entries: Sequence[BatchEntry]) -> list[list[Answered]]:
+        if not entries:
             return []
         model = self._served.facts
-        if any(unit.frames and unit.shape != model.shape for _, unit in parcels):
-            return self._in_halves(parcels) if len(parcels) > 1 else [self._again(parcels[0])]
-        if not go_together(parcels, model):
-            return self._in_halves(parcels)
-        batch, first, attempts = Batch(parcels, model), parcels[0], Attempts()
-        lanes = {parcel.lane for parcel in parcels}
+        if any(work_item.frames and work_item.shape != model.shape for _, work_item in entries):
+            return self._in_halves(entries) if len(entries) > 1 else [self._again(entries[0])]
+        if not go_together(entries, model):
+            return self._in_halves(entries)
+        batch, first, attempts = Batch(entries, model), entries[0], Attempts()
+        lanes = {entry.lane for entry in entries}
         while True:
             if any(map(self._crashes.is_held_back, lanes)):
-                return self._failed(parcels, HELD_BACK)
+                return self._failed(entries, HELD_BACK)
             began = time.monotonic()
             try:
                 prediction = self._link.post(batch)
             except InputError as error:
                 if error.code == "bad_option" and self._is_replaced(model):
-                    return self._send(parcels)
+                    return self._send(entries)
                 return self._refused(batch, error)
             except ServerError as error:
                 policy, has_tries = policy_for(error), attempts.allow_another(error)
@@ -67,78 +67,82 @@ class Delivery:
                 if is_lost and len(lanes) == 1:
                     self._crashes.note_crash(first.lane, began)
                 if not (has_tries or policy.patience or policy.fatal):
-                    return self._failed(parcels, Notice("internal", error.message, error.node))
+                    return self._failed(entries, Notice("internal", error.message, error.node))
                 self._link.pause(error, attempts.failures)
                 # Halving would kill the worker once for each half that holds the frame at fault.
-                if is_lost and len(parcels) > 1:
-                    return [self._send([parcel])[0] for parcel in parcels]
+                if is_lost and len(entries) > 1:
+                    return [self._send([entry])[0] for entry in entries]
             else:
                 self._crashes.note_answer(lanes)
                 now = self._served.facts
                 is_foreign = prediction.identity != model.identity or not prediction.identity
                 if is_foreign and (now.shape, now.sent) != (model.shape, model.sent):
-                    return self._send(parcels)
+                    return self._send(entries)
                 return self._answers(batch, prediction)
-            youngest = min(age(unit) for _, unit in parcels)
+            youngest = min(age(work_item) for _, work_item in entries)
             if first.lane.live and youngest > first.lane.shared.settings.max_latency:
-                for lane, unit in parcels:
-                    lane.drop("server_unavailable", len(unit.marks))
+                for lane, work_item in entries:
+                    lane.drop("server_unavailable", len(work_item.infos))
                     lane.missed = True
-                return [[] for _ in parcels]
+                return [[] for _ in entries]
 
     def _is_replaced(self, model: ModelFacts) -> bool:
         with suppress(ServerError):
             self._served.ask_again()
         return self._served.facts is not model
 
-    def _again(self, parcel: Parcel) -> list[Answered]:
-        """The answers for a unit that was encoded for a model which has since been replaced."""
-        lane, unit = parcel
+    def _again(self, entry: BatchEntry) -> list[Answered]:
+        """The answers for a work item that was encoded for a model which is now replaced."""
+        lane, work_item = entry
         if lane.live:
-            lane.drop("model_replaced", len(unit.marks))
+            lane.drop("model_replaced", len(work_item.infos))
             lane.missed = True
             return []
-        if lane.read_again is None or len(unit.frames) > 1 or self._served.facts.window:
-            return failed(parcel, _REPLACED)
-        made = Encoder(lane, self._served).encode(lane.read_again(unit.marks[0]))
+        if lane.read_again is None or len(work_item.frames) > 1 or self._served.facts.window:
+            return failed(entry, _REPLACED)
+        made = Encoder(lane, self._served).encode(lane.read_again(work_item.infos[0]))
         assert made
-        return self.settle([Parcel(lane, made)])[0]
+        return self.settle([BatchEntry(lane, made)])[0]
 
-    def _in_halves(self, parcels: Sequence[Parcel]) -> list[list[Answered]]:
-        half = len(parcels) // 2
-        return self._send(parcels[:half]) + self._send(parcels[half:])
+    def _in_halves(self, entries: Sequence[BatchEntry]) -> list[list[Answered]]:
+        half = len(entries) // 2
+        return self._send(entries[:half]) + self._send(entries[half:])
 
-    def _failed(self, parcels: Sequence[Parcel], error: Notice) -> list[list[Answered]]:
+    def _failed(self, entries: Sequence[BatchEntry], error: Notice) -> list[list[Answered]]:
         """Give up. One camera's frames may be the cause, and must cost no other's."""
-        if any(lane is not parcels[0].lane for lane, _ in parcels):
-            return self._in_halves(parcels)
-        return [failed(parcel, error) for parcel in parcels]
+        if any(lane is not entries[0].lane for lane, _ in entries):
+            return self._in_halves(entries)
+        return [failed(entry, error) for entry in entries]
 
     def _refused(self, batch: Batch, error: InputError) -> list[list[Answered]]:
-        first = batch.parcels[0]
-        if first.unit.gop:
+        first = batch.entries[0]
+        if first.work_item.gop:
             return [self._as_frames(first, error.message.partition("; ")[0])]
         if error.code == "bad_option":
             raise error
-        if len(batch.parcels) == 1:
+        if len(batch.entries) == 1:
             return [failed(first, error.notice)]
         if policy_for(error).split:
             self.most_bytes = min(self.most_bytes, len(batch.body) * 3 // 4)
-        return self._in_halves(batch.parcels)
+        return self._in_halves(batch.entries)
 
-    def _as_frames(self, parcel: Parcel, reason: str) -> list[Answered]:
-        lane, gop = parcel.lane, parcel.unit.gop
+    def _as_frames(self, entry: BatchEntry, reason: str) -> list[Answered]:
+        lane, gop = entry.lane, entry.work_item.gop
         assert gop
         lane.warn(f"a GOP is sent as images, because {reason}")
         encoder = Encoder(lane, self._served)
-        parcels = [Parcel(lane, made) for shot in shots_of(gop) if (made := encoder.encode(shot))]
-        return [answer for answers in self.settle(parcels) for answer in answers]
+        entries = [
+            BatchEntry(lane, made)
+            for captured_frame in captured_frames_of(gop)
+            if (made := encoder.encode(captured_frame))
+        ]
+        return [answer for answers in self.settle(entries) for answer in answers]
 
     def _answers(self, batch: Batch, prediction: Prediction) -> list[list[Answered]]:
         for warning in prediction.warnings:
             _pass_on(warning, batch)
-        first = batch.parcels[0]
-        if first.unit.gop and prediction.source.frames != first.unit.gop.count:
+        first = batch.entries[0]
+        if first.work_item.gop and prediction.source.frames != first.work_item.gop.count:
             return [self._as_frames(first, "it does not decode by itself")]
         # With passthrough it is the server that skips frames.
         if first.lane.checks and (counts := (prediction.summary or {}).get("adaptive")):
@@ -149,10 +153,10 @@ class Delivery:
 
 def _pass_on(warning: Notice, batch: Batch) -> None:
     """Show a server's warning under the source that it is about, as far as that can be told."""
-    lanes = list(dict.fromkeys(lane for lane, _ in batch.parcels))
+    lanes = list(dict.fromkeys(lane for lane, _ in batch.entries))
     named = re.match(r"frame (\d+) ", warning.message) if len(lanes) > 1 else None
     lanes = (named and batch.lanes_of(int(named[1]))) or lanes
     for lane in lanes:
         doubt = ", in a request that it shared with other sources" if len(lanes) > 1 else ""
-        cause, mark, advice = warning.message.partition("; ")
-        lane.warn(f"{cause}{doubt if named else ''}{mark}{advice}")
+        cause, info, advice = warning.message.partition("; ")
+        lane.warn(f"{cause}{doubt if named else ''}{info}{advice}")

@@ -12,7 +12,7 @@ from ..flow.lane import Lane
 from ..flow.shared import POLL, TRIP_SHARE, Stopped, log
 from ..http.connection import Connection, Target
 from ..http.errors import ServerError
-from ..http.retrying import backoff, policy_for
+from ..http.retries import backoff, policy_for
 from .batches import Batch
 from .served_model import ServedModel
 
@@ -23,7 +23,7 @@ _LIVE_TIMEOUT = 6.0
 class Link:
     """The way to one served model, which all sending threads use.
 
-    It teaches the stream's pace from each round trip, and keeps the count of failures in a row.
+    It reports each round trip to the concurrency control, and counts the failures in a row.
     `in_flight` is the number of batches that are being sent.
     """
 
@@ -41,7 +41,7 @@ class Link:
 
     def post(self, batch: Batch) -> Prediction:
         """Send a batch once."""
-        lane, count = batch.parcels[0].lane, len(batch.parcels)
+        lane, count = batch.entries[0].lane, len(batch.entries)
         shared, began = self._shared, time.monotonic()
         # A broken link gives no sign, and a live frame is not worth waiting minutes for.
         timeout = min(self._live_timeout if lane.live else math.inf, self._connection.timeout)
@@ -70,8 +70,10 @@ class Link:
             self._live_timeout = max(self._least_timeout, 4 * seconds)
             hurried = any(other.live and not other.finished for other in self._lanes)
             budget = TRIP_SHARE * shared.settings.max_latency if hurried else _FILE_TRIP
-            backlog = count >= shared.pace.batch or self.in_flight >= shared.pace.requests
-            shared.pace.note(seconds, budget, backlog=backlog, alone=alone)
+            backlog = (
+                count >= shared.concurrency.batch or self.in_flight >= shared.concurrency.requests
+            )
+            shared.concurrency.note(seconds, budget, backlog=backlog, alone=alone)
         return prediction
 
     def pause(self, error: ServerError, failures: int) -> None:
@@ -95,9 +97,9 @@ class Link:
 
 def _count_bytes(batch: Batch) -> None:
     """Each source is charged for its own frames, and the first for the batch's header too."""
-    rest, first = len(batch.body), batch.parcels[0].lane
-    for lane, unit in batch.parcels:
+    rest, first = len(batch.body), batch.entries[0].lane
+    for lane, work_item in batch.entries:
         if lane is not first:
-            lane.tally.bytes_sent += unit.size
-            rest -= unit.size
-    first.tally.bytes_sent += rest
+            lane.stats.bytes_sent += work_item.size
+            rest -= work_item.size
+    first.stats.bytes_sent += rest

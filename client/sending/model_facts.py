@@ -12,7 +12,7 @@ from ...wire import InputError, Limits, Options
 from ...wire.options import SAMPLING, STAGES
 from ..flow.settings import StreamSettings
 from ..flow.shared import log
-from .shrinking import Shrinker
+from .shrinker import Shrinker
 
 # The defaults of an archive that the client must know of.
 _IN_THE_CLIENT = (*STAGES, "tile", "adaptive")

@@ -12,12 +12,12 @@ from ..flow.outbox import Dispatch
 from ..flow.records import age
 from ..flow.shared import POLL
 from ..http.connection import Connection, Target
-from .batches import Parcel
+from .batches import BatchEntry
 from .delivery import Delivery
 from .link import Link
 from .served_model import ServedModel
 
-# The share of max_latency for which a unit waits for its batch to fill.
+# The share of max_latency for which a work item waits for its batch to fill.
 _FILLED_BY = 0.15
 # Cameras that share requests start one this often at most, unless it is full. A request costs the
 # server as much as several small frames do.
@@ -48,22 +48,24 @@ class Senders:
     def run(self) -> None:
         shared = self._shared
         while taken := self._next_batch():
-            parcels, dispatches = taken
-            answers = self._delivery.settle(parcels)
+            entries, dispatches = taken
+            answers = self._delivery.settle(entries)
             with shared.lock:
-                for (lane, unit), own in zip(parcels, answers, strict=True):
+                for (lane, work_item), own in zip(entries, answers, strict=True):
                     dispatches[lane].is_done = True
-                    (unit.then or dispatches[lane].answers.extend)(own)
+                    (work_item.then or dispatches[lane].answers.extend)(own)
                 self._link.in_flight -= 1
                 shared.answered.notify()
                 shared.sendable.notify()
 
-    def _next_batch(self) -> tuple[list[Parcel], dict[Lane, Dispatch]] | None:
+    def _next_batch(self) -> tuple[list[BatchEntry], dict[Lane, Dispatch]] | None:
         shared = self._shared
         with shared.sendable:
             while not shared.closed:
                 wait = 5 * POLL
-                for group in self._groups() if self._link.in_flight < shared.pace.requests else ():
+                for group in (
+                    self._groups() if self._link.in_flight < shared.concurrency.requests else ()
+                ):
                     due = self._seconds_until_due(group)
                     if due <= 0:
                         self._link.in_flight += 1
@@ -85,14 +87,16 @@ class Senders:
     def _seconds_until_due(self, group: list[Lane]) -> float:
         """A batch is due on count, on bytes or on age. A live one is also due on an idle link."""
         shared = self._shared
-        units = [unit for lane in group for unit in lane.outbox.waiting]
-        if len(units) >= shared.pace.batch or units[0].gop:
+        work_items = [work_item for lane in group for work_item in lane.outbox.waiting]
+        if len(work_items) >= shared.concurrency.batch or work_items[0].gop:
             return 0
-        if units[0].then and not group[0].live:  # the next units may depend on these answers
+        if (
+            work_items[0].then and not group[0].live
+        ):  # the next work items may depend on these answers
             return 0
         if any(lane.outbox.is_complete for lane in group):
             return 0
-        if sum(unit.size for unit in units) >= self._delivery.most_bytes:
+        if sum(work_item.size for work_item in work_items) >= self._delivery.most_bytes:
             return 0
         latency = shared.settings.max_latency
         due = _FILLED_BY * latency - max(age(lane.outbox.waiting[0]) for lane in group)
@@ -101,25 +105,27 @@ class Senders:
             return min(due, self._last_taken + spacing - time.monotonic())
         return due
 
-    def _take(self, group: list[Lane]) -> tuple[list[Parcel], dict[Lane, Dispatch]]:
-        """A unit from each lane in turn until the batch is full, so that all get a like share."""
-        parcels: list[Parcel] = []
+    def _take(self, group: list[Lane]) -> tuple[list[BatchEntry], dict[Lane, Dispatch]]:
+        """An item from each lane in turn until the batch is full, so that all get a like share."""
+        entries: list[BatchEntry] = []
         dispatches: dict[Lane, Dispatch] = {}
         turns, size = deque(group), 0
-        while turns and len(parcels) < self._shared.pace.batch:
+        while turns and len(entries) < self._shared.concurrency.batch:
             lane = turns.popleft()
             if lane not in dispatches:
-                lane.trim_units()
-            unit = lane.outbox.waiting[0]
-            size += unit.size
-            if parcels and (unit.gop or parcels[0].unit.gop or size > self._delivery.most_bytes):
+                lane.trim_work_items()
+            work_item = lane.outbox.waiting[0]
+            size += work_item.size
+            if entries and (
+                work_item.gop or entries[0].work_item.gop or size > self._delivery.most_bytes
+            ):
                 break
             if lane not in dispatches:
                 dispatches[lane] = lane.outbox.start_dispatch()
-            parcels.append(Parcel(lane, lane.take_unit()))
+            entries.append(BatchEntry(lane, lane.take_work_item()))
             del self._turns[lane]
             self._turns[lane] = None
             if lane.outbox.waiting:
                 turns.append(lane)
         self._last_taken = time.monotonic()
-        return parcels, dispatches
+        return entries, dispatches

@@ -19,10 +19,10 @@ from ...media import signatures
 from ...wire import InputError
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Shot
+from ..flow.records import CapturedFrame
 from ..flow.shared import log
-from ..http.retrying import backoff
-from .demuxing import Demuxer, Ended, FrameCounter, Lost, Refused
+from ..http.retries import backoff
+from .demuxer import Demuxer, Ended, FrameCounter, Lost, Refused
 from .network import NetworkSource
 from .recorded import read_file
 
@@ -51,8 +51,8 @@ def read_webcam(device: int | str, lane: Lane) -> None:
                 raise Lost("it does not open")
             counter.restart()
             while (frame := capture.read())[0]:
-                if mark := counter.mark(None, True, time.monotonic()):
-                    lane.put(Shot(mark, partial(_from_bgr, frame[1])))
+                if info := counter.info(None, True, time.monotonic()):
+                    lane.put(CapturedFrame(info, partial(_from_bgr, frame[1])))
         finally:
             capture.release()
         raise Lost("it gives no frames")

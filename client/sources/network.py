@@ -14,10 +14,10 @@ from av.container import InputContainer
 from ...media.images.bundles import IMAGE_SUFFIXES
 from ...wire import InputError
 from ..flow.lane import Lane
-from ..flow.records import Shot
+from ..flow.records import CapturedFrame
 from ..http.transport import proxy_for
 from .certificates import certificate_fault, tls_options
-from .demuxing import WRONG_LOGIN, Demuxer, FrameCounter, Lost, Refused
+from .demuxer import WRONG_LOGIN, Demuxer, FrameCounter, Lost, Refused
 from .http_pictures import NoPictures, PictureReply
 from .playlists import open_playlist
 from .tunnel import route
@@ -145,8 +145,8 @@ class NetworkSource:
                     counter.restart()
                 for picture in reply:
                     count += 1
-                    if mark := counter.mark(None, True, time.monotonic()):
-                        lane.put(Shot(mark, picture))
+                    if info := counter.info(None, True, time.monotonic()):
+                        lane.put(CapturedFrame(info, picture))
             if count > 1 or not reply.is_snapshot:
                 raise Lost("it ended")
             due = counter.next_wanted()

@@ -21,10 +21,10 @@ from ...wire import InputError
 from ..flow.lane import Lane
 from ..flow.shared import Stopped
 from ..http.addresses import basic_login, origin_of, without_login
-from ..http.retrying import backoff
+from ..http.retries import backoff
 from ..http.transport import Transport, new_request
 from .certificates import camera_context, certificate_fault
-from .demuxing import WRONG_LOGIN, Lost, Refused
+from .demuxer import WRONG_LOGIN, Lost, Refused
 from .tunnel import route
 
 _OPTIONS = {

@@ -26,7 +26,7 @@ from ...media.video.reader import VideoReader
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels, check_pixels
 from ..flow.lane import Lane
-from ..flow.records import Gop, Mark, Shot
+from ..flow.records import CapturedFrame, FrameInfo, Gop
 from ..flow.shared import CHOICE_FRAMES, Stopped
 
 
@@ -44,10 +44,10 @@ def read_file(file: Path, threads: int, lane: Lane) -> None:
                 lane.warn(warning.message)
 
 
-def _frame_at(file: Path, mark: Mark) -> Shot:
+def _frame_at(file: Path, info: FrameInfo) -> CapturedFrame:
     with opened(file, 1, None) as reader:
-        [item] = reader.read([reader.timeline.indices.index(mark.index)], Sizing())
-    return Shot(mark, item.pixels if isinstance(item, Frame) else cast(Notice, item.error))
+        [item] = reader.read([reader.timeline.indices.index(info.index)], Sizing())
+    return CapturedFrame(info, item.pixels if isinstance(item, Frame) else cast(Notice, item.error))
 
 
 def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[list[int], int]:
@@ -78,16 +78,20 @@ def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> N
         side = side_for((source.height or 0, source.width or 0), options.tile)
         with closing(reader.hold(positions, Sizing(), side)) as frames:
             for frame in islice(frames, primers, None):
-                mark = Mark(frame.index, frame.time, time.monotonic())
+                info = FrameInfo(frame.index, frame.time, time.monotonic())
                 if isinstance(frame, HeldFrame):
-                    lane.put(Shot(mark, frame.paint, held=frame))
+                    lane.put(CapturedFrame(info, frame.paint, held=frame))
                 else:
-                    lane.put(Shot(mark, cast(Notice, frame.error)))
+                    lane.put(CapturedFrame(info, cast(Notice, frame.error)))
         return
     with closing(reader.read(positions, Sizing())) as items:
         for number, item in enumerate(items):
             content = item.pixels if isinstance(item, Frame) else cast(Notice, item.error)
-            lane.put(Shot(Mark(item.index, item.time, time.monotonic()), content, number < primers))
+            lane.put(
+                CapturedFrame(
+                    FrameInfo(item.index, item.time, time.monotonic()), content, number < primers
+                )
+            )
 
 
 def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool:
@@ -115,9 +119,9 @@ def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool
             packets = list(zip(islice(demuxed, len(run)), stamps, strict=True))
             chosen = [(at, wanted[s]) for at, s in enumerate(sorted(stamps)) if s in wanted]
             if chosen:
-                marks = [Mark(index, times[index], time.monotonic()) for _, index in chosen]
+                infos = [FrameInfo(index, times[index], time.monotonic()) for _, index in chosen]
                 data = gops.remux(stream, packets)
-                lane.put(Gop(marks, [at for at, _ in chosen], len(run), data, reader.geometry.size))
+                lane.put(Gop(infos, [at for at, _ in chosen], len(run), data, reader.geometry.size))
             lane.check()
     return True
 
@@ -129,11 +133,11 @@ def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -
     everything = range(len(paths))
     positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
     lane.size_of = lambda index: _size_of(paths[index])
-    lane.read_again = lambda mark: Shot(mark, _content_of(paths[mark.index]))
+    lane.read_again = lambda info: CapturedFrame(info, _content_of(paths[info.index]))
     positions, primers = _to_read(positions, everything, lane)
     for number, index in enumerate(positions):
-        mark = Mark(index, None, time.monotonic())
-        lane.put(Shot(mark, _content_of(paths[index]), number < primers))
+        info = FrameInfo(index, None, time.monotonic())
+        lane.put(CapturedFrame(info, _content_of(paths[index]), number < primers))
 
 
 def _content_of(image: Path) -> bytes | Notice:
@@ -164,7 +168,9 @@ def read_arrays(frames: Iterable[Any], lane: Lane) -> None:
         if sampler.is_past_end(seconds or 0):
             return
         if sampler.takes(seconds or 0):
-            lane.put(Shot(Mark(index, seconds, now), _own_copy(frame, shared.settings.bgr)))
+            lane.put(
+                CapturedFrame(FrameInfo(index, seconds, now), _own_copy(frame, shared.settings.bgr))
+            )
 
 
 def _own_copy(frame: Any, bgr: bool) -> Pixels | bytes | Notice:

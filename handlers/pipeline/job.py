@@ -14,16 +14,16 @@ from ...wire import Notice, Options
 from ...wire.options import STAGES
 from ..model.hooks import Model
 from ..model.sample import Sample
-from .describing import describe
+from .description import describe
 from .failures import as_notice
 from .inputs.adaptive import AdaptiveFeeder
-from .inputs.feeding import Feeder, Input
-from .joining import Fields
+from .inputs.feeder import Feeder, Input
 from .messages import Reply, Request, split_name
 from .option_use import check_views, pass_over_unusable, refuse_unusable
 from .replies import Answers, check_reply_size, text_reply
 from .slices import Slicer
 from .upload import Upload, batch_of
+from .workflow_results import Fields
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,10 +10,10 @@ from ...media.reader import Reader
 from ...wire import InputError, Notice, Source, codec
 from ...wire.errors import in_units
 from ...wire.results import Rectangle, to_json
-from .joining import Fields, combine
 from .messages import Reply, split_name
-from .staging import Staging
+from .stages import Staging
 from .upload import batch_of
+from .workflow_results import Fields, combine
 
 JSON_LINES = "application/x-ndjson"
 _LEFT_OUT: tuple[Fields, bytes] = ({}, b"")

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .base import Outputs, Runtime, pad
-from .comparing import Comparison, same_tensors
+from .comparison import Comparison, same_tensors
 from .torch_runtime import TorchRuntime
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ import typer
 
 from ... import analysis
 from ...analysis.replay import OPTIONS
-from ...client.outputs.happenings import event_line, summary_lines
-from ...client.outputs.reading import read_predictions
+from ...client.outputs.predictions import read_predictions
+from ...client.outputs.summaries import event_line, summary_lines
 from ...common.console import note, say, say_json
 from ...common.errors import UserError
 from ...wire import Options

@@ -17,7 +17,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from ...client import ServerError
 from ...client.client import DEFAULT_URL
-from ...client.http.retrying import policy_for
+from ...client.http.retries import policy_for
 from ...client.http.tokens import read_token
 from ...common.console import note, progress, say_json
 from ...common.errors import UserError

@@ -21,8 +21,8 @@ from ...client.jobs.ledger import open_ledger
 from ...client.jobs.long_video import VideoModel
 from ...client.jobs.overnight import OvernightJob, VideoOutcome
 from ...client.outputs.annotate_reply import ReplyAnnotator
-from ...client.outputs.happenings import event_line, summary_lines
 from ...client.outputs.plot import plan_plot, plot_timeline
+from ...client.outputs.summaries import event_line, summary_lines
 from ...common.console import note, progress_bar, results, say, say_json
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles

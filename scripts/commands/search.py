@@ -15,7 +15,7 @@ from rich.table import Table
 
 from ...client import Client, ServerError
 from ...client.client import DEFAULT_URL
-from ...client.http.retrying import on_one_model, policy_for
+from ...client.http.retries import on_one_model, policy_for
 from ...client.http.tokens import read_token
 from ...common.console import note, progress_bar, results, say_json
 from ...common.errors import UserError

@@ -15,7 +15,7 @@ from ...common.errors import UserError
 from ...server.auth.keys import plan_key_file
 from ...server.auth.origins import as_host, as_origin
 from ...server.auth.tokens import DEFAULT_TOKENS, NamedTokens
-from ...server.engines.torchserve.trusting import has_unix_sockets
+from ...server.engines.torchserve.socket_trust import has_unix_sockets
 from ...server.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
 from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
 

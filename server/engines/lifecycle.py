@@ -1,4 +1,4 @@
-"""Serving on an engine that has loaded the store: the gateway in front, and the follower beside."""
+"""Serving on an engine that has loaded the store, with the gateway and the store watcher."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from ..auth.keys import Keys
 from ..gateway.access import Access
 from ..gateway.app import InferencePort
 from ..gateway.calls import Answerer, Manager
-from ..gateway.listening import Listener, listening
+from ..gateway.listener import Listener, listening
 from ..gateway.management import ManagementPort, MetricsPort
 from ..gateway.uploads import MemoryBudget
 from ..setup import Setup
 from ..store.catalogue import LiveBuilds, Loaded
-from ..store.watcher import Follower, Loader
+from ..store.watcher import Loader, StoreWatcher
 
 _LOOK_SECONDS = 0.3
 
@@ -66,9 +66,9 @@ def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEng
         listeners.append(Listener(management, "127.0.0.1", setup.port + 1))
     if engine.has_metrics:
         listeners.append(Listener(MetricsPort(local, engine.answerer), "127.0.0.1", setup.port + 2))
-    follower = Follower(setup.store, catalogue, engine.loader, stop)
+    watcher = StoreWatcher(setup.store, catalogue, engine.loader, stop)
     with listening(listeners, engine.answerer.opened()) as check_gateway:
-        _announce_and_wait(setup, stop, engine, check_gateway, follower.look)
+        _announce_and_wait(setup, stop, engine, check_gateway, watcher.look)
 
 
 def serve_directly(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:

@@ -7,13 +7,13 @@ from contextlib import nullcontext
 from ...wire import Notice
 from ..store.catalogue import LiveBuilds, Loaded, Workers
 from .access import Access
-from .amending import amend, error_in
 from .calls import Answer, Answerer, Call, Refusal, WorkerLost, by_size
 from .exchange import Exchange, Port
 from .forms import URL_ENCODED, boundary_of, is_real_form, media_type, with_unique_names
 from .openapi import openapi
 from .quarantine import Quarantine
 from .queries import OPTION_NAMES, OPTIONS_HEADER, asks_to_describe, escaped, move_options
+from .replies import amend, error_in
 from .static import page_file
 from .uploads import BodyReader, MemoryBudget
 

@@ -1,4 +1,4 @@
-"""What is being served right now. The store's follower writes it, and the gateway reads it."""
+"""What is being served right now. The store watcher writes it, and the gateway reads it."""
 
 from __future__ import annotations
 

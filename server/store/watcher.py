@@ -25,7 +25,7 @@ class Superseded(Exception):
 
 
 class Loader(Protocol):
-    """What an engine does for the follower. A method may block, and fails with UserError."""
+    """What an engine does for the store watcher. A method may block, and fails with UserError."""
 
     def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
         """Load `build`, and return once it can answer. A failure leaves nothing.
@@ -43,7 +43,7 @@ class Loader(Protocol):
         """Free a build that the gateway no longer sends requests to."""
 
 
-class Follower:
+class StoreWatcher:
     """Keeps the catalogue in step with the store, each time that `look` is called.
 
     A file is taken up once it is the same at two looks in a row, so a copy can finish first. Each

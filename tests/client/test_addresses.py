@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from framelane.client import Client, ServerError
 from framelane.client.http.addresses import escape_login
-from framelane.client.sources.finding import find_sources
+from framelane.client.sources.discovery import find_sources
 from framelane.wire import InputError, Options
 from support.cameras import Gate
 

@@ -23,7 +23,7 @@ FULL = refusal(507, "InsufficientStorageException")
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    for module in ("http.retrying", "sending.link"):
+    for module in ("http.retries", "sending.link"):
         monkeypatch.setattr(f"framelane.client.{module}.backoff", lambda failures: 0)
 
 

@@ -11,10 +11,10 @@ import pytest
 
 from framelane.client import Client
 from framelane.client.flow.lane import Lane
-from framelane.client.flow.records import Encoded, Mark, Unit
+from framelane.client.flow.records import Encoded, FrameInfo, WorkItem
 from framelane.client.flow.settings import StreamSettings
 from framelane.client.flow.shared import Shared
-from framelane.client.sending.batches import Batch, Parcel
+from framelane.client.sending.batches import Batch, BatchEntry
 from framelane.client.sending.model_facts import ModelFacts
 from framelane.wire import FrameBatch, Options, Prediction, Result, Source
 from support.cameras import Gate, balanced
@@ -77,7 +77,7 @@ def test_a_camera_that_breaks_the_handler_or_sends_junk_fails_alone(server, colo
     assert is_mixed(batches)
 
 
-@pytest.mark.parametrize(
+@pytest.info.parametrize(
     ("model", "options"), [("colours", {"mix_sources": False}), ("motion", {"hop": 2})]
 )
 def test_clips_and_those_who_ask_keep_requests_of_their_own(server, colours, model, options):
@@ -96,7 +96,7 @@ def test_what_may_be_mixed():
     assert not any([may_mix(64, own_stages=True), may_mix(64, workflow=True), may_mix(64, **own)])
 
 
-@pytest.mark.slow
+@pytest.info.slow
 def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours, tmp_path):
     cameras = np.zeros((12, 6, 128, 128, 3), np.uint8)
     for number, frames in enumerate(cameras):
@@ -118,12 +118,12 @@ def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours,
 def test_a_workflow_gets_distinct_indices_and_may_answer_in_any_order():
     facts = ModelFacts.of({"task": "detect"}, StreamSettings(), Options(), True)
     shared = Shared(StreamSettings(), Options(), False, 3)
-    parcels = []
+    entries = []
     for name, index in (("a", 7), ("b", 7), ("c", 2), ("a", 8), ("b", 8)):
-        mark = Mark(index, index / 5, 0)
-        frame = Encoded(mark, f"{name}{index}".encode(), (4, 4))
-        parcels.append(Parcel(Lane(name, shared), Unit(marks=[mark], frames=[frame])))
-    batch = Batch(parcels, facts)
+        info = FrameInfo(index, index / 5, 0)
+        frame = Encoded(info, f"{name}{index}".encode(), (4, 4))
+        entries.append(BatchEntry(Lane(name, shared), WorkItem(infos=[info], frames=[frame])))
+    batch = Batch(entries, facts)
     sent = FrameBatch.from_bytes(batch.body)
     assert sent.indices == [7, 9, 2, 8, 10]
     pairs = sorted(zip(sent.indices, sent.frames, strict=True))

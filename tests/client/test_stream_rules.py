@@ -11,13 +11,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.client.flow.pace import Pace
-from framelane.client.flow.tally import Tally
+from framelane.client.flow.concurrency import ConcurrencyControl
+from framelane.client.flow.stats import Stats
 from framelane.client.http.addresses import redact
 from framelane.client.http.bodies import images_in
-from framelane.client.http.retrying import backoff
-from framelane.client.sending.compressing import Compressor
-from framelane.client.sending.shrinking import Shrinker
+from framelane.client.http.retries import backoff
+from framelane.client.sending.compressor import Compressor
+from framelane.client.sending.shrinker import Shrinker
 from framelane.client.sources.clock import LiveClock
 from framelane.media import decode
 from framelane.media.geometry import Fit
@@ -30,8 +30,8 @@ def test_the_client_loads_without_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.parametrize("interpolation", ["bicubic", "bilinear"])
-@pytest.mark.parametrize("full", [(720, 1280), (641, 361), (270, 480)])
+@pytest.info.parametrize("interpolation", ["bicubic", "bilinear"])
+@pytest.info.parametrize("full", [(720, 1280), (641, 361), (270, 480)])
 def test_shrinking_gives_the_model_what_the_server_would(full, interpolation):
     fit = Fit(size=(224, 224), resize=235)
     frame = np.random.default_rng(0).integers(0, 256, (*full, 3), np.uint8)
@@ -72,7 +72,7 @@ def test_a_small_frame_is_never_enlarged():
     assert Shrinker(Fit(resize=235), "bicubic", crop=True).size_for((90, 160)) == (90, 160)
 
 
-@pytest.mark.parametrize(
+@pytest.info.parametrize(
     ("options", "expected"),
     [
         ({"fps": 2}, [0, 15, 30, 45]),
@@ -104,14 +104,14 @@ def test_live_times_rise_and_stay_near_our_clock_whatever_the_camera_says(steps)
     assert all(a < b for a, b in pairwise(times))
 
 
-@pytest.mark.parametrize(("link", "each"), [(0.002, 0.025), (0.4, 0.001), (0.002, 0.5)])
-def test_the_pace_settles_near_the_budget_or_the_links_own_delay(link, each):
-    pace, trips, rates = Pace(), [], []
+@pytest.info.parametrize(("link", "each"), [(0.002, 0.025), (0.4, 0.001), (0.002, 0.5)])
+def test_the_concurrency_settles_near_the_budget_or_the_links_own_delay(link, each):
+    concurrency, trips, rates = ConcurrencyControl(), [], []
     for _ in range(400):
-        units = pace.requests * pace.batch
-        trips.append(link + units * each)
-        rates.append(units / trips[-1])
-        pace.note(trips[-1], 0.2, backlog=True, alone=units == 1)
+        work_items = concurrency.requests * concurrency.batch
+        trips.append(link + work_items * each)
+        rates.append(work_items / trips[-1])
+        concurrency.note(trips[-1], 0.2, backlog=True, alone=work_items == 1)
     assert max(trips[200:]) <= 2 * max(0.2, link + each)
     assert np.mean(rates[200:]) > 0.25 / each
 
@@ -121,14 +121,14 @@ def test_backoff_is_capped():
 
 
 def test_percentiles_take_no_more_memory_as_they_go_on():
-    tally = Tally()
+    stats = Stats()
     for n in range(50_000):
-        tally.note_latency((n % 1000 + 1) / 1000)
-    assert tally.to_dict()["latency_ms"] == pytest.approx({"p50": 500, "p99": 990}, rel=0.01)
-    assert len(tally.latencies) < 700
+        stats.note_latency((n % 1000 + 1) / 1000)
+    assert stats.to_dict()["latency_ms"] == pytest.approx({"p50": 500, "p99": 990}, rel=0.01)
+    assert len(stats.latencies) < 700
 
 
-@pytest.mark.parametrize(
+@pytest.info.parametrize(
     "url",
     [
         "rtsp://me:hunter2@cam/live",

@@ -6,7 +6,7 @@ import torch
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.tasks import find_task
 from framelane.packing.export import TOLERANCE
-from framelane.tuning.judging import compare
+from framelane.tuning.answers import compare
 from framelane.wire import Result
 from support.detectors import STAND_INS
 from support.pictures import spot

@@ -11,11 +11,11 @@ from framelane.handlers.model.hooks import Model
 from framelane.handlers.model.tasks import find_task
 from framelane.handlers.pipeline.inputs import nvjpeg
 from framelane.handlers.pipeline.inputs.nvjpeg import prepare_on_device
-from framelane.handlers.pipeline.inputs.preparing import prepare_frames
+from framelane.handlers.pipeline.inputs.preprocessing import prepare_frames
 from framelane.handlers.pipeline.metrics import Usage
 from framelane.handlers.pipeline.runner import Runner
 from framelane.handlers.runtimes.accelerate import Accelerated, bucket
-from framelane.handlers.runtimes.comparing import agree
+from framelane.handlers.runtimes.comparison import agree
 from framelane.handlers.runtimes.cuda import Download, end_if_broken
 from framelane.handlers.runtimes.torch_runtime import ScriptRuntime, TorchRuntime
 from framelane.media.decoding import opened

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from framelane.server.auth.origins import as_origin
-from framelane.server.gateway import listening, static, uploads
+from framelane.server.gateway import listener, static, uploads
 from framelane.server.gateway.access import Access
 from framelane.server.gateway.app import InferencePort
 from framelane.server.gateway.calls import Answer
@@ -45,7 +45,7 @@ def port(room, monkeypatch):
     monkeypatch.setattr(uploads, "_STALLED_SECONDS", 0.2)
     number = free_ports()
     app = InferencePort(Access(None, None, ()), room, LiveBuilds(), Counting())
-    with listening.listening([listening.Listener(app, "127.0.0.1", number)], nullcontext()):
+    with listener.listening([listener.Listener(app, "127.0.0.1", number)], nullcontext()):
         yield number
     assert (room.free, room.queue) == (10 * MIB, [])
 
@@ -55,7 +55,7 @@ def send(port, body):
 
 
 def test_an_idle_upload_and_an_unfinished_head_are_ended(port, monkeypatch):
-    for module in (uploads, listening):
+    for module in (uploads, listener):
         monkeypatch.setattr(module, "IDLE_SECONDS", 0.3)
     with begin_request(port, "/count", b"start", 1000) as stalled:
         assert read_reply(stalled)[0] == 408

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from framelane.handlers.model.tuning import Tuning
+from framelane.tuning.answers import compare
 from framelane.tuning.candidate import Candidate
-from framelane.tuning.choosing import choose, other_chunks
-from framelane.tuning.judging import compare
 from framelane.tuning.margins import Risk
+from framelane.tuning.selection import choose, other_chunks
 from framelane.wire import Result
 
 

@@ -16,8 +16,8 @@ from framelane.handlers.unpacking import unpack
 from framelane.packing.build_folder import build_folder
 from framelane.scripts.commands.tune import tune
 from framelane.tuning.footage import find_footage, read_inputs, split
-from framelane.tuning.rewriting import unpack_untuned, write_tuned
-from framelane.tuning.trying import Judge
+from framelane.tuning.repack import unpack_untuned, write_tuned
+from framelane.tuning.trials import Judge
 from support.videos import encode_video, jpeg, numbered
 
 RELEASED = Path(__file__).parents[1] / "compatibility" / "0.1.0" / "store"

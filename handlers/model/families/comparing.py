@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ....media.geometry import Size
-from ...runtimes.comparing import agree
+from ...runtimes.comparison import agree
 from .base import Array, Candidates
 
 # Below this, a runtime's sigmoid is mostly rounding.

@@ -14,7 +14,7 @@ from ....wire import Options
 from ....wire.errors import ConfigError
 from ...config import ModelConfig
 from ...runtimes import Outputs
-from ...runtimes.comparing import agree
+from ...runtimes.comparison import agree
 from ..sample import Sample
 
 Fields = dict[str, Any]

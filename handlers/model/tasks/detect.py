@@ -14,7 +14,7 @@ from ....media.geometry import Size
 from ....wire import Options
 from ...config import ModelConfig
 from ...runtimes import Outputs
-from ...runtimes.comparing import agree
+from ...runtimes.comparison import agree
 from ..classes import chosen_classes
 from ..families import Family, Plain, family_of
 from ..families.base import Array, Arrays, Candidates, shapes_of

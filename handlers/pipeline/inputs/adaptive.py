@@ -20,10 +20,10 @@ from ....wire.limits import thinned
 from ....wire.results import Rectangle, to_json
 from ...model.families import family_of
 from ...model.hooks import Model, overrides
-from ..joining import Fields
 from ..slices import Slicer
+from ..workflow_results import Fields
 from .allowance import Allowance
-from .feeding import Feeder, Input
+from .feeder import Feeder, Input
 
 # Frames that follow one another, and the one that ended them by failing to decode, if any did.
 _Block = tuple[list[HeldFrame], Result | None]

@@ -18,7 +18,7 @@ from ....media.orientation import Turn
 from ....wire import InputError
 from ...model.hooks import Model
 from ...runtimes.cuda import beside_the_model, end_if_broken
-from .preparing import Prepared, PreparedFrames, prepare_frames
+from .preprocessing import Prepared, PreparedFrames, prepare_frames
 
 _GROUP_PIXELS = 64 * 1280 * 720
 

@@ -19,7 +19,7 @@ from ....media import Frame
 from ....media.geometry import map_box
 from ....wire import InputError
 from ....wire.results import Rectangle
-from ..joining import Fields
+from ..workflow_results import Fields
 
 Floats = NDArray[np.floating[Any]]
 

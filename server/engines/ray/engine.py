@@ -82,8 +82,8 @@ def _serve(
     # These import Ray, which reads its environment as it is imported.
     from ray import serve
 
-    from .calling import RayCaller
-    from .loading import LOGS, RayLoader
+    from .caller import RayCaller
+    from .loader import LOGS, RayLoader
 
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     threads = 1 if address else max(1, cores() // setup.workers)

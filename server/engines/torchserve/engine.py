@@ -21,7 +21,7 @@ from ..lifecycle import RunningEngine, serve_behind_gateway, serve_directly
 from . import jvm
 from .admin import Admin
 from .java import find_java
-from .loading import TorchServeLoader
+from .loader import TorchServeLoader
 from .log import ServerLog
 from .proxy import Proxy
 

@@ -23,7 +23,7 @@ from ...gpus import visible_devices
 from ...setup import Setup
 from ...telemetry import quiet_environment
 from . import worker
-from .trusting import has_unix_sockets, write_trusting_classes
+from .socket_trust import has_unix_sockets, write_trusting_classes
 
 _PR_SET_PDEATHSIG = 1
 # A batch must fit in one of Netty's buffers, which hold less than 2 GiB.

@@ -13,11 +13,11 @@ from ..handlers.model.close_calls import CloseCalls, logits_of
 from ..handlers.model.hooks import Model
 from ..handlers.model.tasks.base import main_output
 from ..handlers.model.tuning import Tuning
-from ..handlers.pipeline.inputs.feeding import Input
+from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.runtimes import RUNTIMES, Runtime
 from ..media.sampling import evenly
+from .answers import Recording, answer, compare, is_blank, measure_of
 from .candidate import Candidate
-from .judging import Recording, answer, compare, is_blank, measure_of
 from .margins import Risk
 
 # Another runtime in fp32 is either right or plainly wrong, which a few frames show.

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from framelane.scripts.cli import app
-from framelane.watch import reloading
+from framelane.watch import saved_file
 from framelane.watch.config import read_config
 from framelane.watch.document import duration
 from framelane.wire.errors import ConfigError
@@ -192,9 +192,9 @@ def test_lengths_of_time():
 
 def test_a_save_counts_once_it_is_whole(tmp_path, monkeypatch):
     clock, path = [0.0], tmp_path / "cameras.yaml"
-    monkeypatch.setattr(reloading, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
+    monkeypatch.setattr(saved_file, "time", type("Clock", (), {"monotonic": lambda: clock[0]}))
     path.write_text(DOOR + "  yard: rtsp://yard\n")
-    file = reloading.SavedFile(path)
+    file = saved_file.SavedFile(path)
 
     def saves_within(seconds):
         found = 0

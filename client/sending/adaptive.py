@@ -20,10 +20,10 @@ from ...media.images.thumbnail import thumbnail
 from ...wire import InputError, Limits, Notice, Result
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Answered, Shot, Unit
+from ..flow.records import Answered, CapturedFrame, WorkItem
 from ..flow.shared import POLL, Stopped
 from .batches import placed
-from .encoding import Encoder
+from .encoder import Encoder
 from .served_model import ServedModel
 
 # The most frames that may wait for their answers to be taken, and the same if they keep pixels.
@@ -34,21 +34,21 @@ _GLANCE = 0.005
 
 def adapt(lane: Lane, served: ServedModel) -> None:
     """Do the work of a lane's encoding thread, for `adaptive=true`."""
-    shot = lane.next_shot()
+    captured_frame = lane.next_captured_frame()
     # Only a source of known length is sure to have its next frames ready.
     adapter = (_Holding if lane.total is None else _Planning)(lane, served)
-    while isinstance(shot, Shot):
-        if not shot.is_primer:
-            adapter.take(shot)
-        shot = lane.next_shot()
+    while isinstance(captured_frame, CapturedFrame):
+        if not captured_frame.is_primer:
+            adapter.take(captured_frame)
+        captured_frame = lane.next_captured_frame()
     adapter.end()
 
 
 @dataclass(frozen=True, slots=True)
 class _Viewed:
-    """A shot with its thumbnail, the source frame's size, and the bytes that it holds."""
+    """A captured frame with its thumbnail, the source frame's size, and the bytes that it holds."""
 
-    shot: Shot
+    captured_frame: CapturedFrame
     look: Look
     size: Size
     nbytes: int
@@ -70,12 +70,14 @@ class _Adapter:
         known, self._model = self._model, self._served.facts
         return self._model is not known
 
-    def _view(self, shot: Shot) -> _Viewed | None:
+    def _view(self, captured_frame: CapturedFrame) -> _Viewed | None:
         """None for a frame with a fault, which the usual way of sending then reports."""
-        mark, content = shot.mark, shot.content
-        if frame := shot.held:
-            look = Look(mark.index, mark.time, frame.region, frame.thumbnail)
-            return _Viewed(shot, look, (int(frame.region[3]), int(frame.region[2])), frame.nbytes)
+        info, content = captured_frame.info, captured_frame.content
+        if frame := captured_frame.held:
+            look = Look(info.index, info.time, frame.region, frame.thumbnail)
+            return _Viewed(
+                captured_frame, look, (int(frame.region[3]), int(frame.region[2])), frame.nbytes
+            )
         with suppress(InputError, av.FFmpegError, ValueError):
             if isinstance(content, Notice):
                 return None
@@ -87,34 +89,38 @@ class _Adapter:
                 nbytes = len(content)
             else:
                 pixels = content() if callable(content) else content
-                shot, size, nbytes = Shot(mark, pixels), pixels.shape[:2], pixels.nbytes
+                captured_frame, size, nbytes = (
+                    CapturedFrame(info, pixels),
+                    pixels.shape[:2],
+                    pixels.nbytes,
+                )
             small = thumbnail(pixels, side_for(size, self._model.options.tile))
-            look = Look(mark.index, mark.time, (0, 0, size[1], size[0]), small)
-            return _Viewed(shot, look, size, nbytes)
+            look = Look(info.index, info.time, (0, 0, size[1], size[0]), small)
+            return _Viewed(captured_frame, look, size, nbytes)
         return None
 
-    def _unit(self, shot: Shot) -> Unit:
-        unit = self._encoder.encode(shot)
-        assert unit
-        return unit
+    def _work_item(self, captured_frame: CapturedFrame) -> WorkItem:
+        work_item = self._encoder.encode(captured_frame)
+        assert work_item
+        return work_item
 
     def _unsent(self, frame: _Viewed) -> Answered:
         """The answer for a frame that is not sent, with all but its result."""
-        mark, pixels = frame.shot.mark, None
+        info, pixels = frame.captured_frame.info, None
         if self._settings.watched or self._settings.keeps_pixels:
-            pixels = _pixels_of(frame.shot)
-        pictures = self._encoder.pictures(mark, pixels)
+            pixels = _pixels_of(frame.captured_frame)
+        pictures = self._encoder.pictures(info, pixels)
         kept = pixels if self._settings.keeps_pixels else None
-        return Answered(Result(index=mark.index), [mark], pictures, frame.size, kept)
+        return Answered(Result(index=info.index), [info], pictures, frame.size, kept)
 
     def _with_result(self, answer: Answered, result: Result) -> Answered:
-        return replace(answer, result=placed(result, self._lane, answer.marks[0]))
+        return replace(answer, result=placed(result, self._lane, answer.infos[0]))
 
     def _wait_for_room(self, most: int) -> None:
         shared = self._lane.shared
         while not shared.closed:
             with shared.lock:
-                if self._lane.tally.pending <= most:
+                if self._lane.stats.pending <= most:
                     return
             time.sleep(_GLANCE)
         raise Stopped
@@ -130,11 +136,11 @@ class _Planning(_Adapter):
         self._block: list[_Viewed] = []
         self._nbytes = 0
 
-    def take(self, shot: Shot) -> None:
-        frame = self._view(shot)
+    def take(self, captured_frame: CapturedFrame) -> None:
+        frame = self._view(captured_frame)
         if frame is None:
             self.end()
-            [answer] = self._run([shot])
+            [answer] = self._run([captured_frame])
             self._planner.skip(answer.result)
             self._lane.answer([answer])
             return
@@ -155,7 +161,9 @@ class _Planning(_Adapter):
         ran: dict[int, Answered] = {}
         wanted = next(rounds)
         while True:
-            ran.update(zip(wanted, self._run([block[p].shot for p in wanted]), strict=True))
+            ran.update(
+                zip(wanted, self._run([block[p].captured_frame for p in wanted]), strict=True)
+            )
             try:
                 wanted = rounds.send([ran[place].result for place in wanted])
             except StopIteration as end:
@@ -169,11 +177,11 @@ class _Planning(_Adapter):
             ]
         )
 
-    def _run(self, shots: list[Shot]) -> list[Answered]:
+    def _run(self, captured_frames: list[CapturedFrame]) -> list[Answered]:
         """Send these frames, and wait for their answers."""
-        boxes: list[SimpleQueue[list[Answered]]] = [SimpleQueue() for _ in shots]
-        for shot, box in zip(shots, boxes, strict=True):
-            self._lane.add(replace(self._unit(shot), then=box.put))
+        boxes: list[SimpleQueue[list[Answered]]] = [SimpleQueue() for _ in captured_frames]
+        for captured_frame, box in zip(captured_frames, boxes, strict=True):
+            self._lane.add(replace(self._work_item(captured_frame), then=box.put))
         answers: list[Answered] = []
         while len(answers) < len(boxes):
             if self._lane.shared.closed:
@@ -205,30 +213,38 @@ class _Holding(_Adapter):
         self._open: deque[_Run] = deque()
         self._latest: Result | None = None
 
-    def take(self, shot: Shot) -> None:
-        lane, holder, frame = self._lane, self._holder, self._view(shot)
+    def take(self, captured_frame: CapturedFrame) -> None:
+        lane, holder, frame = self._lane, self._holder, self._view(captured_frame)
         if not lane.live:
             self._wait_for_room(self._backlog)
         with lane.shared.lock:
             is_lost = not self._open and (self._latest is None or self._latest.error)
-            if self._is_replaced() or frame is None or is_lost or shot.mark.run != self._connection:
+            if (
+                self._is_replaced()
+                or frame is None
+                or is_lost
+                or captured_frame.info.run != self._connection
+            ):
                 holder.forget()
-            self._connection = shot.mark.run
+            self._connection = captured_frame.info.run
         choice = holder.choose(frame.look) if frame else "run"
         if frame and choice == "hold":
             unsent = self._unsent(frame)
             with lane.shared.lock:
-                if lane.live and (lane.tally.pending > self._backlog or lane.outbox.is_unread):
+                if lane.live and (lane.stats.pending > self._backlog or lane.outbox.is_unread):
                     lane.drop("stale", 1)
                 elif self._open:
                     self._open[-1].followers.append(unsent)
                 else:
                     self._follow([unsent])
             return
-        run, unit = _Run(choice == "check", []), self._unit(frame.shot if frame else shot)
+        run, work_item = (
+            _Run(choice == "check", []),
+            self._work_item(frame.captured_frame if frame else captured_frame),
+        )
         with lane.shared.lock:
             self._open.append(run)
-            lane.add(replace(unit, then=partial(self._settle, run)))
+            lane.add(replace(work_item, then=partial(self._settle, run)))
 
     def _settle(self, run: _Run, answers: list[Answered]) -> None:
         """Take a sent frame's answer, or none if it was dropped. Answers leave in frame order."""
@@ -256,8 +272,8 @@ class _Holding(_Adapter):
         self._lane.answer([self._with_result(answer, result) for answer in unsent])
 
 
-def _pixels_of(shot: Shot) -> Pixels:
-    content = shot.content
+def _pixels_of(captured_frame: CapturedFrame) -> Pixels:
+    content = captured_frame.content
     assert not isinstance(content, Notice)
     if isinstance(content, bytes):
         return decode_image(content, inspect_image(content, Limits())[0], None)[0]

@@ -12,7 +12,7 @@ _STEP = 1.01  # latencies are kept to within this factor
 
 
 @dataclass(slots=True)
-class Tally:
+class Stats:
     captured: int = 0
     answered: int = 0
     failed: int = 0
@@ -49,9 +49,9 @@ class Tally:
         }
 
 
-def total(tallies: Iterable[Tally]) -> Tally:
-    whole = Tally()
-    for tally in tallies:
-        for name in Tally.__dataclass_fields__:
-            setattr(whole, name, getattr(whole, name) + getattr(tally, name))
+def total(all_stats: Iterable[Stats]) -> Stats:
+    whole = Stats()
+    for stats in all_stats:
+        for name in Stats.__dataclass_fields__:
+            setattr(whole, name, getattr(whole, name) + getattr(stats, name))
     return whole

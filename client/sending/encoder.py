@@ -1,4 +1,4 @@
-"""From frames as they were read to units that are small enough to send."""
+"""From frames as they were read to work items that are small enough to send."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from ...media.reader import Frame, Sizing
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Backdrop, Encoded, Gop, Mark, Shot, Unit
-from .compressing import Compressor, to_jpeg
+from ..flow.records import CapturedFrame, Encoded, FrameInfo, Gop, PreviewImage, WorkItem
+from .compressor import Compressor, to_jpeg
 from .model_facts import ModelFacts
 from .served_model import ServedModel
 
@@ -49,33 +49,39 @@ class Encoder:
         self._trial: tuple[Size, int] | None = None
         self._forwarded = 0
 
-    def encode(self, item: Shot | Gop) -> Unit | None:
+    def encode(self, item: CapturedFrame | Gop) -> WorkItem | None:
         """None for a frame that hardly differs from the last one."""
         if self._served.facts is not self.model:
             self._start(self._served.facts)
         if isinstance(item, Gop):
-            shots = shots_of(item) if self._settings.watched else ()
-            pictures = [p for shot in shots for p in self.pictures(shot.mark, shot.content)]
-            return Unit(marks=item.marks, gop=item, pictures=pictures)
+            captured_frames = captured_frames_of(item) if self._settings.watched else ()
+            pictures = [
+                p
+                for captured_frame in captured_frames
+                for p in self.pictures(captured_frame.info, captured_frame.content)
+            ]
+            return WorkItem(infos=item.infos, gop=item, pictures=pictures)
         content = item.content
         try:
             if isinstance(content, Notice):
-                return Unit(marks=item.marks, error=content)
+                return WorkItem(infos=item.infos, error=content)
             if isinstance(content, bytes):
-                return self._from_image(item.mark, content)
+                return self._from_image(item.info, content)
             pixels = content() if callable(content) else content
-            return self._from_pixels(item.mark, pixels, (pixels.shape[0], pixels.shape[1]))
+            return self._from_pixels(item.info, pixels, (pixels.shape[0], pixels.shape[1]))
         except InputError as error:
-            return Unit(marks=item.marks, error=error.notice)
+            return WorkItem(infos=item.infos, error=error.notice)
         except (av.FFmpegError, ValueError) as error:
-            message = f"frame {item.mark.index} cannot be scaled or encoded ({error})"
-            return Unit(marks=item.marks, error=Notice("unsupported", f"{message}; check its size"))
+            message = f"frame {item.info.index} cannot be scaled or encoded ({error})"
+            return WorkItem(
+                infos=item.infos, error=Notice("unsupported", f"{message}; check its size")
+            )
 
-    def _from_image(self, mark: Mark, data: bytes) -> Unit | None:
+    def _from_image(self, info: FrameInfo, data: bytes) -> WorkItem | None:
         header, full = inspect_image(data, Limits())
         if header.animated:
             self._lane.warn(
-                f"frame {mark.index} holds several pictures, and only the first is read"
+                f"frame {info.index} holds several pictures, and only the first is read"
             )
         size = self._shrinker.size_for(full)
         known = self._trial and self._trial[0] == full and self._forwarded % _TRIAL_EVERY
@@ -86,16 +92,18 @@ class Encoder:
         self._forwarded += 1
         is_shown = self._settings.watched or self._settings.keeps_pixels
         if forward and not self._settings.only_changes and not is_shown:
-            return Unit(marks=[mark], frames=[Encoded(mark, data, full)], shape=self.model.shape)
+            return WorkItem(
+                infos=[info], frames=[Encoded(info, data, full)], shape=self.model.shape
+            )
         reduces = size != full and not is_shown
         pixels, fault = decode_image(data, header, self._takes.least(full) if reduces else None)
         if fault:
-            self._lane.warn(f"frame {mark.index} may be wrong in part ({fault})")
-        return self._from_pixels(mark, pixels, full, data, forward)
+            self._lane.warn(f"frame {info.index} may be wrong in part ({fault})")
+        return self._from_pixels(info, pixels, full, data, forward)
 
     def _from_pixels(
-        self, mark: Mark, pixels: Pixels, full: Size, data: bytes = b"", forward: bool = False
-    ) -> Unit | None:
+        self, info: FrameInfo, pixels: Pixels, full: Size, data: bytes = b"", forward: bool = False
+    ) -> WorkItem | None:
         if self._settings.only_changes and not self._has_changed(pixels):
             return None
         if not forward:
@@ -103,9 +111,9 @@ class Encoder:
             made = self._compressor.compress(small, pixels, full, len(data))
             self._trial = full, len(made)
             data = data if 0 < len(data) <= len(made) else made
-        encoded = Encoded(mark, data, full, pixels if self._settings.keeps_pixels else None)
-        pictures = self.pictures(mark, pixels)
-        return Unit(marks=[mark], frames=[encoded], pictures=pictures, shape=self.model.shape)
+        encoded = Encoded(info, data, full, pixels if self._settings.keeps_pixels else None)
+        pictures = self.pictures(info, pixels)
+        return WorkItem(infos=[info], frames=[encoded], pictures=pictures, shape=self.model.shape)
 
     def _has_changed(self, pixels: Pixels) -> bool:
         """By the cell that changed most: averaging hides noise, but must not hide a small thing."""
@@ -117,14 +125,14 @@ class Encoder:
         self._last_cells, self._lane.missed = cells.copy(), False
         return True
 
-    def pictures(self, mark: Mark, pixels: object) -> list[Backdrop]:
-        """The backdrop to draw this frame's answer on, if anyone is watching."""
+    def pictures(self, info: FrameInfo, pixels: object) -> list[PreviewImage]:
+        """The preview image to draw this frame's answer on, if anyone is watching."""
         if not self._settings.watched or not isinstance(pixels, np.ndarray):
             return []
         height, width = pixels.shape[:2]
         scale = min(1, _PICTURE_SIDE / max(height, width))
         small = resize(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
-        return [Backdrop(mark, to_jpeg(small, 90), (height, width))]
+        return [PreviewImage(info, to_jpeg(small, 90), (height, width))]
 
 
 class Windows:
@@ -133,36 +141,38 @@ class Windows:
     def __init__(self, lane: Lane, window: int, hop: int) -> None:
         self._lane, self._window, self._hop = lane, window, hop
         self._frames: deque[Encoded] = deque(maxlen=window)
-        self._new: list[Unit] = []
+        self._new: list[WorkItem] = []
         self._seen = 0
 
-    def add(self, unit: Unit) -> list[Unit]:
-        if unit.error:
-            return [unit]
+    def add(self, work_item: WorkItem) -> list[WorkItem]:
+        if work_item.error:
+            return [work_item]
         # A window that spanned a reconnect would show motion that never happened.
-        if self._frames and self._frames[-1].mark.run != unit.marks[0].run:
+        if self._frames and self._frames[-1].info.run != work_item.infos[0].run:
             self.give_up()
         self._seen += 1
         if (self._seen - 1) % self._hop >= self._window:
             self._lane.drop("between_windows", 1)
             return []
-        self._frames.extend(unit.frames)
-        self._new.append(unit)
+        self._frames.extend(work_item.frames)
+        self._new.append(work_item)
         full = self._seen >= self._window and (self._seen - self._window) % self._hop == 0
         return [self._close()] if full else []
 
-    def end(self) -> list[Unit]:
+    def end(self) -> list[WorkItem]:
         """A source shorter than one window is answered as one short clip."""
         if self._new and self._seen < self._window and not self._lane.live:
             return [self._close()]
         self.give_up()
         return []
 
-    def _close(self) -> Unit:
+    def _close(self) -> WorkItem:
         new, self._new = self._new, []
-        marks = [mark for unit in new for mark in unit.marks]
-        pictures = [picture for unit in new for picture in unit.pictures]
-        return Unit(marks=marks, frames=list(self._frames), pictures=pictures, shape=new[0].shape)
+        infos = [info for work_item in new for info in work_item.infos]
+        pictures = [picture for work_item in new for picture in work_item.pictures]
+        return WorkItem(
+            infos=infos, frames=list(self._frames), pictures=pictures, shape=new[0].shape
+        )
 
     def give_up(self) -> None:
         """Drop the frames that are in no window yet."""
@@ -171,18 +181,20 @@ class Windows:
         self._new, self._seen = [], 0
 
 
-def shots_of(gop: Gop) -> Iterator[Shot]:
+def captured_frames_of(gop: Gop) -> Iterator[CapturedFrame]:
     """One for each wanted frame of a GOP, decoded here."""
     done = 0
     with suppress(InputError), opened(gop.data, 1, None) as reader:
         if reader.source.frames == gop.count:
             with closing(reader.read(gop.positions, Sizing(size=gop.size))) as frames:
-                for mark, frame in zip(gop.marks, frames, strict=True):
+                for info, frame in zip(gop.infos, frames, strict=True):
                     done += 1
-                    yield Shot(mark, frame.pixels if isinstance(frame, Frame) else _broken(mark))
-    yield from (Shot(mark, _broken(mark)) for mark in gop.marks[done:])
+                    yield CapturedFrame(
+                        info, frame.pixels if isinstance(frame, Frame) else _broken(info)
+                    )
+    yield from (CapturedFrame(info, _broken(info)) for info in gop.infos[done:])
 
 
-def _broken(mark: Mark) -> Notice:
-    message = f"frame {mark.index} does not decode from its GOP alone; try without passthrough"
+def _broken(info: FrameInfo) -> Notice:
+    message = f"frame {info.index} does not decode from its GOP alone; try without passthrough"
     return Notice("damaged", message)

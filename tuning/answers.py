@@ -13,9 +13,9 @@ from torch import Tensor
 
 from ..analysis.agreement import SAME_BOX, Agreement, pair_boxes
 from ..handlers.model.hooks import Model
-from ..handlers.pipeline.inputs.feeding import Input
+from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.runtimes import Outputs, Runtime, named
-from ..handlers.runtimes.comparing import agree
+from ..handlers.runtimes.comparison import agree
 from ..packing.export import TOLERANCE
 from ..wire import Result
 from ..wire.results import Box

@@ -19,10 +19,10 @@ from ....wire.results import Rectangle
 from ...model.hooks import Model, overrides
 from ...model.sample import Sample
 from ...runtimes.cuda import stack_on
-from ..joining import Fields
 from ..slices import Slicer
+from ..workflow_results import Fields
 from .nvjpeg import prepare_on_device
-from .preparing import Prepared, prepare, sizing_for
+from .preprocessing import Prepared, prepare, sizing_for
 from .tiles import cut_tiles, merge_tiles
 
 # Takes a slot of the reply, its result, and the part of the source that its frame showed.

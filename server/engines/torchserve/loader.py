@@ -2,7 +2,7 @@
 
 TorchServe cannot load an archive over one of the same name and version. So a new build first takes
 a stand-in's place: another version of a model, or another name for a workflow. Once the old builds
-have gone, the follower loads the new one again in the usual place. Names, versions and metrics then
+have gone, the watcher loads the new one again in the usual place. Names, versions and metrics then
 are as after a fresh start, for gRPC too.
 """
 

@@ -20,7 +20,7 @@ from ....handlers.pipeline.messages import Part, Reply, Request
 from ....wire import InputError
 from ...gateway.calls import MULTIPART, SMALL_BYTES, Answer, Body, Call, Refusal, WorkerLost
 from ...store.catalogue import Loaded, Workers
-from .loading import RayLoader
+from .loader import RayLoader
 from .metrics import read_metrics
 from .replica import MORE
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...analysis.stage import Chain, Stage
 from ...media.geometry import Size
 from ...wire import Notice, Result
-from .joining import Fields
+from .workflow_results import Fields
 
 
 class Staging:

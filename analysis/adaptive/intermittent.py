@@ -6,24 +6,24 @@ from dataclasses import dataclass
 
 from ...wire.results import Box, Result
 from ..agreement import pair_boxes
-from .filling import FIRM
+from .interpolation import FIRM
 
-# A thing lurks once it has had weak boxes in one place, this many frames apart...
+# A thing is intermittent once it has had weak boxes in one place, this many frames apart...
 SPAN = 8
 # ...until this many frames have passed with none.
 MEMORY = 200
 # Where it is missing, it is taken to score this far below the threshold.
-LURKING = 0.03
+INTERMITTENT_MARGIN = 0.03
 
 
 @dataclass(slots=True)
-class _Lurker:
+class _Intermittent:
     box: Box
     first: int
     last: int
 
 
-class Lurkers:
+class IntermittentBoxes:
     """The things of one source that stand still and score close to the threshold.
 
     Noise lifts such a thing over the threshold from time to time. It may therefore show between two
@@ -35,7 +35,7 @@ class Lurkers:
 
     def __init__(self, threshold: float) -> None:
         self._firm = threshold + FIRM
-        self._seen: list[_Lurker] = []
+        self._seen: list[_Intermittent] = []
 
     def learn(self, result: Result, number: int) -> None:
         """Take the model's `result` for the frame that is `number` in order."""
@@ -47,12 +47,12 @@ class Lurkers:
                 one = seen[again[place]]
                 one.first, one.last = min(one.first, number), max(one.last, number)
             else:
-                seen.append(_Lurker(box, number, number))
+                seen.append(_Intermittent(box, number, number))
         if len(seen) > 256:  # a crowd would make each look-up slow
             self._seen = sorted(seen, key=lambda one: one.first - one.last)[:128]
 
     def missing_from(self, *results: Result) -> int:
-        """How many lurking things are in none of `results`."""
-        lurking = [one.box for one in self._seen if one.last - one.first >= SPAN]
+        """How many intermittent things are in none of `results`."""
+        known = [one.box for one in self._seen if one.last - one.first >= SPAN]
         found = [box for result in results for box in result.boxes or ()]
-        return len(lurking) - len(pair_boxes(lurking, found))
+        return len(known) - len(pair_boxes(known, found))

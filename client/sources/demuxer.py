@@ -17,7 +17,7 @@ from ...media.video.container import Packet, video_streams
 from ...media.video.picture import Geometry, Painter
 from ...wire import InputError
 from ..flow.lane import Lane
-from ..flow.records import Gop, Mark, Shot
+from ..flow.records import CapturedFrame, FrameInfo, Gop
 from ..http.addresses import ESCAPES
 from .clock import LiveClock
 
@@ -69,16 +69,16 @@ class FrameCounter:
         due = self._sampler.next_tick()
         return None if due is None else self._lane.shared.began + due
 
-    def mark(
+    def info(
         self, stamp: float | None, key: bool, captured: float, in_order: bool = True
-    ) -> Mark | None:
+    ) -> FrameInfo | None:
         """The next frame's mark, or None if it is not chosen.
 
         `in_order` is False for a packet that was never decoded, and so may come before its turn.
         """
         self._lane.check()
         if self._restarted:
-            self._lane.tally.reconnects += self.count > 0
+            self._lane.stats.reconnects += self.count > 0
             self._lane.error, self._lane.state, self._restarted = None, "reading", False
         if self._replayed:
             self._replayed -= 1
@@ -102,7 +102,7 @@ class FrameCounter:
             raise Ended
         if not self._sampler.takes(self.time, key):
             return None
-        return Mark(self.count - 1, self.time, captured, self._run)
+        return FrameInfo(self.count - 1, self.time, captured, self._run)
 
 
 class Demuxer:
@@ -152,18 +152,20 @@ class Demuxer:
         base = self._stream.time_base
         return float(stamp * base) if self._timed and stamp is not None and base else None
 
-    def _mark(self, stamp: int | None, key: bool, captured: float | None = None) -> Mark | None:
-        return self._counter.mark(self._seconds(stamp), key, captured or time.monotonic())
+    def _info(
+        self, stamp: int | None, key: bool, captured: float | None = None
+    ) -> FrameInfo | None:
+        return self._counter.info(self._seconds(stamp), key, captured or time.monotonic())
 
     def _lose(self, reason: str, packet: Packet) -> None:
         stamp = self._seconds(packet.pts)
-        if self._counter.mark(stamp, packet.is_keyframe, time.monotonic(), in_order=False):
+        if self._counter.info(stamp, packet.is_keyframe, time.monotonic(), in_order=False):
             self._lane.lose(reason)
 
     def _as_images(self) -> None:
         for packet in self._packets():
-            if mark := self._mark(packet.pts, True):
-                self._lane.put(Shot(mark, bytes(packet)))
+            if info := self._info(packet.pts, True):
+                self._lane.put(CapturedFrame(info, bytes(packet)))
 
     def _as_frames(self) -> None:
         context, lane = self._stream.codec_context, self._lane
@@ -179,10 +181,10 @@ class Demuxer:
                     coded = (context.coded_height, context.coded_width)
                     aperture = self._aperture and self._aperture.unless_done(coded, size)
                     painter = size, Painter(Geometry.of(frame, aspect, aperture), None)
-                if mark := self._mark(frame.pts, frame.key_frame, arrived):
+                if info := self._info(frame.pts, frame.key_frame, arrived):
                     if frame.is_corrupt:
                         lane.warn("data was lost, so some frames are wrong in part")
-                    lane.put(Shot(mark, partial(painter[1].paint, frame)))
+                    lane.put(CapturedFrame(info, partial(painter[1].paint, frame)))
 
         started = behind = False
         since = time.monotonic()
@@ -227,15 +229,15 @@ class Demuxer:
         self._put_gop(held)
 
     def _put_gop(self, held: list[tuple[bytes, int, float]]) -> None:
-        chosen: list[tuple[int, Mark]] = []
+        chosen: list[tuple[int, FrameInfo]] = []
         # Packets come in decoding order, but marks must rise in both time and capture.
         stamps, arrivals = sorted(item[1] for item in held), [item[2] for item in held]
         try:
             for at, (stamp, arrived) in enumerate(zip(stamps, arrivals, strict=True)):
-                if mark := self._mark(stamp, at == 0, arrived):
-                    chosen.append((at, mark))
+                if info := self._info(stamp, at == 0, arrived):
+                    chosen.append((at, info))
         finally:
             if chosen:
                 data = gops.remux(self._stream, [item[:2] for item in held])
-                positions, marks = cast(Any, zip(*chosen, strict=True))
-                self._lane.put(Gop(marks, positions, len(held), data))
+                positions, infos = cast(Any, zip(*chosen, strict=True))
+                self._lane.put(Gop(infos, positions, len(held), data))
