@@ -23,7 +23,7 @@ from ..media import signatures
 
 # Each package that an archive's code imports, by the name of its module.
 _PACKAGES = {
-    "av": "av", "lap": "lap",
+    "av": "av", "javaproperties": "javaproperties", "lap": "lap",
     "cv2": "opencv-python-headless", "numpy": "numpy", "psutil": "psutil",
     "safetensors": "safetensors", "simplejpeg": "simplejpeg", "torch": "torch", "yaml": "pyyaml",
     "PIL": "pillow", "pillow_heif": "pillow-heif",

@@ -12,12 +12,12 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+import javaproperties
 import psutil
 
 from ....common.errors import UserError
 from ....common.output_files import naming
 from ....common.text_files import read_text
-from ....handlers.torchserve.server_settings import read_properties, write_properties
 from ...folders import owned_by
 from ...gpus import visible_devices
 from ...setup import Setup
@@ -33,13 +33,13 @@ _MOST_HEAP_MIB = 2000
 def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
     """The shipped settings, under those of `--ts-config`, under those of the flags."""
     shipped = Path(__file__).resolve().parents[3] / "config.properties"
-    properties = read_properties(shipped.read_text())
+    properties: dict[str, str] = javaproperties.loads(shipped.read_text())
     if config:
         text = read_text(config)
         try:
-            properties |= read_properties(text)
+            properties |= javaproperties.loads(text)
         except ValueError as error:
-            raise UserError(f"{config}: {error}") from None
+            raise UserError(rf"{config}: {error}; write a backslash as \\") from None
     # Java would keep a space after a value, and then fail to read a number.
     properties = {name: value.rstrip(" \t") for name, value in properties.items()}
     for name in ("max_request_size", "default_response_timeout", "default_startup_timeout"):
@@ -73,7 +73,7 @@ def launch(
     """Start the JVM in `folder`, with `variables` added to its workers' environment."""
     settings = folder / "config.properties"
     with naming(settings):
-        settings.write_text(write_properties(properties))
+        settings.write_text(javaproperties.dumps(properties, timestamp=False))
     package = find_spec("ts")
     assert package
     assert package.origin
