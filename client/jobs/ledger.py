@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
@@ -72,6 +71,8 @@ class JobLedger:
 @contextmanager
 def open_ledger(folder: Path) -> Iterator[JobLedger]:
     """Take a job's folder for this run alone, and clear away what a killed run left in it."""
+    import fcntl  # here, so that the other commands load on Windows
+
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError("bad_option", f"--out {folder} is not a folder; choose another name")
     folder.mkdir(parents=True, exist_ok=True)

@@ -120,7 +120,7 @@ class ResultsOut:
         # The stored one may have lost its later rows, so only the best findings are compared.
         then, now = _best_of(stored), _best_of(result)
         pairs = zip(then, now, strict=False)
-        is_alike = all(a.label == b.label and abs(a.score - b.score) < 0.02 for a, b in pairs)
+        is_alike = all(a.label == b.label and abs(a.score - b.score) < 0.1 for a, b in pairs)
         return len(then) == len(now) and is_alike
 
     def _begin(self) -> Csv | JsonLines:

@@ -28,6 +28,7 @@ from support import models
 from support.server import Server
 from support.videos import encode_video, jpeg
 
+ROOT = Path(__file__).parents[2]
 MODELS = {"colours": "Colours", "bright_box": "BrightBox", "motion": "Motion"}
 # The name that is served, the file that is sent, and the options.
 REQUESTS = [
@@ -105,9 +106,15 @@ def write_json(path, value):
     path.write_text(json.dumps(value, indent=1) + "\n")
 
 
-def main(release):
+def write_names(release):
+    docs = "".join(page.read_text() for page in (ROOT / "docs").rglob("*.md"))
+    python = public_names.shown_in(docs, public_names.python_names())
     commands = {command: public_names.flags(command) for command in public_names.commands()}
-    write_json(release / "names.json", {"python": public_names.python_names(), "flags": commands})
+    write_json(release / "names.json", {"python": python, "flags": commands})
+
+
+def main(release):
+    write_names(release)
     write_inputs(release)
     with tempfile.TemporaryDirectory() as folder:
         pack(release, Path(folder))

@@ -8,7 +8,7 @@ import re
 
 from support.server import framelane
 
-PACKAGES = ("client", "handlers", "media", "media.datasets", "wire", "workflows")
+PACKAGES = ("analysis", "client", "handlers", "media", "media.datasets", "wire", "workflows")
 _PROTOCOLS = ("__call__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__", "__next__")
 
 
@@ -20,6 +20,18 @@ def python_names():
         for package in packages
         for name in package.__all__
     }
+
+
+def shown_in(docs, names):
+    """Those of `python_names` that the text `docs` shows. Only they are promised to stay."""
+    words = {*re.findall(r"\w+", docs), *_PROTOCOLS}
+    shown = {name: about for name, about in names.items() if name.rpartition(".")[2] in words}
+    for about in shown.values():
+        if "members" in about:
+            about["members"] = {k: v for k, v in about["members"].items() if k in words}
+        if "fields" in about:
+            about["fields"] = [field for field in about["fields"] if field in words]
+    return shown
 
 
 def commands():

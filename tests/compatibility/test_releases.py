@@ -23,7 +23,8 @@ from support.scenes import darting
 from support.server import Server
 from support.videos import encode_video
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/names.json"))
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+NAMES = sorted(Path(__file__).parent.glob("*/names.json"))
 # Other processors and codec versions round differently.
 SCORE_TOLERANCE, PIXEL_TOLERANCE = 0.01, 1.0
 
@@ -114,9 +115,10 @@ def assert_takes_the_same_calls(now, then, where):
         assert default or kind.startswith("VAR"), f"{where} now needs {name}"
 
 
-def test_public_names_keep_their_parameters_members_and_fields(release):
+@pytest.mark.parametrize("names", NAMES, ids=lambda path: path.parent.name)
+def test_public_names_keep_their_parameters_members_and_fields(names):
     today = public_names.python_names()
-    for name, then in load(release / "names.json")["python"].items():
+    for name, then in load(names)["python"].items():
         assert name in today
         now = today[name]
         assert_takes_the_same_calls(now["parameters"], then["parameters"], name)
@@ -126,10 +128,12 @@ def test_public_names_keep_their_parameters_members_and_fields(release):
             assert_takes_the_same_calls(now["members"][member], parameters, f"{name}.{member}")
 
 
-def test_commands_keep_their_flags(release):
-    then = load(release / "names.json")["flags"]
+def test_commands_keep_their_flags():
+    then = {}
+    for command, flags in (pair for names in NAMES for pair in load(names)["flags"].items()):
+        then.setdefault(command, set()).update(flags)
     for command, now in zip(then, side_by_side(public_names.flags, then), strict=True):
-        assert set(then[command]) <= set(now), command
+        assert then[command] <= set(now), command
 
 
 def test_a_stored_frame_batch_opens_whole(release):

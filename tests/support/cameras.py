@@ -2,6 +2,7 @@
 
 import base64
 import itertools
+import os
 import shutil
 import signal
 import socket
@@ -18,7 +19,9 @@ import requests
 
 
 def need(program):
-    return shutil.which(program) or pytest.skip(f"{program} is not on PATH; make test installs it")
+    """The program's path. Without it a test is skipped, except in CI, where it fails."""
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    return shutil.which(program) or give_up(f"{program} is not on PATH; make test installs it")
 
 
 def unused_port():
