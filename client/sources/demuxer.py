@@ -13,7 +13,8 @@ from av.container import InputContainer
 from ...media.sampling import Sampler
 from ...media.video import gops
 from ...media.video.aperture import stream_aperture
-from ...media.video.container import Packet, video_streams
+from ...media.video.container import Packet, has_side_alpha, video_streams
+from ...media.video.decoder import with_alpha
 from ...media.video.picture import Geometry, Painter
 from ...wire import InputError
 from ..flow.lane import Lane
@@ -169,6 +170,8 @@ class Demuxer:
 
     def _as_frames(self) -> None:
         context, lane = self._stream.codec_context, self._lane
+        if has_side_alpha(self._stream):
+            context = with_alpha(context)
         painter: tuple[tuple[int, int], Painter] | None = None
 
         def decode(packet: Packet | None) -> None:

@@ -105,6 +105,13 @@ def unreadable(body: Body, reason: str, code: str = "damaged") -> InputError:
     return InputError(code, f"no frame of the file can be read: {reason}; {advice}")
 
 
+def has_side_alpha(stream: VideoStream) -> bool:
+    """Whether transparency is stored beside the pictures, as WebM does it."""
+    tags = {name.lower(): value for name, value in stream.metadata.items()}
+    is_vpx = stream.codec_context.codec.canonical_name in ("vp8", "vp9")
+    return is_vpx and tags.get("alpha_mode") == "1"
+
+
 def video_streams(container: InputContainer) -> list[VideoStream]:
     """The streams that could be the video, the likeliest first. Cover art is not among them.
 
@@ -205,8 +212,7 @@ def _scan_stream(
         timed=not container.format.flags & _NO_TIMESTAMPS,
     )
     track.aperture = find_aperture(body, track.container, stream)
-    tags = {name.lower(): value for name, value in stream.metadata.items()}
-    track.side_alpha = track.codec in ("vp8", "vp9") and tags.get("alpha_mode") == "1"
+    track.side_alpha = has_side_alpha(stream)
     inspector = _inspector(track.codec, context)
     intra_only = context.codec.intra_only
     records, kept, held = track.records, list[Packet](), 0

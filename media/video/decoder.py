@@ -50,7 +50,7 @@ class Decoder:
             with open_container(self._body) as container:
                 context = cast(VideoStream, container.streams[track.stream]).codec_context
             if track.side_alpha:
-                context = _with_alpha(context, track.codec)
+                context = with_alpha(context)
         crop_exactly(context)
         context.thread_type, context.thread_count = "AUTO", self._threads
         # FFmpeg counts padding too, so this is a backstop and the exact check is ours.
@@ -137,9 +137,9 @@ class Decoder:
         return self._track.codec != "mpeg4" or b"\0\0\x01\x20" in headers
 
 
-def _with_alpha(usual: VideoCodecContext, codec: str) -> VideoCodecContext:
+def with_alpha(usual: VideoCodecContext) -> VideoCodecContext:
     """WebM stores alpha beside each VP8 or VP9 picture, and only libvpx reads it there."""
-    name = "libvpx" if codec == "vp8" else "libvpx-vp9"
+    name = "libvpx" if usual.codec.canonical_name == "vp8" else "libvpx-vp9"
     context = cast(VideoCodecContext, av.CodecContext.create(name, "r"))
     for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
         setattr(context, tag, getattr(usual, tag))

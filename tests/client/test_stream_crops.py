@@ -39,7 +39,19 @@ def turned_jpegs():
     return ffmpeg("-c copy -metadata:s:v rotate=90 -movflags faststart", "a.mov", jpegs)
 
 
+def half_transparent():
+    frame = np.full((96, 160, 4), 30, np.uint8)
+    frame[:, :80, 3] = 255
+    with av.open(file := io.BytesIO(), "w", "webm") as container:
+        stream = container.add_stream("libvpx-vp9", 10, {"auto-alt-ref": "0"})
+        stream.height, stream.width, stream.pix_fmt = 96, 160, "yuva420p"
+        for picture in [*(av.VideoFrame.from_ndarray(frame, "rgba") for _ in range(3)), None]:
+            container.mux(stream.encode(picture))
+    return file.getvalue()
+
+
 VIDEOS = {
+    "alpha": half_transparent,
     "matroska": lambda: (REPORTED / "crop_matroska.mkv").read_bytes(),
     "fragmented": lambda: remux(CLAP, "mp4", movflags="frag_keyframe+empty_moov"),
     "twice": cropped_twice,

@@ -2,12 +2,14 @@
 
 import json
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
+from framelane.handlers.pipeline.inputs import allowance
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.media.windows import as_asked
-from framelane.wire import FrameBatch, Options
+from framelane.wire import FrameBatch, Limits, Options
 from framelane.workflows import crop_to_boxes, decode, merge, node, transform
 from framelane.workflows.base import Place
 from support.scenes import darting, scene
@@ -133,3 +135,20 @@ def test_the_other_models_of_a_workflow_answer_the_detectors_frames(pipeline):
     cropped = json.loads(answer(pipeline(), through(crop_to_boxes, decode=frames, detect=found)))
     boxes = [box for result in cropped["results"] for box in result["boxes"]]
     assert (len(boxes), all("labels" in box for box in boxes)) == (13, True)
+
+
+@pytest.mark.parametrize("seconds_a_run", [0.01, 0.1, 1])
+def test_a_busy_hour_is_spread_over_its_deadline_on_a_machine_of_any_speed(
+    monkeypatch, seconds_a_run
+):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(allowance, "time", clock)
+    budget, used = allowance.Allowance(Limits(seconds=300), 3600 * 15, began=0), []
+    for _ in range(3600):
+        clock.now += 0.02  # to decode a second of the video
+        used.append(len(budget.offer(15)))
+        clock.now += used[-1] * seconds_a_run
+        budget.spend(used[-1], used[-1], used[-1] * seconds_a_run)
+    assert (clock.now < 300, sum(used) <= 10_000, used[-1] > 0) == (True, True, True)
+    assert sum(used) > 0.9 * min(10_000, 160 / seconds_a_run)
+    assert sum(used[1800:]) > 0.2 * sum(used)

@@ -37,12 +37,13 @@ class Allowance:
             return []
         left, affordable = self._frames - self._passed, self._affordable()
         self._passed += count
-        # Until it is known better, the video is taken to be still.
-        hope = self._limits.results / 30
-        use = (self._results + hope / 30) / (self._offered + hope)
+        # The video is taken to have begun with a still stretch, of which one frame in 30 was used.
+        still = (affordable + self._results + 1) / 30
+        use = (self._results + still / 30) / (self._offered + still)
         share = min(affordable / (left * use), 1) if affordable < left else 1
-        # However little was used so far, this block must leave something for those after it.
-        most = affordable - min(left - count, affordable * (1 - 4 * count / left), affordable * 0.9)
+        # However little was used so far, a block takes at most a tenth of what is left, or four
+        # times its even part, unless all later frames would still fit.
+        most = max(affordable / 10, 4 * affordable * count / left, affordable - (left - count))
         self._credit += min(share * count, most, affordable) + 1e-9
         taken = min(math.floor(self._credit), count, self._limits.results - self._results - 1)
         if self._passed == self._frames:
