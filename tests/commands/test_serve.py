@@ -65,12 +65,9 @@ def test_a_worker_that_fails_to_load_is_reported_with_its_cause(store, tmp_path)
         zipfile.ZipFile(tmp_path / "bad.mar", "w") as new,
     ):
         for name in old.namelist():
-            new.writestr(
-                name,
-                b"import simplejpeg_gone"
-                if name == "framelane/media/images/decoding.py"
-                else old.read(name),
-            )
+            data = old.read(name)
+            gone = data.replace(b"import onnxruntime", b"import simplejpeg_gone")
+            new.writestr(name, gone if name == "handler.py" else data)
     (tmp_path / "key_file.json").write_text("earlier")
     server = Server(tmp_path, tmp_path, flags=["--auth"]).launch()
     assert server.process.wait(200) == 1

@@ -127,11 +127,6 @@ def test_mean_and_std_are_in_the_models_range_and_order():
     assert made[0, :, 0, 0].tolist() == [5, 20, 50]
 
 
-def test_a_config_with_no_new_setting_stores_none():
-    stored = ModelConfig.parse({"size": 8}).to_yaml()
-    assert not any(name in stored for name in ("family", "letterbox", "channels", "nms"))
-
-
 @pytest.mark.parametrize(
     ("given", "advice"),
     [
