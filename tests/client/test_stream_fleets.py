@@ -77,7 +77,7 @@ def test_a_camera_that_breaks_the_handler_or_sends_junk_fails_alone(server, colo
     assert is_mixed(batches)
 
 
-@pytest.info.parametrize(
+@pytest.mark.parametrize(
     ("model", "options"), [("colours", {"mix_sources": False}), ("motion", {"hop": 2})]
 )
 def test_clips_and_those_who_ask_keep_requests_of_their_own(server, colours, model, options):
@@ -96,7 +96,7 @@ def test_what_may_be_mixed():
     assert not any([may_mix(64, own_stages=True), may_mix(64, workflow=True), may_mix(64, **own)])
 
 
-@pytest.info.slow
+@pytest.mark.slow
 def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours, tmp_path):
     cameras = np.zeros((12, 6, 128, 128, 3), np.uint8)
     for number, frames in enumerate(cameras):

@@ -30,8 +30,8 @@ def test_the_client_loads_without_torch():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.info.parametrize("interpolation", ["bicubic", "bilinear"])
-@pytest.info.parametrize("full", [(720, 1280), (641, 361), (270, 480)])
+@pytest.mark.parametrize("interpolation", ["bicubic", "bilinear"])
+@pytest.mark.parametrize("full", [(720, 1280), (641, 361), (270, 480)])
 def test_shrinking_gives_the_model_what_the_server_would(full, interpolation):
     fit = Fit(size=(224, 224), resize=235)
     frame = np.random.default_rng(0).integers(0, 256, (*full, 3), np.uint8)
@@ -72,7 +72,7 @@ def test_a_small_frame_is_never_enlarged():
     assert Shrinker(Fit(resize=235), "bicubic", crop=True).size_for((90, 160)) == (90, 160)
 
 
-@pytest.info.parametrize(
+@pytest.mark.parametrize(
     ("options", "expected"),
     [
         ({"fps": 2}, [0, 15, 30, 45]),
@@ -104,7 +104,7 @@ def test_live_times_rise_and_stay_near_our_clock_whatever_the_camera_says(steps)
     assert all(a < b for a, b in pairwise(times))
 
 
-@pytest.info.parametrize(("link", "each"), [(0.002, 0.025), (0.4, 0.001), (0.002, 0.5)])
+@pytest.mark.parametrize(("link", "each"), [(0.002, 0.025), (0.4, 0.001), (0.002, 0.5)])
 def test_the_concurrency_settles_near_the_budget_or_the_links_own_delay(link, each):
     concurrency, trips, rates = ConcurrencyControl(), [], []
     for _ in range(400):
@@ -128,7 +128,7 @@ def test_percentiles_take_no_more_memory_as_they_go_on():
     assert len(stats.latencies) < 700
 
 
-@pytest.info.parametrize(
+@pytest.mark.parametrize(
     "url",
     [
         "rtsp://me:hunter2@cam/live",
