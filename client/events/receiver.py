@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from ...wire import InputError
 from ..http.addresses import ESCAPES, escape_login
 from .messages import EventMessage
+
+Blame = Literal["receiver", "message", "picture", "either"]
 
 
 class NotDelivered(Exception):
@@ -17,14 +20,15 @@ class NotDelivered(Exception):
     Args:
         reason: Why, in a few words.
         blame: "receiver" if no message would have got through, "message" if this one never will,
-            and "either" if that cannot be told.
+            "picture" if it might without its snapshot, and "either" if that cannot be told.
+        retry_after: For how many seconds the receiver has asked to be sent nothing.
     """
 
     def __init__(
-        self, reason: str, blame: Literal["receiver", "message", "either"] = "receiver"
+        self, reason: str, blame: Blame = "receiver", retry_after: float | None = None
     ) -> None:
         super().__init__(reason)
-        self.blame = blame
+        self.blame, self.retry_after = blame, retry_after
 
 
 class Receiver(ABC):
@@ -41,6 +45,9 @@ class Receiver(ABC):
     @abstractmethod
     def deliver(self, message: EventMessage) -> None:
         """Return once the receiver has `message`, or raise NotDelivered."""
+
+    def report(self, cameras: Mapping[str, Mapping[str, Any]]) -> None:  # noqa: B027
+        """Take the state of `cameras`, which comes about once a second, or raise NotDelivered."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of any connection."""
