@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from ...common.output_files import OutputFiles, Place
 from ...wire.results import to_json
@@ -50,14 +52,17 @@ class EventFile(Receiver):
         """The snapshot's path, from the file's folder if it is under that."""
         if message.snapshot is None or self._snapshots is None:
             return None
-        at, event_id = message.fields["at"], message.fields["event_id"]
-        camera = re.sub(r"\W+", "_", message.fields["camera"])[-40:]
-        name = f"{at[11:19].replace(':', '')}-{camera}-{event_id}.jpg"
-        path = (self._snapshots / at[:10] / name).absolute()
+        path = (self._snapshots / media_name(message.fields, ".jpg")).absolute()
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(message.snapshot)
         home = self._path.parent.absolute()
         return str(path.relative_to(home) if path.is_relative_to(home) else path)
+
+
+def media_name(fields: Mapping[str, Any], suffix: str) -> str:
+    """The path for an event's picture or clip: a folder for its day, and a name of its own."""
+    at, camera = fields["at"], re.sub(r"\W+", "_", fields["camera"])[-40:]
+    return f"{at[:10]}/{at[11:19].replace(':', '')}-{camera}-{fields['event_id']}{suffix}"
 
 
 def _ends_inside_a_line(path: Path) -> bool:
