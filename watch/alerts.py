@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ..wire import Result
 from ..wire.results import Event
-from .rules import Rule
+from .rules import EVERY_EVENT, Rule
 from .visits import Presence, Presences
 
 
@@ -35,7 +35,7 @@ class Alerts:
     def change(self, rules: Mapping[str, Rule] | None) -> None:
         """Go on with other alerts. Visits and quiet periods that have begun run on."""
         earlier = self._rules
-        self._rules = {None: Rule()} if rules is None else dict(rules.items())
+        self._rules = {None: EVERY_EVENT} if rules is None else dict(rules.items())
         self._last_sent = {k: v for k, v in self._last_sent.items() if k[0] in self._rules}
         # To a new alert, those who are there already have not just come in, but they may stay.
         new = {name for name, rule in self._rules.items() if name not in earlier and not rule.stay}

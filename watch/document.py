@@ -1,4 +1,4 @@
-"""Reading a file of cameras as plain values, with its variables filled in and its secrets hidden.
+"""What every section of a cameras file has in common, and the kinds of value in them.
 
 Every mistake is a ConfigError that names its place, such as cameras.door.fps.
 """
@@ -7,100 +7,85 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import reduce
 from pathlib import Path
-from typing import Any, Self
-from urllib.parse import quote
+from typing import Annotated, Any, ClassVar, Self
 
-from ..common.text_files import read_text
-from ..common.yaml_files import parse_yaml
+from pydantic import BaseModel, PlainValidator, ValidationError, ValidationInfo, model_validator
+
 from ..wire import InputError, values
-from ..wire.errors import ConfigError
-from ..wire.fields import Checks, check_settings
+from ..wire.errors import ConfigError, brief
 
-_VARIABLE = re.compile(r"\$\$\{|\$\{(?:(\w+)(?::-([^}]*))?\})?|\{(FRIGATE_\w+)\}")
-_LOGIN = re.compile(r"\w+://(.*)@", re.DOTALL)
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60,
           "h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}  # fmt: skip
 _AMOUNT = r"(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
-# A shorter value is no secret, and hiding it would garble the words that it occurs in.
-_SHORTEST_SECRET = 4
 
 
-class Hidden(str):
-    """Text that may hold a secret. A message that quotes it gets `shown` in its place."""
-
-    shown: str
-
-    def __new__(cls, text: str, shown: str) -> Self:
-        hidden = super().__new__(cls, text)
-        hidden.shown = shown
-        return hidden
-
-    def __repr__(self) -> str:
-        return repr(self.shown)
+class Mistake(ValueError):
+    """What a validator raises to give a whole message. {place} in it stands for where that is."""
 
 
-class Variables:
-    """Fills in ${NAME} and ${NAME:-default} from the environment, and remembers what it put in."""
+class Section(BaseModel):
+    """Some settings. Max-Latency is max_latency, and one that is empty is None or its default.
 
-    def __init__(self) -> None:
-        self._names: dict[str, str] = {}
+    Attributes:
+        bare: The setting that plain text stands for, in place of the whole section.
+        aliases: Other names for the settings.
+        misplaced: What to say of names that belong somewhere else.
+    """
 
-    def fill(self, value: Any, place: str) -> Any:
-        """A copy of part of the file, with every variable in its values filled in."""
-        if isinstance(value, Mapping):
-            return {key: self.fill(item, within(place, key)) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.fill(item, place) for item in value]
-        if not isinstance(value, str):
-            return value
-        login = _LOGIN.match(value)
+    bare: ClassVar[str | None] = None
+    aliases: ClassVar[Mapping[str, str]] = {}
+    misplaced: ClassVar[Mapping[str, str]] = {}
 
-        def substitute(found: re.Match[str]) -> str:
-            text = self._value_of(found, place)
-            is_login = login and login.start(1) <= found.start() < login.end(1)
-            # A password's @ or / must not pass for a part of the address.
-            return quote(os.fsencode(text), safe=":%") if is_login else text
+    @classmethod
+    def read(cls, value: Any, place: str, folder: Path = Path()) -> Self:
+        """Check the section at `place` in a file. Its paths are taken from `folder`."""
+        try:
+            return cls.model_validate(value, context=folder)
+        except ValidationError as error:
+            fault = error.errors()[0]
+        place = reduce(within, fault["loc"], place)
+        cause = fault.get("ctx", {}).get("error", "something else")
+        if fault["type"] == "missing":
+            section, _, name = place.rpartition(".")
+            raise ConfigError(f"{section} has no {name}; give it one, or remove it")
+        if isinstance(cause, Mistake):
+            text = str(cause).replace("{place}.", place and f"{place}.")
+            raise ConfigError(text.replace("{place}", place))
+        if isinstance(cause, InputError):
+            raise ConfigError(f"{place}: {cause}")
+        raise ConfigError(f"{place} is {brief(fault['input'])}, but must be {cause}")
 
-        text = _VARIABLE.sub(substitute, value)
-        if "://" in value:
-            return Hidden(text, f"{value.partition('://')[0]}://...")
-        return text if text == value else Hidden(text, value)
+    def given(self) -> dict[str, Any]:
+        """The settings that the file has, by name."""
+        return {name: value for name, value in self if name in self.model_fields_set}
 
-    def hide(self, text: str) -> str:
-        """`text` with each variable's name wherever its value stood."""
-        secrets = sorted(self._names, key=len, reverse=True)
-        pattern = "|".join(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])" for secret in secrets)
-        return re.sub(pattern, lambda found: self._names[found[0]], text) if secrets else text
-
-    def _value_of(self, found: re.Match[str], place: str) -> str:
-        name, default, frigates = found.groups()
-        if found[0] == "$${":
-            return "${"
-        if frigates:
-            raise ConfigError(f"{place} has {found[0]}; write ${found[0]}")
-        if name is None:
-            advice = "write ${NAME}, or $${ for the signs themselves"
-            raise ConfigError(f"{place} has a ${{ that starts no variable; {advice}")
-        # A variable that was filled from a file often ends with that file's line end.
-        text = os.environ.get(name, "").rstrip("\r\n")
-        if not text and default is None:
-            state = "empty" if name in os.environ else "not set"
-            advice = f"set it before starting, or write ${{{name}:-default}}"
-            raise ConfigError(f"{place} needs the variable {name}, which is {state}; {advice}")
-        if len(text) >= _SHORTEST_SECRET:
-            self._names[text] = self._names[quote(os.fsencode(text), ":%")] = f"${{{name}}}"
-        return text or default
-
-
-def read_document(path: Path) -> dict[str, Any]:
-    """The file's mapping. A mistake does not name the file, which the caller does."""
-    try:
-        return parse_yaml(read_text(path))
-    except InputError as error:
-        raise ConfigError(error.message.removeprefix(f"{path} ")) from None
+    @model_validator(mode="before")
+    @classmethod
+    def _with_usual_names(cls, value: Any) -> Any:
+        is_list = isinstance(value, list) and not any(isinstance(v, Mapping) for v in value)
+        if cls.bare and (isinstance(value, str) or is_list):
+            value = {cls.bare: value}
+        if not isinstance(value, Mapping | None):
+            raise Mistake("{place} must hold settings, with one `name: value` on each line")
+        given: dict[str, Any] = {}
+        for key, item in (value or {}).items():
+            name = re.sub(r"[-\s]+", "_", within("", key).strip().lower())
+            name = cls.aliases.get(name, name)
+            if name in given:
+                raise Mistake(f"{{place}}.{name} is given twice, once as {key}; keep one")
+            if name in cls.misplaced:
+                raise Mistake(f"{{place}}.{name} {cls.misplaced[name]}")
+            if name not in cls.model_fields:
+                advice = values.suggest(name, cls.model_fields)
+                raise Mistake(f"unknown setting {{place}}.{name}; {advice}")
+            given[name] = item
+        return {
+            n: v for n, v in given.items() if v is not None or cls.model_fields[n].default is None
+        }
 
 
 def within(place: str, key: object) -> str:
@@ -109,39 +94,27 @@ def within(place: str, key: object) -> str:
     return f"{place}.{name}" if place else name
 
 
-def section(value: Any, place: str, aliases: Mapping[str, str] | None = None) -> dict[str, Any]:
-    """A mapping of settings, each under its usual name, so that Max-Latency is max_latency."""
-    if not isinstance(value, Mapping | None):
-        raise ConfigError(f"{place} must hold settings, with one `name: value` on each line")
-    settings: dict[str, Any] = {}
-    for key, item in (value or {}).items():
-        name = re.sub(r"[-\s]+", "_", within("", key).strip().lower())
-        name = (aliases or {}).get(name, name)
-        if name in settings:
-            raise ConfigError(f"{within(place, name)} is given twice, once as {key}; keep one")
-        settings[name] = item
-    return settings
+def is_disabled(entry: Any) -> bool:
+    """Whether a part of the file says `enabled: false`."""
+    with suppress(ValueError):
+        return isinstance(entry, Mapping) and not values.flag(entry.get("enabled"))
+    return False
 
 
-def checked(value: Any, place: str, checks: Checks, **aliases: str) -> dict[str, Any]:
-    """A mapping of settings, each after its check. `aliases` are other names for them."""
-    return check_settings(section(value, place, aliases), checks, f"{place}.")
-
-
-def named(value: Any, place: str) -> dict[str, Any]:
+def named(value: Any) -> dict[str, Any]:
     """Things by their names, from a mapping or from a list in which each has a `name`."""
     if isinstance(value, Mapping | None):
         entries = list((value or {}).items())
     elif isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
         entries = [_with_name(item) for item in value]
     else:
-        raise ConfigError(f"{place} must give each entry a name, as `name:` on a line of its own")
+        raise Mistake("{place} must give each entry a name, as `name:` on a line of its own")
     things: dict[str, Any] = {}
     for name, thing in entries:
         if not isinstance(name, str) or not name.strip() or "://" in name:
-            raise ConfigError(f"entry {len(things) + 1} of {place} needs a name")
+            raise Mistake(f"entry {len(things) + 1} of {{place}} needs a name")
         if name.strip() in things:
-            raise ConfigError(f"{within(place, name)} is given twice; rename one")
+            raise Mistake(f"{within('{place}', name)} is given twice; rename one")
         things[name.strip()] = thing
     return things
 
@@ -152,17 +125,6 @@ def _with_name(item: Mapping[str, Any]) -> tuple[Any, Any]:
     return next(iter(item.items())) if len(item) == 1 else (None, item)
 
 
-@contextmanager
-def at_place(place: str) -> Iterator[None]:
-    """Turn what the client says of a bad value into a mistake at `place`."""
-    try:
-        yield
-    except InputError as error:
-        raise ConfigError(f"{place}: {error.message}") from None
-    except OSError as error:
-        raise ConfigError(f"{place}: {error.filename}: {error.strerror}") from None
-
-
 def text(value: Any) -> str:
     """The check for a piece of text. It quotes nothing, as the text may be a password."""
     if not isinstance(value, str) or "\0" in value:
@@ -170,14 +132,9 @@ def text(value: Any) -> str:
     return value
 
 
-def anything(value: Any) -> Any:
-    """The check for a part of the file that is checked later."""
-    return value
-
-
-def path_from(folder: Path) -> values.Check[str]:
-    """The check for a path, which is taken from `folder` unless it is absolute."""
-    return lambda value: str(folder / os.path.expanduser(text(value).strip()))
+def path(value: Any, info: ValidationInfo) -> str:
+    """The check for a path, which is taken from the file's folder unless it is absolute."""
+    return os.path.join(info.context or "", Path(os.path.expanduser(text(value).strip())))
 
 
 def duration(value: Any) -> float:
@@ -188,3 +145,11 @@ def duration(value: Any) -> float:
     if not parts or None in scales or (len(parts) > 1 and not all(unit for _, unit in parts)):
         raise ValueError("seconds, or a time such as 30s, 5m or 1h30m")
     return sum(float(part[0]) * (scale or 0) for part, scale in zip(parts, scales, strict=True))
+
+
+Text = Annotated[str, PlainValidator(text)]
+Flag = Annotated[bool, PlainValidator(values.flag)]
+Names = Annotated[tuple[str, ...], PlainValidator(values.names)]
+FilePath = Annotated[str, PlainValidator(path)]
+Duration = Annotated[float, PlainValidator(duration)]
+Seconds = Annotated[float, PlainValidator(lambda value: values.positive(duration(value)))]

@@ -2,42 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, PlainValidator, model_validator
 
 from ..wire import Options, values
-from ..wire.errors import ConfigError, brief
-from ..wire.fields import checks_of, declare
+from ..wire.errors import brief
 from ..wire.results import Event
-from .document import checked, duration, named, section
+from .document import Duration, Flag, Mistake, Names, Section, named
 
 _ZONE_EVENTS = ("enter", "stay", "leave")
 _CAMERA_EVENTS = ("offline", "online")
-_ALIASES = {
-    "event": "events", "on": "events", "label": "labels", "objects": "labels", "classes": "labels",
-    "line": "lines", "zone": "zones", "required_zones": "zones", "direction": "directions",
-    "min_stay": "stay", "loitering_time": "stay", "cooldown": "quiet",
-}  # fmt: skip
 
 
-def _any_of(*choices: str) -> values.Check[tuple[str, ...]]:
-    return values.several(values.one_of(*choices))
+def _any_of(*choices: str) -> PlainValidator:
+    return PlainValidator(values.several(values.one_of(*choices)))
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
-    """One alert's settings, which docs/watch.md describes. A list that is None lets all through."""
+_Events = Annotated[tuple[str, ...], _any_of("cross", *_ZONE_EVENTS, *_CAMERA_EVENTS)]
+_Directions = Annotated[tuple[str, ...], _any_of("up", "down", "left", "right")]
 
-    events: tuple[str, ...] | None = declare(_any_of("cross", *_ZONE_EVENTS, *_CAMERA_EVENTS))
-    labels: tuple[str, ...] | None = declare(values.names)
-    lines: tuple[str, ...] | None = declare(values.names)
-    zones: tuple[str, ...] | None = declare(values.names)
-    directions: tuple[str, ...] | None = declare(_any_of("up", "down", "left", "right"))
-    stay: float = declare(duration, 0.0)
-    quiet: float = declare(duration, 0.0)
-    to: tuple[str, ...] | None = declare(values.names)
-    enabled: bool = declare(values.flag, True)
+
+class Rule(Section):
+    """One alert's settings. A list that is None lets all through."""
+
+    aliases: ClassVar = {
+        "event": "events", "on": "events", "label": "labels", "objects": "labels",
+        "classes": "labels", "line": "lines", "zone": "zones", "required_zones": "zones",
+        "direction": "directions", "min_stay": "stay", "loitering_time": "stay",
+        "cooldown": "quiet",
+    }  # fmt: skip
+
+    events: _Events | None = Field(None, description="The types; by default, those implied")
+    labels: Names | None = Field(None, description="Only objects with these labels")
+    lines: Names | None = Field(None, description="Only at these lines")
+    zones: Names | None = Field(None, description="Only in these zones")
+    directions: _Directions | None = Field(None, description="Only crossings that go these ways")
+    stay: Duration = Field(0.0, description="The least stay in a zone")
+    quiet: Duration = Field(0.0, description="How long to send no more of the same type")
+    to: Names | None = Field(None, description="The receivers that get it")
+    enabled: Flag = Field(True, description="Whether it sends anything")
+
+    @model_validator(mode="after")
+    def _with_implied_events(self) -> Self:
+        for_lines, for_zones = bool(self.lines or self.directions), bool(self.zones or self.stay)
+        implied = ["cross"] * (for_lines or not for_zones)
+        implied += ["enter"] * (for_zones or not for_lines)
+        # An arrival is known to be long enough only once the stay is up.
+        events = {"stay" if e == "enter" and self.stay else e for e in self.events or implied}
+        if "stay" in events and not self.stay:
+            raise Mistake("{place}.events has stay, so say how long, as in stay: 1m")
+        if for_lines and "cross" not in events:
+            raise Mistake("{place} names a line or a direction, so add cross to its events")
+        if for_zones and events.isdisjoint(_ZONE_EVENTS):
+            raise Mistake("{place} names a zone or a stay, so add enter or leave to its events")
+        self.events = tuple(sorted(events))
+        return self
 
     def wants(self, event: Event) -> bool:
         """Whether `event` is one that this alert is for, quiet periods aside."""
@@ -63,41 +84,25 @@ class Rule:
         return "; ".join(parts)
 
 
-def alerts_by_name(value: Any, place: str) -> dict[str, Any]:
+# What a camera with no alerts goes by.
+EVERY_EVENT = Rule.model_construct()
+
+
+def alerts_by_name(value: Any) -> dict[str, Any]:
     """The entries under `alerts`, which is one alert, a list of them, or a mapping of names."""
     if isinstance(value, Mapping) and any(isinstance(item, str | list) for item in value.values()):
         if any(isinstance(item, Mapping) for item in value.values()):
             stray = next(key for key, item in value.items() if isinstance(item, str | list))
-            raise ConfigError(f"{place}.{stray} is in no alert; indent it under one")
+            raise Mistake(f"{{place}}.{stray} is in no alert; indent it under one")
         value = [value]
     if isinstance(value, list):
         value = [_given_a_name(item, number) for number, item in enumerate(value, 1)]
-    return named(value, place)
+    return named(value)
 
 
 def _given_a_name(item: Any, number: int) -> Any:
     is_bare = isinstance(item, Mapping) and not any(isinstance(v, Mapping) for v in item.values())
     return {"name": f"alert {number}", **item} if is_bare else item
-
-
-def read_rule(value: Any, place: str, receivers: Collection[str]) -> Rule:
-    """Check one alert, and fill in the events that it leaves unsaid."""
-    rule = Rule(**checked(section(value, place, _ALIASES), place, checks_of(Rule)))
-    for name in rule.to or ():
-        if name not in receivers:
-            known = values.suggest(name, receivers)
-            raise ConfigError(f"{place}.to has {brief(name)}, which is no receiver; {known}")
-    for_lines, for_zones = bool(rule.lines or rule.directions), bool(rule.zones or rule.stay)
-    implied = ["cross"] * (for_lines or not for_zones) + ["enter"] * (for_zones or not for_lines)
-    # An arrival is known to be long enough only once the stay is up.
-    events = {"stay" if e == "enter" and rule.stay else e for e in rule.events or implied}
-    if "stay" in events and not rule.stay:
-        raise ConfigError(f"{place}.events has stay, so say how long, as in stay: 1m")
-    if for_lines and "cross" not in events:
-        raise ConfigError(f"{place} names a line or a direction, so add cross to its events")
-    if for_zones and events.isdisjoint(_ZONE_EVENTS):
-        raise ConfigError(f"{place} names a zone or a stay, so add enter or leave to its events")
-    return replace(rule, events=tuple(sorted(events)))
 
 
 def misfits(rule: Rule, options: Options) -> dict[str, str]:

@@ -5,10 +5,11 @@ import zipfile
 
 import pytest
 
+from framelane.common.yaml_files import read_yaml
 from framelane.handlers.config import read_settings
 from framelane.handlers.unpacking import read_serving_file
 from framelane.packing.spec import read_spec
-from framelane.watch.document import read_document
+from framelane.watch.config import read_config
 from framelane.wire.errors import ConfigError
 
 
@@ -36,7 +37,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(
-    "read", [read_settings, read_document, lambda path: read_spec(path, "own"), read_from_archive]
+    "read", [read_settings, read_config, lambda path: read_spec(path, "own"), read_from_archive]
 )
 def test_a_file_that_multiplies_or_nests_too_far_is_refused(tmp_path, read, fault):
     text, says = FAULTS[fault]
@@ -50,4 +51,4 @@ def test_many_cameras_may_share_settings_through_anchors(tmp_path):
     lines = [f"x-base: &base {{fps: 1, {shared}}}", "x-more: {fast: &fast {<<: *base, fps: 5}}"]
     lines += [f"camera{number}: {{<<: *fast}}" for number in range(1000)]
     (tmp_path / "own.yaml").write_text("\n".join(lines))
-    assert read_document(tmp_path / "own.yaml")["camera999"]["fps"] == "5"
+    assert read_yaml(tmp_path / "own.yaml")["camera999"]["fps"] == "5"

@@ -7,7 +7,7 @@ import pytest
 
 from framelane.analysis import Chain, stages_for
 from framelane.watch.alerts import Alerts
-from framelane.watch.rules import read_rule
+from framelane.watch.rules import Rule
 from framelane.wire import Box, Result
 
 RATE = 4
@@ -15,7 +15,7 @@ IN, OUT = 100, 700  # the zone is the left half, and the line is its edge
 
 
 def rules_of(**alerts):
-    return {name: read_rule(settings, name, ["file"]) for name, settings in alerts.items()}
+    return {name: Rule.read(settings, name) for name, settings in alerts.items()}
 
 
 class Scene:

@@ -1,0 +1,145 @@
+"""The settings of a cameras file, each declared once. docs/watch.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, create_model
+
+from ..client.flow.settings import NOT_IN_STREAMS, StreamSettings
+from ..wire import Options, shapes, values
+from .document import FilePath, Flag, Mistake, Seconds, Section, Text, named
+from .receivers import KINDS, Certificates
+from .rules import Rule, alerts_by_name
+
+# What to write in place of the keys that a Frigate user may bring along.
+_FRIGATES = {
+    "ffmpeg": "write source: ADDRESS",
+    "detect": "write fps: 5 in its place",
+    "detectors": "write model: NAME, for a model that framelane serve has",
+    "objects": "write classes: [person, car]",
+    "review": "write alerts",
+    "motion": "write adaptive: true to run the model only where the picture changes",
+    "record": "Framelane records nothing, so remove it",
+    "go2rtc": "give each camera its source",
+}
+_OF_FRIGATE = {name: f"is a setting of Frigate's; {advice}" for name, advice in _FRIGATES.items()}
+
+
+class ServerSettings(Section):
+    bare = "url"
+
+    url: Text = Field("", description="The server's inference address")
+    token: Text = Field("", description="Its inference token")
+    token_file: FilePath = Field("", description="A file that holds the token")
+    timeout: Seconds = Field(30.0, description="How long to wait for a reply")
+
+
+class _Shape(Section):
+    """A line or a zone, as the option has it or with `coordinates` as in Frigate."""
+
+    bare = "coordinates"
+    aliases: ClassVar = {"points": "coordinates"}
+    misplaced: ClassVar = dict.fromkeys(
+        ("objects", "loitering_time"), "belongs in an alert; move it under alerts"
+    )
+
+    coordinates: Any = ()
+
+
+def _shapes(check: values.Check[shapes.Shapes]) -> Any:
+    """The type of `lines` or `zones`, whose points go through the option's own `check`."""
+
+    def by_name(value: Any) -> dict[str, Any]:
+        if isinstance(value, str | list) and all(isinstance(item, str) for item in value):
+            return {name: list(points) for name, points in check(value).items()}
+        return named(value)
+
+    def points_of(shape: _Shape) -> shapes.Points:
+        given = shape.coordinates
+        if isinstance(given, list) and all(isinstance(point, str) for point in given):
+            given = ",".join(given)  # each may be a pair, as in "- 0.1,0.5"
+        try:
+            [points] = check({"it": given}).values()
+        except ValueError as error:
+            raise Mistake(f"{{place}}: expected {error}".replace("'it'", "it")) from None
+        if max(points) > 1:
+            message = f"{{place}} has {max(points):g}, but points are fractions from 0 to 1"
+            raise Mistake(f"{message}; divide each x by the width, and each y by the height")
+        return points
+
+    shape = Annotated[_Shape, AfterValidator(points_of)]
+    return Annotated[dict[str, shape | None], BeforeValidator(by_name)]
+
+
+def _switch(value: Any) -> bool:
+    """True or false, which may stand under `enabled` as in Frigate."""
+    is_frigates = isinstance(value, Mapping) and list(value) == ["enabled"]
+    return values.flag(value["enabled"] if is_frigates else value)
+
+
+_Alerts = Annotated[dict[str, Rule | None], BeforeValidator(alerts_by_name)]
+_Switch = Annotated[bool, PlainValidator(_switch)]
+
+if TYPE_CHECKING:
+    _Keywords = Section
+
+    class _WithReceivers(BaseModel): ...
+
+else:
+    # The request options and stream settings keep their own checks. These take more forms here.
+    _TYPES = {
+        **dict.fromkeys(("duration", "max_latency", "camera_timeout"), Seconds),
+        "annotate": FilePath,
+        "ca_file": Certificates,
+        "lines": _shapes(shapes.lines),
+        "zones": _shapes(shapes.zones),
+    }
+    _Keywords = create_model(
+        "Keywords",
+        __base__=Section,
+        **{
+            each.name: (
+                _TYPES.get(each.name, Annotated[object, PlainValidator(each.metadata["check"])])
+                | None,
+                Field(None, description=each.metadata["meaning"]),
+            )
+            for each in (*fields(StreamSettings), *fields(Options))
+            if each.name not in (*NOT_IN_STREAMS, "pixels", "stages", "bgr")
+        },
+    )
+    _WithReceivers = create_model("Receivers", **dict.fromkeys(KINDS, (Any, None)))
+
+
+class Defaults(_Keywords):
+    """The settings that cameras may share. One that is None is left to the next default."""
+
+    misplaced: ClassVar = _OF_FRIGATE | {"source": "belongs to a camera; move it under one"}
+
+    model: Text | None = Field(None, description="The served model")
+    workflow: Flag | None = Field(None, description="Whether the model is a workflow")
+    server: ServerSettings | None = Field(None, description="Where the frames go")
+    alerts: _Alerts | None = Field(None, description="Which events are sent")
+    snapshots: _Switch | None = Field(None, description="Whether events carry a picture")
+    offline_after: Seconds | None = Field(None, description="How long it may give no answer")
+    enabled: Flag | None = Field(None, description="Whether it is watched")
+
+
+class Camera(Defaults):
+    bare = "source"
+    aliases: ClassVar = {"url": "source", "path": "source"}
+    misplaced: ClassVar = _OF_FRIGATE
+
+    source: Text | None = Field(None, description="An address, a webcam or a recording")
+
+
+class CamerasFile(_WithReceivers, Defaults):
+    """The whole file. Defaults may stand at its top too, beside the receivers."""
+
+    aliases: ClassVar = {"webhooks": "webhook", "files": "file"}
+
+    version: Any = Field(None, description="The version of the file's format")
+    cameras: Annotated[dict[str, Camera], BeforeValidator(named)] | None = None
+    defaults: Defaults | None = None
