@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 export ORT_DISABLE_TELEMETRY := 1
-PACKAGES := wire common media analysis drawing handlers workflows client local packing server \
-	watch search evaluation tuning scripts
+PACKAGES := wire common media analysis drawing web handlers workflows client local packing \
+	server watch search evaluation tuning scripts
 
 .PHONY: setup demo test lint serve bench soak java test-tools
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..common.errors import UserError
 from ..common.output_files import OutputFile
 from ..media.threads import cores
-from .auth.tokens import NamedTokens
+from ..web.tokens import NamedTokens
 from .folders import watched_folder
 from .gpus import count_gpus, spread_over
 from .store.builds import Build, list_archives, read_build

@@ -12,11 +12,11 @@ import typer
 
 from ...common.console import note, safe_printing
 from ...common.errors import UserError
-from ...server.auth.keys import plan_key_file
-from ...server.auth.origins import as_host, as_origin
-from ...server.auth.tokens import DEFAULT_TOKENS, NamedTokens
 from ...server.engines.torchserve.socket_trust import has_unix_sockets
 from ...server.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
+from ...web.keys import plan_key_file
+from ...web.origins import as_host, as_origin
+from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
 
 

@@ -9,7 +9,7 @@ import typer
 
 from ...common.console import note, say
 from ...common.errors import UserError
-from ...server.auth.tokens import DEFAULT_TOKENS, editing_tokens, new_token, read_tokens
+from ...web.tokens import DEFAULT_TOKENS, editing_tokens, new_token, read_tokens
 from ...wire import values
 
 token = typer.Typer(

@@ -6,11 +6,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..auth.keys import Keys
-from ..gateway.access import Access
+import uvloop
+
+from ...web.access import Access
+from ...web.keys import Keys
+from ...web.listener import Listener, bind, listening
 from ..gateway.app import InferencePort
 from ..gateway.calls import Answerer, Manager
-from ..gateway.listener import Listener, listening
 from ..gateway.management import ManagementPort, MetricsPort
 from ..gateway.uploads import MemoryBudget
 from ..setup import Setup
@@ -60,14 +62,16 @@ def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEng
     # A page that reaches the port by a name of its own has no token.
     access = Access(keys, setup.tokens, origins, ["*"] if keys else setup.own_names)
     inference = InferencePort(access, engine.budget, catalogue, engine.answerer)
-    listeners = [Listener(inference, setup.host, setup.port, setup.tls)]
+    listeners = [Listener(inference, bind(setup.host, setup.port), setup.tls)]
     if engine.manager:
         management = ManagementPort(local, catalogue, engine.manager)
-        listeners.append(Listener(management, "127.0.0.1", setup.port + 1))
+        listeners.append(Listener(management, bind("127.0.0.1", setup.port + 1)))
     if engine.has_metrics:
-        listeners.append(Listener(MetricsPort(local, engine.answerer), "127.0.0.1", setup.port + 2))
+        listeners.append(
+            Listener(MetricsPort(local, engine.answerer), bind("127.0.0.1", setup.port + 2))
+        )
     watcher = StoreWatcher(setup.store, catalogue, engine.loader, stop)
-    with listening(listeners, engine.answerer.opened()) as check_gateway:
+    with listening(listeners, engine.answerer.opened(), uvloop.run) as check_gateway:
         _announce_and_wait(setup, stop, engine, check_gateway, watcher.look)
 
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
+from ...web.access import Access
+from ...web.answers import Answer, Refusal
+from ...web.exchange import Exchange, Port
+from ...web.static import page_file
 from ...wire import Notice
 from ..store.catalogue import LiveBuilds, Loaded, Workers
-from .access import Access
-from .calls import Answer, Answerer, Call, Refusal, WorkerLost, by_size
-from .exchange import Exchange, Port
+from .calls import Answerer, Call, WorkerLost, by_size
 from .forms import URL_ENCODED, boundary_of, is_real_form, media_type, with_unique_names
 from .openapi import openapi
 from .quarantine import Quarantine
 from .queries import OPTION_NAMES, OPTIONS_HEADER, asks_to_describe, escaped, move_options
 from .replies import amend, error_in
-from .static import page_file
 from .uploads import BodyReader, MemoryBudget
 
 _READS = ("GET", "HEAD")
@@ -36,7 +37,7 @@ class InferencePort(Port):
             return
         if exchange.segments != ["api-description"] or exchange.method not in _READS:
             self.access.check_token(exchange.headers, "inference")
-        call = exchange.to_call()
+        call = Call.of(exchange)
         call.headers.pop("authorization", None)
         if OPTIONS_HEADER in call.headers:
             call.headers[OPTIONS_HEADER] = escaped(call.headers[OPTIONS_HEADER])

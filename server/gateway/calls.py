@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
-from ...handlers.pipeline.messages import JSON, Reply
-from ...wire import Notice
-from ...wire.errors import STATUS
-from ...wire.results import to_json
+from ...handlers.pipeline.messages import Reply
+from ...web.answers import Answer, Refusal
+from ...web.exchange import HOP_BY_HOP, Exchange
 from ..store.catalogue import Loaded, Workers
+from .queries import escaped
 
 MULTIPART = "multipart/form-data"
 # A body up to this size needs no share of the memory budget, and is cheap to copy.
@@ -46,70 +46,24 @@ class Call:
     target: Loaded | None = None
     version: str | None = None
 
+    @classmethod
+    def of(cls, exchange: Exchange) -> Call:
+        """The request as an engine gets it, as yet with no body."""
+        left_out = (*HOP_BY_HOP, "content-length")
+        headers = {k: v for k, v in exchange.headers.items() if k not in left_out}
+        method, path, query = exchange.method, exchange.path, escaped(exchange.query)
+        return cls(id=exchange.id, method=method, path=path, query=query, headers=headers)
+
 
 async def by_size(work: Callable[[Call], T], call: Call) -> T:
     """Do `work` in a thread if the body is large, so that other requests go on meanwhile."""
     return await asyncio.to_thread(work, call) if len(call.body) > SMALL_BYTES else work(call)
 
 
-@dataclass(slots=True)
-class Answer:
-    """A reply on its way to the caller.
-
-    Attributes:
-        status: The HTTP status.
-        headers: Its headers, by lower-case name.
-        body: The whole body, or its start if there is a `rest`.
-        rest: The later pieces of a long or streamed reply.
-    """
-
-    status: int
-    headers: dict[str, str]
-    body: bytes = b""
-    rest: AsyncIterator[bytes] | None = None
-
-    @classmethod
-    def of_reply(cls, reply: Reply, rest: AsyncIterator[bytes] | None = None) -> Answer:
-        """A worker's reply, or the first piece of one."""
-        headers = {name.lower(): value for name, value in reply.headers.items()}
-        return cls(reply.status, headers | {"content-type": reply.content_type}, reply.body, rest)
-
-    @classmethod
-    def of_json(cls, fields: Mapping[str, Any], status: int = 200) -> Answer:
-        return cls(status, {"content-type": JSON}, to_json(fields))
-
-    @classmethod
-    def of_error(cls, error: Notice) -> Answer:
-        return cls.of_json({"error": error.to_dict()}, STATUS.get(error.code, 500))
-
-    async def gather(self) -> bytes:
-        """Wait for the whole body, so that it can be changed."""
-        if self.rest:
-            self.body = b"".join([self.body, *[piece async for piece in self.rest]])
-            self.rest = None
-        return self.body
-
-
-class Refusal(Exception):
-    """The server's own error. It is in TorchServe's words, so a client knows only one form."""
-
-    def __init__(self, status: int, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.kind = status, kind
-
-    @classmethod
-    def no_route(cls) -> Refusal:
-        return cls(404, "ResourceNotFoundException", "Requested resource is not found.")
-
-    @classmethod
-    def no_model(cls, name: str, is_workflow: bool = False) -> Refusal:
-        kind = "Workflow" if is_workflow else "Model"
-        return cls(404, f"{kind}NotFoundException", f"{kind} not found: {name}")
-
-    @property
-    def answer(self) -> Answer:
-        fields = {"code": self.status, "type": self.kind, "message": str(self)}
-        return Answer.of_json(fields, self.status)
+def answer_of(reply: Reply, rest: AsyncIterator[bytes] | None = None) -> Answer:
+    """A worker's reply, or the first piece of one."""
+    headers = {name.lower(): value for name, value in reply.headers.items()}
+    return Answer(reply.status, headers | {"content-type": reply.content_type}, reply.body, rest)
 
 
 class WorkerLost(Refusal):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ...web.access import Access
+from ...web.exchange import Exchange, Port
 from ..store.catalogue import LiveBuilds
-from .access import Access
-from .calls import SMALL_BYTES, Answerer, Manager
-from .exchange import Exchange, Port
+from .calls import SMALL_BYTES, Answerer, Call, Manager
 from .uploads import BodyReader, MemoryBudget
 
 
@@ -21,7 +21,7 @@ class ManagementPort(Port):
         if exchange.segments != ["api-description"]:
             # TorchServe then checks that the key is the right one of the two.
             self.access.check_token(exchange.headers, "management", "API")
-        call = exchange.to_call()
+        call = Call.of(exchange)
         match exchange.segments:
             case ["models", name, version, *_]:
                 call.target, call.version = self._catalogue.get(f"{name}.mar"), version
@@ -41,4 +41,4 @@ class MetricsPort(Port):
         self._engine = engine
 
     async def answer(self, exchange: Exchange) -> None:
-        await exchange.send(await self._engine.metrics(exchange.to_call()))
+        await exchange.send(await self._engine.metrics(Call.of(exchange)))

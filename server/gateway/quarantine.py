@@ -9,8 +9,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from ...web.answers import Refusal
 from ...wire import InputError
-from .calls import Call, Refusal, WorkerLost, by_size
+from .calls import Call, WorkerLost, by_size
 from .forms import boundary_of, find_parts
 from .queries import OPTIONS_HEADER
 

@@ -7,11 +7,11 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from ...web.answers import Answer
 from ...wire import Notice
 from ...wire.errors import STATUS
 from ...wire.results import IDENTITY_HEADER, to_json
 from ..store.catalogue import Loaded
-from .calls import Answer
 
 _DESCRIPTION = re.compile(rb'\{"model":"[^"]*","task":')
 _LONGEST_ERROR = 2**16

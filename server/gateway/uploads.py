@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager
 
 from starlette.types import Receive
 
+from ...web.answers import CallerLeft, Refusal
+from ...web.listener import IDLE_SECONDS
 from ...wire import Limits
-from .calls import SMALL_BYTES, Body, Refusal
+from .calls import SMALL_BYTES, Body
 
-# An upload that sends nothing for this long is ended.
-IDLE_SECONDS = 30.0
 # When memory is short, one that has sent nothing for this long gives its place up.
 _STALLED_SECONDS = 2.0
 # An upload that has waited this long for its turn is refused.
@@ -21,10 +21,6 @@ _WAIT_SECONDS = 15.0
 # Memory is kept for the rest of an upload only while it comes at this many bytes a second.
 _FAST_RATE = 10e6
 _FAST_GRACE_SECONDS = 0.2
-
-
-class CallerLeft(Exception):
-    """The connection closed before the reply was sent."""
 
 
 class MemoryBudget:

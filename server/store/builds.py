@@ -12,6 +12,7 @@ from pathlib import Path
 
 import yaml
 
+from ...common.stamps import Stamp, stamp_of
 from ...common.yaml_loader import BoundedLoader
 from ...handlers.config import FILE
 from ...handlers.identity import identity_of_archive, joined
@@ -22,9 +23,6 @@ from ...wire.errors import ConfigError
 _NODE_FILE = "framelane-node.yaml"
 _DIGEST_LENGTH = 12
 MANIFEST = "MAR-INF/MANIFEST.json"
-
-# Which files these are and when they were written, which is cheaper to find than their digests.
-Stamp = tuple[tuple[int, int, int] | None, ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,17 +74,6 @@ def list_archives(store: Path) -> list[Path]:
     """The store's .mar and .war files. Raises OSError if the folder cannot be read."""
     paths = (path for path in store.iterdir() if not path.name.startswith("."))
     return sorted(path for path in paths if path.suffix in (".mar", ".war"))
-
-
-def stamp_of(files: list[Path]) -> Stamp:
-    def one(path: Path) -> tuple[int, int, int] | None:
-        try:
-            facts = path.stat()
-        except OSError:
-            return None
-        return facts.st_ino, facts.st_size, facts.st_ctime_ns
-
-    return tuple(map(one, files))
 
 
 def read_members(archive: Path) -> dict[str, Path]:

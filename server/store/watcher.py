@@ -12,8 +12,9 @@ from typing import Protocol
 
 from ...common.console import note
 from ...common.errors import UserError
+from ...common.stamps import Stamp, stamp_of
 from ...wire.errors import ConfigError
-from .builds import Build, Stamp, list_archives, read_build, read_members, stamp_of
+from .builds import Build, list_archives, read_build, read_members
 from .catalogue import LiveBuilds, Loaded
 
 # The longest that an old build is kept for the requests that began on it.

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from framelane.common.errors import UserError
 from framelane.scripts.cli import app
-from framelane.server.auth.tokens import NamedTokens, editing_tokens, new_token, read_tokens
+from framelane.web.tokens import NamedTokens, editing_tokens, new_token, read_tokens
 
 
 @pytest.fixture

@@ -4,20 +4,21 @@ import asyncio
 import email
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 
 import pytest
 import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.server.auth.origins import as_origin
-from framelane.server.gateway import listener, static, uploads
-from framelane.server.gateway.access import Access
+from framelane.server.gateway import uploads
 from framelane.server.gateway.app import InferencePort
-from framelane.server.gateway.calls import Answer
 from framelane.server.gateway.forms import find_parts, with_unique_names
 from framelane.server.store.catalogue import LiveBuilds
+from framelane.web import listener, static
+from framelane.web.access import Access
+from framelane.web.answers import Answer
+from framelane.web.origins import as_origin
 from support.cameras import wait_for
 from support.server import free_ports
 from support.sockets import begin_request, read_reply
@@ -45,7 +46,7 @@ def port(room, monkeypatch):
     monkeypatch.setattr(uploads, "_STALLED_SECONDS", 0.2)
     number = free_ports()
     app = InferencePort(Access(None, None, ()), room, LiveBuilds(), Counting())
-    with listener.listening([listener.Listener(app, "127.0.0.1", number)], nullcontext()):
+    with listener.listening([listener.Listener(app, listener.bind("127.0.0.1", number))]):
         yield number
     assert (room.free, room.queue) == (10 * MIB, [])
 

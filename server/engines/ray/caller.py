@@ -17,8 +17,9 @@ from starlette.datastructures import Headers, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ....handlers.pipeline.messages import Part, Reply, Request
+from ....web.answers import Answer, Refusal
 from ....wire import InputError
-from ...gateway.calls import MULTIPART, SMALL_BYTES, Answer, Body, Call, Refusal, WorkerLost
+from ...gateway.calls import MULTIPART, SMALL_BYTES, Body, Call, WorkerLost, answer_of
 from ...store.catalogue import Loaded, Workers
 from .loader import RayLoader
 from .metrics import read_metrics
@@ -46,7 +47,7 @@ class RayCaller:
         with ExitStack() as unfinished:
             try:
                 if target.build.is_workflow:
-                    yield Answer.of_reply(await self._run_graph(target, request, unfinished))
+                    yield answer_of(await self._run_graph(target, request, unfinished))
                 else:
                     yield await self._run_model(target, request, unfinished)
                 unfinished.pop_all()
@@ -70,7 +71,7 @@ class RayCaller:
         pieces = self._start(target, target.build.name, request, unfinished)
         first: Reply = await anext(pieces)
         rest = (piece.body async for piece in pieces) if MORE in first.headers else None
-        return Answer.of_reply(first, rest)
+        return answer_of(first, rest)
 
     async def _run_graph(self, target: Loaded, request: Request, unfinished: ExitStack) -> Reply:
         """As TorchServe does: statuses are ignored, and a node's parents come under their names."""

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from ....common.errors import UserError
 from ....media.threads import cores
+from ....web.keys import Keys
 from ....wire import Limits
-from ...auth.keys import Keys
 from ...folders import owned_by
 from ...gateway.uploads import MemoryBudget
 from ...janitor import LAST_SCRIPT

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import aiohttp
 
-from ...gateway.calls import Answer, Refusal
+from ....web.answers import Answer, Refusal
 
 
 async def read_metrics(port: int, home: Path) -> Answer:

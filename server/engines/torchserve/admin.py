@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from ...auth.keys import Keys
+from ....web.keys import Keys
 
 _READ_SECONDS = 2
 

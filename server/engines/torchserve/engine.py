@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ....common.errors import UserError
 from ....handlers.unpacking import read_serving_file
-from ...auth.keys import Keys
+from ....web.keys import Keys
 from ...gateway.uploads import MemoryBudget
 from ...setup import Setup, private_folder
 from ...store.catalogue import Loaded

@@ -15,8 +15,9 @@ from urllib.parse import quote, unquote
 import aiohttp
 from yarl import URL
 
+from ....web.answers import Answer, Refusal
 from ....wire import InputError
-from ...gateway.calls import Answer, Body, Call, Refusal, WorkerLost
+from ...gateway.calls import Body, Call, WorkerLost, answer_of
 from ...gateway.handover import Handovers, Ticket, is_placeholder
 from ...store.catalogue import Loaded, Workers
 from .bodies import BodyStore
@@ -269,7 +270,7 @@ async def _from_worker(ticket: Ticket) -> Answer:
     pieces = ticket.pieces()
     first, is_last = await anext(pieces)
     rest = None if is_last else (piece.body async for piece, _ in pieces)
-    return Answer.of_reply(first, rest)
+    return answer_of(first, rest)
 
 
 def _lost(error: aiohttp.ClientError) -> Refusal:

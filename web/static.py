@@ -1,4 +1,4 @@
-"""The files of the browser page."""
+"""The files of the browser pages."""
 
 from __future__ import annotations
 
@@ -6,12 +6,9 @@ import asyncio
 import mimetypes
 from pathlib import Path
 
-from ...client.outputs.preview import STATIC
-from .calls import Answer, Refusal
+from .answers import Answer, Refusal
 
-_FOLDER = Path(__file__).parents[1] / "page"
-# The camera preview has the same look, and the client may not import the server for it.
-_SHARED = {"look.css": STATIC / "look.css"}
+_FOLDER = Path(__file__).with_name("page")
 # The page loads nothing from elsewhere and runs no inline code, so a label cannot become a script.
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; font-src 'self'; "
@@ -29,7 +26,6 @@ _HEADERS = {
 async def page_file(name: str) -> Answer:
     """The file `name` of the page. It is looked up among the files, so no name can lead out."""
     files = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*.*")}
-    files |= _SHARED
     if name not in files:
         raise Refusal.no_route()
     kind = mimetypes.guess_type(name)[0] or "application/octet-stream"

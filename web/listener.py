@@ -1,4 +1,4 @@
-"""Running the gateway's ports on uvicorn, in a thread of their own."""
+"""Running ports on uvicorn, in a thread of their own."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import Callable, Coroutine, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import httptools
 import uvicorn
-import uvloop
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ...common.errors import UserError
-from .uploads import IDLE_SECONDS
+from ..common.errors import UserError
 
+# A request that sends nothing for this long is ended.
+IDLE_SECONDS = 30.0
 _KEEP_ALIVE_SECONDS = 600
 _GOODBYE_SECONDS = 2  # for the requests that are being answered when the server is stopped
 _HEAD_BYTES = 2**16
@@ -29,11 +29,10 @@ _BACKLOG = 2048
 
 @dataclass(frozen=True, slots=True)
 class Listener:
-    """One port and what answers on it. `tls` is a certificate and its key."""
+    """One port, from `bind`, and what answers on it. `tls` is a certificate and its key."""
 
     app: ASGIApp
-    host: str
-    port: int
+    bound: socket.socket
     tls: tuple[Path, Path] | None = None
 
 
@@ -111,27 +110,29 @@ class _BoundedProtocol(HttpToolsProtocol):
 
 @contextmanager
 def listening(
-    listeners: Sequence[Listener], around: AbstractAsyncContextManager[object]
+    listeners: Sequence[Listener],
+    around: AbstractAsyncContextManager[object] | None = None,
+    run: Callable[[Coroutine[None, None, None]], None] = asyncio.run,
 ) -> Iterator[Callable[[], None]]:
     """Answer on the ports while the block runs. Gives a check that raises if that has stopped.
 
     Args:
         listeners: The ports to open.
-        around: Is entered in the gateway's event loop before any request, and left after the last.
+        around: Is entered in their event loop before any request, and left after the last.
+        run: Runs that loop.
     """
-    sockets = [_bind(listener) for listener in listeners]
     servers = [uvicorn.Server(_config(listener)) for listener in listeners]
 
     async def serve() -> None:
-        async with around:
-            pairs = zip(servers, sockets, strict=True)
-            await asyncio.gather(*(server.serve([bound]) for server, bound in pairs))
+        async with around or nullcontext():
+            pairs = zip(servers, listeners, strict=True)
+            await asyncio.gather(*(server.serve([own.bound]) for server, own in pairs))
 
     def check() -> None:
         if not thread.is_alive():
-            raise UserError("the gateway stopped; the lines above say why")
+            raise UserError("the web server stopped; the lines above say why")
 
-    thread = threading.Thread(target=lambda: uvloop.run(serve()), name="gateway", daemon=True)
+    thread = threading.Thread(target=lambda: run(serve()), name="framelane-web", daemon=True)
     thread.start()
     try:
         while not all(server.started for server in servers):
@@ -144,13 +145,14 @@ def listening(
         thread.join(_GOODBYE_SECONDS + 2)
 
 
-def _bind(listener: Listener) -> socket.socket:
-    family = socket.AF_INET6 if ":" in listener.host else socket.AF_INET
-    address, both = (listener.host, listener.port), listener.host == "::"
+def bind(host: str, port: int) -> socket.socket:
+    """A socket that listens on `port`, or on any free one if that is 0."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    address, both = (host, port), host == "::"
     try:
         return socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=both)
     except OSError as error:
-        raise UserError(f"port {listener.port} on {listener.host} is not free ({error})") from None
+        raise UserError(f"port {port} on {host} is not free ({error})") from None
 
 
 def _config(listener: Listener) -> uvicorn.Config:

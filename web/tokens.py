@@ -11,12 +11,12 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...common.console import note
-from ...common.errors import UserError
-from ...common.output_files import OutputFiles
-from ...common.text_files import read_text
-from ...wire import InputError
-from ..store.builds import stamp_of
+from ..common.console import note
+from ..common.errors import UserError
+from ..common.output_files import OutputFiles
+from ..common.stamps import stamp_of
+from ..common.text_files import read_text
+from ..wire import InputError
 
 DEFAULT_TOKENS = Path("tokens.json")
 _VERSION = 1

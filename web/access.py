@@ -6,11 +6,11 @@ import ipaddress
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from ...wire.errors import brief
-from ..auth.keys import Keys
-from ..auth.origins import as_host, as_origin
-from ..auth.tokens import NamedTokens
-from .calls import Answer, Refusal
+from ..wire.errors import brief
+from .answers import Answer, Refusal
+from .keys import Keys
+from .origins import as_host, as_origin
+from .tokens import NamedTokens
 
 Headers = Mapping[str, str]
 _EXPOSED = "Framelane-Build, Framelane-Node, Framelane-Source, Framelane-Warning, x-request-id"
@@ -50,7 +50,7 @@ class Access:
                 403,
                 "ForbiddenException",
                 f"This server does not answer to the name {brief(given)}; "
-                "call it by its IP address, or give that name to serve with --allow-host",
+                "call it by its IP address, or allow that name with --allow-host",
             )
 
     def check_token(self, headers: Headers, *kinds: str) -> None:

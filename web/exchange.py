@@ -9,15 +9,13 @@ from contextlib import suppress
 
 from starlette.types import Receive, Scope, Send
 
-from ...common.console import note
-from ...wire import InputError, Notice
+from ..common.console import note
+from ..wire import InputError, Notice
 from .access import Access, preflight
-from .calls import Answer, Call, Refusal
-from .queries import escaped
-from .uploads import CallerLeft
+from .answers import Answer, CallerLeft, Refusal
 
 # These speak of one connection, so they are not passed on in either direction.
-_HOP_BY_HOP = frozenset(
+HOP_BY_HOP = frozenset(
     ("connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect")
 )
 
@@ -29,24 +27,16 @@ class Exchange:
         self.scope, self.receive, self._send = scope, receive, send
         self.method: str = scope["method"]
         self.path: str = scope["raw_path"].decode("latin-1")
-        self.query = escaped(scope["query_string"].decode("latin-1"))
+        self.query: str = scope["query_string"].decode("latin-1")
         self.segments: list[str] = scope["path"].strip("/").split("/")
         self.headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
         self.id = str(uuid.uuid4())
         self.cors: dict[str, str] = {}
         self.has_begun = False
 
-    def to_call(self) -> Call:
-        """The request as an engine gets it, as yet with no body."""
-        headers = {k: v for k, v in self.headers.items() if k not in _HOP_BY_HOP}
-        headers.pop("content-length", None)
-        return Call(
-            id=self.id, method=self.method, path=self.path, query=self.query, headers=headers
-        )
-
     async def send(self, answer: Answer, *, is_logged: bool = False) -> None:
         """Send the reply, and log a failure, unless `is_logged` says that a worker has done so."""
-        headers = {k: v for k, v in answer.headers.items() if k not in _HOP_BY_HOP} | self.cors
+        headers = {k: v for k, v in answer.headers.items() if k not in HOP_BY_HOP} | self.cors
         self.id = headers.setdefault("x-request-id", self.id)
         if answer.rest is None:
             headers["content-length"] = str(len(answer.body))

@@ -23,7 +23,7 @@ function show(source, n) {
 async function refresh() {
   let hasEnded = false;
   try {
-    (await (await fetch("status")).json()).forEach(show);
+    (await (await fetch("status", { cache: "no-store" })).json()).cameras.forEach(show);
   } catch {
     hasEnded = true;
   }

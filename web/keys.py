@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ...common.console import note
-from ...common.output_files import OutputFile, OutputFiles, head_of
+from ..common.console import note
+from ..common.output_files import OutputFile, OutputFiles, head_of
 
 
 class Keys:

@@ -1,1 +1,0 @@
-"""Who may call the server: its keys, named tokens and allowed origins."""

@@ -1,0 +1,1 @@
+"""What every port shares: the listener, the rules for who may call, and the pages' files."""

@@ -1,0 +1,69 @@
+"""A reply, and the errors that end a request early."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..wire import Notice
+from ..wire.errors import STATUS
+from ..wire.results import to_json
+
+
+@dataclass(slots=True)
+class Answer:
+    """A reply on its way to the caller.
+
+    Attributes:
+        status: The HTTP status.
+        headers: Its headers, by lower-case name.
+        body: The whole body, or its start if there is a `rest`.
+        rest: The later pieces of a long or streamed reply.
+    """
+
+    status: int
+    headers: dict[str, str]
+    body: bytes = b""
+    rest: AsyncIterator[bytes] | None = None
+
+    @classmethod
+    def of_json(cls, fields: Mapping[str, Any], status: int = 200) -> Answer:
+        return cls(status, {"content-type": "application/json"}, to_json(fields))
+
+    @classmethod
+    def of_error(cls, error: Notice) -> Answer:
+        return cls.of_json({"error": error.to_dict()}, STATUS.get(error.code, 500))
+
+    async def gather(self) -> bytes:
+        """Wait for the whole body, so that it can be changed."""
+        if self.rest:
+            self.body = b"".join([self.body, *[piece async for piece in self.rest]])
+            self.rest = None
+        return self.body
+
+
+class Refusal(Exception):
+    """The server's own error. It is in TorchServe's words, so a client knows only one form."""
+
+    def __init__(self, status: int, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.kind = status, kind
+
+    @classmethod
+    def no_route(cls) -> Refusal:
+        return cls(404, "ResourceNotFoundException", "Requested resource is not found.")
+
+    @classmethod
+    def no_model(cls, name: str, is_workflow: bool = False) -> Refusal:
+        kind = "Workflow" if is_workflow else "Model"
+        return cls(404, f"{kind}NotFoundException", f"{kind} not found: {name}")
+
+    @property
+    def answer(self) -> Answer:
+        fields = {"code": self.status, "type": self.kind, "message": str(self)}
+        return Answer.of_json(fields, self.status)
+
+
+class CallerLeft(Exception):
+    """The connection closed before the reply was sent."""
