@@ -12,7 +12,7 @@ import cv2
 import torch
 
 from ..handlers import config, identity
-from ..handlers.pipeline.description import join_facts, limit_facts
+from ..handlers.pipeline.description import join_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..handlers.pipeline.replies import check_reply_size
@@ -26,6 +26,7 @@ from ..media.reader import Budget, Sizing
 from ..media.windows import STOCK_RATE, as_asked, with_defaults
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
 from ..wire.fields import check_settings
+from ..wire.description import sent_limits
 from ..wire.results import to_json
 from .thinning import Thinning, content_of
 
@@ -130,7 +131,7 @@ class FrameNode(Node):
         return {
             "input": self.takes.to_dict(),
             "defaults": self.defaults.given(),
-            "limits": limit_facts(self.limits),
+            "limits": sent_limits(self.limits),
             "identity": identity.joined(type(self).__name__, repr(sorted(self.settings.items()))),
         }
 

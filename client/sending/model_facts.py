@@ -8,7 +8,8 @@ from typing import Any
 
 from ...media.geometry import Fit
 from ...media.model_input import ModelInput
-from ...wire import InputError, Limits, Options
+from ...wire import InputError, Options
+from ...wire.description import Description
 from ...wire.options import SAMPLING, STAGES
 from ..flow.settings import StreamSettings
 from ..flow.shared import log
@@ -60,50 +61,46 @@ class ModelFacts:
         options: Options,
         workflow: bool,
     ) -> ModelFacts:
-        takes = ModelInput.from_dict(described.get("input") or {})
-        defaults = described.get("defaults") or {}
-        limits, usual = described.get("limits") or {}, Limits()
+        model = Description.from_dict(described)
+        takes, defaults = ModelInput.from_dict(model.input), model.defaults
         window, hop = None, None
-        if described.get("clip_frames") or described["task"] == "clip":
-            window = options.window or defaults.get("window") or described.get("clip_frames") or 16
-            hop = options.hop or (None if options.window else defaults.get("hop")) or window
+        if model.clip_frames or model.task == "clip":
+            window = options.window or defaults.window or model.clip_frames or 16
+            hop = options.hop or (None if options.window else defaults.hop) or window
             for setting in ("passthrough", "only_changes"):
                 if getattr(settings, setting):
                     message = f"{setting} cannot make the even windows that a clip model needs"
                     raise InputError("bad_option", f"{message}; leave it out")
         elif options.window or options.hop:
-            message = f"window and hop are for clip models, and {described.get('model')} is not one"
+            message = f"window and hop are for clip models, and {model.model} is not one"
             raise InputError("bad_option", f"{message}; leave them out")
         # Tiles are cut from the source's own pixels.
-        shrinks = settings.shrink and not (options.tile or defaults.get("tile"))
-        staged = Options.parse({name: defaults.get(name) for name in _IN_THE_CLIENT})
+        shrinks = settings.shrink and not (options.tile or defaults.tile)
+        staged = Options(**{name: getattr(defaults, name) for name in _IN_THE_CLIENT})
         if settings.only_changes and options.adaptive:
             message = "only_changes drops the frames that adaptive would fill in"
             raise InputError("bad_option", f"{message}; keep one")
         if settings.only_changes:
             options = replace(options, adaptive=False if staged.adaptive else None)
-        usable = _usable(options.over(staged), described, workflow)
+        usable = _usable(options.over(staged), model, workflow)
         adapts, sent = bool(usable.adaptive and not settings.passthrough), _sent(options, staged)
         if adapts:
             sent = replace(sent, adaptive=False if staged.adaptive else None)
-        thresholds = (options.threshold, defaults.get("threshold"), described.get("threshold"), 0)
         return cls(
             takes=takes if shrinks else replace(takes, fit=Fit()),
             # Other views, and a workflow's other nodes, may look outside the centre crop.
-            centre_only=not workflow and (options.views or defaults.get("views") or 1) == 1,
+            centre_only=not workflow and (options.views or defaults.views or 1) == 1,
             window=window,
             hop=hop or 1,
-            request_bytes=limits.get("request_bytes") or usual.request_bytes,
-            results=limits.get("results") or usual.results,
+            request_bytes=model.limits.request_bytes,
+            results=model.limits.results,
             options=usable,
             sent=sent,
             is_workflow=workflow,
-            spans_frames=bool(
-                window or described.get("own_stages") or (usable.adaptive and not adapts)
-            ),
+            spans_frames=bool(window or model.own_stages or (usable.adaptive and not adapts)),
             adapts=adapts,
-            threshold=next(value for value in thresholds if value is not None),
-            identity=described.get("identity"),
+            threshold=model.threshold if options.threshold is None else options.threshold,
+            identity=model.identity,
         )
 
     @property
@@ -138,10 +135,10 @@ def _sent(options: Options, defaults: Options) -> Options:
     )
 
 
-def _usable(options: Options, described: Mapping[str, Any], workflow: bool) -> Options:
+def _usable(options: Options, described: Description, workflow: bool) -> Options:
     """The options less the stages that a workflow cannot feed. For a model, those are refused."""
-    model, usable = described.get("model"), described.get("options", ())
-    if described.get("own_stages"):
+    model, usable = described.model, described.options
+    if described.own_stages:
         message = "%s has stages of its own, which start anew with each request of a stream"
         log.warning(f"{message}; in Python, give them to the client as stages", model)
     if options.adaptive and "adaptive" not in usable:

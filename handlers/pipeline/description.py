@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...media.model_input import ModelInput
-from ...wire import Limits
+from ...wire.description import Description
 from ...wire.results import to_json
 from .. import identity
 from ..model.hooks import Model, input_of, overrides
@@ -15,30 +15,25 @@ from .messages import Reply, split_name
 from .option_use import usable_options
 
 
-def limit_facts(limits: Limits) -> dict[str, int]:
-    return {name: getattr(limits, name) for name in ("request_bytes", "results", "frame_pixels")}
-
-
 def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
     """In a workflow, the first node says what to send, and the first model what the task is."""
     config = model.config
-    facts = {
-        "model": split_name(name)[0],
-        "task": config.task,
-        "gives": model.framelane_task.gives,
-        "options": usable_options(model),
-        "own_stages": overrides(model, "stages"),
-        "input": input_of(model, config).to_dict(),
-        "clip_frames": config.clip_frames,
-        "labels": config.labels,
-        "threshold": least_score(model, config.defaults),
-        "defaults": config.defaults.given(),
-        "limits": limit_facts(config.limits),
-        "identity": model.framelane_identity,
-    }
-    if model.framelane_tuning:
-        facts["tuning"] = model.framelane_tuning
-    return Reply(to_json(join_facts(earlier, facts)))
+    description = Description(
+        model=split_name(name)[0],
+        task=config.task,
+        gives=model.framelane_task.gives,
+        options=usable_options(model),
+        own_stages=overrides(model, "stages"),
+        input=input_of(model, config).to_dict(),
+        clip_frames=config.clip_frames,
+        labels=config.labels,
+        threshold=least_score(model, config.defaults),
+        defaults=config.defaults,
+        limits=config.limits,
+        identity=model.framelane_identity,
+        tuning=model.framelane_tuning,
+    )
+    return Reply(to_json(join_facts(earlier, description.to_dict())))
 
 
 def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str, Any]:

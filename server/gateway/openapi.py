@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from importlib.metadata import version
@@ -11,6 +11,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from ...handlers.pipeline.messages import JSON
 from ...wire import Notice, Options, Prediction, codec
+from ...wire.description import Description
 from ...wire.errors import STATUS
 from ...wire.options import HEADER
 from .calls import MULTIPART
@@ -36,7 +37,7 @@ _REFUSALS = {
 @cache
 def openapi() -> Schema:
     records: Schema = {}
-    reply, notice = _schema(Prediction, records), _schema(Notice, records)
+    reply, notice = _schema(Prediction | Description, records), _schema(Notice, records)
     records["Error"] = _object(error=notice)
     records["Refusal"] = _object(code={"type": "integer"}, type=_TEXT, message=_TEXT)
     records["Model"] = _object(
@@ -88,7 +89,7 @@ def _asking(name: str, summary: str, reply: Schema) -> Schema:
     answered = {
         "description": "A result for each chosen frame, or with describe=true the model's facts",
         "content": {
-            JSON: {"schema": {"anyOf": [reply, _object(input={"type": "object"}, build=_TEXT)]}},
+            JSON: {"schema": reply},
             "application/x-ndjson": {"schema": _named("Result")},
             codec.CONTENT_TYPE: {"schema": _BYTES},
         },
@@ -144,7 +145,7 @@ def _schema(hint: Any, records: Schema) -> Schema:
     origin, inner = get_origin(hint), get_args(hint)
     if origin in (Union, types.UnionType):
         return {"anyOf": [_schema(each, records) for each in inner]}
-    if origin in (list, tuple):
+    if origin in (list, tuple, Sequence):
         return {"type": "array", "items": _schema(inner[0], records)}
     if origin in (dict, Mapping):
         return {"type": "object"}
