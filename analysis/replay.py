@@ -49,24 +49,29 @@ def analyse(
         height, width = _checked_size(size)
         source = replace(source, height=height, width=width)
     asked = _checked(asked, stored.results, source)
+    plain = Prediction(
+        model=stored.model,
+        source=source,
+        results=[_as_new(result, asked) for result in stored.results],
+        warnings=[warning for warning in stored.warnings if warning.code != UNDERSAMPLED],
+        summary={k: value for k, value in (stored.summary or {}).items() if k not in _OUR_KEYS},
+    )
+    return through_stages(plain, asked, stages)
 
+
+def through_stages(plain: Prediction, asked: Options, stages: Sequence[Stage] = ()) -> Prediction:
+    """A prediction that no stage has seen, after the stages that are `asked` for and `stages`."""
+    source, found = plain.source, list(plain.results)
     chain = Chain([*stages_for(**{name: getattr(asked, name) for name in STAGES}), *stages])
     if source.height and source.width:
         chain.start((source.height, source.width))
-    found = [_as_new(result, asked) for result in stored.results]
     order = sorted(range(len(found)), key=lambda place: found[place].index)
     for place in order:
         found[place] = chain.update(found[place])
     if closing := chain.finish():
         found[order[-1]] = replace(found[order[-1]], events=[*found[order[-1]].events, *closing])
-    kept = {key: value for key, value in (stored.summary or {}).items() if key not in _OUR_KEYS}
-    return Prediction(
-        model=stored.model,
-        source=source,
-        results=found,
-        warnings=[w for w in stored.warnings if w.code != UNDERSAMPLED] + chain.warnings(),
-        summary=kept | chain.summary(),
-    )
+    warnings, summary = plain.warnings + chain.warnings(), (plain.summary or {}) | chain.summary()
+    return replace(plain, results=found, warnings=warnings, summary=summary)
 
 
 def _as_prediction(given: Iterable[Result | Mapping[str, Any]]) -> Prediction:

@@ -5,20 +5,22 @@ from __future__ import annotations
 import io
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from ..media.body import Body, open_body
+from ..media.body import Body, empty_body, open_body
 from ..wire import InputError, Limits, Notice, Options, Prediction
 from .engine import StreamEngine
 from .flow.settings import split_settings
 from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
-from .http.retries import retried
+from .http.retries import on_one_model, retried
 from .sending.model_facts import ModelFacts
 from .sending.served_model import ServedModel
 from .sources.discovery import Sources, find_sources
 from .stream import Stream
+from .uploads.long_video import OnProgress, Upload
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 _TEXTS_A_REQUEST = 256
@@ -41,9 +43,17 @@ class Client:
         self._connection = Connection(url, token, timeout)
 
     def predict(
-        self, name: str, source: Sendable, *, workflow: bool = False, **options: Any
+        self,
+        name: str,
+        source: Sendable,
+        *,
+        workflow: bool = False,
+        on_progress: OnProgress | None = None,
+        **options: Any,
     ) -> Prediction:
         """Send one video or some images, and wait for all the answers.
+
+        A video that is past the server's limits goes in parts, and gets the same reply.
 
         Args:
             name: The served model or workflow.
@@ -51,6 +61,7 @@ class Client:
                 arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. What a folder
                 holds beside images is named in the `warnings` of the prediction.
             workflow: Whether `name` is a workflow's.
+            on_progress: After each part, is given how many results there are and will be.
             **options: The request options, such as `fps=2`. docs/http.md lists them.
 
         Raises:
@@ -62,7 +73,11 @@ class Client:
         left_out: list[Notice] = []
         data = cast(IO[bytes], source) if is_file else to_body(source, left_out.append)
         with open_body(data, Limits()) as body:
-            prediction = retried(lambda: self._connection.predict(target, body, checked))
+            if isinstance(data, Path) and not body.size:
+                raise empty_body()  # with prompts, the server would answer for the texts
+            prediction = on_one_model(
+                lambda: Upload(self._connection, target, body, on_progress).answer(checked)
+            )
         prediction.warnings[:0] = left_out
         return prediction
 

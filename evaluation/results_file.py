@@ -8,14 +8,18 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing, suppress
+from itertools import chain, islice
+from typing import Any, TypeVar
 
+from ..client.jobs.runner import JobModel, read_records, run_each
+from ..common.console import note
 from ..common.errors import UserError
+from ..common.output_files import OutputFiles
 from ..media.datasets.sample import DatasetSample
-from ..wire import InputError
+from ..wire import InputError, Notice
+from .settings import EvalSettings
 
 FORMAT = "framelane-eval"
 VERSION = 1
@@ -23,13 +27,14 @@ _MODEL_FACTS = ("model", "task", "input", "clip_frames", "labels", "defaults", "
 _INPUT_FACTS = ("size", "resize", "max_side", "crop_rounding", "interpolation")
 
 Record = dict[str, Any]
+Sample = TypeVar("Sample")
 
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def digest_model(described: Mapping[str, Any]) -> str:
+def _digest_model(described: Mapping[str, Any]) -> str:
     """Of a fixed set of facts, so that stored results still resume when `describe` grows."""
     facts = {name: described[name] for name in _MODEL_FACTS if name in described}
     if "input" in facts:
@@ -47,39 +52,84 @@ def stamp(sample: DatasetSample) -> str:
     return digest(facts)
 
 
-def make_header(**asked: Any) -> Record:
-    return dict(json.loads(json.dumps({"format": FORMAT, "version": VERSION, **asked})))
+class ResultsFile:
+    """`results.jsonl`, which is left as it is until there is an answer to write.
 
+    Attributes:
+        earlier: The samples that an earlier run got answers for, if it asked the same.
+    """
 
-def read_answers(path: Path, header: Record) -> dict[str, Record]:
-    """The samples that an earlier run with the same header got answers for."""
-    if not path.exists() or not path.stat().st_size:
-        return {}
-    with path.open("rb") as file:
-        stored = _parse(file.readline())
+    def __init__(self, model: JobModel, settings: EvalSettings) -> None:
+        self._settings, places = settings, [os.path.abspath(place) for place in settings.dataset]
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "model": model.name,
+            "workflow": model.workflow,
+            "description": _digest_model(model.facts),
+            "identity": model.description.identity,
+            "dataset": places,
+            "options": settings.options.given(),
+        }
+        self.path, self._header = settings.out / "results.jsonl", json.loads(json.dumps(header))
+        self.earlier = self._read() if self.path.exists() and self.path.stat().st_size else {}
+        settings.out.mkdir(parents=True, exist_ok=True)
+        self.outputs = OutputFiles([*places, *filter(None, [settings.classes])], note)
+        self.file = self.outputs.add(self.path, "the results file", is_own=lambda _: True)
+
+    def _read(self) -> dict[str, Record]:
+        records = read_records(self.path)
+        stored = next(records, {})
         if stored.get("format") != FORMAT:
-            raise UserError(f"{path} was not written by eval; move it, or give another --out")
-        if stored.get("version") != VERSION:
-            message = f"{path} has format version {stored.get('version')}, and this Framelane reads"
+            raise UserError(f"{self.path} was not written by eval; move it, or give another --out")
+        if (version := stored.get("version")) != VERSION:
+            message = f"{self.path} has format version {version}, and this Framelane reads"
             raise UserError(f"{message} {VERSION}; upgrade, or give another --out")
         # Results that name no identity may be this model's. The caller checks some of them.
-        is_same = stored | {"identity": stored.get("identity") or header["identity"]} == header
-        records = map(_parse, file) if is_same else ()
-        needed = {"sample", "label", "target", "rank", "top", "stamp"}
-        return {record["sample"]: record for record in records if needed <= record.keys()}
+        identity = stored.get("identity") or self._header["identity"]
+        if stored | {"identity": identity} != self._header:
+            return {}
+        return {each["sample"]: each for each in records if each.keys() >= {"sample", "stamp"}}
 
+    def complete(
+        self,
+        kept: Mapping[str, Record],
+        waiting: Iterable[tuple[Record, Sample]],
+        judge: Callable[[Sample], Record],
+        total: int,
+        on_start: Callable[[], object] | None = None,
+    ) -> list[Record]:
+        """Write the `kept` records and one for each sample that is `waiting`, and return them all.
 
-def to_lines(header: Record, records: Iterable[Record]) -> bytes:
-    return "".join(map(to_line, (header, *records))).encode()
-
-
-def to_line(record: Mapping[str, Any]) -> str:
-    return json.dumps(record) + "\n"
-
-
-def _parse(line: bytes) -> Record:
-    try:
-        record = json.loads(line)
-    except ValueError:  # the line that was being written when the run was stopped
-        return {}
-    return record if isinstance(record, dict) else {}
+        Args:
+            kept: Those of `earlier` that still hold.
+            waiting: Each other sample, after the fields that its record has even if it fails.
+            judge: Gives the rest of a sample's record.
+            total: How many samples there are in all.
+            on_start: Is called just before the earlier file is replaced.
+        """
+        if kept:
+            note(f"resuming: {len(kept)} of {total} samples are in {self.path}")
+        records = list(kept.values())
+        outcomes = run_each(
+            ((item[0]["sample"], item) for item in waiting),
+            lambda item, _: judge(item[1]),
+            total=total,
+            done=len(kept),
+            threads=self._settings.jobs,
+            misfits=lambda _: True,
+        )
+        with closing(outcomes):
+            first = list(islice(outcomes, 1))
+            if on_start:
+                on_start()
+            lines = "".join(json.dumps(line) + "\n" for line in (self._header, *records))
+            self.file.write(lines.encode(), keep=not kept or len(kept) < len(self.earlier))
+            with self.file.text(append=True) as file:
+                for (record, _), found in chain(first, outcomes):
+                    record |= {"error": found.to_dict()} if isinstance(found, Notice) else found
+                    print(json.dumps(record), file=file, flush=True)
+                    records.append(record)
+                    if self._settings.strict and "error" in record:
+                        raise UserError(f"{record['sample']}: {record['error']['message']}")
+        return records

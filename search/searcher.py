@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..client.client import Client
-from ..client.jobs.identity import check_identity, without_identity
-from ..client.jobs.long_video import OnProgress, VideoModel
+from ..client.jobs.runner import JobModel
+from ..client.uploads.long_video import OnProgress
 from ..wire import InputError, Notice, Options, Prediction, Result
 from ..wire.errors import brief
 from .index import SearchIndex, Vectors
@@ -21,52 +20,42 @@ _PROBE = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8).repeat(1
 class Searcher:
     """A served model that gives embeddings, as a search uses it."""
 
-    def __init__(self, client: Client, name: str, workflow: bool) -> None:
-        self._client, self._name, self._workflow = client, name, workflow
-        self._model = VideoModel.served(client, name, workflow=workflow)
-        self._described = self._model.described
+    def __init__(self, model: JobModel) -> None:
+        self._model, self._name = model, model.name
 
     def embed_query(self, query: str | Path) -> Vectors:
         """The embedding of some words, or of the image in a file."""
         if isinstance(query, Path):
-            reply = self._client.predict(self._name, query, workflow=self._workflow)
-            return self._vectors(reply.results[:1]).ravel()
-        if self._workflow or "prompts" not in self._described.get("options", ()):
+            return self._vectors(self._model.predict(query, Options()).results[:1]).ravel()
+        if self._model.workflow or "prompts" not in self._model.description.options:
             raise InputError(
                 "bad_option",
                 f"{self._name} cannot read words such as {brief(query)}; search with an image "
                 "file, or pack an image-text model such as google/siglip-base-patch16-224",
             )
-        return np.array(self._client.embed_texts(self._name, [query])[0], np.float32)
+        return np.array(self._model.client.embed_texts(self._name, [query])[0], np.float32)
 
     def take_over(self, index: SearchIndex) -> bool:
         """Clear the index of what another model of this name gave. Return whether there was any."""
-        identity = self._described.get("identity")
+        identity = self._model.description.identity
         if identity and index.has_model(identity):
             return False
         return index.follow_model(*self._likeness(), identity)
 
-    def check_unchanged(self) -> None:
-        """Raise `model_replaced` if the model is no longer the one that it was at first."""
-        now = self._client.describe(self._name, workflow=self._workflow).get("identity")
-        check_identity(self._name, now, self._described)
-
     def _likeness(self) -> tuple[Mapping[str, Any], Vectors]:
         """What an index goes by if it has no identity for this model."""
-        described = without_identity(self._described)
+        described = self._model.without_identity()
         described.pop("packed", None)
         if "build" in described:
             return described, np.empty(0, np.float32)
-        reply = self._client.predict(self._name, _PROBE, workflow=self._workflow)
-        return described, self._vectors(reply.results)[0]
+        return described, self._vectors(self._model.predict(_PROBE, Options()).results)[0]
 
     def add(
-        self, index: SearchIndex, path: Path, options: Options, on_progress: OnProgress
+        self, index: SearchIndex, options: Options, path: Path, on_progress: OnProgress
     ) -> list[Notice]:
         """Embed one video and store it. Return the warnings about it."""
         status = path.stat()  # first, so that a file which grows meanwhile is seen to have changed
-        reply = self._model.answer(path, options, on_progress)
-        check_identity(self._name, reply.identity, self._described)
+        reply = self._model.predict(path, options, on_progress)
         good = sorted((r for r in reply.results if not r.error), key=lambda result: result.index)
         index.put(path, status, _places(good, reply), self._vectors(good))
         failed = [result.error for result in reply.results if result.error]

@@ -25,8 +25,8 @@ from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
 from ..media.windows import STOCK_RATE, as_asked, with_defaults
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
-from ..wire.fields import check_settings
 from ..wire.description import sent_limits
+from ..wire.fields import check_settings
 from ..wire.results import to_json
 from .thinning import Thinning, content_of
 

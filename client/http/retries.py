@@ -10,7 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ...wire.description import Description
 from ...wire.errors import CodedError
+from .errors import ServerError
 
 T = TypeVar("T")
 
@@ -77,6 +79,13 @@ class Attempts:
     def failures(self) -> int:
         """The count to back off by. A lost worker weighs more, since it takes seconds to return."""
         return self._met.total() + 2 * self._met["worker_lost"]
+
+
+def check_identity(identity: str | None, model: Description) -> None:
+    """Raise `model_replaced` if a reply's `identity` is not that of the described model."""
+    if identity not in (None, model.identity):
+        message = f"{model.model} was replaced meanwhile; run the command again"
+        raise ServerError("model_replaced", message)
 
 
 def on_one_model(work: Callable[[], T]) -> T:

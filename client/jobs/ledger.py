@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ...common.output_files import OutputFiles, remove_drafts
 from ...wire import InputError
+from .runner import read_records
 
 NAME = ".framelane-job"
 _VERSION = 1
@@ -49,11 +50,8 @@ class JobLedger:
     def __init__(self, folder: Path) -> None:
         self._file = OutputFiles().add(folder / NAME, "the job's ledger")
         self.entries: dict[str, LedgerEntry] = {}
-        lines = self._file.path.read_bytes().splitlines() if self._file.has_earlier else []
-        for line in lines:
-            # A line that a kill cut short only means that its video is answered again.
-            with suppress(AttributeError, KeyError, TypeError, ValueError):
-                fields = json.loads(line)
+        for fields in read_records(self._file.path) if self._file.has_earlier else ():
+            with suppress(KeyError, TypeError):
                 if fields.pop("version", None) == _VERSION:
                     self.entries[fields["video"]] = LedgerEntry(**fields)
 

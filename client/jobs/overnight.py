@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...common.output_files import OutputFile, OutputFiles, head_of, remove_drafts
+from ...media.decoding import opened
+from ...media.windows import with_defaults
 from ...wire import InputError, Notice, Options, Prediction
-from ...wire.errors import CodedError
 from ...wire.results import to_json
-from ..http.retries import policy_for
-from .identity import without_identity
+from ..uploads.long_video import OnProgress
 from .ledger import JobLedger, LedgerEntry, digest_of
-from .long_video import OnProgress, VideoModel
+from .runner import JobModel, run_each
 
 # These say what is wrong with a file, so it is not sent again until something changes.
 _FILE_FAILED = ("damaged", "no_frames", "unsupported")
@@ -35,6 +35,17 @@ class VideoOutcome:
     error: Notice | None = None
 
 
+@dataclass(slots=True)
+class _Video:
+    """A video, the file for its reply or why it can have none, and what the two are like now."""
+
+    name: str
+    path: Path
+    file: OutputFile | Notice
+    entry: LedgerEntry | None = None
+    is_unnamed: bool = False
+
+
 class OvernightJob:
     """Writes the reply for each video to `folder`, unless the one that is there still holds.
 
@@ -48,7 +59,7 @@ class OvernightJob:
 
     def __init__(
         self,
-        model: VideoModel,
+        model: JobModel,
         options: Options,
         folder: Path,
         ledger: JobLedger,
@@ -56,87 +67,88 @@ class OvernightJob:
     ) -> None:
         self._model, self._options, self._folder = model, options, folder
         self._ledger, self._notify = ledger, notify
-        self._question = self._question_for(model.described.get("identity"))
-        self._has_met_another = False
+        self._question = self._question_for(model.description.identity)
         # Whether the model has shown, by one reply, that it made those whose entries lack its
         # identity. None until there has been such an entry.
         self._is_proven: bool | None = None
         self._swept = {folder}
 
-    def do(self, name: str, video: Path, on_progress: OnProgress) -> VideoOutcome:
-        """Bring one video's reply up to date.
-
-        Args:
-            name: What `find_videos` calls it.
-            video: Its file.
-            on_progress: As for `VideoModel.answer`.
+    def run(self, videos: Mapping[str, Path]) -> Iterator[tuple[str, VideoOutcome]]:
+        """Bring each video's reply up to date. `videos` is what `find_videos` gives.
 
         Raises:
             InputError: An option is wrong, whatever the video.
-            ServerError: The server is gone or will not answer.
-            OSError: The reply cannot be written.
+            ServerError: The server is gone or will not answer, or the model was replaced.
+            OSError: A reply cannot be written.
         """
+        items = ((n, _Video(n, path, self._output(n, path))) for n, path in videos.items())
+        for video, answer in run_each(items, self._ask, total=len(videos), misfits=self._misfits):
+            yield video.name, self._store(video, answer)
+        self._model.check_unchanged()
+
+    def _ask(self, video: _Video, on_progress: OnProgress) -> Prediction | None:
+        """A new reply, or None if none is needed."""
+        if isinstance(video.file, Notice):
+            return None
+        # The file is measured first, so one that grows meanwhile is answered again next time.
+        entry = video.entry = self._entry(video.name, video.path, video.file)
+        known = self._ledger.entries.get(video.name)
+        video.is_unnamed = known == replace(entry, question=self._question_for(None))
+        if self._is_proven if video.is_unnamed else known == entry:
+            if known != entry:
+                self._ledger.add(entry)
+            return None
         try:
-            file = self._output(name, video)
-        except InputError as error:
-            return VideoOutcome(error=error.notice)
-        entry = None
-        try:
-            # The file is measured first, so one that grows meanwhile is answered again next time.
-            entry = self._entry(name, video, file)
-            known = self._ledger.entries.get(name)
-            is_unnamed = known == replace(entry, question=self._question_for(None))
-            if (is_unnamed and self._is_proven) or (known == entry and not is_unnamed):
-                if known != entry:
-                    self._ledger.add(entry)
-                return VideoOutcome(error=_error_in(file))
-            outcome = self._ask(video, on_progress)
-            if is_unnamed and self._is_proven is None and outcome.prediction:
-                self._is_proven = hashlib.sha256(_encoded(outcome)[1]).hexdigest() == entry.reply
-                if self._is_proven:
-                    self._ledger.add(entry)
-                    return VideoOutcome()
-        except OSError as error:
-            entry = None
-            message = f"{name} cannot be read: {error.strerror}"
-            outcome = VideoOutcome(error=Notice("damaged", message))
-        outcome, reply = _encoded(outcome)
+            return self._model.predict(video.path, self._options, on_progress)
+        except OSError:
+            video.entry = None  # so that the next run tries it again
+            raise
+
+    def _store(self, video: _Video, answer: Prediction | Notice | None) -> VideoOutcome:
+        file, entry = video.file, video.entry
+        if isinstance(file, Notice):
+            return VideoOutcome(error=file)
+        if answer is None:
+            return VideoOutcome(error=_error_in(file))
+        outcome, reply = _encoded(answer)
         written = hashlib.sha256(reply).hexdigest()
+        if entry and video.is_unnamed and self._is_proven is None and outcome.prediction:
+            self._is_proven = written == entry.reply
+            outcome = VideoOutcome() if self._is_proven else outcome
         if not file.has_earlier:
             file.target.unlink(missing_ok=True)  # an empty file would be filled bit by bit
         if not file.has_earlier or digest_of(file.path) != written:
             file.write(reply, keep=file.has_earlier and not _error_in(file))
         if entry and (outcome.error is None or outcome.error.code in _FILE_FAILED):
-            self._ledger.add(replace(entry, question=self._question, reply=written))
+            self._ledger.add(replace(entry, reply=written))
         return outcome
 
-    def must_go_again(self) -> bool:
-        """Whether the model was replaced since the last call, so that some replies are stale."""
-        self._model.forget()
-        self._follow(self._model.described.get("identity"))
-        has_met_another, self._has_met_another = self._has_met_another, False
-        return has_met_another
-
-    def _follow(self, identity: str | None) -> None:
-        if identity and (question := self._question_for(identity)) != self._question:
-            self._question, self._has_met_another, self._is_proven = question, True, None
-            self._model.forget()
+    def _misfits(self, video: _Video) -> bool:
+        """Whether it lacks the frames that the options choose."""
+        try:
+            with opened(video.path, None, None) as reader:
+                defaults = self._model.description.defaults
+                reader.choose(with_defaults(self._options, reader, defaults))
+        except InputError:
+            return True
+        return False
 
     def _question_for(self, identity: str | None) -> str:
-        model = identity or without_identity(self._model.described)
+        model = identity or self._model.without_identity()
         question = json.dumps([model, self._options.to_query()], sort_keys=True)
         return hashlib.sha256(question.encode()).hexdigest()
 
-    def _output(self, name: str, video: Path) -> OutputFile:
+    def _output(self, name: str, video: Path) -> OutputFile | Notice:
         path = self._folder / f"{name}.json"
         if path.parent not in self._swept:
             path.parent.mkdir(parents=True, exist_ok=True)
             remove_drafts(path.parent)
             self._swept.add(path.parent)
-        file = OutputFiles([video], self._notify).add(path, "the reply")
-        if file.is_stream:
-            raise file.refusal("is not a file")
-        return file
+        try:
+            file = OutputFiles([video], self._notify).add(path, "the reply")
+        except InputError as error:
+            return error.notice
+        return file.refusal("is not a file").notice if file.is_stream else file
 
     def _entry(self, name: str, video: Path, file: OutputFile) -> LedgerEntry:
         """The entry that the video and its reply have now. A file that was only touched or copied
@@ -156,29 +168,15 @@ class OvernightJob:
             self._ledger.add(replace(known, modified=entry.modified))
         return entry
 
-    def _ask(self, video: Path, on_progress: OnProgress) -> VideoOutcome:
-        try:
-            reply = self._model.answer(video, self._options, on_progress)
-        except CodedError as error:
-            if policy_for(error).fatal:
-                raise
-            if error.code == "bad_option" and not self._model.is_fault_of(video, self._options):
-                raise
-            return VideoOutcome(error=Notice(error.code, error.message, error.node))
-        self._follow(reply.identity)
-        return VideoOutcome(reply)
 
-
-def _encoded(outcome: VideoOutcome) -> tuple[VideoOutcome, bytes]:
+def _encoded(answer: Prediction | Notice) -> tuple[VideoOutcome, bytes]:
     """The outcome as its file holds it, and that file's bytes."""
-    error = outcome.error
-    if outcome.prediction:
+    if isinstance(answer, Prediction):
         try:
-            return outcome, to_json(outcome.prediction.to_dict()) + b"\n"
+            return VideoOutcome(answer), to_json(answer.to_dict()) + b"\n"
         except ValueError:
-            error = Notice("internal", "the model gave NaN or infinity, which JSON cannot hold")
-    assert error
-    return VideoOutcome(error=error), to_json({"error": error.to_dict()}) + b"\n"
+            answer = Notice("internal", "the model gave NaN or infinity, which JSON cannot hold")
+    return VideoOutcome(error=answer), to_json({"error": answer.to_dict()}) + b"\n"
 
 
 def _error_in(file: OutputFile) -> Notice | None:

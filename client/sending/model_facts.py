@@ -83,7 +83,8 @@ class ModelFacts:
         if settings.only_changes:
             options = replace(options, adaptive=False if staged.adaptive else None)
         usable = _usable(options.over(staged), model, workflow)
-        adapts, sent = bool(usable.adaptive and not settings.passthrough), _sent(options, staged)
+        adapts = bool(usable.adaptive and not settings.passthrough)
+        sent = for_each_request(options, staged)
         if adapts:
             sent = replace(sent, adaptive=False if staged.adaptive else None)
         return cls(
@@ -126,11 +127,11 @@ class ModelFacts:
         )
 
 
-def _sent(options: Options, defaults: Options) -> Options:
+def for_each_request(options: Options, defaults: Options) -> Options:
     """The client chooses the frames and runs the stages, so the server must do neither."""
     return replace(
         options.without(*SAMPLING, *STAGES, "window", "hop"),
-        track=False if defaults.track or defaults.lines or defaults.zones else None,
+        track=False if defaults.tracks else None,
         segments=False if defaults.segments else None,
     )
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 from pathlib import Path
 from typing import Any, cast
 
-import av
 import cv2
 import numpy as np
-from av.video.stream import VideoStream
 
 from ...analysis.adaptive.change import side_for
 from ...media.decoding import opened
@@ -21,8 +19,7 @@ from ...media.geometry import Size
 from ...media.images.decoding import inspect_image
 from ...media.reader import Frame, HeldFrame, Reader, Sizing
 from ...media.sampling import Sampler, Timeline, choose
-from ...media.video import gops
-from ...media.video.reader import VideoReader
+from ...media.video.gops import CannotCut, GopCutter
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels, check_pixels
 from ..flow.lane import Lane
@@ -37,7 +34,7 @@ def read_file(file: Path, threads: int, lane: Lane) -> None:
         chosen = reader.choose(lane.shared.options)
         positions, primers = _to_read(chosen, reader.timeline.indices, lane)
         try:
-            if not (lane.shared.settings.passthrough and _remux(file, reader, positions, lane)):
+            if not (lane.shared.settings.passthrough and _remux(reader, positions, lane)):
                 _decode(reader, positions, primers, lane)
         finally:
             for warning in reader.warnings:
@@ -94,35 +91,22 @@ def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> N
             )
 
 
-def _remux(file: Path, reader: Reader, positions: list[int], lane: Lane) -> bool:
+def _remux(reader: Reader, positions: list[int], lane: Lane) -> bool:
     """Put the file as GOPs, or say why not and return False."""
-    if not isinstance(reader, VideoReader) or reader.track.codec not in gops.CODECS:
-        lane.warn("passthrough needs H.264 or HEVC, so this is sent as images")
-        return False
-    track, times = reader.track, reader.timeline.times or ()
-    if track.aperture:
-        # In a copy, a crop that the bitstream states too would be applied twice.
-        lane.warn("its container crops it, so it is sent as images")
-        return False
-    runs = gops.closed_gops(track.records) if track.plannable and not reader.warnings else None
-    shown = sorted(cast(int, r.pts) for r in track.records if not r.hidden) if runs else []
-    rising = all(earlier < later for earlier, later in pairwise(positions))
-    if not runs or len(shown) != reader.source.frames or not rising:
-        lane.warn("the chosen frames cannot be cut into whole GOPs, so they are sent as images")
-        return False
-    wanted = {shown[position]: position for position in positions}
-    with av.open(f"file:{file}", "r", metadata_errors="ignore") as container:
-        stream = cast(VideoStream, container.streams[track.stream])
-        demuxed = (bytes(packet) for packet in container.demux(stream) if packet.size)
-        for run in runs:
-            stamps = [cast(int, track.records[number].pts) for number in run]
-            packets = list(zip(islice(demuxed, len(run)), stamps, strict=True))
-            chosen = [(at, wanted[s]) for at, s in enumerate(sorted(stamps)) if s in wanted]
-            if chosen:
-                infos = [FrameInfo(index, times[index], time.monotonic()) for _, index in chosen]
-                data = gops.remux(stream, packets)
-                lane.put(Gop(infos, [at for at, _ in chosen], len(run), data, reader.geometry.size))
-            lane.check()
+    source, times = reader.source, reader.timeline.times or ()
+    with ExitStack() as stack:
+        try:
+            cutter = GopCutter(reader, stack)
+            if reader.warnings or not all(a < b for a, b in pairwise(positions)):
+                raise CannotCut("the chosen frames cannot be cut into whole GOPs")
+        except CannotCut as reason:
+            lane.warn(f"{reason}, so it is sent as images")
+            return False
+        size = (source.height or 1, source.width or 1)
+        for span, chosen in groupby(positions, cutter.span_of):
+            infos = [FrameInfo(index, times[index], time.monotonic()) for index in chosen]
+            places = [cutter.place_in(span, info.index) for info in infos]
+            lane.put(Gop(infos, places, len(span), cutter.copy(span), size))
     return True
 
 

@@ -45,7 +45,7 @@ class VideoReader(Reader):
 
     def __init__(self, body: Body, budget: Budget) -> None:
         super().__init__(budget)
-        self._body = body
+        self.body = body
         self.track = track = scan(body, budget)
         self._start = next((n for n, record in enumerate(track.records) if record.key), 0)
         self._geometry: Geometry | None = None
@@ -164,9 +164,9 @@ class VideoReader(Reader):
         # A fault can show just after the last wanted frame, and then none is left to read.
         run = Run(self._plan.start, max(wanted, default=len(self.track.records)), ())
         due = [number for number in rank if number <= run.last]
-        decoder = Decoder(self._body, self.track, self.budget)
+        decoder = Decoder(self.body, self.track, self.budget)
         done = 0
-        with closing(packets_of(self._body, self.track)) as packets:
+        with closing(packets_of(self.body, self.track)) as packets:
             feed = self._plan.feed(run, islice(packets, run.first, run.last + 1), skip=False)
             for count, frame in enumerate(decoder.run(feed)):
                 self._note_faults(decoder)
@@ -192,9 +192,9 @@ class VideoReader(Reader):
 
     def _in_order(self, *, rough: bool) -> Generator[av.VideoFrame, None, None]:
         """Every frame that is shown, as one decoder gives them from the start."""
-        decoder = Decoder(self._body, self.track, self.budget, rough=rough)
+        decoder = Decoder(self.body, self.track, self.budget, rough=rough)
         records = self.track.records
-        with closing(packets_of(self._body, self.track)) as packets:
+        with closing(packets_of(self.body, self.track)) as packets:
             feed = ((n, packet, False) for n, packet in islice(packets, self._start, None))
             for frame in decoder.run(feed):
                 self._note_faults(decoder)
@@ -208,8 +208,8 @@ class VideoReader(Reader):
         if self._start not in order:
             return None
         leading = order[: order.index(self._start)]
-        decoder = Decoder(self._body, self.track, self.budget)
-        with closing(packets_of(self._body, self.track)) as packets:
+        decoder = Decoder(self.body, self.track, self.budget)
+        with closing(packets_of(self.body, self.track)) as packets:
             head = islice(packets, self._start, max([self._start, *leading]) + 1)
             shown = []
             for frame in decoder.run((number, packet, False) for number, packet in head):
@@ -251,7 +251,7 @@ class VideoReader(Reader):
         track, records = self.track, self.track.records
         self._shown = shown = [number for number in order if not records[number].hidden]
         if not shown:
-            raise unreadable(self._body, f"its {track.codec} data is corrupt")
+            raise unreadable(self.body, f"its {track.codec} data is corrupt")
         stamps, doubtful = self._stamps()
         usual = usual_step(stamps)
         step = usual or float(1 / ((track.rate or _FALLBACK_RATE) * track.time_base))

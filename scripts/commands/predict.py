@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -13,17 +14,18 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from ...client import Client, ServerError
+from ...client import Client
 from ...client.client import DEFAULT_URL
 from ...client.http.bodies import images_in, to_body
+from ...client.http.retries import on_one_model
 from ...client.http.tokens import read_token
 from ...client.jobs.ledger import open_ledger
-from ...client.jobs.long_video import VideoModel
 from ...client.jobs.overnight import OvernightJob, VideoOutcome
+from ...client.jobs.runner import JobModel
 from ...client.outputs.annotate_reply import ReplyAnnotator
 from ...client.outputs.plot import plan_plot, plot_timeline
 from ...client.outputs.summaries import event_line, summary_lines
-from ...common.console import note, progress_bar, results, say, say_json
+from ...common.console import note, results, say, say_json
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...common.terminal import printable
@@ -71,8 +73,6 @@ def predict(
     ] = None,
 ) -> None:
     """Answer for the frames of a video, for images, or for whole folders of videos."""
-    if local and workflow:
-        raise UserError("--local runs one model; serve the workflow and leave --local out")
     if out and (plot or annotate):
         raise UserError("--plot and --annotate draw one video; leave them out, or leave --out out")
     # What a folder leaves out is reported when it is sent.
@@ -81,26 +81,20 @@ def predict(
     picture = plot and plan_plot(plot, outputs)
     annotator = annotate and ReplyAnnotator(annotate, outputs)
     left_out: list[Notice] = []
-    with ExitStack() as stack:
-
-        def connect() -> VideoModel:
-            if local:
-                need_server_extra("--local")
-                from ...local.model import local_model
-
-                return stack.enter_context(local_model(name, store))
-            client = stack.enter_context(Client(url, token=read_token(token, token_file)))
-            return VideoModel.served(client, name, workflow=workflow)
-
+    with (
+        _local_client(store)
+        if local
+        else Client(url, token=read_token(token, token_file)) as client
+    ):
+        served = partial(JobModel, client, name, workflow)
         if out:
-            videos = find_videos(files, _warn, out)
-            _run_job(connect(), videos, options, out, as_json)
+            _run_job(served, find_videos(files, _warn, out), options, out, as_json)
             return
         body = to_body(files, left_out.append)
-        model = connect()
-        prediction = model.answer(body, options)
+        prediction = client.predict(name, body, workflow=workflow, **options.given())
         # The archive's defaults may have given the lines and zones.
-        shapes = options.over(model.defaults) if annotator and prediction.summary else options
+        is_drawn = annotator and prediction.summary
+        shapes = options.over(served().description.defaults) if is_drawn else options
     prediction.warnings[:0] = left_out
     if as_json:
         say_json(to_json(prediction.to_dict()).decode())
@@ -112,6 +106,13 @@ def predict(
         annotator.write(body, prediction, shapes)
     if picture:
         plot_timeline(prediction, picture)
+
+
+def _local_client(store: Path) -> Client:
+    need_server_extra("--local")
+    from ...local.client import LocalClient
+
+    return LocalClient(store)
 
 
 def _warn(warning: Notice) -> None:
@@ -160,41 +161,33 @@ def _answer(result: Result) -> str:
 
 
 def _run_job(
-    model: VideoModel, videos: dict[str, Path], options: Options, folder: Path, as_json: bool
+    served: Callable[[], JobModel],
+    videos: dict[str, Path],
+    options: Options,
+    folder: Path,
+    as_json: bool,
 ) -> None:
     """Answer every video, with a line for each that was done now. It fails if any video did."""
     outcomes: dict[str, VideoOutcome] = {}
-    with open_ledger(folder) as ledger, progress_bar() as bars:
-        job = OvernightJob(model, options, folder, ledger, note)
-        bar = bars.add_task("", total=len(videos))
 
-        def go_through_all() -> None:
-            for done, (name, video) in enumerate(videos.items()):
-                bars.update(bar, completed=done, description=printable(name))
-                place = f"[{done + 1}/{len(videos)}] {name}"
-
-                def on_progress(results: int, total: int, done: int = done) -> None:
-                    bars.update(bar, completed=done + results / total)
-
-                try:
-                    outcome = job.do(name, video, on_progress)
-                except ServerError as error:
-                    stop = f"stopped at {place}, and the same command carries on from there"
-                    raise UserError(f"{stop}: {error}") from None
-                if outcome.error:
-                    note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
-                elif reply := outcome.prediction:
-                    note(f"{place}: {_in_brief(reply)}")
-                    for warning in reply.warnings:
-                        _warn(warning)
-                    outcome = VideoOutcome(replace(reply, results=[]))  # which may be very many
-                if outcome != VideoOutcome() or name not in outcomes:
-                    outcomes[name] = outcome
-
-        go_through_all()
-        while job.must_go_again():
+    def go_through_all() -> None:
+        if outcomes:
             note("the model was replaced, so the videos that the earlier one answered go again")
-            go_through_all()
+        job = OvernightJob(served(), options, folder, ledger, note)
+        for number, (name, outcome) in enumerate(job.run(videos), 1):
+            place = f"[{number}/{len(videos)}] {name}"
+            if outcome.error:
+                note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
+            elif reply := outcome.prediction:
+                note(f"{place}: {_in_brief(reply)}")
+                for warning in reply.warnings:
+                    _warn(warning)
+                outcome = VideoOutcome(replace(reply, results=[]))  # which may be very many
+            if outcome != VideoOutcome() or name not in outcomes:
+                outcomes[name] = outcome
+
+    with open_ledger(folder) as ledger:
+        on_one_model(go_through_all)
     answered = [name for name, outcome in outcomes.items() if outcome.prediction]
     unchanged = [name for name, outcome in outcomes.items() if outcome == VideoOutcome()]
     failed = {name: each.error.to_dict() for name, each in outcomes.items() if each.error}

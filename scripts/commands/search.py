@@ -7,17 +7,19 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.table import Table
 
-from ...client import Client, ServerError
+from ...client import Client
 from ...client.client import DEFAULT_URL
-from ...client.http.retries import on_one_model, policy_for
+from ...client.http.retries import on_one_model
 from ...client.http.tokens import read_token
-from ...common.console import note, progress_bar, results, say_json
+from ...client.jobs.runner import JobModel, run_each
+from ...common.console import note, results, say_json
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...common.terminal import printable
@@ -28,7 +30,7 @@ from ...search.index import SearchIndex, Vectors, default_path, open_index
 from ...search.moments import Hit, best_moments
 from ...search.searcher import Searcher
 from ...search.sheet import plan_sheet, write_sheet
-from ...wire import InputError, Notice, Options
+from ...wire import Notice, Options
 from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
 
 _OFFERED = ("fps", "every", "keyframes", "window", "hop")
@@ -68,12 +70,13 @@ def search(
     ):
 
         def embed() -> tuple[Vectors, dict[Path, Notice]]:
-            searcher = Searcher(client, name, workflow)
+            model = JobModel(client, name, workflow)
+            searcher = Searcher(model)
             vector = searcher.embed_query(wanted)
             if searcher.take_over(stored):
                 note(f"{name} has changed since the last search, so the videos are embedded again")
             failed = _bring_up_to_date(stored, searcher, paths, options)
-            searcher.check_unchanged()
+            model.check_unchanged()
             return vector, failed
 
         vector, failed = on_one_model(embed)
@@ -111,25 +114,14 @@ def _bring_up_to_date(
     """Embed the videos that are new or have changed. Return why any of them could not be."""
     due = [path for path in paths if not (os.path.exists(path) and index.has(path, path.stat()))]
     failed = {}
-    with progress_bar() as bars:
-        bar = bars.add_task("", total=len(due))
-        for done, path in enumerate(due):
-            bars.update(bar, completed=done, description=printable(f"embedding {path.name}"))
-
-            def on_progress(results: int, total: int, done: int = done) -> None:
-                bars.update(bar, completed=done + results / total)
-
-            try:
-                for warning in searcher.add(index, path, options, on_progress):
-                    _warn(warning, f"{path}: ")
-            except OSError as error:
-                failed[path] = Notice("damaged", f"it cannot be read: {error.strerror}")
-            except (InputError, ServerError) as error:
-                if policy_for(error).fatal or error.code == "bad_option":
-                    raise
-                failed[path] = Notice(error.code, error.message, error.node)
-            if path in failed:
-                _warn(failed[path], f"{path} is left out: ")
+    add = partial(searcher.add, index, options)
+    for path, outcome in run_each(((str(path), path) for path in due), add, total=len(due)):
+        if isinstance(outcome, Notice):
+            failed[path] = outcome
+            _warn(outcome, f"{path} is left out: ")
+        else:
+            for warning in outcome:
+                _warn(warning, f"{path}: ")
     if due:
         note(f"embedded {len(due) - len(failed)} of {len(paths)} videos")
     return failed

@@ -1,18 +1,20 @@
 """A video past a request's limits gets the reply that it would have got within them."""
 
+import io
 import zipfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
 
-from framelane.client.jobs.long_video import VideoModel
-from framelane.local.model import local_model
-from framelane.wire import InputError, Options
+from framelane.local.client import LocalClient
+from framelane.wire import InputError
 from support.pictures import spot
 from support.scenes import darting
+from support.spies import spied
 from support.videos import encode_video
 
 AWKWARD = Path(__file__).parents[1] / "awkward"
@@ -21,21 +23,21 @@ COUNTING = {"lines": "gate:0.5,0,0.5,1", "zones": "middle:0.3,0,0.7,0,0.7,1,0.3,
 
 @pytest.fixture(scope="module")
 def load(store, tmp_path_factory):
-    """Loads one of the small archives with other settings in its config."""
+    """Gives a client for which "model" is a small archive with other settings in its config."""
     loaded = {}
     with ExitStack() as stack:
 
         def load(name, **settings):
             if (key := f"{name} {settings}") in loaded:
                 return loaded[key]
-            path = tmp_path_factory.mktemp("limited") / f"{name}.mar"
-            with zipfile.ZipFile(store / path.name) as old, zipfile.ZipFile(path, "w") as new:
+            path = tmp_path_factory.mktemp("limited") / "model.mar"
+            with zipfile.ZipFile(store / f"{name}.mar") as old, zipfile.ZipFile(path, "w") as new:
                 for entry in old.namelist():
                     data = old.read(entry)
                     if entry == "framelane.yaml":
                         data = yaml.safe_dump(yaml.safe_load(data) | settings)
                     new.writestr(entry, data)
-            loaded[key] = stack.enter_context(local_model(name, path.parent))
+            loaded[key] = stack.enter_context(LocalClient(path.parent))
             return loaded[key]
 
         yield load
@@ -53,22 +55,12 @@ def walks(tmp_path_factory):
     return folder / "h264.mp4", folder / "mpeg4.mp4"
 
 
-def spied(model):
-    """The same model, and a list that gets each body which it is sent."""
-    bodies = []
-
-    def ask(body, options):
-        bodies.append(body)
-        return model._ask(body, options)
-
-    return VideoModel(ask, lambda: model.described), bodies
-
-
 def agree(whole, limited, video, **options):
-    limited, bodies = spied(limited)
-    expected = whole.answer(video, Options.parse(options))
-    assert limited.answer(video, Options.parse(options)).to_dict() == expected.to_dict()
-    assert isinstance(bodies[-1], bytes), "it fitted in one request"
+    bodies = []
+    limited = spied(limited, lambda body, _: bodies.append(body))
+    expected = whole.predict("model", video, **options)
+    assert limited.predict("model", video, **options).to_dict() == expected.to_dict()
+    assert len(bodies) > 1, "it fitted in one request"
     return expected, bodies[1:]
 
 
@@ -82,6 +74,15 @@ def test_tracks_and_counts_are_joined_across_parts(load, walks, limits):
     assert reply.summary["lines"] == {"gate": {"left": 1, "right": 1}}
     assert reply.summary["zones"]["middle"]["visits"] == 2
     assert all(part[4:8] == b"ftyp" for part in parts), "H.264 goes as it is, not as pixels"
+
+
+def test_bytes_and_open_files_go_in_parts_too(load, walks):
+    whole, limited = load("bright_box"), load("bright_box", limits={"video_frames": 20})
+    data, progress = walks[0].read_bytes(), []
+    reply, _ = agree(whole, limited, data, fps=5, **COUNTING)
+    ask = partial(limited.predict, "model", fps=5, **COUNTING)
+    assert ask(io.BytesIO(data), on_progress=lambda *counts: progress.append(counts)) == reply
+    assert progress[0] < progress[-1] == (40, 40)
 
 
 def test_any_codec_and_any_choice_of_frames(load, walks):
@@ -120,19 +121,18 @@ def test_awkward_and_damaged_videos(load, walks, tmp_path):
 def test_what_parts_cannot_mend_is_refused(load, walks):
     limited = load("colours", limits={"results": 4})
     with pytest.raises(InputError, match="track is for a detector"):
-        limited.answer(walks[0], Options(track=True))
-    staged = VideoModel(limited._ask, lambda: {**limited.described, "own_stages": True})
+        limited.predict("model", walks[0], track=True)
     with pytest.raises(InputError, match=r"limit results.*stages of its own"):
-        staged.answer(walks[0], Options())
+        spied(limited, own_stages=True).predict("model", walks[0])
     with pytest.raises(InputError, match="frame_pixels"):
-        load("colours", limits={"frame_pixels": 1000}).answer(walks[0], Options())
+        load("colours", limits={"frame_pixels": 1000}).predict("model", walks[0])
 
 
 def test_adaptive_is_summed_over_the_parts(load, tmp_path):
     path = tmp_path / "still.mp4"
     path.write_bytes(encode_video([spot((8, 16, 20, 32), 1, (48, 64))] * 80, g=10))
     model = load("bright_box", limits={"results": 30})
-    reply = model.answer(path, Options.parse({"every": 1, "adaptive": True, "track": True}))
+    reply = model.predict("model", path, every=1, adaptive=True, track=True)
     counts = reply.summary["adaptive"]
     assert counts["saved"] == sum(result.estimated for result in reply.results) > 60
     assert (counts["frames"], counts["agreement"], len(reply.summary["tracks"])) == (80, 1, 1)
@@ -143,7 +143,7 @@ def test_a_video_whose_tracking_would_be_thinned_goes_in_parts(load, tmp_path, c
     (video := tmp_path / "darts.mp4").write_bytes(
         encode_video(darting(), codec=codec, rate=30, g=30)
     )
-    reply = load("bright_box", limits={"results": 20}).answer(video, Options.parse(COUNTING))
+    reply = load("bright_box", limits={"results": 20}).predict("model", video, **COUNTING)
     assert (reply.summary["lines"], reply.warnings) == ({"gate": {"left": 0, "right": 4}}, [])
     assert 52 <= len(reply.results) < 120
     assert all(

@@ -6,10 +6,11 @@ import pytest
 
 from framelane.client import Client, ServerError
 from framelane.client.jobs.ledger import open_ledger
-from framelane.client.jobs.long_video import VideoModel
 from framelane.client.jobs.overnight import OvernightJob
+from framelane.client.jobs.runner import JobModel
 from framelane.wire import FrameBatch, InputError, Options
 from support.cameras import Gate, balanced
+from support.spies import spied
 
 
 def refusal(status, kind, message="No."):
@@ -49,11 +50,13 @@ def test_each_status_has_its_code_and_its_tries(answer, kind, code, tries):
 def test_a_folder_job_gives_up_one_video_and_gets_the_next_past_a_stall(server, video, tmp_path):
     answers = iter([DIED] * 3 + [STALLED] * 4)
     with Gate(server.url, lambda *_: next(answers, None)) as gate, open_ledger(tmp_path) as ledger:
-        model = VideoModel.served(Client(gate.url), "colours")
-        job = OvernightJob(model, Options(), tmp_path, ledger, print)
-        assert job.do("first", video, lambda *_: None).error.code == "worker_lost"
+        job = OvernightJob(
+            JobModel(Client(gate.url), "colours"), Options(), tmp_path, ledger, print
+        )
+        outcomes = job.run({"first": video, "second": video})
+        assert next(outcomes)[1].error.code == "worker_lost"
         assert len(gate.bodies) == 3
-        assert len(job.do("second", video, lambda *_: None).prediction.results) == 3
+        assert len(next(outcomes)[1].prediction.results) == 3
 
 
 def test_a_part_that_kills_workers_ends_its_video(server, video):
@@ -61,11 +64,10 @@ def test_a_part_that_kills_workers_ends_its_video(server, video):
 
     def ask(body, options):
         bodies.append(body)
-        raise InputError("too_large" if body == video else "kills_worker", "No.")
+        raise InputError("too_large" if len(bodies) == 1 else "kills_worker", "No.")
 
-    model = VideoModel(ask, lambda: Client(server.url).describe("colours"))
     with pytest.raises(InputError) as caught:
-        model.answer(video, Options())
+        spied(Client(server.url), ask).predict("colours", video)
     assert (caught.value.code, len(bodies)) == ("kills_worker", 2)
 
 

@@ -8,12 +8,13 @@ import pytest
 
 from framelane.client import Client, ServerError
 from framelane.client.jobs.ledger import open_ledger
-from framelane.client.jobs.long_video import VideoModel
 from framelane.client.jobs.overnight import OvernightJob
+from framelane.client.jobs.runner import JobModel
 from framelane.media.discovery import find_videos
 from framelane.wire import InputError, Options
 from support.pictures import encode, plain, tops
 from support.server import FRAMELANE, framelane, free_ports
+from support.spies import spied
 from support.videos import encode_video
 
 
@@ -45,16 +46,17 @@ def run(server, videos, tmp_path):
     def run(url=server.url, described=(), **options):
         sent = []
 
-        def ask(body, options):
-            sent.append(body.name)
+        def predict(name, video, **given):
+            sent.append(video.name)
             with Client(url) as client:
-                return client.predict("colours", body, **options.given())
+                return client.predict(name, video, **given)
 
         with Client(server.url) as client, open_ledger(tmp_path / "out") as ledger:
-            model = VideoModel(ask, lambda: client.describe("colours") | dict(described))
+            client = spied(client, **dict(described))
+            client.predict = predict
+            model = JobModel(client, "colours")
             job = OvernightJob(model, Options.parse(options), tmp_path / "out", ledger, print)
-            found = find_videos([videos], print)
-            run.outcomes = {name: job.do(name, path, print) for name, path in found.items()}
+            run.outcomes = dict(job.run(find_videos([videos], print)))
         return sent
 
     return run

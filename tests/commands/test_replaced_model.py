@@ -12,11 +12,11 @@ import yaml
 
 from framelane.client import Client
 from framelane.client.jobs.ledger import open_ledger
-from framelane.client.jobs.long_video import VideoModel
 from framelane.client.jobs.overnight import OvernightJob
+from framelane.client.jobs.runner import JobModel
 from framelane.handlers.identity import identity_of_archive, identity_of_folder
 from framelane.handlers.unpacking import unpack
-from framelane.local.model import local_model
+from framelane.local.client import LocalClient
 from framelane.packing.mar import pack_model
 from framelane.scripts.commands.predict import _run_job
 from framelane.wire import InputError, Options
@@ -24,6 +24,7 @@ from support import models
 from support.cameras import wait_for
 from support.scenes import scene
 from support.server import Server, framelane
+from support.spies import spied
 from support.videos import encode_video
 
 # The coarse model scales this speck away, and the fine one finds it.
@@ -112,13 +113,9 @@ def test_a_job_whose_model_is_replaced_midway_ends_with_that_of_one(serving, vid
     client, serve, _ = serving
     serve("coarse")
 
-    def ask(body, options):
-        if body.name == "b.mp4":
-            serve("fine")
-        return client.predict("spot", body, **options.given())
-
-    model = VideoModel(ask, lambda: client.describe("spot"))
-    _run_job(model, videos, Options(), tmp_path / "out", as_json=True)
+    requests = count(1)
+    client = spied(client, lambda *_: next(requests) == 2 and serve("fine"))
+    _run_job(lambda: JobModel(client, "spot"), videos, Options(), tmp_path / "out", as_json=True)
     assert found_in(tmp_path / "out") == [{1}] * 3
 
 
@@ -126,16 +123,15 @@ def test_the_parts_of_a_long_video_are_all_of_one_model(serving, videos):
     client, serve, _ = serving
     serve("coarse")
 
-    def ask(body, options):
-        if not isinstance(body, bytes) or len(options.indices) > 20:
-            raise InputError("too_large", "it is too long")
-        reply = client.predict("spot", body, **options.given())
-        serve("fine")
-        return reply
+    parts = count(1)
 
-    reply = VideoModel(ask, lambda: client.describe("spot")).answer(
-        videos["a.mp4"], Options(every=1)
-    )
+    def before(body, options):
+        if not options.indices or len(options.indices) > 20:
+            raise InputError("too_large", "it is too long")
+        if next(parts) == 2:
+            serve("fine")
+
+    reply = spied(client, before).predict("spot", videos["a.mp4"], every=1)
     assert [len(result.boxes) for result in reply.results] == [1] * 40
 
 
@@ -155,11 +151,11 @@ def test_resume_refuses_the_results_of_another_model(serving, videos, tmp_path):
 def test_with_no_server_new_weights_are_noticed_and_a_touch_is_not(archives, videos, tmp_path):
     def run(which):
         shutil.copy(archives[which], tmp_path / "spot.mar")
-        with local_model("spot", tmp_path) as model, open_ledger(tmp_path / "out") as ledger:
+        with LocalClient(tmp_path) as client, open_ledger(tmp_path / "out") as ledger:
             # The same description for both, so that only the weights differ.
-            model.described.update(input={})
+            model = JobModel(spied(client, input={}), "spot")
             job = OvernightJob(model, Options(), tmp_path / "out", ledger, print)
-            return sum(bool(job.do(*video, print).prediction) for video in videos.items())
+            return sum(bool(outcome.prediction) for _, outcome in job.run(videos))
 
     assert [run("coarse"), run("coarse"), run("fine")] == [3, 0, 3]
     assert found_in(tmp_path / "out") == [{1}] * 3

@@ -7,23 +7,18 @@ once, from front to back.
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
-from typing import cast
 
 import av
 import cv2
 import numpy as np
-from av.video.stream import VideoStream
 
 from ...media.decoding import opened
 from ...media.reader import Frame, Reader, Sizing
-from ...media.video import gops
-from ...media.video.reader import VideoReader
+from ...media.video.gops import GopCutter
 from ...wire import FrameBatch, InputError, Result
 from ...wire.batch import Pixels
 
@@ -39,77 +34,42 @@ class VideoPart:
     indices: tuple[int, ...] | None = None
 
 
-class GopCutter:
-    """Copies runs of H.264 or HEVC packets into small videos, with no decoding.
+class PacketCutter:
+    """Copies whole GOPs, with no decoding. It takes and raises what `GopCutter` does."""
 
-    Args:
-        path: The video.
-        reader: Its reader.
-        stack: Closes the file.
-    """
-
-    def __init__(self, path: Path, reader: Reader, stack: ExitStack) -> None:
-        self._reader = reader
-        self._runs: list[range] = []
+    def __init__(self, reader: Reader, stack: ExitStack) -> None:
+        self._reader, self._gops = reader, GopCutter(reader, stack)
         self._is_checked = False
-        if not isinstance(reader, VideoReader):
-            return
-        track = reader.track
-        self._records = track.records
-        is_whole = track.plannable and len(track.records) == reader.source.frames
-        if is_whole and track.codec in gops.CODECS:
-            self._runs = gops.closed_gops(track.records) or []
-            self._offsets = [0, *accumulate(record.size for record in track.records)]
-            container = stack.enter_context(av.open(f"file:{path}", metadata_errors="ignore"))
-            self._stream = cast(VideoStream, container.streams[track.stream])
-            self._packets = enumerate(p for p in container.demux(self._stream) if p.size)
-            self._held: dict[int, bytes] = {}
 
     def cut(self, inputs: Inputs, most_bytes: int) -> VideoPart | None:
         """The next part, or None if it cannot be made this way."""
-        if not self._runs:
-            return None
-        # A closed GOP shows its own packets and no others, so positions and packets end alike.
-        first = self._run_of(inputs[0][0]).start
-        ends = accumulate((self._run_of(max(positions)).stop for positions in inputs), max)
-        fitting = [end for end in ends if self._offsets[end] - self._offsets[first] <= most_bytes]
+        gops = self._gops
+        first = gops.span_of(inputs[0][0]).start
+        ends = accumulate((gops.span_of(max(positions)).stop for positions in inputs), max)
+        fitting = [end for end in ends if gops.bytes_in(range(first, end)) <= most_bytes]
         if not fitting:
             return None
-        inputs, numbers = inputs[: len(fitting)], range(first, fitting[-1])
+        inputs, span = inputs[: len(fitting)], range(first, fitting[-1])
         try:
-            packets = [(self._packet(n, first), cast(int, self._records[n].pts)) for n in numbers]
-            body = gops.remux(self._stream, packets)
-            is_usable = self._is_checked or self._looks_the_same(body, numbers)
+            body = gops.copy(span)
+            self._is_checked = self._is_checked or self._looks_the_same(body, span, inputs[0][0])
         except (av.FFmpegError, InputError, StopIteration, ValueError):
-            is_usable = False
-        if not is_usable:
             return None
-        self._is_checked = True
-        return VideoPart(body, inputs, tuple(at - first for each in inputs for at in each))
+        indices = tuple(gops.place_in(span, at) for each in inputs for at in each)
+        return VideoPart(body, inputs, indices) if self._is_checked else None
 
-    def _run_of(self, position: int) -> range:
-        return self._runs[bisect_right(self._runs, position, key=lambda run: run.start) - 1]
-
-    def _packet(self, number: int, first: int) -> bytes:
-        if number == first:
-            self._held = {n: data for n, data in self._held.items() if n >= first}
-        while number not in self._held:
-            read, packet = next(self._packets)
-            if read >= first:
-                self._held[read] = bytes(packet)
-        return self._held[number]
-
-    def _looks_the_same(self, body: bytes, numbers: range) -> bool:
-        """A container may turn, crop or colour its frames in a way that the copy has lost."""
+    def _looks_the_same(self, body: bytes, span: range, position: int) -> bool:
+        """A container may turn or colour its frames in a way that the copy has lost."""
         with opened(body, 1, None) as copy:
-            [ours] = self._reader.read([numbers.start], Sizing())
-            [theirs] = copy.read([0], Sizing())
-            return (
-                copy.source.frames == len(numbers)
-                and isinstance(ours, Frame)
-                and isinstance(theirs, Frame)
-                and np.array_equal(ours.pixels, theirs.pixels)
-            )
+            if copy.source.frames != len(span):
+                return False
+            [ours] = self._reader.read([position], Sizing())
+            [theirs] = copy.read([self._gops.place_in(span, position)], Sizing())
+        return (
+            isinstance(ours, Frame)
+            and isinstance(theirs, Frame)
+            and np.array_equal(ours.pixels, theirs.pixels)
+        )
 
 
 class FrameCutter:

@@ -1,0 +1,1 @@
+"""Sending one video or some images, whole or in parts."""
