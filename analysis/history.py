@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Protocol
 
 KEPT = 500
+
+
+class Listed(Protocol):
+    def entry(self) -> dict[str, Any]:
+        """It as the summary lists it."""
 
 
 class History:
@@ -19,16 +24,16 @@ class History:
 
     def __init__(self, name: str, keep: int | None) -> None:
         self.name = name
-        self.entries: deque[dict[str, Any]] = deque(maxlen=keep)
+        self.entries: deque[Listed] = deque(maxlen=keep)
         self.added = 0
 
-    def add(self, entry: dict[str, Any]) -> None:
+    def add(self, entry: Listed) -> None:
         self.entries.append(entry)
         self.added += 1
 
-    def summary(self, unfinished: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    def summary(self, unfinished: Iterable[Listed]) -> dict[str, Any]:
         """The list, with these entries at its end, and the number forgotten if there are any."""
-        listed = {self.name: [*map(dict, list(self.entries)), *unfinished]}
+        listed = {self.name: [each.entry() for each in (*self.entries, *unfinished)]}
         left_out = self.added - len(self.entries)
         return {**listed, f"{self.name}_left_out": left_out} if left_out else listed
 

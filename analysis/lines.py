@@ -136,5 +136,6 @@ class Lines(Counting[Approach]):
         if state.crossed is not None:
             direction = self._directions[state.line][side]
             self._counts[state.line][direction] += 1
-            where = {"type": "cross", "line": state.line, "direction": direction}
-            yield {**where, "id": track.id, "label": track.label, "time": stamp(state.crossed)}
+            where, time = {"line": state.line, "direction": direction}, stamp(state.crossed)
+            track.crossings.append({**where, "time": time})
+            yield {"type": "cross", **where, "id": track.id, "label": track.label, "time": time}

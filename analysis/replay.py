@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..wire import InputError, Options, Prediction, Result, Source
+from ..wire import Box, InputError, Options, Prediction, Result, Source
 from ..wire.errors import brief
 from ..wire.fields import check_names
 from ..wire.options import STAGES
+from .attributes import STORED_FIELD
 from .factory import stages_for
+from .hindsight import in_hindsight, records_in
+from .objects import OBJECT_EVENTS
+from .speeds import with_speed
 from .stage import Chain, Stage
 from .tracking.undersampling import UNDERSAMPLED
 
 # The last two leave out some of what a result holds, which needs no model either.
 OPTIONS = (*STAGES, "classes", "threshold")
-_OUR_EVENTS = ("cross", "enter", "leave")
-_OUR_KEYS = ("tracks", "tracks_left_out", "lines", "zones", "segments", "segments_left_out")
+_OUR_KEYS = (
+    "tracks",
+    "tracks_left_out",
+    "lines",
+    "counts",
+    "zones",
+    "segments",
+    "segments_left_out",
+)
 
 
 def analyse(
@@ -29,13 +41,14 @@ def analyse(
 ) -> Prediction:
     """Find tracks, crossings, visits and segments in stored results, as a request would have.
 
-    Any earlier ids, crossings and visits are replaced, so a line can be moved and counted again.
+    Any earlier ids, crossings, visits and speeds are replaced, so a line can be moved and counted
+    again. Attributes need a model, so each object keeps those that it had.
 
     Args:
         results: A prediction, or the results of one source, as records or as their JSON has them.
         size: The frame's height and width, which lines and zones need. A prediction has its own.
         stages: Stages of your own, which run last.
-        **options: Any of `track`, `lines`, `zones`, `anchor`, `segments`, `classes` and
+        **options: Any of `track`, `lines`, `zones`, `anchor`, `ground`, `segments`, `classes` and
             `threshold`. With none of the stages, boxes are tracked and labels get segments.
 
     Raises:
@@ -56,7 +69,7 @@ def analyse(
         warnings=[warning for warning in stored.warnings if warning.code != UNDERSAMPLED],
         summary={k: value for k, value in (stored.summary or {}).items() if k not in _OUR_KEYS},
     )
-    return through_stages(plain, asked, stages)
+    return _with_attributes_of(stored, through_stages(plain, asked, stages))
 
 
 def through_stages(plain: Prediction, asked: Options, stages: Sequence[Stage] = ()) -> Prediction:
@@ -71,7 +84,26 @@ def through_stages(plain: Prediction, asked: Options, stages: Sequence[Stage] = 
     if closing := chain.finish():
         found[order[-1]] = replace(found[order[-1]], events=[*found[order[-1]].events, *closing])
     warnings, summary = plain.warnings + chain.warnings(), (plain.summary or {}) | chain.summary()
-    return replace(plain, results=found, warnings=warnings, summary=summary)
+    return in_hindsight(replace(plain, results=found, warnings=warnings, summary=summary))
+
+
+def _with_attributes_of(stored: Prediction, found: Prediction) -> Prediction:
+    """Give each object the attributes of the stored one with which it shares the most boxes."""
+    known = {int(n): a for r in stored.results for n, a in r.extra.get(STORED_FIELD, {}).items()}
+    known |= {
+        n: r["attributes"] for n, r in records_in(stored.summary).items() if "attributes" in r
+    }
+    if not known:
+        return found
+    shared: Counter[tuple[int | None, int | None]] = Counter()
+    for then, now in zip(stored.results, found.results, strict=True):
+        ids = {(box.label, box.box): box.id for box in then.boxes or ()}
+        shared.update((box.id, ids[box.label, box.box]) for box in now.boxes or ())
+    records = records_in(found.summary)
+    for (new, old), _ in reversed(shared.most_common()):
+        if new in records and old in known:
+            records[new]["attributes"] = known[old]
+    return in_hindsight(found)
 
 
 def _as_prediction(given: Iterable[Result | Mapping[str, Any]]) -> Prediction:
@@ -101,15 +133,21 @@ def _checked(options: Options, results: list[Result], source: Source) -> Options
     if not (options.tracks or options.segments):
         options = options.over(Options(track=has_boxes, segments=has_labels))
     if good and options.tracks and not has_boxes:
-        message = "track, lines and zones need a detector's results, and these have no boxes"
+        message = (
+            "track, lines, zones and ground need a detector's results, and these have no boxes"
+        )
         raise InputError("bad_option", f"{message}; leave them out")
     if good and options.segments and not has_labels:
         message = "segments needs a classifier's results, and these have no labels"
         raise InputError("bad_option", f"{message}; leave it out")
-    if (options.lines or options.zones) and not (source.height and source.width):
-        message = "lines and zones are in fractions of the frame, whose size is not known"
+    if (options.lines or options.zones or options.ground) and not (source.height and source.width):
+        message = "lines, zones and ground are in fractions of the frame, whose size is not known"
         raise InputError("bad_option", f"{message}; give size=(height, width)")
     return options
+
+
+def _untracked(box: Box) -> Box:
+    return box if box.id is None else replace(with_speed(box, None), id=None)
 
 
 def _as_new(result: Result, options: Options) -> Result:
@@ -123,7 +161,7 @@ def _as_new(result: Result, options: Options) -> Result:
     return replace(
         result,
         boxes=result.boxes
-        and [replace(box, id=None) for box in result.boxes if is_wanted(box.label, box.score)],
+        and [_untracked(box) for box in result.boxes if is_wanted(box.label, box.score)],
         labels=result.labels and [top for top in result.labels if is_wanted(top.label, top.score)],
-        events=[event for event in result.events if event["type"] not in _OUR_EVENTS],
+        events=[event for event in result.events if event["type"] not in OBJECT_EVENTS],
     )

@@ -137,15 +137,15 @@ class Segments(Stage):
 
     def summary(self) -> dict[str, Any]:
         unfinished = copy.deepcopy(self._smoother).end() if self._smoother else []
-        return self._history.summary(_entries(unfinished))
+        return self._history.summary(_labelled(unfinished))
 
     def _keep(self, stretches: list[Stretch]) -> None:
-        for entry in _entries(stretches):
-            self._history.add(entry)
+        for stretch in _labelled(stretches):
+            self._history.add(stretch)
 
 
-def _entries(stretches: list[Stretch]) -> list[dict[str, Any]]:
-    return [stretch.entry() for stretch in stretches if stretch.label is not None]
+def _labelled(stretches: list[Stretch]) -> list[Stretch]:
+    return [stretch for stretch in stretches if stretch.label is not None]
 
 
 def _top(result: Result) -> Top:

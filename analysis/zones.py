@@ -12,7 +12,7 @@ from ..wire.results import Event
 from ..wire.shapes import Shapes
 from .counting import Counting, Sighting
 from .history import stamp
-from .tracking.track import TrackState
+from .tracking.track import Record, TrackState
 from .tracking.tracker import Tracker
 
 # It takes this many sightings in a row to start a visit or to end one.
@@ -26,8 +26,9 @@ class Visit:
     """Where one track stands against one zone.
 
     `depth` is how far inside the zone it was at `time`, and is negative outside. It has been inside
-    from `since` to `until`. The visit `is_open` once its `enter` has been given. `streak` counts
-    the latest sightings that speak for opening it or, if it is open, for closing it.
+    from `since` to `until`. The visit is open once its `enter` has been given, and then has an
+    `entry` in the track's record. `streak` counts the latest sightings that speak for opening it
+    or, if it is open, for closing it.
     """
 
     zone: str
@@ -36,7 +37,11 @@ class Visit:
     since: float
     until: float
     streak: int
-    is_open: bool = False
+    entry: Record | None = None
+
+    @property
+    def seconds(self) -> float:
+        return stamp(stamp(self.until) - stamp(self.since))
 
 
 class Zones(Counting[Visit]):
@@ -61,8 +66,8 @@ class Zones(Counting[Visit]):
         seconds = dict(self._seconds)
         for visits in list(self.states.values()):
             for visit in visits:
-                if visit.is_open:
-                    seconds[visit.zone] += visit.until - visit.since
+                if visit.entry:
+                    seconds[visit.zone] += visit.seconds
         zones = {
             name: {"visits": count, "seconds": stamp(seconds[name])}
             for name, count in self._visits.items()
@@ -80,13 +85,14 @@ class Zones(Counting[Visit]):
             at_edge = state.time + (at.time - state.time) * state.depth / (state.depth - depth)
             if not is_inside:
                 state.until = at_edge
-            elif not state.is_open:
+            elif not state.entry:
                 state.since = at_edge
         if is_inside:
             state.until = at.time
         state.time, state.depth = at.time, depth
 
-        if state.is_open:
+        if state.entry:
+            state.entry["seconds"] = state.seconds
             is_clear = depth < -min(at.margin_x, at.margin_y)
             state.streak = state.streak + 1 if is_clear else 0
             if state.streak >= SIGHTINGS:
@@ -94,14 +100,15 @@ class Zones(Counting[Visit]):
             return
         state.streak = state.streak + 1 if is_inside else 0
         if state.streak >= SIGHTINGS and track.id is not None and at.time - track.start >= YOUNGEST:
-            state.is_open, state.streak = True, 0
+            state.streak, start = 0, stamp(state.since)
+            state.entry = {"zone": state.zone, "start": start, "seconds": state.seconds}
+            track.visits.append(state.entry)
             self._visits[state.zone] += 1
             yield _event("enter", state.zone, track, state.since)
 
     def close(self, state: Visit, track: TrackState) -> Iterator[Event]:
-        if state.is_open:
-            state.is_open, state.streak = False, 0
-            seconds = stamp(stamp(state.until) - stamp(state.since))
+        if state.entry:
+            state.entry, state.streak, seconds = None, 0, state.seconds
             self._seconds[state.zone] += seconds
             yield {**_event("leave", state.zone, track, state.until), "seconds": seconds}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,16 @@ from typing import IO, Any, Self, cast
 
 from ..media.body import Body, empty_body, open_body
 from ..wire import InputError, Limits, Notice, Options, Prediction
+from ..analysis.attributes import check_attributes
+from ..media.opening import open_reader
+from ..media.reader import Budget
+from ..media.threads import default_threads
+from ..wire.fields import check_options
+from ..wire.limits import Deadline
+from .attributes.models import second_models
+from .attributes.reply import with_attributes
 from .engine import StreamEngine
-from .flow.settings import split_settings
+from .flow.settings import split_settings, tracked
 from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
@@ -48,6 +57,7 @@ class Client:
         source: Sendable,
         *,
         workflow: bool = False,
+        attributes: Any = None,
         on_progress: OnProgress | None = None,
         **options: Any,
     ) -> Prediction:
@@ -61,6 +71,8 @@ class Client:
                 arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. What a folder
                 holds beside images is named in the `warnings` of the prediction.
             workflow: Whether `name` is a workflow's.
+            attributes: What second models are to say of each object, such as
+                `{"colour": {"model": "siglip", "prompts": ["a red car", "a blue car"]}}`.
             on_progress: After each part, is given how many results there are and will be.
             **options: The request options, such as `fps=2`. docs/http.md lists them.
 
@@ -69,6 +81,11 @@ class Client:
             ServerError: The server is at fault, or is not there.
         """
         checked, target = Options.parse(options), Target(name, workflow)
+        asked = check_options({"attributes": attributes}, {"attributes": check_attributes})
+        if models := second_models(self._connection, asked.get("attributes", {})):
+            checked = tracked(checked)
+        for model in models:
+            model.check()
         is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
         left_out: list[Notice] = []
         data = cast(IO[bytes], source) if is_file else to_body(source, left_out.append)
@@ -78,6 +95,10 @@ class Client:
             prediction = on_one_model(
                 lambda: Upload(self._connection, target, body, on_progress).answer(checked)
             )
+            if models:
+                limits = Limits(seconds=math.inf)
+                budget = Budget(limits, default_threads(), Deadline(limits.seconds))
+                prediction = with_attributes(prediction, open_reader(body, budget), models)
         prediction.warnings[:0] = left_out
         return prediction
 
@@ -134,7 +155,8 @@ class Client:
                 `duration`, `max_latency`, `shrink`, `quality`, `mix_sources`, `passthrough`,
                 `only_changes`, `min_change`, `live`, `bgr`, `transport`, `camera_timeout`,
                 `verify_tls`, `ca_file`, `tls_fingerprint`, `annotate`, `preview`, `preview_port`,
-                `pixels`, `stages` and `webhook`. docs/streaming.md describes them.
+                `pixels`, `stages`, `webhook`, `attributes` and `on_record`. docs/streaming.md
+                describes them.
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)
@@ -146,7 +168,10 @@ class Client:
             lambda described: ModelFacts.of(described, settings, checked, workflow),
         )
         shared = Shared(settings, served.facts.options, served.facts.window is not None, len(reads))
-        return Stream(StreamEngine(connection, target, served, reads, shared))
+        engine = StreamEngine(connection, target, served, reads, shared)
+        for model in engine.second_models:
+            model.check()
+        return Stream(engine)
 
     def close(self) -> None:
         """Close the connections that are kept open. A later request opens a new one."""

@@ -12,6 +12,8 @@ from typing import Any
 
 from ..media.geometry import Size
 from ..wire import InputError
+from .attributes.models import second_models
+from .attributes.stage import Attributes
 from .flow.concurrency import MOST_REQUESTS
 from .flow.lane import Lane
 from .flow.records import Answered
@@ -45,7 +47,12 @@ class StreamEngine:
         self.lanes = [Lane(name, shared) for name in sources]
         self.sources = sources
         self._senders = Senders(connection, target, served, self.lanes)
-        self._stages = {lane: SourceStages(lane) for lane in self.lanes if shared.has_stages}
+        self.second_models = models = second_models(connection, shared.settings.attributes or {})
+        self._stages = {
+            lane: SourceStages(lane, Attributes(models, lane) if models else None)
+            for lane in self.lanes
+            if shared.has_stages
+        }
         self._turns = deque(self.lanes)
         self._threads: list[threading.Thread] = []
         self._ended: float | None = None
@@ -69,7 +76,7 @@ class StreamEngine:
                 yield from self._staged(*turn)
             fault = shared.fault
             # The server has failed or gone silent if any source is still open here.
-            yield from self.close_stages()
+            yield from self.close_stages(is_patient=not (fault or shared.closed))
         finally:
             self.close()
         if fault:
@@ -97,9 +104,9 @@ class StreamEngine:
             if thread is not threading.current_thread():
                 thread.join(max(0, until - time.monotonic()))
 
-    def close_stages(self) -> list[Answered]:
+    def close_stages(self, is_patient: bool = False) -> list[Answered]:
         """Finish the stages of every source, and give the answers that carry their events."""
-        return [answer for stages in self._stages.values() for answer in stages.close()]
+        return [answer for stages in self._stages.values() for answer in stages.end(is_patient)]
 
     def summary(self) -> dict[str, Any]:
         with self.shared.lock:
@@ -123,6 +130,8 @@ class StreamEngine:
         """The model, and each option and setting that changes a result."""
         settings, target = self.shared.settings, self._target
         chosen = {name: getattr(settings, name) for name in CHANGE_RESULTS}
+        if settings.attributes:
+            chosen["attributes"] = {name: a.to_dict() for name, a in settings.attributes.items()}
         options = self.shared.options.given()
         return {"model": target.name, "workflow": target.workflow, **options, **chosen}
 

@@ -165,8 +165,8 @@ def _results(
                         screen.show(name, picture.info.time, drawn)
                 if relay:
                     relay.send(result)
-                    # The frame may have been kept only for the snapshots.
-                    result = result if settings.pixels else replace(result, pixels=None)
+                if result.pixels is not None and not settings.pixels:
+                    result = replace(result, pixels=None)  # it was kept for snapshots or crops
                 yield result
         finally:
             # The caller has left if any is still open, but the summary and the webhook have not.

@@ -110,9 +110,12 @@ class Overlay:
             named = box.labels[0] if box.labels else box
             number = "" if box.id is None else f"#{box.id} "
             corners, colour = canvas.place(box.box, size), _colour(box)
-            fitted = canvas.tag(number + _scored(named.label, named.score), corners, colour)
-            if number and not fitted:
-                canvas.tag(number.strip(), corners, colour)
+            speed = box.extra.get("speed_kmh")
+            speed = f" {speed:.0f} km/h" if isinstance(speed, int | float) else ""
+            whole = number + _scored(named.label, named.score) + speed
+            for text in filter(None, (whole, number.strip() + speed, number.strip())):
+                if canvas.tag(text, corners, colour):
+                    break
         return canvas.pixels
 
     def _shapes(self) -> dict[tuple[str, str], tuple[float, ...]]:

@@ -34,6 +34,27 @@ Store = Annotated[Path, typer.Option(help="The folder of archives")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON")]
 
 
+def _survey(meaning: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel="Objects")
+
+
+ObjectsFile = Annotated[Path | None, _survey("Write a row for each object here, as CSV")]
+CountsFile = Annotated[Path | None, _survey("Write the crossings in each interval here, as CSV")]
+Interval = Annotated[str | None, _survey("The interval for --counts, if not 15m", metavar="<time>")]
+StartTime = Annotated[
+    str | None, _survey('When the recording begins, such as "2026-05-04 07:30"', metavar="<time>")
+]
+Attributes = Annotated[
+    list[str] | None,
+    _survey(
+        "Ask a second model about each object, as 'colour=siglip?prompts=a red car|a white car'; "
+        "may repeat",
+        "--attribute",
+        metavar="<name=model>",
+    ),
+]
+
+
 def existing_file(meaning: str) -> Any:
     return typer.Option(help=meaning, exists=True, dir_okay=False)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
+from . import ground as grounds
 from . import shapes, values
 from .errors import InputError, Notice, brief
 from .fields import check_options, checks_of, declare
@@ -17,7 +18,7 @@ IGNORED_HEADER = "framelane-ignored"
 CHOICES = ("frames", "fps", "every", "indices", "times")
 SAMPLING = (*CHOICES, "keyframes", "start", "end")
 # These are answered by stages, which run in the client when it streams.
-STAGES = ("track", "lines", "zones", "anchor", "segments")
+STAGES = ("track", "lines", "zones", "anchor", "ground", "segments")
 
 
 def _anchor(value: Any) -> str:
@@ -79,6 +80,9 @@ class Options:
     auto_rate: bool | None = declare(
         values.flag, None, "Answer only those of the chosen frames that tracking needs"
     )
+    ground: grounds.Ground | None = declare(
+        grounds.points, None, "For speeds: four or more points, each as x,y and then x,y in metres"
+    )
 
     @classmethod
     def parse(cls, given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Options:
@@ -96,8 +100,9 @@ class Options:
         if self.keyframes and made and made[0] not in ("frames", "fps"):
             message = f"keyframes goes alone or with frames or fps, not with {made[0]}"
             raise InputError("bad_option", message)
-        if self.track is False and (self.lines or self.zones):
-            raise InputError("bad_option", "lines and zones need tracks; leave track=false out")
+        if self.track is False and self.tracks:
+            message = "lines, zones and ground need tracks; leave track=false out"
+            raise InputError("bad_option", message)
         if self.end is not None and self.end <= (self.start or 0):
             message = f"end is {self.end:g}, but must be after start, which is {self.start or 0:g}"
             raise InputError("bad_option", message)
@@ -110,7 +115,7 @@ class Options:
     @property
     def tracks(self) -> bool:
         """Whether these options ask for tracks, or for something that needs them."""
-        return bool(self.track or self.lines or self.zones)
+        return bool(self.track or self.lines or self.zones or self.ground)
 
     def given(self) -> dict[str, Any]:
         """The options that were given, by name."""
@@ -124,8 +129,10 @@ class Options:
     def over(self, defaults: Options) -> Options:
         """These options, with what they leave open taken from `defaults`."""
         base = defaults.without(*CHOICES, "keyframes", "auto_rate") if self.chooses else defaults
-        if self.track is False or self.lines or self.zones:
-            base = base.without(*(("lines", "zones") if self.track is False else ("track",)))
+        if self.track is False:
+            base = base.without("lines", "zones", "ground")
+        elif self.tracks:
+            base = base.without("track")
         return replace(base, **self.given())
 
     def to_query(self) -> str:
@@ -136,6 +143,8 @@ class Options:
 def _as_text(name: str, value: Any) -> str:
     if isinstance(value, Mapping):
         return shapes.to_text(value)
+    if name == "ground":
+        return grounds.to_text(value)
     if not isinstance(value, tuple):
         return str(value).lower()
     if name == "prompts" or any("," in str(item) for item in value):

@@ -84,6 +84,7 @@ class Source:
         width: The first frame's width.
         height: The first frame's height.
         duration: A video's length in seconds.
+        name: Its file, in a reply that `framelane predict` has made tables of.
     """
 
     kind: str
@@ -91,6 +92,7 @@ class Source:
     width: int | None = None
     height: int | None = None
     duration: float | None = None
+    name: str | None = None
 
     @classmethod
     def of(cls, results: Sequence[Result], size: tuple[int, int] | None = None) -> Source:
@@ -101,7 +103,8 @@ class Source:
 
     def to_dict(self) -> dict[str, Any]:
         """The facts as they stand in a reply."""
-        return {name: getattr(self, name) for name in Source.__dataclass_fields__}
+        facts = {name: getattr(self, name) for name in Source.__dataclass_fields__}
+        return {name: fact for name, fact in facts.items() if name != "name" or fact}
 
     @classmethod
     def from_dict(cls, fields: Mapping[str, Any]) -> Source:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import difflib
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -15,6 +16,9 @@ T = TypeVar("T")
 Check = Callable[[Any], T]
 
 _MOST_TEXTS = 2000
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60,
+          "h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}  # fmt: skip
+_AMOUNT = r"(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
 
 
 def whole(least: int, most: int = 2**53) -> Check[int]:
@@ -47,6 +51,16 @@ def number(expected: str, allowed: Callable[[float], bool]) -> Check[float]:
 positive = number("a number above 0", lambda value: value > 0)
 seconds = number("a number of seconds, 0 or more", lambda value: value >= 0)
 fraction = number("a number from 0 to 1", lambda value: 0 <= value <= 1)
+
+
+def duration(value: Any) -> float:
+    """The check for a length of time, in seconds or with units."""
+    written = str(value).strip().lower()
+    parts = re.findall(_AMOUNT, written) if re.fullmatch(f"(?>{_AMOUNT})+", written) else []
+    scales = [_UNITS.get(unit, _UNITS.get(unit.removesuffix("s"))) for _, unit in parts]
+    if not parts or None in scales or (len(parts) > 1 and not all(unit for _, unit in parts)):
+        raise ValueError("seconds, or a time such as 30s, 5m or 1h30m")
+    return sum(float(part[0]) * (scale or 0) for part, scale in zip(parts, scales, strict=True))
 
 
 def flag(value: Any) -> bool:

@@ -5,10 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...wire.results import Box
 from ..history import stamp
+
+if TYPE_CHECKING:
+    from ..views import View
+
+Record = dict[str, Any]
 
 # A track is lost once it has been missed for this many seconds and in this many results. The
 # second rule is for sparse sampling, where one miss is already a long time.
@@ -40,6 +45,12 @@ class TrackState:
         stride: How far it was due to move across and down in that step, in pixels.
         strained_step: The seconds of a step in which it moved and changed in size so much that it
             could easily have been lost, or 0 if there was none.
+        at: The time of day of `start`, for a live source. This and the rest come from later stages.
+        views: Its best views, in falling order.
+        crossings: The lines that it has crossed, as its record lists them.
+        visits: Its visits to zones, likewise.
+        speed_kmh: Its mean speed, if that is known.
+        attributes: What second models have said of it, by the attribute's name.
     """
 
     def __init__(self, box: Box, corners: Sequence[float], now: float, step: float) -> None:
@@ -54,6 +65,13 @@ class TrackState:
         self.sightings = 0
         self.evidence = 0.0
         self.votes: dict[str, tuple[int, float]] = {}
+        self.has_ended = False
+        self.at: str | None = None
+        self.views: list[View] = []
+        self.crossings: list[Record] = []
+        self.visits: list[Record] = []
+        self.speed_kmh: float | None = None
+        self.attributes: dict[str, Record] = {}
         self._record(box, corners, now)
 
     def see(self, box: Box, corners: Sequence[float], now: float) -> None:
@@ -111,10 +129,23 @@ class TrackState:
         )
         self.box = replace(self.box, box=box)
 
-    def entry(self) -> dict[str, Any]:
-        """The track as the summary lists it."""
-        times = {"start": stamp(self.start), "end": stamp(self.end)}
-        return {"id": self.id, "label": self.label, **times}
+    def entry(self) -> Record:
+        """The object's record, as the summary lists it. What does not apply is left out."""
+        count, total = self.votes[self.label]
+        fields = {
+            "id": self.id,
+            "label": self.label,
+            "start": stamp(self.start),
+            "end": stamp(self.end),
+            "at": self.at,
+            "score": round(total / count, 4),
+            "speed_kmh": self.speed_kmh,
+            "crossings": list(map(dict, self.crossings)) or None,
+            "visits": list(map(dict, self.visits)) or None,
+            "best": self.views[0].entry() if self.views else None,
+            "attributes": dict(self.attributes) or None,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
 
 
 def _is_strained(before: Sequence[float], after: Sequence[float]) -> bool:

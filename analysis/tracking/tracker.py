@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import fields, replace
 from itertools import compress
 from operator import attrgetter
@@ -13,7 +14,7 @@ from ...wire.errors import Notice
 from ...wire.results import Box, Event, Result
 from ..history import KEPT, History
 from ..stage import Stage, moment
-from .boxes import Flags, Floats, overlaps, shared_areas, sizes
+from .boxes import Flags, Floats, cut_edges, overlaps, shared_areas, sizes
 from .matching import Association
 from .motion import SPEED, Motion
 from .sway import SETTLING, Sway
@@ -26,12 +27,18 @@ CONFIDENT = 0.8
 EVIDENCE = 1.0
 # A box under a stronger one may be a part of that object, so only its score above this adds up.
 DOUBT = 0.5
+# At the frame's edge, a box with one side under this share of the other shows too little to be
+# followed surely, so only this share of its score counts.
+SLIVER = 0.2
 # Motion is carried forward by at most this many seconds from one result to the next.
 LONGEST_STEP = 1.0
 # After this many seconds with no result, an object is known again only if it has not moved.
 LONGEST_GAP = 15.0
 # An object that is missed has left if less than this share of it is expected inside the frame.
 IN_FRAME = 0.2
+# On a camera, a track ends once its record lists this many crossings and visits, so that something
+# which never leaves, such as a flag on a line, cannot fill the memory.
+LONGEST_RECORD = 1000
 
 _BOX_FIELDS = [field.name for field in fields(Box)]
 _ID_PLACE = _BOX_FIELDS.index("id")
@@ -50,12 +57,13 @@ class Tracker(Stage):
     """
 
     def __init__(self, *, keep: int | None = KEPT) -> None:
-        # Lines and zones read these: the tracks that the latest call saw, those that it ended, and
-        # how far the camera sways.
+        # Later stages read these: the tracks that the latest call saw, those that it ended, all
+        # that go on, and how far the camera sways.
         self.seen: list[TrackState] = []
         self.ended: list[TrackState] = []
+        self.tracks: list[TrackState] = []
         self.sway = Sway()
-        self._tracks: list[TrackState] = []
+        self._longest_record = math.inf if keep is None else LONGEST_RECORD
         self._motion = Motion.at(np.zeros((0, 4)), np.zeros((0, 4), bool), 0)
         self._history = History("tracks", keep)
         self._undersampling = Undersampling()
@@ -69,7 +77,7 @@ class Tracker(Stage):
         if np.isfinite(self._frame).all():
             across, down = size[1] / self._frame[2], size[0] / self._frame[3]
             self._motion.scale(across, down)
-            for track in self._tracks:
+            for track in self.tracks:
                 track.scale(across, down)
         self._frame = np.array([0, 0, size[1], size[0]], float)
 
@@ -81,24 +89,25 @@ class Tracker(Stage):
         now = moment(result)
         gap = 0.0 if self._time is None else max(now - self._time, 0.0)
         self._time, self._is_timed = now, result.time is not None
+        self._end([len(t.crossings) + len(t.visits) >= self._longest_record for t in self.tracks])
         speeds = self._motion.speeds.copy()
         is_lost = self._advance(now, gap)
         ids = self._follow(result.boxes, is_lost, now, min(gap, LONGEST_STEP))
-        if any(track.misses for track in self._tracks):
+        if any(track.misses for track in self.tracks):
             self._miss(now, gap, speeds)
         boxes = [_with_id(box, ids.get(place)) for place, box in enumerate(result.boxes)]
         return replace(result, boxes=boxes)
 
     def finish(self) -> list[Event]:
         """End every track. Objects that are seen after this get new ids."""
-        self.seen, self._time = [], None
-        self._end([True] * len(self._tracks))
+        self.seen, self.ended, self._time = [], [], None
+        self._end([True] * len(self.tracks))
         self._undersampling.finish()
         return []
 
     def summary(self) -> dict[str, Any]:
         """The `tracks` so far, in order of id."""
-        summary = self._history.summary(t.entry() for t in self._tracks if t.id is not None)
+        summary = self._history.summary(t for t in self.tracks if t.id is not None)
         summary["tracks"].sort(key=lambda entry: entry["id"])
         return summary
 
@@ -108,13 +117,13 @@ class Tracker(Stage):
 
     def _advance(self, now: float, gap: float) -> Flags:
         """Move the tracks on to now. Return which are lost, and now wait where they stood."""
-        is_lost = np.array([gap > LONGEST_GAP or t.is_overdue(now) for t in self._tracks], bool)
-        for track in self._tracks:
+        is_lost = np.array([gap > LONGEST_GAP or t.is_overdue(now) for t in self.tracks], bool)
+        for track in self.tracks:
             track.misses += 1  # until it is seen
-        if self._tracks:
+        if self.tracks:
             self._motion.advance(min(gap, LONGEST_STEP))
         if is_lost.any():
-            spots = np.array([track.spot for track in compress(self._tracks, is_lost)])
+            spots = np.array([track.spot for track in compress(self.tracks, is_lost)])
             self._motion[is_lost] = Motion.at(spots, np.zeros(spots.shape, bool), 0)
         return is_lost
 
@@ -132,12 +141,12 @@ class Tracker(Stage):
         places, corners = order.tolist(), table[order, :4]
         corners[:, 2:] = np.maximum(corners[:, 2:], corners[:, :2] + 1)
 
-        is_steady = np.array([t.misses == 1 and t.sightings > 1 for t in self._tracks], bool)
+        is_steady = np.array([t.misses == 1 and t.sightings > 1 for t in self.tracks], bool)
         shift = self.sway.follow(self._motion.boxes[is_steady], corners, step)
         if shift.any():
             self._motion.shift(shift, shift / SETTLING)
         labels = [boxes[place].label for place in places]
-        matching = Association(self._tracks, self._motion, corners, labels, self._frame)
+        matching = Association(self.tracks, self._motion, corners, labels, self._frame)
         matching.run(is_lost, now, step)
         if (is_new := matching.rows < 0).any():
             self._motion += Motion.at(corners[is_new], matching.cut[is_new], SPEED)
@@ -148,19 +157,28 @@ class Tracker(Stage):
         ):
             box = boxes[place]
             if row < 0:
-                self._tracks.append(TrackState(box, at, now, step))
-            track = self._tracks[row]
+                self.tracks.append(TrackState(box, at, now, step))
+            track = self.tracks[row]
             if row >= 0:
                 track.see(box, at, now)
                 track.has_leapt = row in matching.leapt
             if track.id is None:
+                score = box.score * (SLIVER if self._is_sliver(box) else 1)
                 if not track.has_leapt:
-                    track.evidence += max(box.score - DOUBT, 0) if is_covered else box.score
-                if box.score >= CONFIDENT or track.evidence >= EVIDENCE:
+                    track.evidence += max(score - DOUBT, 0) if is_covered else score
+                if score >= CONFIDENT or track.evidence >= EVIDENCE:
                     track.id = self._last_id = self._last_id + 1
             ids[place] = track.id
             self.seen.append(track)
         return ids
+
+    def _is_sliver(self, box: Box) -> bool:
+        x1, y1, x2, y2 = box.box
+        short, long = sorted((x2 - x1, y2 - y1))
+        thin_way = slice(int(x2 - x1 > y2 - y1), 4, 2)
+        return (
+            short < SLIVER * long and cut_edges(np.array([box.box]), self._frame)[0, thin_way].any()
+        )
 
     def _miss(self, now: float, gap: float, speeds: Floats) -> None:
         """Take note of the tracks that got no box, and end those that are over.
@@ -169,25 +187,27 @@ class Tracker(Stage):
         """
         expected = self._motion.boxes
         has_left = shared_areas(expected, self._frame[None])[:, 0] < IN_FRAME * sizes(expected) ** 2
-        for track, (across, down) in zip(self._tracks, speeds.tolist(), strict=False):
+        for track, (across, down) in zip(self.tracks, speeds.tolist(), strict=False):
             if track.misses == 1:
                 track.step_after, track.stride = gap, (across * gap, down * gap)
-        pairs = zip(self._tracks, has_left.tolist(), strict=True)
+        pairs = zip(self.tracks, has_left.tolist(), strict=True)
         self._end([bool(track.misses) and track.is_over(now, is_out) for track, is_out in pairs])
 
     def _end(self, is_over: list[bool]) -> None:
-        self.ended = list(compress(self._tracks, is_over))
-        if self.ended:
+        ended = list(compress(self.tracks, is_over))
+        self.ended += ended
+        if ended:
             remains = ~np.array(is_over)
-            self._tracks, self._motion = (
-                list(compress(self._tracks, remains)),
+            self.tracks, self._motion = (
+                list(compress(self.tracks, remains)),
                 self._motion[remains],
             )
-        for track in self.ended:
+        for track in ended:
+            track.has_ended = True
             if self._is_timed:
                 self._undersampling.judge(track)
             if track.id is not None:
-                self._history.add(track.entry())
+                self._history.add(track)
 
 
 def _with_id(box: Box, number: int | None) -> Box:

@@ -6,10 +6,11 @@ import os
 import re
 import ssl
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...analysis import Stage
+from ...analysis.attributes import Attribute, check_attributes
 from ...wire import InputError, Options, values
 from ...wire.fields import check_names, check_options, checks_of, declare
 
@@ -54,6 +55,12 @@ def _stage_maker(value: Any) -> Any:
     return value
 
 
+def _record_taker(value: Any) -> Any:
+    if not callable(value):
+        raise ValueError("a function that takes a source's name and an object's record")
+    return value
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StreamSettings:
     """The keyword arguments of `Client.stream`. docs/streaming.md says what each does."""
@@ -79,6 +86,8 @@ class StreamSettings:
     pixels: bool = declare(values.flag, False)
     stages: Callable[[], Sequence[Stage]] | None = declare(_stage_maker)
     webhook: str | None = declare(_address)
+    attributes: Mapping[str, Attribute] | None = declare(check_attributes)
+    on_record: Callable[[str, dict[str, Any]], object] | None = declare(_record_taker)
 
     def __post_init__(self) -> None:
         if self.passthrough and self.only_changes:
@@ -98,7 +107,7 @@ class StreamSettings:
     @property
     def keeps_pixels(self) -> bool:
         """Whether each whole frame must be kept until its answer comes."""
-        return self.pixels or self.webhook is not None
+        return self.pixels or self.webhook is not None or bool(self.attributes)
 
 
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:
@@ -107,4 +116,14 @@ def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:
     options = [name for name in checks_of(Options) if name not in NOT_IN_STREAMS]
     check_names(given, [*checks, *options])
     own = check_options({name: given[name] for name in given if name in checks}, checks)
-    return StreamSettings(**own), Options.parse({k: v for k, v in given.items() if k not in checks})
+    asked = Options.parse({name: value for name, value in given.items() if name not in checks})
+    needs_tracks = own.get("attributes") or own.get("on_record")
+    return StreamSettings(**own), tracked(asked) if needs_tracks else asked
+
+
+def tracked(options: Options) -> Options:
+    """The options with tracks, which an object's record and its attributes need."""
+    if options.track is False:
+        message = "attributes and records of objects need tracks; leave track=false out"
+        raise InputError("bad_option", message)
+    return options if options.tracks else replace(options, track=True)

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import threading
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ...analysis import Chain, Stage, stages_for
+from ...analysis.objects import OBJECT_EVENTS, Objects
 from ...analysis.tracking.undersampling import UNDERSAMPLED
 from ...media.geometry import Size
 from ...wire import InputError, Notice, Result
 from ...wire.options import STAGES
+from ...wire.results import Event
 from .lane import Lane
 from .records import Answered
+
+if TYPE_CHECKING:
+    from ..attributes.stage import Attributes
 
 # The field that marks a result which answers no frame, and only carries closing events.
 CLOSING = "closing"
@@ -22,11 +28,11 @@ class SourceStages:
     """The stages of one source. They run in the thread that takes the stream's results.
 
     A run is a stretch of frames with no reconnect in it. The stages are finished at the end of
-    each run, and `is_open` says that they have seen results since.
+    each run.
     """
 
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, lane: Lane, attributes: Attributes | None = None) -> None:
+        self._lane, self._attributes = lane, attributes
         self._own = _own_stages(lane)
         self._chain = self._new_chain()
         self._lock = threading.RLock()  # any thread may ask for the summary
@@ -35,7 +41,13 @@ class SourceStages:
         self._run = 0
         self._warnings: list[Notice] = []
         self._gives_boxes = False
-        self.is_open = False
+        self._is_running = False
+        self._untold: list[Event] = []
+
+    @property
+    def is_open(self) -> bool:
+        """Whether `close` has work to do: a run to finish, or answers that came after it."""
+        return self._is_running or bool(self._attributes and self._attributes.has_answers)
 
     def take(self, answer: Answered, ends_run: bool) -> list[Answered]:
         """The answer as the stages leave it, after a closing one if it starts a new run."""
@@ -47,18 +59,24 @@ class SourceStages:
             self._run = answer.infos[0].run
             result = self._update(answer.result, answer.size)
             if ends_run:
-                self.is_open = False
+                self._is_running = False
                 result = replace(result, events=[*result.events, *self._chain.finish()])
+            if self._attributes:
+                events, self._untold = [*self._untold, *result.events], []
+                extra = result.extra | self._attributes.take_final()
+                result = replace(result, events=events, extra=extra)
             self._pass_on_warnings()
             return [*closing, replace(answer, result=result)]
 
     def close(self) -> list[Answered]:
         """End a run whose last result has gone. Any events get a result that counts as no frame."""
         with self._lock:
-            was_open, self.is_open, last = self.is_open, False, self._last
-            events = self._chain.finish() if was_open else []
+            was_running, self._is_running, last = self._is_running, False, self._last
+            events, final = self._chain.finish() if was_running else [], {}
+            if self._attributes and isinstance(objects := self._chain.stages[0], Objects):
+                events, final = events + objects.release(), self._attributes.take_final()
             self._pass_on_warnings()
-        if not events or last is None:
+        if not (events or final) or last is None:
             return []
         result = Result(
             source=last.source,
@@ -67,10 +85,18 @@ class SourceStages:
             at=last.at,
             boxes=[] if self._gives_boxes else None,
             events=events,
-            extra={CLOSING: True},
+            extra={CLOSING: True} | final,
             pixels=last.pixels,
         )
         return [Answered(result, (), (), self._size)]
+
+    def end(self, is_patient: bool) -> list[Answered]:
+        """Close for good. Attributes that are on their way are waited for, or else given up."""
+        answers = self.close()
+        if self._attributes:
+            self._attributes.settle(is_patient)
+            answers += self.close()
+        return answers
 
     def summary(self) -> dict[str, Any]:
         with self._lock:
@@ -96,23 +122,41 @@ class SourceStages:
         lane, resumed = self._lane, self._lane.resumed
         if resumed is None:
             return
+        told = set()
+        for stored in resumed.results() if self._attributes else ():
+            assert self._attributes
+            self._attributes.remember(stored)
+            told |= set(map(_key, stored.events))
         for stored in resumed.results():
             again = self._update(replace(stored, events=[]), lane.size_of(stored.index) or size)
+            if self._attributes:  # an event may have been waiting for its answer at the stop
+                ours = (event for event in again.events if event["type"] in OBJECT_EVENTS)
+                self._untold += [event for event in ours if _key(event) not in told]
             if [box.id for box in again.boxes or ()] != [box.id for box in stored.boxes or ()]:
                 raise resumed.refusal(f"its ids for {lane.name} are not those that this run gives")
 
     def _update(self, result: Result, size: Size | None) -> Result:
         # A frame that failed may have no size.
         size = size or self._size or (1, 1)
-        if not self.is_open or size != self._size:
+        if not self._is_running or size != self._size:
             self._chain.start(size)
-        self._size, self._last, self.is_open = size, result, True
+        self._size, self._last, self._is_running = size, result, True
         self._gives_boxes |= result.boxes is not None
         return self._chain.update(result)
 
     def _new_chain(self) -> Chain:
-        asked = {name: getattr(self._lane.shared.options, name) for name in STAGES}
-        return Chain([*stages_for(**asked, endless=self._lane.total is None), *self._own])
+        lane, on_record = self._lane, self._lane.shared.settings.on_record
+        asked = stages_for(
+            **{name: getattr(lane.shared.options, name) for name in STAGES},
+            endless=lane.total is None,
+            describers=[self._attributes] if self._attributes else [],
+            on_record=on_record and partial(on_record, lane.name),
+        )
+        return Chain([*asked, *self._own])
+
+
+def _key(event: Event) -> str:
+    return repr([event.get(name) for name in ("type", "id", "line", "zone", "time")])
 
 
 def _own_stages(lane: Lane) -> list[Stage]:

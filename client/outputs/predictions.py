@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...analysis.attributes import STORED_FIELD
 from ...common.text_files import read_text
 from ...media import probe
 from ...wire import InputError, Notice, Prediction, Result, Source
@@ -63,6 +64,8 @@ def _by_source(
     for result in results:
         if result.extra.get(CLOSING) is not True:
             groups.setdefault(result.source, []).append(result)
+        elif (late := result.extra.get(STORED_FIELD)) and (own := groups.get(result.source)):
+            own[-1].extra[STORED_FIELD] = own[-1].extra.get(STORED_FIELD, {}) | late
     sizes = frame_sizes(path)
     predictions = {}
     for name, own in groups.items():

@@ -89,6 +89,13 @@ def frame_sizes(results: Path) -> dict[str, Size]:
     return {}
 
 
+def settings_of(results: Path) -> dict[str, Any]:
+    """The options and settings with which a file of results was made, if its note is there."""
+    with suppress(OSError, LookupError, TypeError, ValueError):
+        return dict(json.loads(_note_of(results.resolve()).read_bytes())["settings"])
+    return {}
+
+
 def _note_of(results: Path) -> Path:
     return results.with_name(f".{results.name}.run")
 

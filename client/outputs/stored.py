@@ -99,7 +99,10 @@ def _from_rows(rows: tuple[dict[str, str], ...], names: Mapping[str, str]) -> Re
     return Result(
         source=names.get(first["source"], first["source"]),
         index=int(first["index"]),
+        at=first.get("at") or None,
         indices=other.pop("indices", None),
+        estimated=other.pop("estimated", False),
+        events=json.loads(first.get("events") or "[]"),
         labels=None if code else labels,
         boxes=None if code else boxes,
         error=Notice(code, message) if code else None,

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+from statistics import median
 from typing import Any
 
 
@@ -18,7 +21,10 @@ def event_line(event: Mapping[str, Any]) -> str:
             what = f"left {zone} after {seconds:.1f} s"
         case _:
             return ", ".join(f"{name} {value}" for name, value in event.items())
-    return f"#{event['id']} {event['label']} {what} at {event.get('time', 0):.2f} s"
+    facts = [f"{event['speed_kmh']:.0f} km/h"] if "speed_kmh" in event else []
+    facts += [str(a.get("label", a)) for a in event.get("attributes", {}).values()]
+    known = f" ({', '.join(facts)})" if facts else ""
+    return f"#{event['id']} {event['label']}{known} {what} at {event.get('time', 0):.2f} s"
 
 
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
@@ -29,9 +35,19 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
                 labels = Counter(track["label"] for track in value).most_common()
                 kinds = ", ".join(f"{count} {label}" for label, count in labels)
                 yield f"tracks: {len(value)}" + (f" ({kinds})" if kinds else "")
+                if speeds := sorted(t["speed_kmh"] for t in value if "speed_kmh" in t):
+                    spread = f"{speeds[0]:.0f} to {speeds[-1]:.0f}, median {median(speeds):.0f}"
+                    yield f"speeds: {spread} km/h, for {len(speeds)} of the tracks"
             case "lines", dict():
                 for name, counts in value.items():
                     yield f"line {name}: " + ", ".join(f"{n} {way}" for way, n in counts.items())
+            case "counts", [{"line": _, "direction": _, "label": _, "count": _}, *_] | []:
+                for (name, way), rows in groupby(value, itemgetter("line", "direction")):
+                    kinds = ", ".join(f"{row['count']} {row['label']}" for row in rows)
+                    yield f"across {name} going {way}: {kinds}"
+            case "attributes", dict():
+                for name, n in value.items():
+                    yield f"attribute {name}: {n['answered']} answered, {n['missing']} missing"
             case "zones", dict():
                 for name, total in value.items():
                     visits = f"{total['visits']} visit{'s' * (total['visits'] != 1)}"

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ...analysis import Stage
+from ...analysis.hindsight import Hindsight
 from ...media.reader import Reader
-from ...wire import InputError, Notice, Source, codec
+from ...wire import InputError, Notice, Result, Source, codec
 from ...wire.errors import in_units
 from ...wire.results import Rectangle, to_json
 from .messages import Reply, split_name
@@ -124,9 +126,8 @@ class Answers:
         assert self.complete, "a frame got no result"
         pairs = zip(self._slots, self._positions, strict=True)
         answered = [(slot, at) for slot, at in pairs if slot and slot is not _LEFT_OUT]
-        slots = [slot for slot, _ in answered]
-        if slots and not self._any_good:
-            raise InputError.from_notice(Notice.from_dict(slots[0][0]["error"]))
+        if answered and not self._any_good:
+            raise InputError.from_notice(Notice.from_dict(answered[0][0][0]["error"]))
         warnings = [*self._reader.warnings, *(self._staging.warnings() if self._staging else ())]
         tail: Fields = {"warnings": [warning.to_dict() for warning in warnings]}
         earlier = batch_of(self._reader).summary
@@ -139,6 +140,9 @@ class Answers:
         if self._streams:
             last = to_json(tail) + b"\n" if tail != {"warnings": []} else b""
             return self._checked(self._piece(self._ready_lines() + last))
+        if self._staging:
+            hindsight = Hindsight(tail["summary"])
+            answered = [(self._revised(slot, hindsight), at) for slot, at in answered]
         head = {"model": self._name, "source": self._reader.source.to_dict()}
         if self._raw or self._earlier:
             placed = [(fields, at) for (fields, _), at in answered]
@@ -147,9 +151,16 @@ class Answers:
             if self._raw:
                 return self._checked(Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE))
             return self._checked(Reply(to_json(whole)))
-        texts = b",".join(text for _, text in slots)
+        texts = b",".join(text for (_, text), _ in answered)
         body = b'%s,"results":[%s],%s' % (to_json(head)[:-1], texts, to_json(tail)[1:])
         return self._checked(Reply(body))
+
+    def _revised(self, slot: tuple[Fields, bytes], hindsight: Hindsight) -> tuple[Fields, bytes]:
+        fields, text = slot
+        if text and not hindsight.has_speeds and b'"events":' not in text:
+            return slot
+        revised = hindsight.apply(Result.from_dict(fields or json.loads(text))).to_dict()
+        return fields and revised, text and self._encode(revised)
 
     def _encode(self, fields: Fields) -> bytes:
         try:

@@ -10,14 +10,19 @@ from typing import Annotated
 import typer
 
 from ... import analysis
+from ...analysis.hindsight import records_in
 from ...analysis.replay import OPTIONS
 from ...client.outputs.predictions import read_predictions
+from ...client.outputs.run_note import settings_of
 from ...client.outputs.summaries import event_line, summary_lines
+from ...client.outputs.tables import Names, Tables
 from ...common.console import note, say, say_json
 from ...common.errors import UserError
-from ...wire import Options
+from ...common.output_files import OutputFiles
+from ...wire import Options, Prediction
+from ...wire.options import STAGES
 from ...wire.results import to_json
-from ..flags import AsJson, with_options
+from ..flags import AsJson, CountsFile, Interval, ObjectsFile, StartTime, with_options
 
 
 @with_options(*(option.name for option in fields(Options) if option.name not in OPTIONS))
@@ -30,16 +35,24 @@ def analyse(
         str | None, typer.Option(help="The frame's size, such as 1280x720, if the file lacks it")
     ] = None,
     as_json: AsJson = False,
+    objects: ObjectsFile = None,
+    counts: CountsFile = None,
+    interval: Interval = None,
+    start_time: StartTime = None,
 ) -> None:
     """Track and count in stored results, with no model and no server."""
+    tables, settings = Tables(objects, counts, interval, start_time), settings_of(file)
     given, stored = _height_and_width(size) if size else None, read_predictions(file)
-    for name, prediction in stored.items():
-        if (options.lines or options.zones) and not (given or prediction.source.width):
-            raise UserError(
-                f"{file} does not say how large its frames were, which lines and zones need; "
-                "give their width and height, as in --size 1280x720"
-            )
-        found = analysis.analyse(prediction, given, **options.given())
+    # With no option, it tells what the run that made the file found.
+    options = options if options.given() else Options.parse({n: settings.get(n) for n in STAGES})
+    analysed = {name: _analysed(each, file, given, options) for name, each in stored.items()}
+    summary = {"attributes": settings.get("attributes", ())}
+    summary |= next(iter(analysed.values())).summary or {}
+    if tables and "tracks" not in summary:
+        raise UserError(f"--objects and --counts need a detector's results, and {file} has none")
+    tables.open(OutputFiles([file], note), Names.of(summary), len(analysed))
+    for name, found in analysed.items():
+        tables.add_prediction(name or found.source.name or str(file), found)
         prefix = f"{name}: " if len(stored) > 1 else ""
         if as_json:
             say_json(to_json(found.to_dict()).decode())
@@ -50,6 +63,20 @@ def analyse(
                 say(prefix + line)
         for warning in found.warnings:
             note(f"warning: {prefix}{warning.code}: {warning.message}")
+    tables.close()
+
+
+def _analysed(
+    stored: Prediction, file: Path, size: tuple[int, int] | None, options: Options
+) -> Prediction:
+    if not options.given() and any("score" in each for each in records_in(stored.summary).values()):
+        return stored  # a reply does not hold its lines, but its records hold what came of them
+    if (options.lines or options.zones or options.ground) and not (size or stored.source.width):
+        raise UserError(
+            f"{file} does not say how large its frames were, which lines, zones and ground need; "
+            "give their width and height, as in --size 1280x720"
+        )
+    return analysis.analyse(stored, size, **options.given())
 
 
 def _height_and_width(size: str) -> tuple[int, int]:

@@ -14,8 +14,20 @@ from ...client.client import DEFAULT_URL
 from ...client.http.tokens import read_token
 from ...common.console import progress
 from ...common.errors import UserError
-from ...wire import Options
-from ..flags import Name, Token, TokenFile, Url, Workflow, with_options
+from ...wire import Options, Result
+from ..flags import (
+    Attributes,
+    CountsFile,
+    Interval,
+    Name,
+    ObjectsFile,
+    StartTime,
+    Token,
+    TokenFile,
+    Url,
+    Workflow,
+    with_options,
+)
 from ..signals import stopped_by_signals, warnings_shown
 
 
@@ -51,6 +63,11 @@ def stream(
         bool, _flag("Output", "Show the streams on a web page", "--preview")
     ] = False,
     preview_port: Annotated[int, _flag("Output", "The page's port; any free one if 0")] = 0,
+    objects: ObjectsFile = None,
+    counts: CountsFile = None,
+    interval: Interval = None,
+    start_time: StartTime = None,
+    attributes: Attributes = None,
     duration: Annotated[float | None, _flag("Reading", "Stop after this many seconds")] = None,
     max_latency: Annotated[float, _flag("Reading", "Seconds from capture to answer")] = 0.5,
     live: Annotated[bool, _flag("Reading", "Drop a pipe's old frames too", "--live")] = False,
@@ -83,11 +100,13 @@ def stream(
     from ...client import Client
     from ...client.events import delivery_lines
     from ...client.outputs.status import LiveTable, summary_lines
+    from ...client.outputs.tables import Names, Tables
     from ...client.outputs.writers import JsonLines
     from ...common.output_files import naming
 
     if resume and out is None:
         raise UserError("--resume carries on in a file of results; name it with --out")
+    tables = Tables(objects, counts, interval, start_time)
     with ExitStack() as stack:
         stack.enter_context(warnings_shown())
         running = stack.enter_context(Client(url, token=read_token(token, token_file))).stream(
@@ -112,15 +131,21 @@ def stream(
             webhook=webhook,
             preview=preview,
             preview_port=preview_port,
+            attributes=attributes or None,
+            on_record=tables.add if tables else None,
             **options.given(),
         )
         stack.callback(running.close)
-        # Both are checked now, so that a wrong path is not found out after a week.
+        # All are checked now, so that a wrong path is not found out after a week.
         outputs = running.files
         if out is None and Path("/dev/stdout").exists():
             outputs.add("/dev/stdout", "standard output")  # it may be redirected to a file
         saved = out and stack.enter_context(closing(running.open_results(out, resume=resume)))
-        counts = outputs.add(summary, "--summary") if summary else None
+        totals = outputs.add(summary, "--summary") if summary else None
+        each = running.summary()["sources"]
+        tables.open(outputs, Names.of(next(iter(each.values())).get("summary", {})), len(each))
+        for source in (source for source in each if "resumed" in each[source]):
+            tables.see(source, Result(index=0, time=options.start or 0))  # the earlier run saw it
         writer = saved or JsonLines(sys.stdout)
         if running.preview_url:
             progress.print(f"preview at {running.preview_url}")
@@ -135,6 +160,7 @@ def stream(
                         Live(LiveTable(running.status), console=progress, redirect_stdout=False)
                     )
                 for result in running:
+                    tables.follow(result, running.summary)
                     if not quiet:
                         with naming(out or "standard output"):
                             writer.write(result)
@@ -145,12 +171,15 @@ def stream(
             running.close()
             final = running.summary()
             has_results = ended_well or final["answered"] or final["failed"]
-            if counts and (has_results or not counts.has_earlier):
-                counts.write(f"{json.dumps(final, indent=2)}\n".encode())
+            if totals and (has_results or not totals.has_earlier):
+                totals.write(f"{json.dumps(final, indent=2)}\n".encode())
+            if has_results:
+                tables.name_all_lines(final)
+                tables.close()
             if final["captured"]:
                 delivered = delivery_lines(final.get("receivers", {}))
                 progress.print("\n".join([*summary_lines(final), *delivered]))
-        if quiet:
+        if quiet and not tables:
             progress.print("To keep the results, add --out FILE or redirect the output.")
         if final["failed"] and not final["answered"]:
             raise UserError("every frame failed; the results say why")

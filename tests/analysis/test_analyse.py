@@ -33,7 +33,7 @@ def test_a_moved_line_replaces_the_old_counts_and_leaves_the_rest():
     assert first.summary["lines"] == {"gate": {"left": 1, "right": 1}}
     assert [event["type"] for event in first.results[-1].events] == ["crowd", "leave", "leave"]
     moved = analyse(first, lines={"top": [0.25, 0, 0.25, 0.5]})
-    assert moved.summary.keys() == {"tracks", "lines"}
+    assert moved.summary.keys() == {"tracks", "lines", "counts"}
     assert [event["type"] for result in moved.results for event in result.events] == [
         "cross",
         "crowd",

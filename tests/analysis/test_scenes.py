@@ -40,10 +40,14 @@ def test_objects_that_pass_each_other_keep_their_ids(play, fps):
     assert run.ids == [[1, 2]] * len(steps)
 
 
+def spans(run):
+    return [(t["id"], t["label"], t["start"], t["end"]) for t in run.summary["tracks"]]
+
+
 def test_a_fast_object_is_followed_through_dropped_frames_though_its_boxes_never_overlap(play):
     times = [0, 0.2, 0.4, 1.0, 1.2, 1.8]
     run = play([{"time": time, "boxes": [at(50 + 480 * time, 100)]} for time in times])
-    assert run.summary == {"tracks": [{"id": 1, "label": "car", "start": 0, "end": 1.8}]}
+    assert spans(run) == [(1, "car", 0, 1.8)]
 
 
 @pytest.mark.parametrize("fps", [25, 5, 2, 1])
@@ -59,7 +63,7 @@ def test_an_object_that_stops_starts_and_turns_back_at_once_keeps_its_id(play, f
 def test_a_track_outlasts_changes_of_label_and_takes_the_commonest(play):
     labels = ["bus", "car", "phone", "car", "bus", "car"]
     run = play([[at(500, 200 + 20 * i, label)] for i, label in enumerate(labels)], lines=GATE)
-    assert run.summary["tracks"] == [{"id": 1, "label": "car", "start": 0, "end": 0.5}]
+    assert spans(run) == [(1, "car", 0, 0.5)]
 
 
 def test_empty_and_broken_boxes_cost_the_others_nothing(play):
@@ -142,6 +146,7 @@ def test_a_camera_that_never_answers_has_counts_of_zero():
     assert Chain(stages_for(lines=GATE, zones=BAY, segments=True)).summary() == {
         "tracks": [],
         "lines": {"gate": {"up": 0, "down": 0}},
+        "counts": [],
         "zones": {"bay": {"visits": 0, "seconds": 0}},
         "segments": [],
     }
@@ -240,7 +245,7 @@ def test_a_change_of_resolution_disturbs_nothing():
 def test_images_with_no_times_use_their_indices(play):
     run = play([[at(500, y)] for y in range(100, 400, 20)], None, lines=GATE)
     assert [event["time"] for event in run.events] == [7.5]
-    assert run.summary["tracks"] == [{"id": 1, "label": "car", "start": 0, "end": 14}]
+    assert spans(run) == [(1, "car", 0, 14)]
 
 
 @pytest.mark.parametrize("fps", [0.2, 1 / 60])

@@ -1,0 +1,83 @@
+"""The frames that show an object best: large, sure, in the clear, and not cut off."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..wire.results import Rectangle, Result
+from .history import stamp
+from .stage import moment
+from .tracking.boxes import cut_edges, shared_areas, sizes
+
+MOST_VIEWS = 3
+# Frames that are close together look alike, so only one counts of each span of these seconds.
+_SPAN = 0.2
+
+
+class View(NamedTuple):
+    """One box of an object. Of two views, the greater is the better.
+
+    Attributes:
+        is_whole: Whether the model saw it in this frame, and the frame's edge does not cut it.
+        quality: Its size in pixels, times its score and the share that nothing hides.
+    """
+
+    is_whole: bool
+    quality: float
+    frame: int
+    time: float | None
+    box: Rectangle
+    span: int
+
+    @property
+    def weight(self) -> float:
+        """How much an answer for this view counts beside those for the object's others."""
+        return max(self.quality, 1e-6) * (1 if self.is_whole else 0.25)
+
+    def entry(self) -> dict[str, Any]:
+        """The view as a record has it."""
+        return {"index": self.frame, "time": self.time and stamp(self.time), "box": list(self.box)}
+
+
+def views_in(result: Result, size: tuple[int, int] | None) -> dict[int, View]:
+    """The view of each tracked object in a result, by its id. `size` is the frame's."""
+    boxes = {box.id: box for box in result.boxes or () if box.id is not None}
+    if not boxes:
+        return {}
+    table = np.array([(*box.box, box.score) for box in boxes.values()], float)
+    corners, size_of = table[:, :4], sizes(table[:, :4])
+    # Of two objects that overlap, the one that stands lower in the picture is in front.
+    hidden = (shared_areas(corners, corners) * (corners[:, 3] > corners[:, 3:])).max(1)
+    quality = size_of * table[:, 4] * (1 - hidden / size_of**2)
+    is_whole = np.full(len(boxes), not result.estimated)
+    if size:
+        is_whole &= ~is_cut(corners, size).any(1)
+    index, time, span = result.index, result.time, int(moment(result) / _SPAN)
+    return {
+        number: View(whole, good, index, time, box.box, span)
+        for (number, box), whole, good in zip(
+            boxes.items(), is_whole.tolist(), quality.tolist(), strict=True
+        )
+    }
+
+
+def is_cut(corners: Any, size: tuple[int, int]) -> Any:
+    """Which edges of these boxes lie on the border of a frame of this size, or beyond it."""
+    frame = np.array([0, 0, size[1], size[0]], float)
+    return cut_edges(corners.clip(0, frame[[2, 3, 2, 3]]), frame)
+
+
+def keep_if_better(views: list[View], view: View) -> bool:
+    """Put `view` among an object's best `views`, which are in falling order, if it belongs."""
+    rival = next((old for old in views if old.span == view.span), None)
+    if rival is None and len(views) == MOST_VIEWS:
+        rival = views[-1]
+    if rival is not None:
+        if view[:2] <= rival[:2]:
+            return False
+        views.remove(rival)
+    views.append(view)
+    views.sort(key=lambda each: each[:2], reverse=True)
+    return True
