@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import io
-import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
-from ..media.body import Body, empty_body, open_body
-from ..wire import InputError, Limits, Notice, Options, Prediction
 from ..analysis.attributes import check_attributes
-from ..media.opening import open_reader
-from ..media.reader import Budget
-from ..media.threads import default_threads
+from ..media.body import Body, empty_body, open_body
+from ..media.decoding import opened
+from ..wire import InputError, Limits, Notice, Options, Prediction
 from ..wire.fields import check_options
-from ..wire.limits import Deadline
 from .attributes.models import second_models
 from .attributes.reply import with_attributes
 from .engine import StreamEngine
@@ -29,7 +25,7 @@ from .sending.model_facts import ModelFacts
 from .sending.served_model import ServedModel
 from .sources.discovery import Sources, find_sources
 from .stream import Stream
-from .uploads.long_video import OnProgress, Upload
+from .uploads.long_video import ANY_LENGTH, OnProgress, Upload
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 _TEXTS_A_REQUEST = 256
@@ -96,9 +92,8 @@ class Client:
                 lambda: Upload(self._connection, target, body, on_progress).answer(checked)
             )
             if models:
-                limits = Limits(seconds=math.inf)
-                budget = Budget(limits, default_threads(), Deadline(limits.seconds))
-                prediction = with_attributes(prediction, open_reader(body, budget), models)
+                with opened(cast(IO[bytes], body.cursor()), None, ANY_LENGTH) as reader:
+                    prediction = with_attributes(prediction, reader, models)
         prediction.warnings[:0] = left_out
         return prediction
 

@@ -32,7 +32,7 @@ OnProgress = Callable[[int, int], object]
 
 _PART_BYTES = 32 * 2**20
 _PART_RESULTS = 512
-_ANY_LENGTH = Limits(results=sys.maxsize, video_frames=sys.maxsize)
+ANY_LENGTH = Limits(results=sys.maxsize, video_frames=sys.maxsize)
 
 
 class Upload:
@@ -67,7 +67,7 @@ class Upload:
         with ExitStack() as stack:
             try:
                 file = cast(IO[bytes], self._body.cursor())
-                reader = stack.enter_context(opened(file, None, _ANY_LENGTH))
+                reader = stack.enter_context(opened(file, None, ANY_LENGTH))
             except InputError as error:
                 is_to_blame = error.code == "damaged" and isinstance(refusal, InputError)
                 raise (error if is_to_blame else refusal) from None
@@ -89,7 +89,7 @@ class Upload:
     def _answer_in_parts(self, reader: Reader, options: Options) -> Prediction:
         model, length = self._model, self._model.clip_frames
         options = with_defaults(options, reader, model.defaults)
-        inputs = plan_inputs(reader, options, length, _ANY_LENGTH)
+        inputs = plan_inputs(reader, options, length, ANY_LENGTH)
         # The stages run here. The server still hears of those that this model cannot feed,
         # so that it refuses them as it would in one request.
         unfed = {name: getattr(options, name) for name in STAGES if name not in model.options}

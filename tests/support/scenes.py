@@ -22,3 +22,23 @@ def darting(count=240, starts=(37, 104, 171, 203)):
     """At 30 frames a second, small squares that each cross an empty picture in half a second."""
     lefts = [[18 * (n - start) for start in starts if 0 <= n - start < 13] for n in range(count)]
     return [scene(*((left, 60, left + 30, 90) for left in each)) for each in lefts]
+
+
+def traffic(colours=(0, 2, 0, 1), each=20):
+    """At 10 frames a second, one car after another drives down at 18 km/h on `ROAD`, and grows.
+
+    `colours` has each one's channel. A fifth of the way down it is still grey, as in a shadow.
+    """
+    frames = []
+    for channel in colours:
+        for step in range(each):
+            frames.append(scene())
+            bottom, side = 30 + 10 * step, 24 + step
+            car = frames[-1][max(bottom - side, 0) : bottom, 128 - side // 2 : 128 + side // 2]
+            car[:] = 230 if step < 3 else 30
+            car[..., channel] = 230
+    return frames
+
+
+# Twenty pixels of a scene are a metre.
+ROAD = "0,0,0,0|1,0,12.8,0|1,1,12.8,7.2|0,1,0,7.2"
