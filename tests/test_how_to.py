@@ -1,5 +1,6 @@
 """The how-to pages, run block by block as a reader would, with small stand-ins for their files."""
 
+import csv
 import importlib
 import json
 import os
@@ -138,6 +139,17 @@ def test_search_videos(reader):
     by_picture = reader.follow("how-to/search.md")[-1].rpartition("best at")[2]
     assert re.search(r"0:01.0 +0:03.0 .*cafe.mp4", by_picture.splitlines()[1])
     assert (reader.folder / "hits.png").exists()
+
+
+def test_a_traffic_survey(reader):
+    stand_in = reader.folder / "google" / "siglip-base-patch16-224"
+    if not stand_in.exists():
+        hub_models.save(stand_in, *hub_models.image_text("Siglip"))
+    [row] = csv.DictReader(reader.follow("how-to/survey.md")[-2].lstrip("\ufeff").splitlines())
+    assert (row["source"], row["gate"], row["colour"][-3:]) == ("road.mp4", "down", "car")
+    assert float(row["speed_kmh"]) > 0
+    assert ",gate,down,red box,1," in (reader.folder / "by-minute.csv").read_text()
+    assert "2026-05-04 07:30:00" in (reader.folder / "counts.csv").read_text()
 
 
 def test_the_python_page_runs_and_names_all_that_is_public(reader):

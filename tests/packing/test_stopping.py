@@ -18,7 +18,7 @@ import sys, time
 from pathlib import Path
 from framelane.handlers.unpacking import unpacked
 from framelane.scripts import cli
-from framelane.scripts.packing.build_folder import build_folder
+from framelane.packing.build_folder import build_folder
 
 CHILD = '''
 import os, sys, time
