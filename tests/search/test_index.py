@@ -43,7 +43,7 @@ def test_new_weights_are_noticed_by_their_answer(tmp_path):
 KILLED = """
 import os, sys, numpy as np
 from pathlib import Path
-from framelane.client.search.index import open_index
+from framelane.search.index import open_index
 from framelane.wire import Options
 
 video, count = Path(sys.argv[2]), 20_000
