@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -52,13 +53,13 @@ class Stream:
         self.files = OutputFiles(read, log.info)
         self._relay, options = None, engine.shared.options
         with ExitStack() as opened:  # if one output is refused, those before it are closed
-            screens: list[Annotator | Preview] = []
+            annotator = preview = None
             if settings.annotate is not None:
                 annotator = Annotator(Path(settings.annotate), names, self.files)
-                screens.append(opened.enter_context(closing(annotator)))
+                opened.callback(annotator.close)
             if settings.preview:
-                preview = Preview(engine.lanes, settings.preview_port)
-                screens.append(opened.enter_context(closing(preview)))
+                preview = Preview(partial(_status, engine), options, settings.preview_port)
+                opened.callback(preview.close)
                 self.preview_url = preview.url
             if settings.webhook is not None:
                 self._relay = _Relay(settings.webhook, options)
@@ -67,7 +68,7 @@ class Stream:
                     log.warning("the webhook gets only events, which come from lines or zones")
             self._outputs = opened.pop_all()
         # It holds no reference to self, so a loop that is left by break ends the threads.
-        self._results = _results(engine, screens, self._relay, self._outputs)
+        self._results = _results(engine, annotator, preview, self._relay, self._outputs)
 
     def __iter__(self) -> Self:
         return self
@@ -123,8 +124,7 @@ class Stream:
 
     def status(self) -> list[dict[str, Any]]:
         """How each source is doing now, as the terminal and the preview page show it."""
-        engine = self._engine
-        return [status_of(lane) | {"found": engine.found(lane)} for lane in engine.lanes]
+        return _status(self._engine)
 
     def __enter__(self) -> Self:
         return self
@@ -144,9 +144,14 @@ class _Relay:
         self.outboxes.send(self._reporter.messages(result))
 
 
+def _status(engine: StreamEngine) -> list[dict[str, Any]]:
+    return [status_of(lane) | {"found": engine.found(lane)} for lane in engine.lanes]
+
+
 def _results(
     engine: StreamEngine,
-    screens: Sequence[Annotator | Preview],
+    annotator: Annotator | None,
+    preview: Preview | None,
     relay: _Relay | None,
     outputs: ExitStack,
 ) -> Generator[Result, None, None]:
@@ -156,13 +161,14 @@ def _results(
         try:
             for answer in answers:
                 result, name = answer.result, answer.result.source or ""
-                if screens:
+                if annotator:
                     overlays[name].update(result)
-                for picture in answer.pictures:
-                    pixels = simplejpeg.decode_jpeg(picture.jpeg)
-                    drawn = overlays[name].draw(pixels, result, picture.size)
-                    for screen in screens:
-                        screen.show(name, picture.info.time, drawn)
+                    for picture in answer.pictures:
+                        pixels = simplejpeg.decode_jpeg(picture.jpeg)
+                        drawn = overlays[name].draw(pixels, result, picture.size)
+                        annotator.show(name, picture.info.time, drawn)
+                if preview and answer.pictures:
+                    preview.show(result, answer.pictures[-1])
                 if relay:
                     relay.send(result)
                 if result.pixels is not None and not settings.pixels:

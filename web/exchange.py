@@ -31,12 +31,13 @@ class Exchange:
         self.segments: list[str] = scope["path"].strip("/").split("/")
         self.headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
         self.id = str(uuid.uuid4())
-        self.cors: dict[str, str] = {}
+        self.added_headers: dict[str, str] = {}
         self.has_begun = False
 
     async def send(self, answer: Answer, *, is_logged: bool = False) -> None:
         """Send the reply, and log a failure, unless `is_logged` says that a worker has done so."""
-        headers = {k: v for k, v in answer.headers.items() if k not in HOP_BY_HOP} | self.cors
+        headers = {k: v for k, v in answer.headers.items() if k not in HOP_BY_HOP}
+        headers |= self.added_headers
         self.id = headers.setdefault("x-request-id", self.id)
         if answer.rest is None:
             headers["content-length"] = str(len(answer.body))
@@ -76,7 +77,7 @@ class Port:
 
     def check(self, exchange: Exchange) -> None:
         self.access.check_host(exchange.headers)
-        exchange.cors = self.access.check_origin(exchange.headers)
+        exchange.added_headers = self.access.check_origin(exchange.headers)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = Exchange(scope, receive, send)

@@ -1,32 +1,34 @@
-"""A web page on loopback that shows the annotated streams."""
+"""The page of live cameras for a stream, on loopback."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-
-import simplejpeg
+from typing import Any
 
 from ...common.errors import UserError
 from ...web.access import Access
-from ...web.answers import Answer, Refusal
-from ...web.exchange import Exchange, Port
-from ...web.static import page_file
-from ...wire import InputError
-from ...wire.batch import Pixels
-from ..flow.lane import Lane
-from .status import status_of
+from ...web.cameras import CamerasPort, LiveFrame, shapes_of
+from ...wire import InputError, Options, Result
+from ..flow.records import PreviewImage
 
 
-class Preview(Port):
-    """A server for the page, on `port` or any free one. `url` is its address."""
+class Preview(CamerasPort):
+    """A server for the page, on `port` or any free one. `url` is its address.
 
-    def __init__(self, lanes: Sequence[Lane], port: int) -> None:
+    Args:
+        sources: Gives the stream's `status`.
+        options: The stream's options, which hold its lines and zones.
+    """
+
+    def __init__(
+        self, sources: Callable[[], list[dict[str, Any]]], options: Options, port: int
+    ) -> None:
         from ...web.listener import Listener, bind, listening  # uvicorn is slow to import
 
         super().__init__(Access(None, None, ()))
-        self._lanes = lanes
-        self._latest: dict[str, tuple[int, Pixels]] = {}
+        self._sources, self._options = sources, options
+        self._frames: dict[str, LiveFrame | None] = {row["name"]: None for row in sources()}
         try:
             bound = bind("127.0.0.1", port)
         except UserError as error:
@@ -35,27 +37,20 @@ class Preview(Port):
         self._serving = ExitStack()
         self._serving.enter_context(listening([Listener(self, bound)]))
 
-    def show(self, name: str, time: float | None, pixels: Pixels) -> None:
-        self._latest[name] = self._latest.get(name, (0,))[0] + 1, pixels
+    def show(self, result: Result, picture: PreviewImage) -> None:
+        frame = LiveFrame(picture.info.index, picture.jpeg, picture.size, result)
+        self._frames[result.source or ""] = frame
 
     def close(self) -> None:
         self._serving.close()
 
-    async def answer(self, exchange: Exchange) -> None:
-        frames = {str(n): self._latest.get(lane.name) for n, lane in enumerate(self._lanes)}
-        match exchange.segments:
-            case [""]:
-                answer = await page_file("cameras/index.html")
-            case ["page", *names]:
-                answer = await page_file("/".join(names))
-            case ["status"]:
-                pairs = zip(self._lanes, frames.values(), strict=True)
-                rows = [status_of(lane) | {"shown": frame and frame[0]} for lane, frame in pairs]
-                answer = Answer.of_json({"cameras": rows})
-            case ["frames", number] if frame := frames.get(number):
-                headers = {"content-type": "image/jpeg", "cache-control": "no-store"}
-                headers["cross-origin-resource-policy"] = "same-origin"
-                answer = Answer(200, headers, simplejpeg.encode_jpeg(frame[1], 85))
-            case _:
-                raise Refusal.no_route()
-        await exchange.send(answer)
+    def frames(self) -> dict[str, LiveFrame | None]:
+        return self._frames.copy()
+
+    def status(self) -> dict[str, Any]:
+        cameras, lines, zones = self._sources(), self._options.lines, self._options.zones
+        for camera in cameras:
+            found = camera.pop("found")
+            visits = {name: {"visits": n["visits"]} for name, n in found.get("zones", {}).items()}
+            camera["shapes"] = shapes_of(lines, found.get("lines", {}), zones, visits)
+        return {"cameras": cameras}

@@ -43,3 +43,14 @@ export function throttled(work, milliseconds) {
 }
 
 export const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
+
+/** Change a node's text only if it differs, so that a selection and a screen reader are left alone. */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** Make these the children of `parent`. One that is already in its place keeps the focus. */
+export function setChildren(parent, children) {
+  for (const child of [...parent.children]) if (!children.includes(child)) child.remove();
+  children.forEach((child, n) => parent.children[n] === child || parent.insertBefore(child, parent.children[n] ?? null));
+}

@@ -51,7 +51,7 @@ function nameFor(reply, files, ending) {
   return `${files.length > 1 ? "images" : files[0].name}${reply.isWhole ? "" : ".partial"}.${ending}`;
 }
 
-function save(blob, download) {
+export function save(blob, download) {
   const href = URL.createObjectURL(blob);
   element("a", { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

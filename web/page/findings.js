@@ -9,12 +9,14 @@ const LONGEST_TEXT = 20_000;
 
 const isAboutCounts = ({ code }) => code === "undersampled";
 
+/** A name with its counts, which are pairs of a number and its unit. */
+export const tile = (name, pairs) => element("li", {}, element("span", {}, name), ...pairs.map(([number, unit]) => (
+  element("span", { className: "muted" }, " ", element("b", {}, number.toLocaleString("en")), ` ${unit}`)
+)));
+
 /** The totals for the lines, zones and tracks that `request` asked for. It may be undefined. */
 export function showCounts(reply, request, frame) {
   const shapes = request?.shapes ?? [];
-  const tile = (name, pairs) => element("li", {}, element("span", {}, name), ...pairs.map(([number, unit]) => (
-    element("span", { className: "muted" }, " ", element("b", {}, number.toLocaleString("en")), ` ${unit}`)
-  )));
   const tiles = countsOf(shapes, reply, frame).map((pairs, number) => {
     const { kind, name } = shapes[number];
     const seconds = kind === "zone" ? reply.summary?.zones?.[name]?.seconds : undefined;

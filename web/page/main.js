@@ -1,6 +1,7 @@
 // The page's wiring: which model and files are chosen, when to ask the server, and what to redraw.
 
 import { $, element, throttled } from "./dom.js";
+import { attempt, showError, startWith } from "./errors.js";
 import { acceptFiles } from "./files.js";
 import { showCounts, showMoment, showRemarks } from "./findings.js";
 import { Lists } from "./lists.js";
@@ -9,7 +10,7 @@ import { drawOverlay } from "./overlay.js";
 import { Player } from "./player.js";
 import { Reply } from "./reply.js";
 import { Run } from "./run.js";
-import { describe, hasToken, listModels, useToken } from "./server.js";
+import { describe, listModels } from "./server.js";
 import { Settings, asText } from "./settings.js";
 import { listShapes } from "./shape-list.js";
 import { Sketch } from "./sketch.js";
@@ -77,18 +78,6 @@ function showSettings() {
   $("run").disabled = !model || !hasFiles;
   const names = hasFiles ? player.files.map((file) => file.name) : ["clip.mp4"];
   snippets.show(model && { model, options: settings.options(sketch.active), names, isVideo });
-}
-
-function showError(error) {
-  const asksForToken = error?.needsToken;
-  // Being asked for a token is no fault, but giving a wrong one is.
-  $("error").hidden = !error || (asksForToken && !hasToken());
-  $("error-text").textContent = error?.message ?? "";
-  $("retry").hidden = Boolean(asksForToken);
-  if (!asksForToken) return;
-  $("token-form").hidden = false;
-  $("token").focus();
-  $("token").select();
 }
 
 async function start() {
@@ -174,18 +163,7 @@ async function connect() {
   await chooseModel();
 }
 
-/** Do `work`, and show why if it fails. */
-async function attempt(work) {
-  try {
-    await work();
-  } catch (error) {
-    const isUnreachable = error instanceof TypeError;
-    showError(isUnreachable ? new Error(`The server cannot be reached (${error.message}). Check that it is running.`) : error);
-  }
-}
-
 $("model").onchange = () => attempt(chooseModel);
-$("retry").onclick = () => attempt(connect);
 $("cancel").onclick = cancel;
 $("settings").onchange = onSettingsChange;
 $("settings").oninput = showSettings;
@@ -193,14 +171,9 @@ $("settings").onsubmit = (event) => {
   event.preventDefault();
   start();
 };
-$("token-form").onsubmit = (event) => {
-  event.preventDefault();
-  useToken($("token").value);
-  attempt(connect);
-};
 $("picture").onkeydown = (event) => {
   if (!sketch.press(event)) timeline.press(event);
 };
 acceptFiles(openFiles, showError);
 new ResizeObserver(showReplySoon).observe($("stage"));
-attempt(connect);
+startWith(connect);

@@ -17,24 +17,28 @@ const SKELETON = [
 
 /** Draw `moment`, which may be null, and the shapes of `sketch`, on what `player` shows. */
 export function drawOverlay(reply, moment, player, sketch) {
-  const pen = new Pen($("overlay"));
-  const shapes = sketch.active;
-  const onPicture = ([x, y]) => [x * pen.width, y * pen.height];
-  for (const { kind, points } of shapes) drawShape(pen, points.map(onPicture), kind === "zone");
-  if (moment) drawAnswer(pen, reply, moment, player.frame);
-
-  const counts = countsOf(shapes, reply, player.frame, player.place);
-  shapes.forEach(({ name, points }, number) => {
-    const said = reply.marks.length ? `: ${counts[number].map((pair) => pair.join(" ")).join(", ")}` : "";
-    const [x, y] = onPicture(points.reduce((top, point) => (point[1] < top[1] - 0.02 ? point : top)));
-    pen.tag(shortened(name) + said, x + 6, y - TAG_HEIGHT - 6, "white");
-  });
+  const counts = reply.marks.length ? countsOf(sketch.active, reply, player.frame, player.place) : [];
+  const pen = drawFrame($("overlay"), reply, moment, player.frame, sketch.active, counts);
+  const onPicture = (point) => pen.place(point);
   if (sketch.draft) {
     const { kind, outline, cursor } = sketch.draft;
     drawShape(pen, outline.map(onPicture), kind === "zone");
     const [x, y] = onPicture(cursor);
     for (const arm of [[[x - 12, y], [x + 12, y]], [[x, y - 12], [x, y + 12]]]) pen.outlined(arm, false);
   }
+}
+
+/** Draw `moment` and `shapes` on `canvas`, which lies over a picture of the size `frame`. Gives the pen. */
+export function drawFrame(canvas, reply, moment, frame, shapes, counts = []) {
+  const pen = new Pen(canvas);
+  for (const { kind, points } of shapes) drawShape(pen, points.map((point) => pen.place(point)), kind === "zone");
+  if (moment) drawAnswer(pen, reply, moment, frame);
+  shapes.forEach(({ name, points }, number) => {
+    const said = counts[number] ? `: ${counts[number].map((pair) => pair.join(" ")).join(", ")}` : "";
+    const [x, y] = pen.place(points.reduce((top, point) => (point[1] < top[1] - 0.02 ? point : top)));
+    pen.tag(shortened(name) + said, x + 6, y - TAG_HEIGHT - 6, "white");
+  });
+  return pen;
 }
 
 function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, height]) {
@@ -87,6 +91,11 @@ class Pen {
   constructor(canvas) {
     Object.assign(this, freshContext(canvas));
     Object.assign(this.context, { font: "600 12px system-ui, sans-serif", textBaseline: "middle", lineJoin: "round" });
+  }
+
+  /** The place on the canvas of a point that is in fractions of the frame. */
+  place([x, y]) {
+    return [x * this.width, y * this.height];
   }
 
   stroke(points, colour, lineWidth, isClosed = false) {

@@ -31,8 +31,8 @@ export function addressOf(model, options) {
 }
 
 /** The served `models`, and the files that were `refused`. */
-export async function listModels() {
-  return (await call(`${ADDRESS}/models`)).json();
+export function listModels() {
+  return read("/models");
 }
 
 /** What a model takes and gives, or null for one that cannot say, such as a stock model. */
@@ -96,6 +96,21 @@ async function* linesOf(response) {
     yield lines.filter(Boolean);
   }
   if (rest) yield [rest];
+}
+
+/** The JSON at `path` on this server. The empty values of `query` are left out. */
+export async function read(path, query) {
+  return (await call(addressWith(path, query))).json();
+}
+
+/** The body at `path` as a Blob. */
+export async function readBlob(path, query) {
+  return (await call(addressWith(path, query))).blob();
+}
+
+function addressWith(path, query = {}) {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? "") !== ""));
+  return `${ADDRESS}${path}${String(given) && "?"}${given}`;
 }
 
 async function call(address, request = {}) {

@@ -13,6 +13,12 @@ export function clock(seconds, decimals = 1) {
   return `${Math.floor(rounded / 60)}:${rest}`;
 }
 
+/** A length of time in its largest unit, such as 3 min. */
+export function duration(seconds) {
+  const [unit, size] = [["day", 86400], ["h", 3600], ["min", 60]].find(([, each]) => seconds >= each) ?? ["s", 1];
+  return unit === "day" ? counted(Math.floor(seconds / size), unit) : `${Math.floor(seconds / size)} ${unit}`;
+}
+
 /** A box's id and label. In a workflow, a later model's label for the box follows. */
 export function boxName(box) {
   const closer = box.labels?.length ? `: ${box.labels[0].label}` : "";
@@ -39,6 +45,7 @@ export function eventLine(event) {
   const { type, time, ...own } = event;
   if (type === "cross") return `${boxName(event)} crossed ${event.line}, going ${event.direction}`;
   if (type === "enter") return `${boxName(event)} entered ${event.zone}`;
+  if (type === "stay") return `${boxName(event)} has been in ${event.zone} for ${event.seconds} s`;
   if (type === "leave") return `${boxName(event)} left ${event.zone} after ${event.seconds.toFixed(1)} s`;
   return `${type} ${JSON.stringify(own)}`;
 }

@@ -1,36 +1,47 @@
-// The camera preview: a card for each source, with its latest annotated frame and its counts.
-// Pictures are fetched one by one. As MJPEG streams, six would use up a browser's connections.
+// The cameras' page: what is asked for again and again, and what happens when the server is gone.
 
-const main = document.querySelector("main");
-const note = document.getElementById("note");
+import { $, setText } from "../dom.js";
+import { showError, startWith } from "../errors.js";
+import { read } from "../server.js";
+import { showCameras, showFrames } from "./live.js";
 
-function show(source, n) {
-  if (!main.children[n]) main.append(document.querySelector("template").content.cloneNode(true));
-  const [img, name, answer, facts] = main.children[n].querySelectorAll("img, b, span, small");
-  name.textContent = source.name;
-  answer.textContent = source.latest;
-  facts.dataset.state = source.state;
-  facts.textContent = `${source.state}, ${source.answered} answered, ${source.dropped} dropped`
-    + (source.latency_ms === null ? "" : `, ${Math.round(source.latency_ms)} ms`)
-    + source.warnings.map((warning) => `. ${warning}`).join("");
-  const address = `frames/${n}?${source.shown}`;
-  if (source.shown && img.complete && img.getAttribute("src") !== address) {
-    img.onload = () => (img.alt = `${source.name}, ${img.naturalWidth}x${img.naturalHeight}`);
-    img.src = address;
-  }
+const STATUS_MS = 1000;
+
+let isConnected = false;
+
+async function showStatus() {
+  const status = await read("/status");
+  showError(null);
+  $("token-form").hidden = true;
+  $("main").hidden = $("note").hidden = false;
+  document.body.classList.remove("stale");
+  showCameras(status.cameras);
+  setText($("note"), "Camera preview");
+  $("note").dataset.health = "good";
+  isConnected = true;
+  return STATUS_MS;
 }
 
-async function refresh() {
-  let hasEnded = false;
+/** What is on the page stays, greyed, so that nobody takes an old picture for a live one. */
+function showLoss(error) {
+  isConnected = false;
+  document.body.classList.add("stale");
+  setText($("note"), "The stream has ended");
+  if (!(error instanceof TypeError)) showError(error);
+}
+
+/** Do `work` whenever `isDue` and the page is looked at. It gives the milliseconds to wait after it. */
+async function repeat(work, isDue) {
+  let pause = STATUS_MS / 10;
   try {
-    (await (await fetch("status", { cache: "no-store" })).json()).cameras.forEach(show);
-  } catch {
-    hasEnded = true;
+    if (!document.hidden && isDue()) pause = await work();
+  } catch (error) {
+    showLoss(error);
+    pause = STATUS_MS;
   }
-  const words = hasEnded ? "The stream has ended" : "Camera preview";
-  if (note.textContent !== words) note.textContent = words;
-  main.classList.toggle("ended", hasEnded);
-  setTimeout(refresh, hasEnded ? 2000 : 60);
+  setTimeout(repeat, pause, work, isDue);
 }
 
-refresh();
+startWith(showStatus);
+repeat(showStatus, () => !$("main").hidden && $("token-form").hidden);
+repeat(showFrames, () => isConnected);
