@@ -5,9 +5,6 @@ from __future__ import annotations
 import errno
 import json
 import lzma
-import subprocess
-import sys
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -17,6 +14,7 @@ from typing import Any
 
 import yaml
 
+from ..common.folders import watched_folder
 from ..common.yaml_loader import BoundedLoader
 from ..wire.errors import ConfigError
 
@@ -26,8 +24,6 @@ _DAMAGE = (
     OverflowError, yaml.YAMLError,
 )  # fmt: skip
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# It waits until every process that holds the other end of its input has ended.
-_JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
 def check_archive(archive: Path) -> list[str]:
@@ -75,32 +71,13 @@ def unpack(archive: Path, folder: Path, *names: str) -> None:
 
 
 @contextmanager
-def temporary_folder(prefix: str) -> Iterator[tuple[Path, int]]:
-    """A folder for a model's files, which is removed even if this process is killed.
-
-    A second process sees to that. It also waits for any child that inherits the file descriptor
-    which comes with the folder, since that child could write there again.
-    """
-    made = tempfile.TemporaryDirectory(prefix=prefix)
-    command = [sys.executable, "-I", "-S", "-c", _JANITOR, made.name]
-    # In a session of its own, it is spared when the terminal closes or the group is signalled.
-    janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
-    assert janitor.stdin
-    try:
-        yield Path(made.name), janitor.stdin.fileno()
-    finally:
-        made.cleanup()
-        janitor.kill()
-        janitor.communicate()
-
-
-@contextmanager
 def unpacked(archive: Path, *names: str) -> Iterator[Path]:
     """A temporary folder with the named files of an archive, or all of them.
 
     A ConfigError about a file in that folder names the archive instead.
     """
-    with temporary_folder("framelane-") as (folder, _):
+    with watched_folder() as parent:
+        (folder := parent / "archive").mkdir()
         unpack(archive, folder, *names)
         try:
             yield folder

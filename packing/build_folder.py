@@ -17,8 +17,8 @@ from pathlib import Path
 
 from ..common.console import note
 from ..common.errors import UserError
+from ..common.folders import owned_by, watched_folder
 from ..common.output_files import OutputFile, OutputFiles, head_of
-from ..handlers.unpacking import temporary_folder
 from ..media import signatures
 
 # Each package that an archive's code imports, by the name of its module.
@@ -79,13 +79,9 @@ def _is_archive(path: Path) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class BuildFolder:
-    """`content` holds what goes into the archive.
-
-    A child process holds the file descriptor `lease` for as long as it works in the folder.
-    """
+    """`content` holds what goes into the archive."""
 
     folder: Path
-    lease: int
 
     @property
     def content(self) -> Path:
@@ -128,9 +124,8 @@ class BuildFolder:
         scratch = tempfile.mkdtemp(dir=self.folder)
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
-            env=os.environ | {"TMPDIR": scratch},
+            env=os.environ | {"TMPDIR": scratch} | owned_by(self.folder),
             cwd=scratch,
-            pass_fds=[self.lease],
             capture_output=True,
             text=True,
             check=False,
@@ -154,8 +149,8 @@ class BuildFolder:
 
 @contextmanager
 def build_folder() -> Iterator[BuildFolder]:
-    with temporary_folder("framelane-pack-") as (folder, lease):
-        build = BuildFolder(folder, lease)
+    with watched_folder() as folder:
+        build = BuildFolder(folder)
         build.content.mkdir()
         try:
             yield build

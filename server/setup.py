@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..common.errors import UserError
+from ..common.folders import watched_folder
 from ..common.output_files import OutputFile
 from ..media.threads import cores
 from ..web.tokens import NamedTokens
-from .folders import watched_folder
 from .gpus import count_gpus, spread_over
 from .store.builds import Build, list_archives, read_build
 

@@ -6,10 +6,11 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ...common.folders import lock
 from ...common.output_files import OutputFiles, remove_drafts
 from ...wire import InputError
 from .runner import read_records
@@ -69,15 +70,12 @@ class JobLedger:
 @contextmanager
 def open_ledger(folder: Path) -> Iterator[JobLedger]:
     """Take a job's folder for this run alone, and clear away what a killed run left in it."""
-    import fcntl  # here, so that the other commands load on Windows
-
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError("bad_option", f"--out {folder} is not a folder; choose another name")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = os.open(folder, os.O_RDONLY)
-    try:
+    with ExitStack() as held:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.enter_context(lock(folder))
         except BlockingIOError:
             message = f"another job is writing to {folder}; wait for it, or choose another folder"
             raise InputError("bad_option", message) from None
@@ -89,8 +87,6 @@ def open_ledger(folder: Path) -> Iterator[JobLedger]:
             yield ledger
         finally:
             ledger.tidy()
-    finally:
-        os.close(lock)
 
 
 def digest_of(path: Path) -> str:

@@ -11,8 +11,8 @@ import pytest
 import requests
 
 from framelane.client import Client, ServerError
+from framelane.common.folders import locked_folder
 from framelane.packing.war import pack_workflow
-from framelane.server.folders import locked_folder
 from support.pictures import encode, plain, tops
 from support.server import Server, framelane
 
@@ -50,7 +50,7 @@ def test_a_port_in_use_and_an_empty_store_are_named(server, store, tmp_path):
 
 
 def test_a_folder_that_nobody_was_left_to_remove_goes_at_the_next_start(tmp_path):
-    code = "import os, sys; from framelane.server.folders import locked_folder\n"
+    code = "import os, sys; from framelane.common.folders import locked_folder\n"
     code += "with locked_folder(sys.argv[1]): os.kill(os.getpid(), 9)"
     subprocess.run([sys.executable, "-c", code, tmp_path])
     assert len(list(tmp_path.iterdir())) == 1

@@ -14,12 +14,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ....common.errors import UserError
+from ....common.folders import owned_by
+from ....common.janitor import LAST_SCRIPT
 from ....media.threads import cores
 from ....web.keys import Keys
 from ....wire import Limits
-from ...folders import owned_by
 from ...gateway.uploads import MemoryBudget
-from ...janitor import LAST_SCRIPT
 from ...setup import Setup, is_loopback, private_folder
 from ..lifecycle import RunningEngine, serve_behind_gateway
 from . import local

@@ -21,11 +21,11 @@ import numpy as np
 import ray
 from ray.util.metrics import Counter
 
+from ....common.folders import locked_folder
+from ....common.janitor import OWNER
 from ....handlers.pipeline.messages import REPLY_BYTES, Reply, Request, split_name
 from ....handlers.pipeline.metrics import Usage, counters
-from ...folders import locked_folder
 from ...gpus import device_of
-from ...janitor import OWNER
 from ...telemetry import silence_here
 from .local import keep_replica_to_loopback
 

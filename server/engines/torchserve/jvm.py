@@ -16,9 +16,9 @@ import javaproperties
 import psutil
 
 from ....common.errors import UserError
+from ....common.folders import owned_by
 from ....common.output_files import naming
 from ....common.text_files import read_text
-from ...folders import owned_by
 from ...gpus import visible_devices
 from ...setup import Setup
 from ...telemetry import quiet_environment

@@ -1,6 +1,6 @@
-"""A small process that waits for its server to end, and then removes what the server has left.
+"""A small process that waits for a server or a command to end, and removes what that has left.
 
-Its argument is the server's folder. Its input is a pipe, which closes however the server ends.
+Its argument is the temporary folder. Its input is a pipe, which closes however the program ends.
 """
 
 from __future__ import annotations
@@ -13,8 +13,6 @@ import sys
 import time
 from contextlib import suppress
 
-import psutil
-
 OWNER = "FRAMELANE_SERVER_FOLDER"
 # A Python script of this name in the folder undoes what the server set up on other machines.
 LAST_SCRIPT = "tidy.py"
@@ -22,7 +20,9 @@ _PATIENCE = 60
 
 
 def kill_processes(folder: str) -> bool:
-    """Kill each process that is marked as this server's, and say whether there was any."""
+    """Kill each process that is marked as this folder's, and say whether there was any."""
+    import psutil  # here, since the base install lacks it
+
     found = False
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -36,7 +36,7 @@ def main(folder: str) -> None:
     # A service manager may signal every process at once, and this one must be the last.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    sys.stdin.buffer.read()
+    sys.stdin.buffer.read(1)
     deadline = time.monotonic() + _PATIENCE
     while kill_processes(folder) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -1,8 +1,7 @@
-"""A server's temporary folders, and seeing that neither they nor its processes outlive it."""
+"""Temporary folders that do not outlive their program, and taking a folder for one process."""
 
 from __future__ import annotations
 
-import fcntl
 import os
 import shutil
 import subprocess
@@ -22,38 +21,44 @@ _LOCKED = ".locked"
 def locked_folder(parent: str) -> Iterator[Path]:
     """A temporary folder in `parent`. If this process is killed, the next such call removes it."""
     for mark in Path(parent).glob(f"{_PREFIX}*/{_LOCKED}"):
-        with suppress(OSError), _lock(mark.parent):
-            shutil.rmtree(mark.parent)
+        with suppress(OSError), lock(mark.parent):
+            shutil.rmtree(mark.parent)  # which refuses a link
     with ExitStack() as stack:
         made = tempfile.TemporaryDirectory("", _PREFIX, parent, ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(made))
         with suppress(OSError):  # some network file systems have no locks
-            stack.enter_context(_lock(folder))
+            stack.enter_context(lock(folder))
             (folder / _LOCKED).touch()
         yield folder
 
 
 @contextmanager
-def watched_folder(parent: str) -> Iterator[Path]:
-    """A temporary folder in `parent` that goes when this process ends, even by a kill.
+def watched_folder(parent: str | None = None) -> Iterator[Path]:
+    """A temporary folder that goes when this process ends, even by a kill.
 
     So does each process that was started with the variables of `owned_by`.
     """
-    with locked_folder(parent) as folder:
+    with locked_folder(parent or tempfile.gettempdir()) as folder:
         command = [sys.executable, "-P", janitor.__file__, str(folder)]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        # In a session of its own, it is spared when the terminal closes or the group is signalled.
+        watcher = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        try:
             yield folder
+        finally:
+            watcher.communicate(b"\n")  # a forked process may hold the pipe open
 
 
 def owned_by(folder: Path) -> dict[str, str]:
-    """The variables that mark a process, and those that it starts, as a server's own."""
+    """The variables that mark a process, and those that it starts, as working in `folder`."""
     return {janitor.OWNER: str(folder)}
 
 
 @contextmanager
-def _lock(folder: Path) -> Iterator[None]:
-    """Raises OSError if a living process has the lock."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+def lock(folder: Path) -> Iterator[None]:
+    """Raises BlockingIOError if a living process has the lock, or OSError if the disk has none."""
+    import fcntl  # here, so that the client's commands load on Windows
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         yield
