@@ -52,6 +52,9 @@ def read_text(path: Path) -> str:
             f"{path} is not a text file, since line {line} holds {odd[0]!a}; save it as UTF-8, or "
             "if it is a spreadsheet, save it as CSV",
         )
+    if not encoding.startswith(("utf", "windows-1252")) or decoded.contains_replacement_characters:
+        message = f"{path} is not in UTF-8, UTF-16 or Windows-1252, and its encoding is unclear"
+        raise InputError("unsupported", f"{message}; save it as UTF-8")
     if not encoding.startswith("utf") and (word := re.search(r"\w*[^\0-\x7f]\w*", text)):
         message = "%s is not UTF-8, so it was read as %s; if %s is wrong, save the file as UTF-8"
         _log.warning(message, path, encoding, brief(word[0]))
