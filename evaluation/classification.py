@@ -25,6 +25,8 @@ _SPOT_CHECKS = 3
 
 def evaluate_classifier(model: JobModel, settings: EvalSettings) -> dict[str, Any]:
     """Write the results and the confusion matrix, and return the summary."""
+    if settings.split:
+        raise UserError("--split is for a data.yaml; give the folder or list of that split instead")
     scorer, names = Scorer(model, settings.options), settings.class_names()
     catalogue = Catalogue(settings.dataset, settings.root, settings.label_key)
     results = ResultsFile(model, settings)

@@ -70,9 +70,13 @@ def match_labels(
     return matching
 
 
+def is_unnamed(model: Sequence[str]) -> bool:
+    """Whether a model's labels are only the numbers of its classes."""
+    return all(re.fullmatch(rf"(LABEL_|class[ _])?{n}", name) for n, name in enumerate(model))
+
+
 def _implied_names(given: Collection[str], model: Sequence[str], notes: list[str]) -> list[str]:
-    unnamed = all(re.fullmatch(rf"(LABEL_|class[ _])?{n}", name) for n, name in enumerate(model))
-    if unnamed and len(given) == len(model) and not set(given) & set(model):
+    if is_unnamed(model) and len(given) == len(model) and not set(given) & set(model):
         notes.append("the model has no class names, so the dataset's are numbered in name order")
         return sorted(given, key=natural_key)
     wordnet = [[bool(re.fullmatch(r"n[0-9]{8}", name)) for name in side] for side in (given, model)]

@@ -16,6 +16,7 @@ from ..common.console import results
 from ..common.terminal import printable
 from ..drawing.matrix import draw_matrix
 from ..media.images.bundles import natural_key
+from ..wire.errors import brief
 from .results_file import Record
 
 _SHOWN_FAILURES = 20
@@ -52,19 +53,55 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         shares = ("-" if figures[k] is None else f"{figures[k]:.1%}" for k in ("accuracy", "top5"))
         return [str(figures["samples"]), str(figures["failed"]), *shares]
 
-    table = Table("class", box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in ("samples", "failed", "top-1", "top-5"):
-        table.add_column(heading, justify="right")
-    for name, figures in summary["classes"].items():
-        table.add_row(printable(name), *cells(figures))
-    results.print(table)
+    rows = {name: cells(figures) for name, figures in summary["classes"].items()}
+    _print_table(("samples", "failed", "top-1", "top-5"), rows)
     samples, failed, top1, top5 = cells(summary)
-    lines = ["", f"{samples} samples, {failed} failed; of the answered: top-1 {top1}, top-5 {top5}"]
-    failures = summary["failures"]
+    totals = f"{samples} samples, {failed} failed; of the answered: top-1 {top1}, top-5 {top5}"
+    _print_totals([totals], summary)
+
+
+def print_box_summary(summary: Mapping[str, Any]) -> None:
+    """The summary of a detector."""
+
+    def cells(figures: Mapping[str, Any]) -> list[str]:
+        shares = (figures[key] for key in ("map", "map50", "precision", "recall", "f1"))
+        threshold = "-" if figures["threshold"] is None else f"{figures['threshold']:.9g}"
+        written = ("-" if share is None else f"{share:.3f}" for share in shares)
+        return [str(figures["objects"]), *written, threshold]
+
+    lines = [f"{summary['samples']} images, {summary['failed']} failed"]
+    if summary.get("map") is not None:
+        rows = {name: cells(figures) for name, figures in summary["classes"].items()}
+        _print_table(("objects", "mAP", "mAP50", "precision", "recall", "F1", "threshold"), rows)
+        objects, whole, at_half, precision, recall, f1, threshold = cells(summary)
+        lines[0] += f"; of the answered: {objects} objects, mAP {whole}, mAP50 {at_half}"
+        if summary["unmatched"] and summary["map_matched"] is not None:
+            lacked = brief(summary["unmatched"], 200)
+            lines.append(
+                f"without {lacked}, which the model lacks: mAP {summary['map_matched']:.3f}"
+            )
+        if summary["threshold"] is not None:
+            parts = f"precision {precision}, recall {recall}"
+            lines.append(f"the best F1 is {f1} ({parts}), with --threshold {threshold}")
+    _print_totals(lines, summary)
+
+
+def _print_table(headings: Sequence[str], rows: Mapping[str, Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("class", overflow="fold")
+    for heading in headings:
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name, cells in rows.items():
+        table.add_row(printable(name), *cells)
+    results.print(table)
+
+
+def _print_totals(totals: Sequence[str], summary: Mapping[str, Any]) -> None:
+    lines, failures = ["", *totals], summary["failures"]
     lines += [f"failed {f['sample']}: {f['error']['message']}" for f in failures[:_SHOWN_FAILURES]]
     if failures[_SHOWN_FAILURES:]:
         lines.append(f"and {len(failures) - _SHOWN_FAILURES} more, which are in the results")
-    lines += [f"{name}: {summary[name]}" for name in ("results", "confusion") if summary[name]]
+    lines += [f"{name}: {summary[name]}" for name in ("results", "confusion") if summary.get(name)]
     results.print("\n".join(map(printable, lines)), soft_wrap=True)
 
 

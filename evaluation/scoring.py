@@ -22,9 +22,11 @@ class Scorer:
     def __init__(self, model: JobModel, options: Options) -> None:
         self._model, self._name, task = model, model.name, model.description.task
         # A workflow describes one of its models, and another branch may classify.
-        if task in (("detect",) if model.workflow else ("detect", "embed", "raw")):
+        if task in ("embed", "raw") and not model.workflow:
             message = f"{model.name} has the task {task}, so it gives no class scores"
-            raise UserError(f"{message}; eval takes a classifier of frames or of clips")
+            raise UserError(f"{message}; eval takes a classifier or a detector")
+        for name in (name for name in ("top_k", "threshold", "tile") if name in options.given()):
+            raise UserError(f"--{name.replace('_', '-')} is for a detector's eval; leave it out")
         # A class that is always sixth can have the highest mean, so none may be left out.
         count = len(model.description.labels or ()) or _EVERY_CLASS
         self._options = replace(options, top_k=count, threshold=0.0)

@@ -18,6 +18,7 @@ class EvalSettings:
     out: Path
     options: Options
     root: Path | None
+    split: str | None
     label_key: str
     classes: Path | None
     fresh: bool

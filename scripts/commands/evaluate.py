@@ -1,4 +1,4 @@
-"""`framelane eval`: a served classifier's accuracy on a labelled dataset."""
+"""`framelane eval`: a classifier's accuracy, or a detector's mAP, on a labelled dataset."""
 
 from __future__ import annotations
 
@@ -27,27 +27,30 @@ from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
 @with_options(
     "start",
     "end",
-    "top_k",
-    "threshold",
     "stream",
     "classes",
-    "tile",
     "adaptive",
     "auto_rate",
     *STAGES,
 )
 def evaluate(
     name: Name,
-    dataset: Annotated[list[str], typer.Argument(help="A folder, a list file, or tar shards")],
+    dataset: Annotated[
+        list[str],
+        typer.Argument(
+            help="A folder, list file or tar shards. For a detector, COCO JSON or data.yaml"
+        ),
+    ],
     *,
     out: Annotated[
         Path | None,
         typer.Option(
-            help="The folder for results.jsonl and confusion.png",
+            help="The folder for results.jsonl and any confusion.png",
             show_default="eval_results/NAME-DATASET",
         ),
     ] = None,
-    root: Annotated[Path | None, typer.Option(help="Where a list file's paths start")] = None,
+    root: Annotated[Path | None, typer.Option(help="Where the dataset's paths start")] = None,
+    split: Annotated[str | None, typer.Option(help="The images of a data.yaml, if not val")] = None,
     label_key: Annotated[str, typer.Option(help="The label's column, or key in shards")] = "label",
     classes: Annotated[
         Path | None, typer.Option(help="The dataset's class names in the model's order, one a line")
@@ -62,13 +65,19 @@ def evaluate(
     as_json: AsJson = False,
     options: Options,
 ) -> None:
-    """Measure a served classifier's accuracy on labelled clips. Run it again to resume."""
-    stem = Path(os.path.abspath(dataset[0])).stem
+    """Measure a classifier's accuracy or a detector's mAP. Run it again to resume."""
+    from ...evaluation.detection import SUFFIXES, evaluate_detector
+
+    place = Path(os.path.abspath(dataset[0]))
+    has_boxes = place.suffix.lower() in SUFFIXES and not place.is_dir()
+    # Most such files have one of a few names.
+    stem = f"{place.parent.name}-{place.stem}-{split or ''}".strip("-") if has_boxes else place.stem
     settings = EvalSettings(
         dataset=dataset,
         out=out or Path("eval_results", re.sub(r"[^\w.-]+", "_", f"{name}-{stem}")),
         options=options,
         root=root,
+        split=split,
         label_key=label_key,
         classes=classes,
         fresh=fresh,
@@ -76,9 +85,13 @@ def evaluate(
         jobs=jobs,
     )
     with Client(url, token=read_token(token, token_file)) as client:
-        summary = evaluate_classifier(JobModel(client, name, workflow), settings)
+        model = JobModel(client, name, workflow)
+        has_boxes |= model.description.task == "detect"
+        summary = (evaluate_detector if has_boxes else evaluate_classifier)(model, settings)
     if as_json:
         say_json(json.dumps(summary))
+    elif has_boxes:
+        report.print_box_summary(summary)
     else:
         report.print_summary(summary)
     if summary["failed"] == summary["samples"]:
