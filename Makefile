@@ -4,7 +4,7 @@ export ORT_DISABLE_TELEMETRY := 1
 PACKAGES := wire common media analysis drawing web handlers workflows client local packing \
 	server watch search evaluation tuning scripts
 
-.PHONY: setup demo test lint serve bench soak java test-tools
+.PHONY: setup demo test test-quick test-release lint serve bench soak java test-tools
 
 setup: .venv/ready java
 
@@ -27,8 +27,16 @@ test-tools:
 demo: setup
 	$(BIN)/python examples/demo.py $(if $(VIDEO),"$(VIDEO)")
 
+PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup
+
 test: setup test-tools
-	PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest
+	$(PYTEST)
+
+test-quick: .venv/ready test-tools
+	$(PYTEST) -m "not heavy and not release and not slow"
+
+test-release: setup test-tools
+	$(PYTEST) -m release
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -55,4 +63,4 @@ bench: setup
 soak: setup test-tools
 	$(MEASURE) benchmarks/soak.py --engine torchserve
 	$(MEASURE) benchmarks/soak.py --engine ray
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow

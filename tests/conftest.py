@@ -1,32 +1,55 @@
 import os
 import sys
-from pathlib import Path
 
-import pytest
-
-from support.server import Server, framelane
-
+# The tests start Python hundreds of times, and it would compile Framelane anew each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # Some tests import the runtimes before Framelane has had the chance to turn their reporting off.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None
+# The test processes share the cores, so torch's idle threads must not spin.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+
+import pytest  # noqa: E402
+
+from support.archive_cache import add_archives  # noqa: E402
+from support.server import Server, framelane  # noqa: E402
+
+# The folders whose tests pack archives or start servers of their own.
+_HEAVY = ("commands", "compatibility", "packing", "page", "search", "server", "tuning")
+
+
+def small_models(store):
+    from support.models import SETTINGS, pack_small
+
+    packed = framelane("pack", "timm/resnet18.a1_in1k", "--name", "resnet18", "--store", store)
+    assert packed.returncode == 0, packed.stderr
+    for name in SETTINGS:
+        pack_small(name, store)
 
 
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
-    """ResNet-18 and the small models. FRAMELANE_TEST_STORE keeps them from one run to the next."""
-    from support.models import SETTINGS, pack_small
+    """ResNet-18 and the small models."""
+    from support import models
 
-    folder = Path(os.environ.get("FRAMELANE_TEST_STORE") or tmp_path_factory.mktemp("store"))
-    if not (folder / "resnet18.mar").exists():
-        packed = framelane("pack", "timm/resnet18.a1_in1k", "--name", "resnet18", "--store", folder)
-        assert packed.returncode == 0, packed.stderr
-    for name in SETTINGS:
-        if not (folder / f"{name}.mar").exists():
-            pack_small(name, folder)
-    return folder
+    return add_archives(tmp_path_factory.mktemp("store"), small_models, models.__file__)
 
 
 @pytest.fixture(scope="session")
 def server(store, tmp_path_factory):
     with Server(store, tmp_path_factory.mktemp("server")) as running:
         yield running
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the heavy tests, and keep all those that share a server in one process."""
+    groups = {}
+    for item in items:
+        if "store" in item.fixturenames or item.path.parent.name in _HEAVY:
+            item.add_marker("heavy")
+        for shared in {"server", "engine"}.intersection(item.fixturenames):
+            groups[item.path] = max(shared, groups.get(item.path, ""))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.path.stem)))

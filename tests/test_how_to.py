@@ -26,7 +26,7 @@ from support.videos import encode_video
 DOCS = Path(__file__).parents[1] / "docs"
 SHOWN_URL = "http://127.0.0.1:8080"
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.release
 
 
 class Reader:
@@ -130,7 +130,8 @@ def test_replace_a_model(reader):
 
 def test_search_videos(reader):
     stand_in = reader.folder / "google" / "siglip-base-patch16-224"
-    hub_models.save(stand_in, *hub_models.image_text("Siglip"))
+    if not stand_in.exists():
+        hub_models.save(stand_in, *hub_models.image_text("Siglip"))
     cat, coffee, _ = photos((96, 128))
     (reader.folder / "videos").mkdir()
     shutil.copy(reader.folder / "road.mp4", reader.folder / "videos")

@@ -27,7 +27,7 @@ def environment_without_framelane(folder):
     """Python with this one's packages. A path in a .pth file brings no editable install along."""
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(Path(pytest.__file__).parents[1]))
     return folder / "bin" / "python"
 
 
@@ -56,7 +56,7 @@ def test_the_client_side_loads_no_torch():
     assert framelane("-c", code, program=sys.executable).stdout == "set()\n"
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_the_installed_wheel_packs_serves_and_predicts(wheel, tmp_path):
     python = environment_without_framelane(tmp_path / "env")
     command = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed", wheel]

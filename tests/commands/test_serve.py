@@ -141,7 +141,7 @@ def test_limits_properties_and_a_model_named_token_with_auth_on(store, tmp_path)
     assert (tmp_path / "key_file.json.old").read_text() == "earlier"
 
 
-@pytest.mark.slow
+@pytest.mark.release
 def test_direct_leaves_the_gateway_out(store, tmp_path):
     with Server(store, tmp_path, ["colours"], flags=["--direct", "--auth"]) as server:
         token = json.loads((tmp_path / "key_file.json").read_text())["inference"]["key"]

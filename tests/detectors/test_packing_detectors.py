@@ -111,6 +111,7 @@ def test_pack_names_what_is_missing(tmp_path):
     assert not list(tmp_path.glob("*.mar"))
 
 
+@pytest.mark.heavy
 def test_one_command_serves_a_detector(tmp_path):
     source, labels = STAND_INS["yolox"].save(tmp_path / "mine.onnx"), tmp_path / "names.txt"
     labels.write_text("\r\n".join(NAMES), "utf-8-sig")

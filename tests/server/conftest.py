@@ -7,7 +7,8 @@ import torch
 
 from framelane.packing.mar import pack_model
 from framelane.packing.war import pack_workflow, shipped_spec
-from support import models
+from support import models, stock
+from support.archive_cache import add_archives
 from support.server import Server
 from support.stock import pack_stock
 
@@ -22,26 +23,29 @@ class FiveColours(torch.nn.Module):
         return torch.nn.functional.pad(frames.mean((2, 3)), (0, 2), value=-9.0)
 
 
+def workflows(store):
+    pack_stock(FiveColours(), ["red", "green", "blue", "black", "white"], store)
+    pack_workflow(shipped_spec("video_classify"), "video_classify", store, None)
+    factory, settings = models.SETTINGS["bright_box"]
+    source, handler = f"{models.__file__}:{factory}", HERE / "flows" / "left_half.py"
+    pack_model(source, "left_half", store, settings, handler=handler)
+    for name in ("crops", "both", "own_preprocess"):
+        pack_workflow(HERE / "flows" / f"{name}.yaml", name, store, None)
+    pack_workflow(EXAMPLE / "poster.yaml", "poster", store, EXAMPLE / "nodes.py")
+
+
 @pytest.fixture(scope="session")
 def full_store(store, tmp_path_factory):
     """The models, and workflows over them."""
-    folder = store / "full"
-    if not (folder / "poster.war").exists():
-        folder.mkdir()
-        for archive in store.glob("*.mar"):
-            os.link(archive, folder / archive.name)
-        pack_stock(FiveColours(), ["red", "green", "blue", "black", "white"], folder)
-        pack_workflow(shipped_spec("video_classify"), "video_classify", folder, None)
-        factory, settings = models.SETTINGS["bright_box"]
-        source, handler = f"{models.__file__}:{factory}", HERE / "flows" / "left_half.py"
-        pack_model(source, "left_half", folder, settings, handler=handler)
-        for name in ("crops", "both", "own_preprocess"):
-            pack_workflow(HERE / "flows" / f"{name}.yaml", name, folder, None)
-        pack_workflow(EXAMPLE / "poster.yaml", "poster", folder, EXAMPLE / "nodes.py")
-    return folder
+    folder = tmp_path_factory.mktemp("full_store")
+    for archive in store.glob("*.mar"):
+        os.link(archive, folder / archive.name)
+    inputs = [path for each in (HERE / "flows", EXAMPLE) for path in sorted(each.glob("*.*"))]
+    return add_archives(folder, workflows, __file__, stock.__file__, *inputs)
 
 
-@pytest.fixture(scope="session", params=["torchserve", "ray"])
+# Ray goes first, since it takes half a core for as long as it lives.
+@pytest.fixture(scope="session", params=["ray", "torchserve"])
 def engine(request, full_store, tmp_path_factory):
     """Whatever uses this is the contract that both engines keep."""
     folder = tmp_path_factory.mktemp(request.param)
@@ -59,9 +63,3 @@ def post(engine):
         return requests.post(url, data=body, headers=headers, timeout=60, **more)
 
     return send
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
-    """These tests go last, since their Ray server lives to the end and takes half a core."""
-    items.sort(key=lambda item: "engine" in item.fixturenames)
