@@ -209,7 +209,8 @@ class WatchedCamera:
 
     def _send(self, messages: list[EventMessage]) -> None:
         for message in messages:
-            self._outboxes.send([message], self._alerts.receivers_of(message.fields))
+            for queue in self._outboxes.queues(self._alerts.receivers_of(message.fields)).values():
+                queue.put(message)
             log.info("%s: %s", self.config.name, _sentence(message.fields))
 
     def _report(self, error: str, outcome: str) -> None:

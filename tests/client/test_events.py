@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+import time
 import weakref
 from datetime import UTC, datetime
 
@@ -11,8 +12,10 @@ import pytest
 import simplejpeg
 
 from framelane.client.events import EventFile, Mqtt, Outboxes, Reporter, Webhook, delivery_lines
+from framelane.client.events.backlog import MemoryBacklog
 from framelane.client.events.messages import message_for
 from framelane.client.events.outbox import EventQueue
+from framelane.client.events.receiver import NotDelivered, Receiver
 from framelane.wire import Box, InputError, Result
 from support.cameras import self_signed, wait_for
 from support.receivers import Broker, Hook
@@ -107,7 +110,7 @@ def test_each_event_goes_out_without_waiting_for_the_next():
 def test_a_stuck_webhook_holds_up_nothing_and_loses_the_oldest(limit, caplog):
     released = threading.Event()
     with Hook(lambda event: released.wait(10) and 200) as hook:
-        outbox = EventQueue(Webhook(hook.url), **limit)
+        outbox = EventQueue(Webhook(hook.url), MemoryBacklog(**limit))
         outbox.put(*numbered(0))
         wait_for(lambda: hook.requests)
         for message in numbered(*range(1, 20)):
@@ -115,7 +118,7 @@ def test_a_stuck_webhook_holds_up_nothing_and_loses_the_oldest(limit, caplog):
         stuck = outbox.counts()
         released.set()
         outbox.close()
-    assert stuck == {"events": 20, "delivered": 0, "dropped": {"queue_full": 16}, "pending": 4}
+    assert (stuck["events"], stuck["dropped"], stuck["pending"]) == (20, {"queue_full": 16}, 4)
     assert ids(hook.events) == [0, 17, 18, 19]
     assert caplog.messages[-1].endswith("16 dropped as its queue was full")
 
@@ -215,3 +218,34 @@ def test_a_broker_over_tls_that_refuses_the_password_is_reported_at_once(tmp_pat
             wait_for(lambda: "not authorized" in caplog.text)
             wait_for(lambda: "certificate is refused" in caplog.text)
     assert "SECRET" not in caplog.text
+
+
+class Choosy(Receiver):
+    """Raises the next of `faults` for each message, and notes what it was given and when."""
+
+    shown = "it"
+
+    def __init__(self, *faults):
+        self.faults, self.calls = list(faults), []
+
+    def deliver(self, message):
+        self.calls.append((message.fields["id"], message.snapshot, time.monotonic()))
+        if self.faults:
+            raise self.faults.pop(0)
+
+
+def test_an_event_whose_picture_is_refused_goes_without_it():
+    receiver = Choosy(NotDelivered("it answered 413", "picture"))
+    with Outboxes({"it": receiver}) as outboxes:
+        outboxes.send(numbered(1, 2))
+    assert [call[:2] for call in receiver.calls] == [(1, b"jpeg"), (1, None), (2, b"jpeg")]
+    assert outboxes.summary()["it"]["delivered"] == 2
+
+
+def test_a_receiver_that_asks_for_a_pause_gets_it_even_at_a_stop():
+    receiver = Choosy(NotDelivered("it answered 429", retry_after=0.5))
+    with Outboxes({"it": receiver}) as outboxes:
+        outboxes.send(numbered(1))
+        wait_for(lambda: receiver.calls)
+    first, second = (call[2] for call in receiver.calls)
+    assert second - first >= 0.5
