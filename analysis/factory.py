@@ -26,6 +26,7 @@ def stages_for(
     ground: Ground | None = None,
     segments: bool = False,
     endless: bool = False,
+    first_id: int = 1,
     describers: Sequence[Describer] = (),
     on_record: Callable[[Record], object] | None = None,
 ) -> list[Stage]:
@@ -40,13 +41,14 @@ def stages_for(
         segments: List the stretches in which one top label holds.
         endless: The source is a camera, so the summary lists only the latest tracks and segments,
             and says how many it left out.
+        first_id: The id of the first track.
         describers: Further stages that learn something of each object.
         on_record: Is given each object's record once that is final.
     """
     keep = KEPT if endless else None
     stages: list[Stage] = []
     if track or lines or zones or ground:
-        tracker = Tracker(keep=keep)
+        tracker = Tracker(keep=keep, first_id=first_id)
         own: list[Stage] = [Speeds(ground, tracker)] if ground else []
         if lines:
             own.append(Lines(lines, tracker, anchor))

@@ -16,6 +16,7 @@ from ..wire.fields import check_options
 from .attributes.models import second_models
 from .attributes.reply import with_attributes
 from .engine import StreamEngine
+from .flow.lane import Lane
 from .flow.settings import split_settings, tracked
 from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
@@ -162,10 +163,10 @@ class Client:
             partial(connection.describe, target),
             lambda described: ModelFacts.of(described, settings, checked, workflow),
         )
-        shared = Shared(settings, served.facts.options, served.facts.window is not None, len(reads))
-        engine = StreamEngine(connection, target, served, reads, shared)
-        for model in engine.second_models:
-            model.check()
+        shared = Shared(settings, served.facts.options, served.facts.window is not None)
+        engine = StreamEngine(connection, target, served, shared)
+        for source_name, source in reads.items():
+            engine.add(Lane(source_name, shared), source)
         return Stream(engine)
 
     def close(self) -> None:

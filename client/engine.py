@@ -1,29 +1,32 @@
-"""A stream's threads: a reader and an encoder for each source, and the senders."""
+"""A stream's threads: a reader for each source, and the encoders and senders that they share."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ..analysis.attributes import Attribute
 from ..media.geometry import Size
+from ..media.threads import default_threads
 from ..wire import InputError
-from .attributes.models import second_models
+from .attributes.models import SecondModel
 from .attributes.stage import Attributes
-from .flow.concurrency import MOST_REQUESTS
 from .flow.lane import Lane
 from .flow.records import Answered
-from .flow.settings import CHANGE_RESULTS
+from .flow.settings import CHANGE_RESULTS, split_settings
 from .flow.shared import POLL, Shared, Stopped
 from .flow.stages import SourceStages
 from .flow.stats import total
 from .http.connection import Connection, Target
+from .http.errors import ServerError
 from .sending.adaptive import adapt
-from .sending.encoder import Encoder, Windows
+from .sending.encoders import Encoders
+from .sending.model_facts import ModelFacts
 from .sending.senders import Senders
 from .sending.served_model import ServedModel
 from .sources.discovery import FoundSource, Read
@@ -33,47 +36,75 @@ _DRAIN_SECONDS = 5.0
 
 
 class StreamEngine:
-    """The threads and lanes behind a `Stream`. `answers` starts them, and `close` ends them."""
+    """The threads and lanes behind a `Stream`. `answers` starts them, and `close` ends them.
+
+    Attributes:
+        on_lane_end: If it is set, each lane is passed to it after its last answer, and forgotten.
+    """
 
     def __init__(
-        self,
-        connection: Connection,
-        target: Target,
-        served: ServedModel,
-        sources: Mapping[str, FoundSource],
-        shared: Shared,
+        self, connection: Connection, target: Target, served: ServedModel, shared: Shared
     ) -> None:
-        self.shared, self.served, self._target = shared, served, target
-        self.lanes = [Lane(name, shared) for name in sources]
-        self.sources = sources
-        self._senders = Senders(connection, target, served, self.lanes)
-        self.second_models = models = second_models(connection, shared.settings.attributes or {})
-        self._stages = {
-            lane: SourceStages(lane, Attributes(models, lane) if models else None)
-            for lane in self.lanes
-            if shared.has_stages
-        }
-        self._turns = deque(self.lanes)
+        self.shared, self.served = shared, served
+        self._connection, self._target = connection, target
+        # Other threads go through these two, so they are replaced and never changed.
+        self.lanes: list[Lane] = []
+        self.sources: dict[str, FoundSource] = {}
+        self.on_lane_end: Callable[[Lane], None] | None = None
+        self._encoders = Encoders(served, shared)
+        self._senders = Senders(connection, target, served, shared)
+        self._second_models: dict[tuple[str, Attribute], SecondModel] = {}
+        self._stages: dict[Lane, SourceStages] = {}
+        self._turns: deque[Lane] = deque()
         self._threads: list[threading.Thread] = []
+        self._started: Counter[str] = Counter()
+        self._is_running = self._is_over = False
         self._ended: float | None = None
+
+    def add(self, lane: Lane, source: FoundSource) -> bool:
+        """Take another source, from any thread. Say False if it is too late for that."""
+        shared, attributes = self.shared, lane.settings.attributes or {}
+        models = [self._second_model(lane, *named) for named in attributes.items()]
+        stages = lane.has_stages and SourceStages(
+            lane, Attributes(models, lane) if models else None
+        )
+        with shared.lock:
+            if self._is_over or shared.stopping:
+                return False
+            self.lanes, self.sources = [*self.lanes, lane], self.sources | {lane.name: source}
+            shared.sources, concurrency = len(self.lanes), shared.concurrency
+            concurrency.most_work_items = max(concurrency.most_work_items, shared.sources)
+            if stages:
+                self._stages[lane] = stages
+            self._turns.append(lane)
+            self._senders.add(lane)
+            if self._is_running:
+                self._start(lane)
+        return True
+
+    def new_lane(self, name: str, keywords: Mapping[str, Any]) -> Lane:
+        """A lane for `add`, whose `keywords` differ from the stream's only in `PER_SOURCE`."""
+        settings, options = split_settings(keywords)
+        facts = ModelFacts.of(self.served.described, settings, options, self._target.workflow)
+        return Lane(name, self.shared, settings, facts.options)
+
+    def stop(self, lane: Lane | None = None) -> None:
+        """Read no more of one source, or of any. This takes no lock."""
+        now = time.monotonic()
+        if lane:
+            lane.reads_until = min(lane.reads_until, now)
+        if lane is None or all(each.stopping for each in self.lanes):
+            self.shared.reads_until = min(self.shared.reads_until, now)
 
     def answers(self) -> Generator[Answered, None, None]:
         """Start the threads, and give each answer. A source that failed is raised at the end."""
         shared = self.shared
-        shared.began = time.monotonic()
-        if shared.settings.duration:
-            shared.reads_until = min(shared.reads_until, shared.began + shared.settings.duration)
         try:
-            adapts = self.served.facts.adapts
-            if adapts or shared.settings.only_changes:
-                self._spawn("ask", self.served.keep_asking, shared)
-            for lane in self.lanes:
-                self._spawn("read", self._read, lane, self.sources[lane.name].read)
-                self._spawn("encode", self._adapt if adapts else self._encode, lane)
-            for _ in range(MOST_REQUESTS):
-                self._spawn("send", self._senders.run)
+            self._begin()
             while turn := self._next_turn():
                 yield from self._staged(*turn)
+                if self.on_lane_end and self._has_ended(turn[0]):
+                    self._hand_over(turn[0], self.on_lane_end)
             fault = shared.fault
             # The server has failed or gone silent if any source is still open here.
             yield from self.close_stages(is_patient=not (fault or shared.closed))
@@ -81,7 +112,7 @@ class StreamEngine:
             self.close()
         if fault:
             raise fault
-        for lane in self.lanes:
+        for lane in () if self.on_lane_end else self.lanes:
             # A camera that never came up is an error only if there is nothing else to show.
             if lane.error and (lane.state == "failed" or not shared.any_captured):
                 raise lane.error
@@ -96,6 +127,7 @@ class StreamEngine:
                     lane.drop("stopped", lane.stats.pending)
             shared.closed, self._ended = True, time.monotonic()
             shared.sendable.notify_all()
+            shared.encodable.notify_all()
             for lane in self.lanes:
                 lane.wake()
         # A thread that waits on a frozen peer cannot be woken. It ends at its own timeout.
@@ -106,7 +138,9 @@ class StreamEngine:
 
     def close_stages(self, is_patient: bool = False) -> list[Answered]:
         """Finish the stages of every source, and give the answers that carry their events."""
-        return [answer for stages in self._stages.values() for answer in stages.end(is_patient)]
+        return [
+            answer for stages in list(self._stages.values()) for answer in stages.end(is_patient)
+        ]
 
     def summary(self) -> dict[str, Any]:
         with self.shared.lock:
@@ -141,7 +175,7 @@ class StreamEngine:
 
     def found(self, lane: Lane) -> dict[str, Any]:
         """The summary of one source's stages and of `adaptive`. It is empty with neither."""
-        found = self._stages[lane].summary() if lane in self._stages else {}
+        found = stages.summary() if (stages := self._stages.get(lane)) else {}
         return found | (lane.checks.summary() if lane.checks else {})
 
     def _staged(self, lane: Lane, answer: Answered | None, ends_run: bool) -> list[Answered]:
@@ -158,12 +192,16 @@ class StreamEngine:
         shared, asked = self.shared, time.monotonic()
         with shared.answered:
             while not shared.closed:
+                while self._started["send"] < shared.concurrency.requests:
+                    self._spawn("send", self._senders.run)
                 for _ in range(len(self._turns)):
                     self._turns.rotate(-1)
                     lane = self._turns[0]
                     answer, stages = lane.next_answer(), self._stages.get(lane)
                     if answer or (stages and stages.is_open and lane.is_between_runs):
                         return lane, answer, lane.is_between_runs
+                    if self.on_lane_end and self._has_ended(lane):
+                        return lane, None, True
                 if shared.fault:
                     break
                 waited = time.monotonic() - max(asked, shared.reads_until)
@@ -172,7 +210,60 @@ class StreamEngine:
                 if all(lane.finished for lane in self.lanes):
                     break
                 shared.answered.wait(POLL)
+            self._is_over = True
         return None
+
+    def _has_ended(self, lane: Lane) -> bool:
+        with self.shared.lock:
+            stages = self._stages.get(lane)
+            return lane.finished and not (stages and not stages.is_settled)
+
+    def _hand_over(self, lane: Lane, take: Callable[[Lane], None]) -> None:
+        with self.shared.lock:
+            self.lanes = [each for each in self.lanes if each is not lane]
+            self.sources = {each.name: self.sources[each.name] for each in self.lanes}
+            self._turns.remove(lane)
+            self._senders.remove(lane)
+        take(lane)
+        self._stages.pop(lane, None)
+
+    def _second_model(self, lane: Lane, name: str, attribute: Attribute) -> SecondModel:
+        """Sources that ask the same question share one model, and its thread."""
+
+        def check_aside() -> None:
+            try:
+                model.check()
+            except (InputError, ServerError) as error:
+                lane.warn(f"{error.message}; events go without the attribute {name}")
+
+        if (name, attribute) not in self._second_models:
+            model = SecondModel(self._connection, name, attribute)
+            model.check() if lane.settings.needs_attributes else self._spawn("check", check_aside)
+            self._second_models[name, attribute] = model
+        return self._second_models[name, attribute]
+
+    def _begin(self) -> None:
+        shared, settings = self.shared, self.shared.settings
+        with shared.lock:
+            shared.began, self._is_running = time.monotonic(), True
+            if settings.duration and not self.on_lane_end:
+                shared.reads_until = min(shared.reads_until, shared.began + settings.duration)
+            if self.served.facts.adapts or settings.only_changes:
+                self._spawn("ask", self.served.keep_asking, shared)
+            for lane in self.lanes:
+                self._start(lane, shared.began)
+
+    def _start(self, lane: Lane, now: float | None = None) -> None:
+        lane.began = now or time.monotonic()
+        if lane.settings.duration:
+            lane.reads_until = min(lane.reads_until, lane.began + lane.settings.duration)
+        self._spawn("read", self._read, lane, self.sources[lane.name].read)
+        if self.served.facts.adapts:  # which may wait for answers, so it needs its own thread
+            self._spawn("adapt", self._adapt, lane)
+            return
+        self._encoders.add(lane)
+        if self._started["encode"] < min(len(self.lanes), max(2, default_threads())):
+            self._spawn("encode", self._encoders.run)
 
     def _spawn(self, role: str, work: Callable[..., None], *arguments: Any) -> None:
         def run() -> None:
@@ -182,8 +273,11 @@ class StreamEngine:
             except BaseException as error:  # raised again in the caller's thread
                 self.shared.fault = self.shared.fault or error
 
-        self._threads.append(threading.Thread(target=run, name=f"framelane-{role}", daemon=True))
-        self._threads[-1].start()
+        thread = threading.Thread(target=run, name=f"framelane-{role}", daemon=True)
+        with self.shared.lock:
+            thread.start()
+            self._threads = [*(each for each in self._threads if each.is_alive()), thread]
+            self._started[role] += 1
 
     def _read(self, lane: Lane, read: Read) -> None:
         try:
@@ -194,32 +288,11 @@ class StreamEngine:
             if isinstance(error, InputError):
                 error = InputError(error.code, f"{lane.name}: {error.message}")
             lane.error, lane.state = error, "failed"
-            if len(self.lanes) > 1:
+            if len(self.lanes) > 1 and not self.on_lane_end:
                 lane.warn(str(error).removeprefix(f"{lane.name}: "))
         finally:
             lane.end_reading()
 
     def _adapt(self, lane: Lane) -> None:
         adapt(lane, self.served)
-        lane.end_encoding()
-
-    def _encode(self, lane: Lane) -> None:
-        encoder, shape = Encoder(lane, self.served), None
-        windows: Windows | None = None
-        while item := lane.next_captured_frame():
-            work_item, model = encoder.encode(item), encoder.model
-            if model.shape != shape:
-                if windows:
-                    windows.give_up()
-                windows = Windows(lane, model.window, model.hop) if model.window else None
-                shape, self.shared.clips = model.shape, windows is not None
-            if not item.infos:
-                continue
-            if work_item is None:
-                lane.drop("unchanged", 1)
-                continue
-            for made in windows.add(work_item) if windows else [work_item]:
-                lane.add(made)
-        for made in windows.end() if windows else []:
-            lane.add(made)
         lane.end_encoding()

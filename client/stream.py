@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -40,13 +39,14 @@ class Stream:
         engine: The threads that read, encode and send the frames.
 
     Attributes:
+        engine: As given. `watch` adds and stops single sources through it.
         preview_url: The address of the preview page, or None if there is none.
         files: The files that this run writes. An output that is added to them is refused if it
             is one of the sources or another output.
     """
 
     def __init__(self, engine: StreamEngine) -> None:
-        self._engine = engine
+        self.engine = engine
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
         read = [source.file for source in engine.sources.values() if source.file is not None]
@@ -79,12 +79,11 @@ class Stream:
     def stop(self) -> None:
         """Read no more, but go on giving the answers for what was read. Any thread, and a signal
         handler, may call it."""
-        shared = self._engine.shared
-        shared.reads_until = min(shared.reads_until, time.monotonic())
+        self.engine.stop()
 
     def close(self) -> None:
         """End at once. What has not been answered is counted as dropped."""
-        self._engine.close()
+        self.engine.close()
         self._results.close()
         self._outputs.close()
 
@@ -93,7 +92,7 @@ class Stream:
 
         `sources` has them for each source, with the `summary` of its stages if it has any.
         """
-        summary = self._engine.summary()
+        summary = self.engine.summary()
         return summary | {"receivers": self._relay.outboxes.summary()} if self._relay else summary
 
     def open_results(self, path: Path, *, resume: bool = False) -> ResultsOut:
@@ -103,7 +102,7 @@ class Stream:
             path: The file. It is CSV if it ends in .csv, and else JSON Lines.
             resume: Carry on from the results that are in it, and leave their frames out.
         """
-        engine, output = self._engine, self.files.add(path, "--out")
+        engine, output = self.engine, self.files.add(path, "--out")
         recorded = {name: source.recorded for name, source in engine.sources.items()}
         for name in (name for name in recorded if resume and not recorded[name]):
             message = f"--resume is for files and folders, and {name} is read as it comes"
@@ -124,7 +123,7 @@ class Stream:
 
     def status(self) -> list[dict[str, Any]]:
         """How each source is doing now, as the terminal and the preview page show it."""
-        return _status(self._engine)
+        return _status(self.engine)
 
     def __enter__(self) -> Self:
         return self

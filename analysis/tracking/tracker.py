@@ -54,9 +54,10 @@ class Tracker(Stage):
 
     Args:
         keep: The summary lists this many of the latest finished tracks, or all of them if None.
+        first_id: The id to count from, to carry on after an earlier tracker.
     """
 
-    def __init__(self, *, keep: int | None = KEPT) -> None:
+    def __init__(self, *, keep: int | None = KEPT, first_id: int = 1) -> None:
         # Later stages read these: the tracks that the latest call saw, those that it ended, all
         # that go on, and how far the camera sways.
         self.seen: list[TrackState] = []
@@ -67,7 +68,7 @@ class Tracker(Stage):
         self._motion = Motion.at(np.zeros((0, 4)), np.zeros((0, 4), bool), 0)
         self._history = History("tracks", keep)
         self._undersampling = Undersampling()
-        self._last_id = 0
+        self._last_id = first_id - 1
         self._time: float | None = None
         self._is_timed = True
         self._frame: Floats = np.array([-np.inf, -np.inf, np.inf, np.inf])

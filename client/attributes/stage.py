@@ -82,6 +82,11 @@ class Attributes(Describer):
         """Whether nothing more is awaited for some object."""
         return any(questions.is_over for questions in self._objects.values())
 
+    @property
+    def has_objects(self) -> bool:
+        """Whether some object's attributes are not final yet."""
+        return bool(self._objects)
+
     def settle(self, is_patient: bool) -> None:
         """Wait for the answers that are on their way, or else give them up."""
         for questions in list(self._objects.values()):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ...common.output_files import OutputFiles, Place
 from ...wire.results import to_json
+from ..flow.shared import log
 from .messages import EventMessage
 from .receiver import NotDelivered, Receiver
 
@@ -24,6 +24,9 @@ class EventFile(Receiver):
         snapshots: The folder for snapshots, which gets a folder for each day. By default it is
             `snapshots` beside the file, and a pipe gets none.
 
+    Attributes:
+        save_picture: Writes a snapshot, and says whether it could. The line is added either way.
+
     Raises:
         InputError: The path is a folder, or holds media.
         OSError: The path cannot be written.
@@ -35,16 +38,21 @@ class EventFile(Receiver):
         is_stream = self._path.parent.exists() and OutputFiles().add(path, "the file").is_stream
         beside = None if is_stream else self._path.parent / "snapshots"
         self._snapshots = beside if snapshots is None else Path(snapshots)
+        self.save_picture: Callable[[Path, bytes], bool] = _save_picture
 
     def deliver(self, message: EventMessage) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
+            tail = _tail_of(self._path)
+            if tail.endswith(b"\n") and message.fields["event_id"].encode() in tail:
+                return  # a kill came between its line and the note that it was delivered
             saved = self._save_snapshot(message)
             line = to_json(message.fields | {"snapshot_file": saved}).decode()
             with OutputFiles().add(self._path, "the file").text(append=True) as file:
-                file.write("\n" * _ends_inside_a_line(self._path) + f"{line}\n")
+                # A crash or a full disk may have left half a line, which must not spoil this one.
+                file.write("\n" * (tail[-1:] not in b"\n") + f"{line}\n")
         except OSError as error:
-            raise NotDelivered(f"{error.filename}: {error.strerror}") from None
+            raise NotDelivered(f"{error.filename or self._path}: {error.strerror}") from None
         except ValueError as error:
             raise NotDelivered(str(error)) from None
 
@@ -53,8 +61,8 @@ class EventFile(Receiver):
         if message.snapshot is None or self._snapshots is None:
             return None
         path = (self._snapshots / media_name(message.fields, ".jpg")).absolute()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(message.snapshot)
+        if not self.save_picture(path, message.snapshot):
+            return None
         home = self._path.parent.absolute()
         return str(path.relative_to(home) if path.is_relative_to(home) else path)
 
@@ -65,10 +73,20 @@ def media_name(fields: Mapping[str, Any], suffix: str) -> str:
     return f"{at[:10]}/{at[11:19].replace(':', '')}-{camera}-{fields['event_id']}{suffix}"
 
 
-def _ends_inside_a_line(path: Path) -> bool:
-    """Whether a crash or a full disk left half a line, which must not spoil the next one."""
-    if not path.is_file() or not path.stat().st_size:
+def _save_picture(path: Path, jpeg: bytes) -> bool:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(jpeg)
+    except OSError as error:
+        log.warning("%s cannot be written (%s), so its event has no picture", path, error.strerror)
         return False
+    return True
+
+
+def _tail_of(path: Path) -> bytes:
+    """The end of a file. A pipe has none."""
+    if not path.is_file() or path.parent == Path("/dev"):
+        return b""
     with path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        return file.read() != b"\n"
+        file.seek(max(0, path.stat().st_size - 2048))
+        return file.read()

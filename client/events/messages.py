@@ -18,13 +18,14 @@ from ...wire import Result
 from ...wire.batch import Pixels
 from ...wire.results import Event, to_json
 from ...wire.shapes import Shapes
+from ..flow.stages import BREAK
 
 VERSION = 1
 
 _LONGEST_SIDE = 1280
 _QUALITY = 80
 # How many of the tracks that went out of sight keep the frame in which they were last seen.
-_LAST_SIGHTINGS = 4
+_LAST_SIGHTINGS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,12 +80,13 @@ class Reporter:
         view = self._views[camera]
         view.update(result)
         return [
-            message_for(event, camera, _time_of_day(event, result), view.snapshot(event.get("id")))
+            message_for(event, camera, time_of_day(event, result), view.snapshot(event))
             for event in (result.events if events is None else events)
+            if event.get("type") != BREAK
         ]
 
 
-def _time_of_day(event: Event, result: Result) -> datetime:
+def time_of_day(event: Event, result: Result) -> datetime:
     """When the event happened. A recording has no time of day, so its events get the present."""
     if result.at is None:
         return datetime.now(UTC)
@@ -92,6 +94,27 @@ def _time_of_day(event: Event, result: Result) -> datetime:
     is_timed = isinstance(happened, int | float) and result.time is not None
     earlier = cast(float, result.time) - cast(float, happened) if is_timed else 0
     return datetime.fromisoformat(result.at) - timedelta(seconds=earlier)
+
+
+class _Frame:
+    """A result and its picture, which is packed as a small JPEG if it is kept for long."""
+
+    def __init__(self, result: Result, pixels: Pixels) -> None:
+        self.result = replace(result, events=[], pixels=None)
+        self.size = pixels.shape[0], pixels.shape[1]
+        self._picture: Pixels | bytes = pixels
+
+    def pack(self) -> None:
+        if not isinstance(self._picture, bytes):
+            self._picture = simplejpeg.encode_jpeg(self.small_copy(), 90, colorsubsampling="420")
+
+    def small_copy(self) -> Pixels:
+        if isinstance(self._picture, bytes):
+            return cast(Pixels, simplejpeg.decode_jpeg(self._picture))
+        height, width = self.size
+        scale = min(1.0, _LONGEST_SIDE / max(height, width))
+        size = max(1, round(width * scale)), max(1, round(height * scale))
+        return cast(Pixels, cv2.resize(self._picture, size, interpolation=cv2.INTER_AREA))
 
 
 class _View:
@@ -103,9 +126,9 @@ class _View:
 
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
-        self._latest: Result | None = None
-        self._last_seen: dict[int, Result] = {}
-        self._drawn: tuple[Result, bytes] | None = None
+        self._latest: _Frame | None = None
+        self._last_seen: dict[int, _Frame] = {}
+        self._drawn: tuple[_Frame, bytes] | None = None
 
     def update(self, result: Result) -> None:
         self._overlay.update(result)
@@ -113,32 +136,25 @@ class _View:
         if result.pixels is None or result.error:
             return
         seen = _ids(result)
+        # Most of those that are missed once are back at once, so packing waits for a second miss.
+        for track in self._last_seen.keys() - seen:
+            self._last_seen[track].pack()
         if self._latest:
-            self._last_seen |= dict.fromkeys(_ids(self._latest) - seen, self._latest)
+            self._last_seen |= dict.fromkeys(_ids(self._latest.result) - seen, self._latest)
         gone = [pair for pair in self._last_seen.items() if pair[0] not in seen]
-        self._latest, self._last_seen = result, dict(gone[-_LAST_SIGHTINGS:])
+        self._latest, self._last_seen = _Frame(result, result.pixels), dict(gone[-_LAST_SIGHTINGS:])
 
-    def snapshot(self, track: Any) -> bytes | None:
-        result = (
-            self._last_seen.get(track, self._latest) if isinstance(track, int) else self._latest
-        )
-        if result is None or result.pixels is None:
+    def snapshot(self, event: Event) -> bytes | None:
+        track = event.get("track", event.get("id"))
+        frame = self._last_seen.get(track, self._latest) if isinstance(track, int) else self._latest
+        if frame is None:
             return None
-        if self._drawn is None or self._drawn[0] is not result:
-            height, width = result.pixels.shape[:2]
+        if self._drawn is None or self._drawn[0] is not frame:
             # Drawing an earlier frame must not turn back the overlay's trails and counts.
-            overlay, answer = copy.deepcopy(self._overlay), replace(result, events=[])
-            drawn = overlay.draw(_small_copy(result.pixels), answer, (height, width))
-            self._drawn = result, simplejpeg.encode_jpeg(drawn, _QUALITY, colorsubsampling="420")
+            drawn = copy.deepcopy(self._overlay).draw(frame.small_copy(), frame.result, frame.size)
+            self._drawn = frame, simplejpeg.encode_jpeg(drawn, _QUALITY, colorsubsampling="420")
         return self._drawn[1]
 
 
 def _ids(result: Result) -> set[int]:
     return {box.id for box in result.boxes or () if box.id is not None}
-
-
-def _small_copy(pixels: Pixels) -> Pixels:
-    height, width = pixels.shape[:2]
-    scale = min(1.0, _LONGEST_SIDE / max(height, width))
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return cast(Pixels, cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))

@@ -157,7 +157,7 @@ class EventQueue:
                 following = self._backlog.first(2)[1:] if is_suspect else []
             self._say_drops()
             if following and not self._deliver(*following):
-                self._count(*following)
+                self._count(following[0])
                 doubts, others_taken = _DOUBTS, 1
         self._count(message, failure)
 

@@ -15,7 +15,7 @@ class ConcurrencyControl:
     """
 
     def __init__(self, most_work_items: int = _MOST_WORK_ITEMS) -> None:
-        self._most_work_items = most_work_items
+        self.most_work_items = most_work_items
         self._work_items = 1.0
         self._replies = 0
         self._quickest = math.inf
@@ -49,4 +49,4 @@ class ConcurrencyControl:
                 if seconds < budget / 2
                 else max(0.5, self._work_items / 16)
             )
-            self._work_items = min(self._work_items + step, self._most_work_items)
+            self._work_items = min(self._work_items + step, self.most_work_items)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections import deque
@@ -9,9 +10,11 @@ from collections.abc import Callable
 
 from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
-from ...wire import Notice, Result
+from ...wire import Notice, Options, Result
+from ...wire.options import STAGES
 from .outbox import Outbox
 from .records import Answered, CapturedFrame, FrameInfo, Gop, Resumed, WorkItem, age
+from .settings import StreamSettings
 from .shared import ENCODED_BY, POLL, Shared, Stopped, log
 from .stats import Stats
 
@@ -24,11 +27,22 @@ class Lane:
     """One source's state, counts and queues, where its reader, its encoder and the senders meet.
 
     Frames wait here to be encoded, and then in `outbox` to be sent. A source that is not `live`
-    waits for room. A live one drops its oldest frames.
+    waits for room. A live one drops its oldest frames. Its `settings` and `options` are the
+    stream's, unless it has its own.
     """
 
-    def __init__(self, name: str, shared: Shared) -> None:
+    def __init__(
+        self,
+        name: str,
+        shared: Shared,
+        settings: StreamSettings | None = None,
+        options: Options | None = None,
+    ) -> None:
         self.name, self.shared = name, shared
+        self.settings, self.options = settings or shared.settings, options or shared.options
+        staged = (getattr(self.options, option) for option in STAGES)
+        self.has_stages = bool(self.settings.stages or any(staged))
+        self.began, self.reads_until = time.monotonic(), math.inf
         self.live = False
         self.state = "opening"
         self.total: int | None = None
@@ -67,7 +81,7 @@ class Lane:
             self._captured_frames.append(item)
             self._put_at = time.monotonic()
             self._trim_captured_frames()
-            self._changed.notify_all()
+            self._wake_encoder()
 
     def lose(self, reason: str, count: int = 1) -> None:
         """Count frames that arrived but cannot be put."""
@@ -77,7 +91,7 @@ class Lane:
             self.drop(reason, count)
 
     def check(self) -> None:
-        if self.shared.stopping:
+        if self.stopping:
             raise Stopped
 
     def sleep(self, seconds: float) -> None:
@@ -89,23 +103,25 @@ class Lane:
     def end_reading(self) -> None:
         with self._changed:
             self._read_all = True
-            self._changed.notify_all()
+            self._wake_encoder()
 
     # For the encoder.
+
+    def can_encode(self) -> bool:
+        """Whether `next_captured_frame` would not wait. The caller holds the lock."""
+        self._trim_captured_frames()
+        return self._has_room() if self._captured_frames else self._read_all or self.stopping
 
     def next_captured_frame(self) -> CapturedFrame | Gop | None:
         """The next to encode, once there is room for it. None at the end."""
         with self._changed:
-            while not self.shared.closed:
-                self._trim_captured_frames()
-                if self._captured_frames and self._has_room():
-                    self._changed.notify_all()
-                    return self._captured_frames.popleft()
-                if not self._captured_frames and (self._read_all or self.shared.stopping):
-                    break
+            while not (self.shared.closed or self.can_encode()):
                 # A reader wakes this for each frame and at its end, unless it is stuck itself.
                 self._changed.wait(POLL if self._captured_frames else 5 * POLL)
-        return None
+            if self.shared.closed or not self._captured_frames:
+                return None
+            self._changed.notify_all()
+            return self._captured_frames.popleft()
 
     def add(self, work_item: WorkItem) -> None:
         with self._changed:
@@ -134,7 +150,7 @@ class Lane:
 
     def take_work_item(self) -> WorkItem:
         if self._captured_frames:  # the encoder may be waiting for this room
-            self._changed.notify_all()
+            self._wake_encoder()
         return self.outbox.waiting.popleft()
 
     def next_answer(self) -> Answered | None:
@@ -160,12 +176,16 @@ class Lane:
     @property
     def _may_be_last(self) -> bool:
         """Whether its one answer must wait to see if the stages' closing events go on it."""
-        if not self.shared.has_stages or self.live or self.outbox.is_complete:
+        if not self.has_stages or self.live or self.outbox.is_complete:
             return False
         is_paused = self.total is None and time.monotonic() - self._put_at > _PAUSE_SECONDS
         return self.outbox.has_one_answer and (self._read_all or not is_paused)
 
     # For any thread.
+
+    @property
+    def stopping(self) -> bool:
+        return self.shared.stopping or time.monotonic() >= self.reads_until
 
     @property
     def finished(self) -> bool:
@@ -185,6 +205,11 @@ class Lane:
         if message not in self._warned and not self.shared.closed:
             self._warned.append(message)
             log.warning("%s: %s", self.name, message)
+
+    def _wake_encoder(self) -> None:
+        """That is one of the shared ones, or with `adaptive` its own."""
+        self.shared.encodable.notify()
+        self._changed.notify_all()
 
     def _has_room(self) -> bool:
         # A window needs every frame encoded, so whole windows are dropped instead.

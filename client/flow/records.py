@@ -56,6 +56,29 @@ class Gop:
     size: Size | None = None
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Coding:
+    """What decoding one connection's packets needs. `rotation` is in degrees, anticlockwise."""
+
+    codec: str
+    extradata: bytes = b""
+    rotation: int = 0
+
+
+JPEGS = Coding("mjpeg")
+
+
+@dataclass(frozen=True, slots=True)
+class VideoPacket:
+    """A packet as a camera sent it. It came at `time`, and its own `stamp` is in seconds."""
+
+    coding: Coding
+    data: bytes
+    is_key: bool
+    time: float
+    stamp: float | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Encoded:
     """A frame as it is sent. `size` is the source frame's, and `pixels` is it, if it is kept."""

@@ -13,11 +13,18 @@ from ...analysis import Stage
 from ...analysis.attributes import Attribute, check_attributes
 from ...wire import InputError, Options, values
 from ...wire.fields import check_names, check_options, checks_of, declare
+from ...wire.options import SAMPLING, STAGES
+from .records import VideoPacket
 
 # The settings with which the same frames may get other results.
 CHANGE_RESULTS = ("shrink", "quality", "passthrough", "only_changes", "min_change")
 # The request options that a stream does not take. It answers every frame that it chooses.
 NOT_IN_STREAMS = ("stream", "describe", "auto_rate")
+# What a source that is added to a stream may have of its own, since no request depends on it.
+PER_SOURCE = (
+    *SAMPLING, *STAGES, "duration", "live", "transport", "camera_timeout", "verify_tls", "ca_file",
+    "tls_fingerprint", "stages", "attributes", "on_record", "first_id", "on_packet",
+)  # fmt: skip
 
 
 def _path(value: Any) -> str:
@@ -88,6 +95,11 @@ class StreamSettings:
     webhook: str | None = declare(_address)
     attributes: Mapping[str, Attribute] | None = declare(check_attributes)
     on_record: Callable[[str, dict[str, Any]], object] | None = declare(_record_taker)
+
+    # These three are for `watch`. `on_packet` is given all of a camera's packets, chosen or not.
+    first_id: int = declare(values.whole(1), 1)
+    on_packet: Callable[[VideoPacket], object] | None = declare(lambda function: function)
+    needs_attributes: bool = declare(values.flag, True)
 
     def __post_init__(self) -> None:
         if self.passthrough and self.only_changes:

@@ -8,7 +8,6 @@ import threading
 import time
 
 from ...wire import Options
-from ...wire.options import STAGES
 from .concurrency import ConcurrencyControl
 from .settings import StreamSettings
 
@@ -32,24 +31,21 @@ class Stopped(Exception):
 class Shared:
     """The state that belongs to a whole stream. Its one lock guards every queue and count."""
 
-    def __init__(
-        self, settings: StreamSettings, options: Options, clips: bool, sources: int
-    ) -> None:
+    def __init__(self, settings: StreamSettings, options: Options, clips: bool) -> None:
         self.settings, self.options, self.clips = settings, options, clips
         self.lock = threading.RLock()
         self.sendable = threading.Condition(self.lock)
+        self.encodable = threading.Condition(self.lock)
         self.answered = threading.Condition(self.lock)
-        self.has_stages = bool(settings.stages or any(getattr(options, name) for name in STAGES))
         self.concurrency = (
-            ConcurrencyControl(max(_WHOLE_FRAMES, sources))
-            if settings.keeps_pixels
-            else ConcurrencyControl()
+            ConcurrencyControl(_WHOLE_FRAMES) if settings.keeps_pixels else ConcurrencyControl()
         )
         self.began = time.monotonic()
         self.reads_until = math.inf
         self.closed = False
         self.fault: BaseException | None = None
         self.any_captured = False
+        self.sources = 0
 
     @property
     def stopping(self) -> bool:

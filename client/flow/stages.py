@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # The field that marks a result which answers no frame, and only carries closing events.
 CLOSING = "closing"
+# The type of an event that only marks the end of a run. `watch` adds it, and no receiver gets it.
+BREAK = "break"
 
 
 class SourceStages:
@@ -48,6 +50,11 @@ class SourceStages:
     def is_open(self) -> bool:
         """Whether `close` has work to do: a run to finish, or answers that came after it."""
         return self._is_running or bool(self._attributes and self._attributes.has_answers)
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether no more events can come without more results."""
+        return not (self._is_running or (self._attributes and self._attributes.has_objects))
 
     def take(self, answer: Answered, ends_run: bool) -> list[Answered]:
         """The answer as the stages leave it, after a closing one if it starts a new run."""
@@ -145,10 +152,11 @@ class SourceStages:
         return self._chain.update(result)
 
     def _new_chain(self) -> Chain:
-        lane, on_record = self._lane, self._lane.shared.settings.on_record
+        lane, on_record = self._lane, self._lane.settings.on_record
         asked = stages_for(
-            **{name: getattr(lane.shared.options, name) for name in STAGES},
+            **{name: getattr(lane.options, name) for name in STAGES},
             endless=lane.total is None,
+            first_id=lane.settings.first_id,
             describers=[self._attributes] if self._attributes else [],
             on_record=on_record and partial(on_record, lane.name),
         )
@@ -160,7 +168,7 @@ def _key(event: Event) -> str:
 
 
 def _own_stages(lane: Lane) -> list[Stage]:
-    make = lane.shared.settings.stages
+    make = lane.settings.stages
     made = make() if make else []
     stages = [made] if isinstance(made, Stage) else made
     if not isinstance(stages, list | tuple) or not all(isinstance(s, Stage) for s in stages):

@@ -60,7 +60,7 @@ class _Adapter:
     def __init__(self, lane: Lane, served: ServedModel) -> None:
         self._lane, self._served, self._encoder = lane, served, Encoder(lane, served)
         self._model = served.facts
-        self._settings = lane.shared.settings
+        self._settings = lane.settings
 
     def end(self) -> None:
         """Answer the frames that are still in hand."""

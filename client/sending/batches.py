@@ -103,11 +103,7 @@ def _gop_answers(
     own = (prediction.source.height or 1, prediction.source.width or 1)
     size, pictures = gop.size or own, {picture.info: [picture] for picture in work_item.pictures}
     # A whole GOP's pixels would be too many to hold, so each is decoded as it is delivered.
-    pixels = (
-        partial(_next_pixels, captured_frames_of(gop))
-        if lane.shared.settings.keeps_pixels
-        else None
-    )
+    pixels = partial(_next_pixels, captured_frames_of(gop)) if lane.settings.keeps_pixels else None
     answers = []
     for at, info in zip(gop.positions, gop.infos, strict=True):
         result = _rescaled(placed(results.get(at), lane, info), own, size)

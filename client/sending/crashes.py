@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableMapping
+from weakref import WeakKeyDictionary
 
 from ...wire import Notice
 from ..flow.lane import Lane
@@ -26,7 +27,7 @@ class CrashGuard:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         # How many workers a lane has lost in a row, and when it lost the last.
-        self._crashes: dict[Lane, tuple[int, float]] = {}
+        self._crashes: MutableMapping[Lane, tuple[int, float]] = WeakKeyDictionary()
 
     def note_crash(self, lane: Lane, sent_at: float) -> None:
         """Count a lost worker. Requests that were in flight together have met the same death."""

@@ -32,7 +32,7 @@ class Encoder:
     """One source's frames, in order. Each thread needs its own."""
 
     def __init__(self, lane: Lane, served: ServedModel) -> None:
-        self._lane, self._settings, self._served = lane, lane.shared.settings, served
+        self._lane, self._settings, self._served = lane, lane.settings, served
         self._start(served.facts)
 
     def _start(self, model: ModelFacts) -> None:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from ...media.body import Body
 from ...wire import Prediction
 from ..flow.lane import Lane
-from ..flow.shared import POLL, TRIP_SHARE, Stopped, log
+from ..flow.shared import POLL, TRIP_SHARE, Shared, Stopped, log
 from ..http.connection import Connection, Target
 from ..http.errors import ServerError
 from ..http.retries import backoff, policy_for
@@ -28,11 +28,16 @@ class Link:
     """
 
     def __init__(
-        self, connection: Connection, target: Target, served: ServedModel, lanes: Sequence[Lane]
+        self,
+        connection: Connection,
+        target: Target,
+        served: ServedModel,
+        lanes: Iterable[Lane],
+        shared: Shared,
     ) -> None:
         self._served = served
         self._connection, self._target, self._lanes = connection, target, lanes
-        self._shared = lanes[0].shared
+        self._shared = shared
         self.in_flight = 0
         self._failures = 0
         self._least_timeout = max(_LIVE_TIMEOUT, 4 * self._shared.settings.max_latency)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
 
 from ..flow.lane import Lane
 from ..flow.outbox import Dispatch
 from ..flow.records import age
-from ..flow.shared import POLL
+from ..flow.shared import POLL, Shared
 from ..http.connection import Connection, Target
 from .batches import BatchEntry
 from .delivery import Delivery
@@ -32,31 +31,40 @@ class Senders:
     """
 
     def __init__(
-        self, connection: Connection, target: Target, served: ServedModel, lanes: Sequence[Lane]
+        self, connection: Connection, target: Target, served: ServedModel, shared: Shared
     ) -> None:
-        self._turns = dict.fromkeys(lanes)  # the lane whose turn is next comes first
-        self._shared = lanes[0].shared
-        self._link = Link(connection, target, served, lanes)
+        self._turns: dict[Lane, None] = {}  # the lane whose turn is next comes first
+        self._shared = shared
+        self._link = Link(connection, target, served, self._turns, shared)
         self._delivery = Delivery(self._link, served)
         self._served = served
         self._last_taken = -math.inf
+
+    def add(self, lane: Lane) -> None:
+        """The caller holds the lock, as for `remove`."""
+        self._turns[lane] = None
+
+    def remove(self, lane: Lane) -> None:
+        del self._turns[lane]
 
     @property
     def _mixes(self) -> bool:
         return self._shared.settings.mix_sources and self._served.facts.may_mix(len(self._turns))
 
     def run(self) -> None:
-        shared = self._shared
         while taken := self._next_batch():
-            entries, dispatches = taken
-            answers = self._delivery.settle(entries)
-            with shared.lock:
-                for (lane, work_item), own in zip(entries, answers, strict=True):
-                    dispatches[lane].is_done = True
-                    (work_item.then or dispatches[lane].answers.extend)(own)
-                self._link.in_flight -= 1
-                shared.answered.notify()
-                shared.sendable.notify()
+            self._send(*taken)
+            del taken  # an idle thread must not hold frames
+
+    def _send(self, entries: list[BatchEntry], dispatches: dict[Lane, Dispatch]) -> None:
+        shared, answers = self._shared, self._delivery.settle(entries)
+        with shared.lock:
+            for (lane, work_item), own in zip(entries, answers, strict=True):
+                dispatches[lane].is_done = True
+                (work_item.then or dispatches[lane].answers.extend)(own)
+            self._link.in_flight -= 1
+            shared.answered.notify()
+            shared.sendable.notify()
 
     def _next_batch(self) -> tuple[list[BatchEntry], dict[Lane, Dispatch]] | None:
         shared = self._shared

@@ -27,6 +27,7 @@ class ServedModel:
         facts_of: Makes the facts of a description.
 
     Attributes:
+        described: The server's latest description of it.
         identities: Each identity that this stream has met, in order.
     """
 
@@ -38,7 +39,7 @@ class ServedModel:
         facts_of: Callable[[Description], ModelFacts],
     ) -> None:
         self._name, self._describe, self._facts_of = name, describe, facts_of
-        self._described, self.facts = described, facts_of(described)
+        self.described, self.facts = described, facts_of(described)
         self.identities = [self.facts.identity]
         self._lock = threading.Lock()
         self._heard = time.monotonic()
@@ -54,9 +55,9 @@ class ServedModel:
         with self._lock:
             described, self._heard = self._describe(), time.monotonic()
             known = self.facts
-            facts = known if described == self._described else self._facts_of(described)
+            facts = known if described == self.described else self._facts_of(described)
             if facts == known:
-                self._described = described
+                self.described = described
                 return
             if facts.client_options != known.client_options:
                 raise ServerError(
@@ -64,7 +65,7 @@ class ServedModel:
                     f"{self._name} was replaced by a model with other tracking or adaptive options "
                     "in its config; start the stream again",
                 )
-            self._described, self.facts = described, facts
+            self.described, self.facts = described, facts
             self.identities.append(facts.identity)
         log.warning("%s was replaced, and later results are those of the new model", self._name)
 

@@ -19,7 +19,7 @@ from ...media import signatures
 from ...wire import InputError
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import CapturedFrame
+from ..flow.records import JPEGS, CapturedFrame, VideoPacket
 from ..flow.shared import log
 from ..http.retries import backoff
 from .demuxer import Demuxer, Ended, FrameCounter, Lost, Refused
@@ -53,6 +53,11 @@ def read_webcam(device: int | str, lane: Lane) -> None:
             while (frame := capture.read())[0]:
                 if info := counter.info(None, True, time.monotonic()):
                     lane.put(CapturedFrame(info, partial(_from_bgr, frame[1])))
+                    if lane.settings.on_packet:  # OpenCV keeps the webcam's own packets to itself
+                        jpeg = cv2.imencode(".jpg", frame[1], [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+                        lane.settings.on_packet(
+                            VideoPacket(JPEGS, jpeg.tobytes(), True, time.time())
+                        )
         finally:
             capture.release()
         raise Lost("it gives no frames")
@@ -82,7 +87,7 @@ def _reconnecting(connect: Callable[[FrameCounter], None], lane: Lane) -> None:
         if not counter.count:
             message = f"no frame came ({reason}); check the address, and that the camera is on"
             lane.error = InputError("no_frames", f"{lane.name}: {message}")
-            waited = time.monotonic() - lane.shared.began
+            waited = time.monotonic() - lane.began
             if waited > FIRST_FRAME_SECONDS and not lane.shared.any_captured:
                 raise InputError("no_frames", message)
         failures = 0 if counter.count > before else failures + 1
@@ -100,14 +105,14 @@ def read_pipe(pipe: IO[bytes], threads: int, lane: Lane) -> None:
     signatures.refuse_known(head)
     kind = signatures.kind_of(head)
     indexed = head[4:8] in (b"ftyp", b"moov", b"mdat", b"free", b"wide") and b"mvex" not in head
-    whole = any(getattr(lane.shared.options, name) for name in ("frames", "indices", "times"))
+    whole = any(getattr(lane.options, name) for name in ("frames", "indices", "times"))
     if not head or indexed or whole or pipe.seekable() or kind not in (None, "media", "jpeg"):
         with tempfile.TemporaryDirectory(prefix="framelane-") as folder:
             with open(path := Path(folder, "pipe"), "wb") as file:
                 file.write(head)
                 shutil.copyfileobj(pipe, file)
             return read_file(path, threads, lane)
-    lane.live = lane.shared.settings.live
+    lane.live = lane.settings.live
     options = {"protocol_whitelist": "none", "analyzeduration": "500000", "fpsprobesize": "0"}
     counter = FrameCounter(lane)
     try:

@@ -11,6 +11,7 @@ import av
 from av.container import InputContainer
 
 from ...media.sampling import Sampler
+from ...media.threads import default_threads
 from ...media.video import gops
 from ...media.video.aperture import stream_aperture
 from ...media.video.container import Packet, has_side_alpha, video_streams
@@ -18,7 +19,7 @@ from ...media.video.decoder import with_alpha
 from ...media.video.picture import Geometry, Painter
 from ...wire import InputError
 from ..flow.lane import Lane
-from ..flow.records import CapturedFrame, FrameInfo, Gop
+from ..flow.records import CapturedFrame, Coding, FrameInfo, Gop, VideoPacket
 from ..http.addresses import ESCAPES
 from .clock import LiveClock
 
@@ -49,7 +50,7 @@ class FrameCounter:
 
     def __init__(self, lane: Lane) -> None:
         self._lane = lane
-        self._sampler = Sampler(lane.shared.options)
+        self._sampler = Sampler(lane.options)
         self._clock = LiveClock()
         self._origin: float | None = None
         self._replayed = 0
@@ -68,7 +69,7 @@ class FrameCounter:
     def next_wanted(self) -> float | None:
         """When a live source's next frame will be chosen, by time.monotonic, if `fps` is set."""
         due = self._sampler.next_tick()
-        return None if due is None else self._lane.shared.began + due
+        return None if due is None else self._lane.began + due
 
     def info(
         self, stamp: float | None, key: bool, captured: float, in_order: bool = True
@@ -86,7 +87,7 @@ class FrameCounter:
             return None
         self.count += 1
         if self._lane.live:
-            self.time = self._clock.time(captured - self._lane.shared.began, stamp, in_order)
+            self.time = self._clock.time(captured - self._lane.began, stamp, in_order)
         elif stamp is not None:
             self._origin = stamp if self._origin is None else self._origin
             before, self.time = self.time, round(stamp - self._origin, 6)
@@ -98,7 +99,7 @@ class FrameCounter:
             if self.count > 2 and self.time - before > max(0.5, 5 * before / (self.count - 2)):
                 self._lane.warn(f"there are no frames between {before:g} and {self.time:g} s")
         else:
-            self.time = round(captured - self._lane.shared.began, 6)
+            self.time = round(captured - self._lane.began, 6)
         if self._sampler.is_past_end(self.time):
             raise Ended
         if not self._sampler.takes(self.time, key):
@@ -124,7 +125,7 @@ class Demuxer:
         codec = self._stream.codec_context.codec.canonical_name
         if codec == "mjpeg" and not self._format.startswith(_WITH_GEOMETRY):
             return self._as_images()
-        if self._lane.shared.settings.passthrough:
+        if self._lane.settings.passthrough:
             if codec in gops.CODECS and self._timed and not self._aperture:
                 return self._as_gops()
             needs = "timed H.264 or HEVC that its container does not crop"
@@ -135,6 +136,8 @@ class Demuxer:
         """Each packet, with the time spent waiting for them added to `_waited`."""
         paced = self._lane.live and self._format == "hls"
         offset, asked = None, time.monotonic()
+        context = self._stream.codec_context
+        coding = Coding(context.codec.canonical_name, context.extradata or b"")
         for packet in self._container.demux(self._stream):
             self._lane.check()
             if not packet.size:
@@ -146,6 +149,9 @@ class Demuxer:
                     offset = now - stamp
                 self._lane.sleep(stamp + offset - now)
             self._waited += time.monotonic() - asked
+            if self._lane.settings.on_packet and self._lane.live:
+                about = packet.is_keyframe, time.time(), self._seconds(packet.pts)
+                self._lane.settings.on_packet(VideoPacket(coding, bytes(packet), *about))
             yield packet
             asked = time.monotonic()
 
@@ -172,6 +178,8 @@ class Demuxer:
         context, lane = self._stream.codec_context, self._lane
         if has_side_alpha(self._stream):
             context = with_alpha(context)
+        # By default each decoder would start a thread for every core.
+        context.thread_count = max(1, default_threads() // lane.shared.sources)
         painter: tuple[tuple[int, int], Painter] | None = None
 
         def decode(packet: Packet | None) -> None:

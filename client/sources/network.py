@@ -14,7 +14,7 @@ from av.container import InputContainer
 from ...media.images.bundles import IMAGE_SUFFIXES
 from ...wire import InputError
 from ..flow.lane import Lane
-from ..flow.records import CapturedFrame
+from ..flow.records import JPEGS, CapturedFrame, VideoPacket
 from ..http.transport import proxy_for
 from .certificates import certificate_fault, tls_options
 from .demuxer import WRONG_LOGIN, Demuxer, FrameCounter, Lost, Refused
@@ -41,7 +41,7 @@ class NetworkSource:
 
     def __init__(self, url: str, lane: Lane) -> None:
         self._url, self._route, self._lane = url, url, lane
-        self._settings = settings = lane.shared.settings
+        self._settings = settings = lane.settings
         self._is_http = url.startswith("http")
         path = urlsplit(url).path.lower() if self._is_http else ""
         self._as_pictures, self._is_playlist = path.endswith(IMAGE_SUFFIXES), path.endswith(".m3u8")
@@ -145,6 +145,8 @@ class NetworkSource:
                     counter.restart()
                 for picture in reply:
                     count += 1
+                    if lane.settings.on_packet and picture.startswith(b"\xff\xd8"):
+                        lane.settings.on_packet(VideoPacket(JPEGS, picture, True, time.time()))
                     if info := counter.info(None, True, time.monotonic()):
                         lane.put(CapturedFrame(info, picture))
             if count > 1 or not reply.is_snapshot:

@@ -152,7 +152,7 @@ class _Host:
     """The connections to one host of a playlist. A login goes only to the host that it names."""
 
     def __init__(self, url: str, lane: Lane, stack: ExitStack) -> None:
-        self._origin, self._settings = origin_of(url), lane.shared.settings
+        self._origin, self._settings = origin_of(url), lane.settings
         self._via = httpx2.URL(stack.enter_context(route(self._origin, self._settings)))
         context = camera_context(self._settings) if self._via.scheme == "https" else None
         self._transport = stack.enter_context(closing(Transport(str(self._via), context)))

@@ -31,10 +31,10 @@ def read_file(file: Path, threads: int, lane: Lane) -> None:
     """Through the server's own decoder, so that indices and times are the server's."""
     with opened(file, threads, None) as reader:
         lane.read_again = partial(_frame_at, file)
-        chosen = reader.choose(lane.shared.options)
+        chosen = reader.choose(lane.options)
         positions, primers = _to_read(chosen, reader.timeline.indices, lane)
         try:
-            if not (lane.shared.settings.passthrough and _remux(reader, positions, lane)):
+            if not (lane.settings.passthrough and _remux(reader, positions, lane)):
                 _decode(reader, positions, primers, lane)
         finally:
             for warning in reader.warnings:
@@ -53,7 +53,7 @@ def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[lis
     Stages need them in the source's own order.
     """
     shared, resumed, done = lane.shared, lane.resumed, 0
-    settings, chosen = shared.settings, sorted(chosen) if shared.has_stages else chosen
+    settings, chosen = lane.settings, sorted(chosen) if lane.has_stages else chosen
     if resumed:
         frames, stored = [indices[position] for position in chosen], [*resumed.done, resumed.next]
         if frames[: len(stored)] == stored:
@@ -69,7 +69,7 @@ def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[lis
 
 
 def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> None:
-    options, source = lane.shared.options, reader.source
+    options, source = lane.options, reader.source
     if options.adaptive and all(earlier < later for earlier, later in pairwise(positions)):
         # Most frames will not be sent, so none is converted yet, and primers would not help.
         side = side_for((source.height or 0, source.width or 0), options.tile)
@@ -115,7 +115,7 @@ def read_images(paths: Sequence[Path], left_out: Sequence[Notice], lane: Lane) -
     for notice in left_out:
         lane.warn(notice.message)
     everything = range(len(paths))
-    positions = choose(Timeline(indices=everything, keyframes=everything), lane.shared.options)
+    positions = choose(Timeline(indices=everything, keyframes=everything), lane.options)
     lane.size_of = lambda index: _size_of(paths[index])
     lane.read_again = lambda info: CapturedFrame(info, _content_of(paths[info.index]))
     positions, primers = _to_read(positions, everything, lane)
@@ -139,8 +139,7 @@ def _size_of(image: Path) -> Size | None:
 
 def read_arrays(frames: Iterable[Any], lane: Lane) -> None:
     """They carry no times, so unless they are live they are chosen by number alone."""
-    shared = lane.shared
-    options, lane.live = shared.options, shared.settings.live
+    options, lane.live = lane.options, lane.settings.live
     if not lane.live and (options.fps or options.start or options.end):
         message = "arrays carry no times for fps, start or end to go by"
         raise InputError("bad_option", f"{message}; use every, or live=True to time their arrival")
@@ -148,12 +147,12 @@ def read_arrays(frames: Iterable[Any], lane: Lane) -> None:
     for index, frame in enumerate(frames):
         lane.check()
         now = time.monotonic()
-        seconds = round(now - shared.began, 6) if lane.live else None
+        seconds = round(now - lane.began, 6) if lane.live else None
         if sampler.is_past_end(seconds or 0):
             return
         if sampler.takes(seconds or 0):
             lane.put(
-                CapturedFrame(FrameInfo(index, seconds, now), _own_copy(frame, shared.settings.bgr))
+                CapturedFrame(FrameInfo(index, seconds, now), _own_copy(frame, lane.settings.bgr))
             )
 
 

@@ -77,7 +77,7 @@ def test_few_frames_are_kept_however_many_tracks_pass():
         result = frame(index, 0, index + 1)
         kept.append(weakref.ref(result.pixels))
         reporter.messages(result)
-    assert sum(pixels() is not None for pixels in kept) == 5
+    assert sum(pixels() is not None for pixels in kept) == 2
 
 
 def test_a_webhook_that_was_down_gets_its_events_in_order(caplog):

@@ -88,7 +88,9 @@ def test_clips_and_those_who_ask_keep_requests_of_their_own(server, colours, mod
 
 def test_what_may_be_mixed():
     def may_mix(sources, workflow=False, **described):
-        model = ModelFacts.of({"task": "detect"} | described, StreamSettings(), Options(), workflow)
+        model = ModelFacts.of(
+            {"model": "m", "task": "detect"} | described, StreamSettings(), Options(), workflow
+        )
         return model.may_mix(sources)
 
     own = {"input": {"own_preprocess": True}}
@@ -116,8 +118,8 @@ def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours,
 
 
 def test_a_workflow_gets_distinct_indices_and_may_answer_in_any_order():
-    facts = ModelFacts.of({"task": "detect"}, StreamSettings(), Options(), True)
-    shared = Shared(StreamSettings(), Options(), False, 3)
+    facts = ModelFacts.of({"model": "m", "task": "detect"}, StreamSettings(), Options(), True)
+    shared = Shared(StreamSettings(), Options(), False)
     entries = []
     for name, index in (("a", 7), ("b", 7), ("c", 2), ("a", 8), ("b", 8)):
         info = FrameInfo(index, index / 5, 0)
