@@ -4,11 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
+from ..client.flow.stages import BREAK
 from ..wire import Result
 from ..wire.results import Event
 from .rules import EVERY_EVENT, Rule
 from .visits import Presence, Presences
+
+# Under this name, which no alert can have, every event is noted for the counts.
+_COUNTED = ""
+
+
+@dataclass(slots=True)
+class AlertsState:
+    """What `Alerts` must know to carry on after a restart. `last_sent` is by alert and type."""
+
+    rules: dict[str, Rule] | None = None
+    visits: list[Presence] = field(default_factory=list)
+    usual: dict[str, float] = field(default_factory=dict)
+    last_sent: list[tuple[str, str, float]] = field(default_factory=list)
 
 
 class Alerts:
@@ -21,35 +36,55 @@ class Alerts:
         rules: The alerts by name, or None to send every event.
 
     Attributes:
+        presences: The visits to the camera's zones.
+        happened: Every event, whether or not it was sent, until the caller takes it from here.
         sent: How many events have been returned.
         quieted: How many were left out, because they fell in a quiet period.
     """
 
     def __init__(self, rules: Mapping[str, Rule] | None) -> None:
         self.sent = self.quieted = 0
-        self._presences = Presences()
+        self.presences = Presences()
+        self.happened: list[Event] = []
         self._rules: dict[str | None, Rule] = {}
         self._last_sent: dict[tuple[str | None, str], float] = {}
         self.change(rules)
+
+    def state(self) -> AlertsState:
+        rules = {name: rule for name, rule in self._rules.items() if name}
+        last_sent = [(name, kind, at) for (name, kind), at in self._last_sent.items() if name]
+        visits, usual = self.presences.open, self.presences.usual
+        return AlertsState(None if None in self._rules else rules, visits, usual, last_sent)
+
+    def restore(self, state: AlertsState) -> None:
+        """Carry on from `state`, with its alerts. Its objects have been out of sight since."""
+        self.presences = Presences()
+        self.change(state.rules)
+        self.presences.open, self.presences.usual = state.visits, state.usual
+        self._last_sent = {(name, kind): time for name, kind, time in state.last_sent}
+        self.presences.interrupt()
 
     def change(self, rules: Mapping[str, Rule] | None) -> None:
         """Go on with other alerts. Visits and quiet periods that have begun run on."""
         earlier = self._rules
         self._rules = {None: EVERY_EVENT} if rules is None else dict(rules.items())
+        self._rules[_COUNTED] = EVERY_EVENT
         self._last_sent = {k: v for k, v in self._last_sent.items() if k[0] in self._rules}
         # To a new alert, those who are there already have not just come in, but they may stay.
         new = {name for name, rule in self._rules.items() if name not in earlier and not rule.stay}
-        for presence in self._presences.present.values():
+        for presence in self.presences.open:
             presence.alerted |= new
 
     def update(self, result: Result) -> list[Event]:
         """Take the camera's next result."""
-        events = [e for over in self._presences.update(result) for e in self._departure(over)]
+        events = [e for over in self.presences.update(result) for e in self._departure(over)]
         for event in result.events:
-            if event["type"] not in ("enter", "leave") or "zone" not in event:
+            is_visit = event["type"] in ("enter", "leave") and "zone" in event
+            if not is_visit and event["type"] != BREAK:
                 events += self.offer(event)
-        for presence in self._presences.present.values():
-            events += self._arrival(presence, presence.seen)
+        for presence in self.presences.open:
+            if presence.left is None and not presence.is_in_doubt:
+                events += self._arrival(presence, presence.seen)
         return events
 
     def offer(self, event: Event) -> list[Event]:
@@ -57,13 +92,11 @@ class Alerts:
         wanting = [name for name, rule in self._rules.items() if rule.wants(event)]
         return [sent for name in wanting for sent in self._unless_quiet(name, event)]
 
-    def interrupt(self) -> None:
-        """The camera's stream has ended, and another will follow."""
-        self._presences.interrupt()
-
     def finish(self) -> list[Event]:
-        """The camera is no longer watched, so its open visits end."""
-        return [event for over in self._presences.finish() for event in self._departure(over)]
+        """The camera is no longer watched, so its open visits and its quiet periods end."""
+        events = [event for over in self.presences.finish() for event in self._departure(over)]
+        self._last_sent.clear()
+        return events
 
     def receivers_of(self, event: Event) -> tuple[str, ...] | None:
         """The names of the receivers that a returned event goes to, or None for all."""
@@ -81,11 +114,14 @@ class Alerts:
                 yield from self._unless_quiet(name, event)
 
     def _departure(self, presence: Presence) -> Iterator[Event]:
-        assert presence.leave
-        yield from self._arrival(presence, presence.leave["time"])
-        yield from self.offer(presence.leave)
+        assert presence.left is not None
+        yield from self._arrival(presence, presence.left)
+        yield from self.offer(presence.event("leave", presence.left))
 
     def _unless_quiet(self, name: str | None, event: Event) -> Iterator[Event]:
+        if name == _COUNTED:
+            self.happened.append(event)
+            return
         # Each type has its own quiet period, so that an arrival does not silence the departure.
         key, time, quiet = (name, event["type"]), event.get("time"), self._rules[name].quiet
         if quiet and time is not None:

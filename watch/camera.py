@@ -1,4 +1,4 @@
-"""Keeping one camera's stream running, and sending its alerts."""
+"""One camera: when it needs a stream, and what becomes of its results."""
 
 from __future__ import annotations
 
@@ -6,255 +6,271 @@ import logging
 import os
 import threading
 import time
-from collections import Counter
-from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from ..client import ServerError, Stream
-from ..client.events import EventMessage, Outboxes, Reporter
-from ..client.events.messages import message_for
+from ..client import ServerError
+from ..client.engine import StreamEngine
+from ..client.flow.lane import Lane
 from ..client.flow.stages import CLOSING
+from ..client.http.retries import backoff
 from ..common.errors import UserError
 from ..wire import InputError, Result, values
 from ..wire.errors import brief
-from ..wire.results import Event
-from .alerts import Alerts
+from ..wire.shapes import Shapes
+from .clips import ClipMaker
 from .config import CameraConfig, Feed
-from .labels import LabelVisits
+from .events import CameraEvents
+from .health import Health
+from .journal import CameraState, Journal
+from .stages import Breaks, LabelVisits
 
 log = logging.getLogger("framelane.client")
 
-_COUNTS = ("captured", "answered", "failed", "reconnects")
-# The longest pauses between tries. Many cameras lock out a client that keeps a wrong password.
-_SOON, _LATER = 4.0, 60.0
+# A refusal is tried this many times less often, since many cameras lock out a wrong password.
+_AFTER_REFUSAL = 30
+_TRACKED = ("track", "lines", "zones", "ground", "attributes")
+
+
+class CameraView(NamedTuple):
+    """A camera's latest `result`, with its pixels, and the `lines` and `zones` to draw on it."""
+
+    result: Result
+    lines: Shapes
+    zones: Shapes
 
 
 class WatchedCamera:
-    """A thread that streams one camera, and opens the stream again whenever it fails or changes.
+    """A camera of the file. A stream calls `begin`, `open`, `take` and `end`, in that order.
 
     Args:
         config: The camera's settings.
-        outboxes: Where its events go.
+        journal: Where its events go.
+        clips: What makes its clips.
+        state: What it carries on from, if it has been watched before.
 
     Attributes:
-        error: Why it last failed, until it gives an answer again.
-        is_offline: Whether it has been reported as offline, and has given no answer since.
+        view: What it shows now, or None before its first answer.
+        has_ended: Whether it has stopped, or its source was a recording and is over.
     """
 
-    def __init__(self, config: CameraConfig, outboxes: Outboxes) -> None:
-        self.config, self._outboxes = config, outboxes
-        self.error: str | None = None
+    def __init__(
+        self, config: CameraConfig, journal: Journal, clips: ClipMaker, state: CameraState | None
+    ) -> None:
+        self.config, self.name = config, config.name
+        self.health = Health(config.name)
+        self.view: CameraView | None = None
+        self.has_ended = False
         self._lock = threading.RLock()
-        self._woken = threading.Event()
-        self._is_stopping = self.is_offline = False
-        self._alerts = Alerts(config.rules)
-        self._reporter = Reporter()
-        self._stream: Stream | None = None
-        self._latest: Result | None = None
+        self._events = CameraEvents(config, journal, clips, state)
+        self._feed: Feed | None = None  # that of the stream which it is in, or is waiting for
+        self._engine: StreamEngine | None = None
+        self._is_stopping = self._is_removed = self._was_interrupted = self._has_answered = False
+        self._failures, self._due_at = 0, 0.0
         self._labels: list[str] = []
-        self._began = self._answered_at = time.monotonic()
-        self._counts: Counter[str] = Counter()
-        self._dropped: Counter[str] = Counter()
-        self._unchanged = 0
         self._found: dict[str, Any] = {"summary": None}
-        self._thread = threading.Thread(target=self._run, name="framelane-watch", daemon=True)
-        self._thread.start()
+
+    # For the fleet.
 
     @property
-    def has_ended(self) -> bool:
-        """Whether it was stopped, or its source was a recording and is over."""
-        return not self._thread.is_alive()
+    def is_due(self) -> bool:
+        """Whether it is in no stream, and it is time to try one."""
+        return not (self._feed or self.has_ended) and time.monotonic() >= self._due_at
 
     def change(self, config: CameraConfig) -> None:
-        """Go on with other settings. A change to the alerts alone leaves the stream running."""
+        """Go on with other settings. Only a change to its feed interrupts its frames."""
         with self._lock:
             earlier, self.config = self.config, config
-            self._alerts.change(config.rules)
-            if config.feed != earlier.feed:
+            self._events.change(config)
+            if config.feed != earlier.feed or self._is_removed:
+                self._is_stopping = self._is_removed = self.has_ended = False
+                self._failures, self._due_at = 0, 0.0
                 self._interrupt()
             elif config.rules != earlier.rules:
                 self._warn_of_unknown_labels()
 
-    def stop(self) -> None:
-        """Read no more. The thread ends once what was read is answered."""
+    def stop(self, *, for_good: bool = False) -> None:
+        """Read no more. Its open visits are kept for the next start, unless it is `for_good`."""
         with self._lock:
             self._is_stopping = True
+            self._is_removed |= for_good
             self._interrupt()
+            if not self.health.lane:
+                self._finish()
 
-    def join(self, seconds: float) -> None:
-        """Wait for the thread to end, for at most `seconds`."""
-        self._thread.join(seconds)
-
-    def check_health(self) -> None:
-        """Report the camera as offline, once, if it has gone too long with no answer."""
+    def check(self) -> None:
+        """Do what no result would prompt, such as to report it offline when none comes."""
         with self._lock:
-            silence = time.monotonic() - self._answered_at
-            if silence < self.config.offline_after or self.has_ended or self._is_stopping:
+            if self.has_ended or self._is_stopping:
                 return
-            # With only_changes, a still scene gives no results though all is well.
-            if self._stream and self.config.feed.keywords.get("only_changes"):
-                before = self._unchanged
-                self._unchanged = self._stream.summary()["dropped"].get("unchanged", 0)
-                if self._unchanged > before:
-                    self._answered_at = time.monotonic()
-                    return
-            if not self.is_offline:
-                self.is_offline = True
-                log.warning("%s: no frame has been answered for %.0f s", self.config.name, silence)
-                self._announce("offline")
+            health = self.health
+            health.check()
+            self._events.tick()
+            if health.silence >= self.config.offline_after and not health.is_offline:
+                health.is_offline = True
+                log.warning("%s: no frame has been answered for %.0f s", self.name, health.silence)
+                self._events.announce("offline")
 
     def summary(self) -> dict[str, Any]:
         """The counts of frames and alerts over all of its streams, and the latest one's summary."""
         with self._lock:
-            counts, dropped, found = self._counts.copy(), self._dropped.copy(), self._found
-            if self._stream:
-                found = found | _add_counts(self._stream, counts, dropped)
-            totals = {name: counts[name] for name in _COUNTS} | {"dropped": dict(dropped)}
-            alerts = {"events": self._alerts.sent, "quieted": self._alerts.quieted}
-            return totals | alerts | {"error": self.error} | found
+            self._note_findings()
+            return self._counts() | self._found
 
-    def _interrupt(self) -> None:
-        self._woken.set()
-        if self._stream:
-            self._stream.stop()
-
-    def _run(self) -> None:
-        pause = 0.25
-        while not self._is_stopping:
-            self._woken.clear()
-            feed, answered = self.config.feed, self._counts["answered"]
-            try:
-                self._watch(feed)
-                if not self._woken.is_set():
-                    log.info("%s: it has ended", self.config.name)
-                    break
-            except Exception as error:  # whatever it is, the other cameras carry on
-                has_answered = self._counts["answered"] > answered
-                # Reading a recording again would repeat its events, or find the same fault.
-                if os.path.isfile(feed.source) and (has_answered or isinstance(error, InputError)):
-                    self._report(_in_words(error), "")
-                    break
-                self._report(_in_words(error), " (trying again)")
-                is_refusal = isinstance(error, InputError) and error.code != "no_frames"
-                pause = 0.5 if has_answered else min(2 * pause, _LATER if is_refusal else _SOON)
-                self._woken.wait(max(pause, _SOON) if is_refusal else pause)
-            with self._lock:
-                if self.config.feed.source != feed.source:
-                    self._finish()
+    def status(self) -> dict[str, Any]:
+        """How it is doing now."""
         with self._lock:
-            self._finish()
+            health, lane = self.health, self.health.lane
+            states = {
+                "ended": self.has_ended,
+                "offline": health.is_offline,
+                "dropping": health.dropping,
+                "watching": self.view,
+                "starting": True,
+            }
+            warnings = [warning.to_dict() for warning in lane.warnings] if lane else []
+            if health.dropping:
+                warnings.append({"code": "dropping", "message": health.dropping})
+            return self._counts() | {
+                "state": next(state for state, holds in states.items() if holds),
+                "latency_ms": round(1000 * lane.latency, 1) if lane and lane.latency else None,
+                "silent_seconds": round(health.silence, 1),
+                "warnings": warnings,
+                "occupancy": self._events.occupancy(),
+                "crossings": self._events.crossings(
+                    (self._found["summary"] or {}).get("lines", {})
+                ),
+            }
 
-    def _watch(self, feed: Feed) -> None:
-        """Run one stream to its end."""
-        name = self.config.name
-        with feed.server.connect() as client:
-            facts = client.describe(feed.model, workflow=feed.workflow)
-            keywords = _keywords_for(feed, facts)
-            stream = client.stream(
-                feed.model, {name: feed.source}, workflow=feed.workflow, **keywords
-            )
-            try:
-                with self._lock:
-                    if self._is_stopping or self.config.feed != feed:
-                        self._woken.set()
-                        return
-                    self._stream, self._unchanged = stream, 0
-                    drawn = {} if feed.is_plain else keywords
-                    self._reporter = Reporter(drawn.get("lines"), drawn.get("zones"))
-                    self._labels = list(keywords.get("prompts") or facts.get("labels") or ())
-                    self._warn_of_unknown_labels()
-                if stream.preview_url:
-                    log.info("%s: preview at %s", name, stream.preview_url)
-                # Each stream's clock starts at 0, but visits and quiet periods outlast a stream.
-                so_far = (self._latest and self._latest.time) or 0.0
-                offset = max(time.monotonic() - self._began, so_far)
-                for count, result in enumerate(stream):
-                    if not count and result.at is None:  # a recording goes by its own times
-                        offset = so_far
-                    self._take(_later_by(offset, result), is_first=not count)
-            finally:
-                stream.close()
-                with self._lock:
-                    self._stream = None
-                    self._found |= _add_counts(stream, self._counts, self._dropped)
-                    self._alerts.interrupt()
+    # For its stream.
 
-    def _take(self, result: Result, is_first: bool) -> None:
+    def begin(self) -> Feed:
+        """It is about to join a stream with this feed."""
         with self._lock:
-            self._latest = result
+            self._feed, self._was_interrupted, self._has_answered = self.config.feed, False, False
+            return self._feed
+
+    def keywords(self, feed: Feed, described: Mapping[str, Any]) -> dict[str, Any]:
+        """What it is streamed with, given the server's description of its model."""
+        keywords, first_id = feed.keywords.copy(), self._events.last_id + 1
+        self._labels = list(keywords.get("prompts") or described.get("labels") or ())
+        gives_boxes = described["task"] == "detect" or "boxes" in described.get("gives", ())
+        # A model that gives no boxes can have no zone. Its labels stand in for the visits.
+        by_labels = feed.is_plain and not gives_boxes
+        if by_labels:
+            del keywords["zones"]
+        if any(map(keywords.get, _TRACKED)):
+            keywords["on_record"] = lambda _, record: self._events.add_record(record)
+        return keywords | {
+            "stages": lambda: [*[LabelVisits(first_id)] * by_labels, Breaks()],
+            "first_id": first_id,
+            "pixels": True,
+            "on_packet": self._events.add_packet,
+            "needs_attributes": False,
+        }
+
+    def open(self, engine: StreamEngine, lane: Lane, feed: Feed) -> None:
+        with self._lock:
+            self._engine, self.health.lane = engine, lane
+            self._events.start(feed, lane)
+            self._warn_of_unknown_labels()
+            if self._was_interrupted:
+                engine.stop(lane)
+
+    def take(self, result: Result) -> None:
+        with self._lock:
+            assert self._feed
             if result.error:
                 self._report(f"a frame failed: {result.error.message}", "")
             elif CLOSING not in result.extra:
-                self._answered_at = time.monotonic()
-                if is_first or self.is_offline:
-                    log.info("%s: watching", self.config.name)
-                if self.is_offline:
-                    self.is_offline = False
-                    self._announce("online")
-                self.error = None
-            self._send(self._reporter.messages(result, self._alerts.update(result)))
+                if self.health.is_offline or not self._has_answered:
+                    log.info("%s: watching", self.name)
+                    self._note_findings()
+                if self.health.is_offline:
+                    self._events.announce("online")
+                self.health.note_answer()
+                self._has_answered, self.view = True, CameraView(result, *self._feed.shapes)
+            self._events.take(result)
+
+    def end(self, fault: Exception | None) -> None:
+        """Its part in a stream is over. `fault` is what ended that stream, if anything did."""
+        with self._lock:
+            feed, lane = self._feed, self.health.lane
+            assert feed
+            self._note_findings()
+            if lane and lane.state != "failed":
+                self.health.error = self._counts()["error"]
+            self.health.end_lane()
+            self._feed = self._engine = None
+            self._events.interrupt()
+            if lane and lane.state == "failed":
+                fault = lane.error
+            # Reading a recording again would repeat its events, or find the same fault.
+            is_final = os.path.isfile(feed.source) and (
+                self._has_answered or isinstance(fault, InputError)
+            )
+            if self._is_stopping:
+                self._finish()
+            elif self._was_interrupted or not (fault or lane):
+                pass  # it is due again at once
+            elif fault is None or is_final:
+                self._report(_in_words(fault), "") if fault else log.info(
+                    "%s: it has ended", self.name
+                )
+                self._events.finish()
+                self.has_ended = True
+            else:
+                self._report(_in_words(fault), " (trying again)")
+                self._failures = 1 if self._has_answered else self._failures + 1
+                is_refusal = isinstance(fault, InputError) and fault.code != "no_frames"
+                pause = backoff(self._failures) * (_AFTER_REFUSAL if is_refusal else 1)
+                self._due_at = time.monotonic() + pause
+
+    def _interrupt(self) -> None:
+        self._was_interrupted = True
+        if self._engine:
+            self._engine.stop(self.health.lane)
 
     def _finish(self) -> None:
-        if self._latest:
-            # Its own events have been drawn and counted once already.
-            last = replace(self._latest, events=[], pixels=None)
-            self._send(self._reporter.messages(last, self._alerts.finish()))
+        if self._is_removed:
+            self._events.finish()
+            self.view = None
+        else:
+            self._events.suspend()
+        self.has_ended = True
 
-    def _announce(self, kind: str) -> None:
-        events = self._alerts.offer(
-            {"type": kind, "time": round(time.monotonic() - self._began, 3)}
-        )
-        self._send([message_for(event, self.config.name, datetime.now(UTC)) for event in events])
+    def _counts(self) -> dict[str, Any]:
+        alerts, lane, error = self._events.alerts, self.health.lane, self.health.error
+        if not error and lane and lane.error:  # it has given no frame yet, and is being tried
+            error = str(lane.error).removeprefix(f"{self.name}: ")
+        sent = {"events": alerts.sent, "quieted": alerts.quieted}
+        return self.health.counts() | sent | {"error": error}
 
-    def _send(self, messages: list[EventMessage]) -> None:
-        for message in messages:
-            for queue in self._outboxes.queues(self._alerts.receivers_of(message.fields)).values():
-                queue.put(message)
-            log.info("%s: %s", self.config.name, _sentence(message.fields))
+    def _note_findings(self) -> None:
+        if self._engine and (lane := self.health.lane):
+            self._found["summary"] = self._engine.found(lane) or self._found["summary"]
+            if lane.warnings:
+                self._found["warnings"] = [warning.to_dict() for warning in lane.warnings]
+        if "zones" in (summary := self._found["summary"] or {}):
+            summary["zones"] = self._events.visits(summary["zones"])
 
     def _report(self, error: str, outcome: str) -> None:
         """Warn of a fault, but not again and again while it lasts."""
-        error = error.removeprefix(f"{self.config.name}: ").replace("--workflow", "workflow: true")
-        if error != self.error and not self._is_stopping:
-            log.warning("%s: %s%s", self.config.name, error, outcome)
-            self.error = error
+        error = error.removeprefix(f"{self.name}: ").replace("--workflow", "workflow: true")
+        if error != self.health.error and not self._is_stopping:
+            log.warning("%s: %s%s", self.name, error, outcome)
+            self.health.error = error
 
     def _warn_of_unknown_labels(self) -> None:
         known = [label.casefold() for label in self._labels]
         for name, rule in (self.config.rules or {}).items():
             for label in rule.labels or ():
                 if known and label.casefold() not in known:
-                    fault = (
-                        f"the alert {name} waits for {brief(label)}, which the model never gives"
-                    )
+                    fault = f"the alert {name} waits for {brief(label)}"
+                    advice = values.suggest(label, known)
                     log.warning(
-                        "%s: %s; %.300s", self.config.name, fault, values.suggest(label, known)
+                        "%s: %s, which the model never gives; %.300s", self.name, fault, advice
                     )
-
-
-def _keywords_for(feed: Feed, facts: dict[str, Any]) -> dict[str, Any]:
-    """A model that gives no boxes can have no zone. Its labels stand in for the visits."""
-    if not feed.is_plain or facts["task"] == "detect" or "boxes" in facts.get("gives", ()):
-        return feed.keywords
-    return feed.keywords | {"zones": None, "stages": lambda: [LabelVisits()]}
-
-
-def _add_counts(stream: Stream, counts: Counter[str], dropped: Counter[str]) -> dict[str, Any]:
-    """Add a stream's counts to these, and return what its stages found and warned of."""
-    [source] = stream.summary()["sources"].values()
-    counts.update({name: source[name] for name in _COUNTS})
-    dropped.update(source["dropped"])
-    return {key: source[key] for key in ("summary", "warnings") if source.get(key)}
-
-
-def _later_by(offset: float, result: Result) -> Result:
-    if not offset or result.time is None:
-        return result
-    events = [
-        e | {"time": round(e["time"] + offset, 3)} if "time" in e else e for e in result.events
-    ]
-    return replace(result, time=result.time + offset, events=events)
 
 
 def _in_words(error: Exception) -> str:
@@ -263,15 +279,3 @@ def _in_words(error: Exception) -> str:
     is_ours = isinstance(error, InputError | ServerError | UserError)
     # Another's text might quote the address with its password.
     return str(error) if is_ours else f"its stream raised {type(error).__name__}"
-
-
-def _sentence(event: Event) -> str:
-    """An event in a few words, for the terminal."""
-    who, seconds = f"{event.get('label')} {event.get('id')}", event.get("seconds", 0)
-    words = {
-        "cross": f"{who} crossed {event.get('line')} going {event.get('direction')}",
-        "enter": f"{who} entered {event.get('zone')}",
-        "stay": f"{who} has been in {event.get('zone')} for {seconds:g} s",
-        "leave": f"{who} left {event.get('zone')} after {seconds:.1f} s",
-    }.get(event["type"], event["type"])
-    return f"{words} at {event['at']}" + (f" ({event['alert']})" if event.get("alert") else "")

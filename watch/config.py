@@ -12,20 +12,21 @@ from typing import Any
 from ..client import Client, ServerError
 from ..client.client import DEFAULT_URL
 from ..client.events import EventFile, Receiver
-from ..client.flow.settings import split_settings
-from ..client.http.addresses import lacks_scheme
+from ..client.flow.settings import PER_SOURCE, split_settings
+from ..client.http.addresses import lacks_scheme, redact_typed
 from ..client.http.tokens import read_token
 from ..client.sources.discovery import find_sources
 from ..common.errors import UserError
 from ..common.yaml_files import read_yaml
-from ..wire import InputError, Options, values
+from ..wire import InputError, values
 from ..wire.errors import ConfigError, brief
 from ..wire.options import CHOICES
+from ..wire.shapes import Shapes
 from .document import Section, within
-from .labels import WHOLE_FRAME
 from .receivers import KINDS, STANDARD_OUTPUT, read_receivers
 from .rules import Rule, misfits
-from .settings import CamerasFile, Defaults
+from .settings import CamerasFile, ClipSettings, Defaults, StorageSettings
+from .stages import WHOLE_FRAME
 from .variables import Variables
 
 VERSION = 1
@@ -63,6 +64,25 @@ class Feed:
     keywords: dict[str, Any]
     is_plain: bool
 
+    @property
+    def shown(self) -> str:
+        """Its source, with no password."""
+        return redact_typed(self.source) if "://" in self.source else self.source
+
+    @property
+    def shapes(self) -> tuple[Shapes, Shapes]:
+        """The lines and zones to draw."""
+        drawn = {} if self.is_plain else self.keywords
+        return drawn.get("lines", {}), drawn.get("zones", {})
+
+    @property
+    def shared_part(self) -> object:
+        """What must be equal for two feeds to share a stream."""
+        if any(map(self.keywords.get, ("annotate", "preview", "webhook"))):
+            return object()  # these are outputs of a whole stream
+        shared = {name: value for name, value in self.keywords.items() if name not in PER_SOURCE}
+        return self.server, self.model, self.workflow, shared
+
 
 @dataclass(frozen=True, slots=True)
 class CameraConfig:
@@ -72,6 +92,8 @@ class CameraConfig:
     feed: Feed
     rules: dict[str, Rule] | None
     offline_after: float
+    snapshots: bool = True
+    clips: ClipSettings | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +102,7 @@ class WatchConfig:
 
     cameras: dict[str, CameraConfig]
     receivers: dict[str, Receiver]
+    storage: StorageSettings
     variables: Variables
     warnings: list[str]
 
@@ -141,7 +164,7 @@ class _Reader:
                     raise ConfigError(fault)
                 self._warnings.append(fault)  # it may be for one that is not enabled
         receivers = {name: receiver for name, receiver in self._receivers.items() if receiver}
-        return WatchConfig(cameras, receivers, self.variables, self._warnings)
+        return WatchConfig(cameras, receivers, file.storage, self.variables, self._warnings)
 
     def _camera(
         self, name: str, own: dict[str, Any], defaults: dict[str, Any]
@@ -160,7 +183,7 @@ class _Reader:
         is_plain = not given.get("lines") and "zones" not in given and given.get("track", True)
         if is_plain:
             given["zones"] = _ONE_ZONE
-        given["pixels"] = given.pop("snapshots", True)
+        snapshots, clips = given.pop("snapshots", True), given.pop("clips", None)
         keywords = {key: value for key, value in given.items() if value != {}}
         try:
             options = split_settings(keywords)[1]
@@ -171,12 +194,14 @@ class _Reader:
         except (InputError, OSError) as error:
             raise ConfigError(f"{place}: {error}") from None
         if rules is not None:
-            rules = self._fitting(rules, own.get("alerts") or {}, options, place)
+            rules = self._fitting(rules, own.get("alerts") or {}, keywords, place)
             if given.get("only_changes") and any(rule.stay for rule in rules.values()):
                 message = f"{place}: only_changes skips the frames that would show a stay"
                 raise ConfigError(f"{message}; use adaptive: true in its place")
         feed = Feed(source, server, model, workflow, keywords, is_plain)
-        return CameraConfig(name, feed, rules, offline_after)
+        return CameraConfig(
+            name, feed, rules, offline_after, snapshots, clips if clips and clips.enabled else None
+        )
 
     def _source(self, source: str) -> str:
         if re.match(r"-$|\d+$|\w+://", source):
@@ -212,7 +237,11 @@ class _Reader:
         return server
 
     def _fitting(
-        self, rules: Mapping[str, Rule], own: Mapping[str, Any], options: Options, place: str
+        self,
+        rules: Mapping[str, Rule],
+        own: Mapping[str, Any],
+        keywords: Mapping[str, Any],
+        place: str,
     ) -> dict[str, Rule]:
         """A camera's alerts. A shared one may name lines and zones that only other cameras have."""
         enabled = {name: rule for name, rule in rules.items() if rule.enabled}
@@ -221,7 +250,7 @@ class _Reader:
                 where = f"{place if name in own else 'defaults'}.alerts.{name}.to"
                 known = values.suggest(wanted, self._receivers)
                 raise ConfigError(f"{where} has {brief(wanted)}, which is no receiver; {known}")
-            lacking = misfits(rule, options)
+            lacking = misfits(rule, keywords)
             if name not in own:
                 earlier = self._unmatched.get(name, lacking)
                 self._unmatched[name] = {key: earlier[key] for key in earlier if key in lacking}
@@ -237,7 +266,7 @@ def _over(own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]
     for key, value in own.items():
         shared = merged.get(key)
         merged[key] = shared | value if value and isinstance(value, dict) and shared else value
-    for key in ("lines", "zones", "alerts"):
+    for key in ("lines", "zones", "alerts", "attributes"):
         if merged.get(key):
             merged[key] = {name: item for name, item in merged[key].items() if item is not None}
     return {key: value for key, value in merged.items() if value is not None}

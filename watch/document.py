@@ -18,10 +18,6 @@ from pydantic import BaseModel, PlainValidator, ValidationError, ValidationInfo,
 from ..wire import InputError, values
 from ..wire.errors import ConfigError, brief
 
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60,
-          "h": 3600, "hr": 3600, "hour": 3600, "d": 86400, "day": 86400}  # fmt: skip
-_AMOUNT = r"(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*"
-
 
 class Mistake(ValueError):
     """What a validator raises to give a whole message. {place} in it stands for where that is."""
@@ -137,19 +133,9 @@ def path(value: Any, info: ValidationInfo) -> str:
     return os.path.join(info.context or "", Path(os.path.expanduser(text(value).strip())))
 
 
-def duration(value: Any) -> float:
-    """The check for a length of time, in seconds or with units."""
-    written = str(value).strip().lower()
-    parts = re.findall(_AMOUNT, written) if re.fullmatch(f"(?>{_AMOUNT})+", written) else []
-    scales = [_UNITS.get(unit, _UNITS.get(unit.removesuffix("s"))) for _, unit in parts]
-    if not parts or None in scales or (len(parts) > 1 and not all(unit for _, unit in parts)):
-        raise ValueError("seconds, or a time such as 30s, 5m or 1h30m")
-    return sum(float(part[0]) * (scale or 0) for part, scale in zip(parts, scales, strict=True))
-
-
 Text = Annotated[str, PlainValidator(text)]
 Flag = Annotated[bool, PlainValidator(values.flag)]
 Names = Annotated[tuple[str, ...], PlainValidator(values.names)]
 FilePath = Annotated[str, PlainValidator(path)]
-Duration = Annotated[float, PlainValidator(duration)]
-Seconds = Annotated[float, PlainValidator(lambda value: values.positive(duration(value)))]
+Duration = Annotated[float, PlainValidator(values.duration)]
+Seconds = Annotated[float, PlainValidator(lambda value: values.positive(values.duration(value)))]

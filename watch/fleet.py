@@ -2,26 +2,37 @@
 
 from __future__ import annotations
 
+import hashlib
 import logging
+import os
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..client.events import Outboxes
+from ..client.events import EventFile, Outboxes
 from ..wire.errors import ConfigError
-from .camera import WatchedCamera
-from .config import ServerAddress, WatchConfig, read_config
+from .camera import CameraView, WatchedCamera
+from .clips import ClipMaker
+from .config import CameraConfig, Feed, ServerAddress, WatchConfig, read_config
+from .events import CameraEvents
+from .journal import Journal
 from .saved_file import SavedFile
+from .store import EventStore
+from .store.deliveries import StoredBacklog, waiting
+from .streams import SharedStream
 
 log = logging.getLogger("framelane.client")
 
 _POLL = 0.25
-# A stream that is stopped waits five seconds for a silent server.
-_STOPPING_SECONDS = 8.0
+_REPORT_EVERY, _TIDY_EVERY = 1.0, 2.0
+# A stream that is stopped waits five seconds for a silent server, and then 15 for attributes.
+_STOPPING_SECONDS = 22.0
+_CLIP_SECONDS = 5.0
 
 
 class Fleet:
-    """The cameras and receivers of one file. Making it reads the file, and starts nothing.
+    """The cameras and receivers of one file. Making it reads the file, and opens the store.
 
     Args:
         path: The file of cameras.
@@ -29,48 +40,80 @@ class Fleet:
 
     Attributes:
         config: The latest content of the file that had no mistake.
+        store: Where its events are kept, until `close`.
     """
 
     def __init__(self, path: Path, server: ServerAddress) -> None:
         self._path, self._server = path, server
         self._file = SavedFile(path)
         self.config = read_config(path, server)
-        self._outboxes = Outboxes({})
+        self.store = EventStore(store_folder(path, self.config))
+        self._outboxes = Outboxes({}, partial(StoredBacklog, self.store))
+        self._journal = Journal(self.store, self._outboxes)
+        self._clips = ClipMaker(self.store.folder / "clips", self.store.files)
+        # With those that have been removed. Other threads go through it, so it is only replaced.
         self._cameras: dict[str, WatchedCamera] = {}
-        self._leaving: list[WatchedCamera] = []
-        self._removed: dict[str, dict[str, Any]] = {}
+        self._streams: list[SharedStream] = []
+        self._reported_at = self._tidied_at = 0.0
         self._is_stopping = False
 
-    def run(self, seconds: float | None = None) -> None:
-        """Watch until `stop`, until `seconds` are up, or until every source has ended."""
-        began = time.monotonic()
+    def run(self, seconds: float | None = None, *, until_stopped: bool = False) -> None:
+        """Watch until `stop`, or until `seconds` are up. Unless it is `until_stopped`, it also
+        ends when every source has."""
+        began, is_over = time.monotonic(), False
         log.addFilter(self._is_worth_saying)
         try:
             self._apply(self.config)
-            while not self._is_stopping and not (seconds and time.monotonic() - began > seconds):
+            self._settle_the_absent()
+            while not (is_over or self._is_stopping):
+                self._start_cameras()
                 time.sleep(_POLL)
                 if self._file.was_saved():
                     self._reload()
-                self._forget_the_removed()
                 for camera in self._cameras.values():
-                    camera.check_health()
-                if self._cameras and all(camera.has_ended for camera in self._cameras.values()):
-                    break
+                    camera.check()
+                self._keep_house()
+                ended = [self._cameras[name].has_ended for name in self.config.cameras]
+                is_over = bool(ended) and all(ended) and not until_stopped
+                self._is_stopping |= bool(seconds and time.monotonic() - began > seconds)
         finally:
-            self._close()
+            self._wind_down(is_over)
             log.removeFilter(self._is_worth_saying)
 
     def stop(self) -> None:
         """Make `run` end. Any thread, and a signal handler, may call it."""
         self._is_stopping = True
 
+    def close(self) -> None:
+        self._clips.close(0)
+        self.store.close()
+
     def summary(self) -> dict[str, Any]:
         """The counts for each camera and each receiver, with those that have been removed."""
-        running = (*self._leaving, *self._cameras.values())
-        cameras = self._removed | {camera.config.name: camera.summary() for camera in running}
-        for counts in cameras.values():
-            counts["error"] = counts["error"] and self.config.variables.hide(counts["error"])
-        return {"version": 1, "cameras": cameras, "receivers": self._outboxes.summary()}
+        cameras = {name: self._hidden(camera.summary()) for name, camera in self._cameras.items()}
+        return {"version": 1, "cameras": cameras, "receivers": self._receivers()}
+
+    def status(self) -> dict[str, Any]:
+        """How each camera, each receiver and the store are doing now. Any thread may ask."""
+        cameras, store = self._cameras, self.store
+        watched = [name for name in self.config.cameras if name in cameras]
+        storage = {"bytes": store.files.bytes, "error": store.database.error or store.files.error}
+        return {
+            "cameras": {name: self._hidden(cameras[name].status()) for name in watched},
+            "receivers": self._receivers(),
+            "storage": self._hidden(storage),
+        }
+
+    def view(self, name: str) -> CameraView | None:
+        """What a camera shows now. Any thread may ask."""
+        camera = self._cameras.get(name)
+        return camera.view if camera else None
+
+    def _receivers(self) -> dict[str, Any]:
+        return {name: self._hidden(counts) for name, counts in self._outboxes.summary().items()}
+
+    def _hidden(self, counts: dict[str, Any]) -> dict[str, Any]:
+        return counts | {"error": counts["error"] and self.config.variables.hide(counts["error"])}
 
     def _is_worth_saying(self, record: logging.LogRecord) -> bool:
         """A logging filter. It hides secrets, and keeps a dead camera from filling the log."""
@@ -79,7 +122,7 @@ class Fleet:
         text = record.getMessage()
         record.msg, record.args = self.config.variables.hide(text), ()
         camera = self._cameras.get(text.partition(": ")[0])
-        return not (camera and camera.is_offline and text.endswith("; trying again"))
+        return not (camera and camera.health.is_offline and text.endswith("; trying again"))
 
     def _reload(self) -> None:
         try:
@@ -97,30 +140,81 @@ class Fleet:
         self.config = config
         for warning in config.warnings:
             log.warning("%s", warning)
+        if store_folder(self._path, config).absolute() != self.store.folder:
+            log.warning("storage.folder stays %s until the next start", self.store.folder)
+        for receiver in config.receivers.values():
+            if isinstance(receiver, EventFile):
+                receiver.save_picture = self.store.files.save
         self._outboxes.change(config.receivers)
-        for name in [name for name in self._cameras if name not in config.cameras]:
-            self._leaving.append(self._cameras.pop(name))
-            self._leaving[-1].stop()
-        for name, settings in config.cameras.items():
-            camera = self._cameras.get(name)
-            if camera is None or (camera.has_ended and camera.config.feed != settings.feed):
-                self._cameras[name] = WatchedCamera(settings, self._outboxes)
+        for name, camera in self._cameras.items():
+            if name in config.cameras:
+                camera.change(config.cameras[name])
             else:
-                camera.change(settings)
+                camera.stop(for_good=True)
+        states = self._journal.states()
+        self._cameras = self._cameras | {
+            name: WatchedCamera(settings, self._journal, self._clips, states.get(name))
+            for name, settings in config.cameras.items()
+            if name not in self._cameras
+        }
 
-    def _forget_the_removed(self) -> None:
-        for camera in [camera for camera in self._leaving if camera.has_ended]:
-            self._leaving.remove(camera)
-            self._removed[camera.config.name] = camera.summary() | {"summary": None}
+    def _settle_the_absent(self) -> None:
+        """Deal with the cameras and receivers that left the file while nothing was running."""
+        for name, state in self._journal.states().items():
+            if name not in self._cameras and state.alerts.visits:
+                feed = Feed(state.source, self._server, "", False, {}, True)
+                config = CameraConfig(name, feed, state.alerts.rules, 0)
+                CameraEvents(config, self._journal, self._clips, state).finish()
+        for name, count in waiting(self.store).items():
+            if name not in self.config.receivers:
+                advice = "they are sent if a receiver is given that name"
+                log.warning("%d events wait for %s, which has gone; %s", count, name, advice)
 
-    def _close(self) -> None:
-        cameras = [*self._cameras.values(), *self._leaving]
-        until = time.monotonic() + _STOPPING_SECONDS
+    def _start_cameras(self) -> None:
+        """Add each camera that is due to a stream that it can share, or else to a new one."""
+        self._streams = [stream for stream in self._streams if not stream.has_ended]
+        for camera in self._cameras.values():
+            if camera.is_due:
+                part = camera.config.feed.shared_part
+                if not any(s.shared_part == part and s.add(camera) for s in self._streams):
+                    self._streams.append(SharedStream(camera))
+
+    def _keep_house(self) -> None:
+        now, store, limits = time.monotonic(), self.store, self.config.storage
+        if now - self._reported_at >= _REPORT_EVERY:
+            self._reported_at, cameras = now, self.status()["cameras"]
+            for queue in self._outboxes.queues().values():
+                queue.report(cameras)
+        if now - self._tidied_at >= _TIDY_EVERY:
+            store.files.make_room(store.folder)
+            is_behind = store.files.expire(limits.keep, limits.max_size)
+            is_behind |= store.expire(limits.keep_events)
+            store.database.flush()
+            self._tidied_at = 0.0 if is_behind else now
+
+    def _wind_down(self, is_over: bool) -> None:
+        until, limits = time.monotonic() + _STOPPING_SECONDS, self.config.storage
         with self._outboxes:
-            for camera in cameras:
+            for camera in self._cameras.values():
                 camera.stop()
-            for camera in cameras:
-                camera.join(max(0.0, until - time.monotonic()))
+            while time.monotonic() < until and not all(c.has_ended for c in self._cameras.values()):
+                time.sleep(_POLL / 5)
+            self._clips.close(None if is_over else _CLIP_SECONDS)
+        while self.store.files.expire(limits.keep, limits.max_size):
+            pass
+
+
+def store_folder(path: Path, config: WatchConfig) -> Path:
+    """Where the store of the file at `path` is: as it says, or beside it if that can be written."""
+    path = path.absolute()
+    beside = path.with_name(f"{path.stem}-data")
+    if config.storage.folder:
+        return Path(config.storage.folder)
+    home = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
+    elsewhere = home / "framelane" / f"{path.stem}-{hashlib.sha256(bytes(path)).hexdigest()[:8]}"
+    has_folder = path.is_file() and path.parts[1] not in ("dev", "proc")
+    is_writable = os.access(beside if beside.exists() else path.parent, os.W_OK)
+    return beside if has_folder and is_writable else elsewhere
 
 
 def _differences(before: WatchConfig, after: WatchConfig) -> str:

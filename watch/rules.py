@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from ..wire import Options, values
+from ..wire import values
 from ..wire.errors import brief
 from ..wire.results import Event
 from .document import Duration, Flag, Mistake, Names, Section, named
@@ -22,6 +22,8 @@ def _any_of(*choices: str) -> PlainValidator:
 
 _Events = Annotated[tuple[str, ...], _any_of("cross", *_ZONE_EVENTS, *_CAMERA_EVENTS)]
 _Directions = Annotated[tuple[str, ...], _any_of("up", "down", "left", "right")]
+_Answers = Annotated[tuple[str, ...], PlainValidator(values.texts)]
+_Speed = Annotated[float, PlainValidator(values.number("a speed in km/h", lambda n: n >= 0))]
 
 
 class Rule(Section):
@@ -39,6 +41,10 @@ class Rule(Section):
     lines: Names | None = Field(None, description="Only at these lines")
     zones: Names | None = Field(None, description="Only in these zones")
     directions: _Directions | None = Field(None, description="Only crossings that go these ways")
+    attributes: Annotated[dict[str, _Answers], BeforeValidator(named)] = Field(
+        {}, description="Only objects that have one of these answers for each attribute"
+    )
+    faster_than_kmh: _Speed | None = Field(None, description="Only objects that are faster")
     stay: Duration = Field(0.0, description="The least stay in a zone")
     quiet: Duration = Field(0.0, description="How long to send no more of the same type")
     to: Names | None = Field(None, description="The receivers that get it")
@@ -69,8 +75,20 @@ class Rule(Section):
         labels = self.labels and [label.casefold() for label in self.labels]
         if labels and "label" in event and event["label"].casefold() not in labels:
             return False
+        if "label" in event and not self._is_like(event):
+            return False
         filters = {"line": self.lines, "zone": self.zones, "direction": self.directions}
         return all(not kept or event[key] in kept for key, kept in filters.items() if key in event)
+
+    def _is_like(self, event: Event) -> bool:
+        """Whether an object's speed and attributes fit. What is not known does not."""
+        if self.faster_than_kmh is not None and event.get("speed_kmh", -1) <= self.faster_than_kmh:
+            return False
+        answers = event.get("attributes", {})
+        return all(
+            str(answers.get(name, {}).get("label", "")).casefold() in map(str.casefold, wanted)
+            for name, wanted in self.attributes.items()
+        )
 
     def in_words(self) -> str:
         """The alert's settings in a line, with the ones that it implies."""
@@ -81,6 +99,9 @@ class Rule(Section):
         parts += [
             f"{name} {getattr(self, name):g} s" for name in ("stay", "quiet") if getattr(self, name)
         ]
+        parts += [f"{name} {' or '.join(wanted)}" for name, wanted in self.attributes.items()]
+        if self.faster_than_kmh is not None:
+            parts.append(f"faster than {self.faster_than_kmh:g} km/h")
         return "; ".join(parts)
 
 
@@ -91,33 +112,49 @@ EVERY_EVENT = Rule.model_construct()
 def alerts_by_name(value: Any) -> dict[str, Any]:
     """The entries under `alerts`, which is one alert, a list of them, or a mapping of names."""
     if isinstance(value, Mapping) and any(isinstance(item, str | list) for item in value.values()):
-        if any(isinstance(item, Mapping) for item in value.values()):
+        if not _is_one_alert(value):
             stray = next(key for key, item in value.items() if isinstance(item, str | list))
             raise Mistake(f"{{place}}.{stray} is in no alert; indent it under one")
         value = [value]
+    elif isinstance(value, Mapping) and list(value) == ["attributes"]:
+        value = [value]
     if isinstance(value, list):
-        value = [_given_a_name(item, number) for number, item in enumerate(value, 1)]
+        numbered = enumerate(value, 1)
+        value = [{"name": f"alert {n}", **v} if _is_one_alert(v) else v for n, v in numbered]
     return named(value)
 
 
-def _given_a_name(item: Any, number: int) -> Any:
-    is_bare = isinstance(item, Mapping) and not any(isinstance(v, Mapping) for v in item.values())
-    return {"name": f"alert {number}", **item} if is_bare else item
+def _is_one_alert(value: Any) -> bool:
+    """Whether it holds an alert's settings, and not alerts by name."""
+    return isinstance(value, Mapping) and not any(
+        isinstance(item, Mapping) for key, item in value.items() if key != "attributes"
+    )
 
 
-def misfits(rule: Rule, options: Options) -> dict[str, str]:
-    """What an alert names that a camera with these `options` lacks, each with a sentence on it."""
+def misfits(rule: Rule, keywords: Mapping[str, Any]) -> dict[str, str]:
+    """What an alert names that a camera with these `keywords` lacks, each with a sentence on it."""
     found = {}
-    lines, zones = options.lines or {}, options.zones or {}
+    lines, zones = keywords.get("lines", {}), keywords.get("zones", {})
     for kind, names, known in (("line", rule.lines, lines), ("zone", rule.zones, zones)):
         for name in names or ():
             if name not in known:
                 advice = values.suggest(name, known) if known else f"add it under {kind}s"
                 found[f"{kind} {name}"] = f"the camera has no {kind} {brief(name)}; {advice}"
-    classes = [name.casefold() for name in options.classes or ()]
+    classes = [name.casefold() for name in keywords.get("classes", ())]
     for label in rule.labels or ():
         if classes and label.casefold() not in classes:
             found[f"label {label}"] = f"the camera's classes leave out {brief(label)}; add it there"
+    if rule.faster_than_kmh is not None and "ground" not in keywords:
+        found["speed"] = "a speed needs the camera's ground; add four points of it"
+    asked = keywords.get("attributes", {})
+    for name, wanted in rule.attributes.items():
+        if name not in asked:
+            advice = values.suggest(name, asked) if asked else "add it under attributes"
+            found[f"attribute {name}"] = f"the camera has no attribute {brief(name)}; {advice}"
+        elif choices := [c.casefold() for c in asked[name].options.prompts or ()]:
+            for answer in (answer for answer in wanted if answer.casefold() not in choices):
+                fault = f"{brief(answer)} is not among the prompts of {name}"
+                found[f"answer {name} {answer}"] = f"{fault}; {values.suggest(answer, choices)}"
     possible = {*_CAMERA_EVENTS, *["cross"] * bool(lines), *_ZONE_EVENTS * bool(zones)}
     if possible.isdisjoint(rule.events or ()):
         needed = "a line" if rule.events == ("cross",) else "a zone"

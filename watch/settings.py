@@ -6,11 +6,21 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+)
 
 from ..client.flow.settings import NOT_IN_STREAMS, StreamSettings
 from ..wire import Options, shapes, values
-from .document import FilePath, Flag, Mistake, Seconds, Section, Text, named
+from .document import Duration, FilePath, Flag, Mistake, Seconds, Section, Text, named
 from .receivers import KINDS, Certificates
 from .rules import Rule, alerts_by_name
 
@@ -22,9 +32,18 @@ _FRIGATES = {
     "objects": "write classes: [person, car]",
     "review": "write alerts",
     "motion": "write adaptive: true to run the model only where the picture changes",
-    "record": "Framelane records nothing, so remove it",
+    "record": "write clips: true for the seconds around each event",
     "go2rtc": "give each camera its source",
 }
+_NOT_SETTINGS = (
+    "pixels",
+    "stages",
+    "bgr",
+    "on_record",
+    "first_id",
+    "on_packet",
+    "needs_attributes",
+)
 _OF_FRIGATE = {name: f"is a setting of Frigate's; {advice}" for name, advice in _FRIGATES.items()}
 
 
@@ -35,6 +54,47 @@ class ServerSettings(Section):
     token: Text = Field("", description="Its inference token")
     token_file: FilePath = Field("", description="A file that holds the token")
     timeout: Seconds = Field(30.0, description="How long to wait for a reply")
+
+
+def _brief(seconds: float) -> float:
+    if seconds > 60:
+        raise ValueError("at most a minute, as Framelane is not a recorder")
+    return seconds
+
+
+class ClipSettings(Section):
+    bare = "enabled"
+
+    enabled: Flag = Field(True, description="Whether events get clips")
+    before: Annotated[Duration, AfterValidator(_brief)] = Field(5.0, description="The lead-in")
+    after: Annotated[Duration, AfterValidator(_brief)] = Field(5.0, description="The follow-on")
+
+
+def _with_unit(value: Any) -> Any:
+    """A bare 30 may be meant as days or as gigabytes, and a wrong guess would delete files."""
+    if not str(value).strip()[-1:].isalpha():
+        raise ValueError("a number with its unit, such as 30d for a time or 5GB for a size")
+    return value
+
+
+def _size(value: Any) -> int:
+    try:
+        return int(TypeAdapter(ByteSize).validate_python(_with_unit(value)))
+    except ValidationError:
+        raise ValueError("a size, such as 500MB or 5GB") from None
+
+
+_Age = Annotated[Seconds, BeforeValidator(_with_unit)]
+_DAY = 86400.0
+
+
+class StorageSettings(Section):
+    bare = "folder"
+
+    folder: FilePath | None = Field(None, description="Where the store is")
+    keep: _Age = Field(14 * _DAY, description="How long pictures and clips are kept")
+    max_size: Annotated[int, PlainValidator(_size)] = Field(5 * 10**9, description="Of them all")
+    keep_events: _Age = Field(365 * _DAY, description="How long events and records are kept")
 
 
 class _Shape(Section):
@@ -107,7 +167,7 @@ else:
                 Field(None, description=each.metadata["meaning"]),
             )
             for each in (*fields(StreamSettings), *fields(Options))
-            if each.name not in (*NOT_IN_STREAMS, "pixels", "stages", "bgr")
+            if each.name not in (*NOT_IN_STREAMS, *_NOT_SETTINGS)
         },
     )
     _WithReceivers = create_model("Receivers", **dict.fromkeys(KINDS, (Any, None)))
@@ -123,6 +183,7 @@ class Defaults(_Keywords):
     server: ServerSettings | None = Field(None, description="Where the frames go")
     alerts: _Alerts | None = Field(None, description="Which events are sent")
     snapshots: _Switch | None = Field(None, description="Whether events carry a picture")
+    clips: ClipSettings | None = Field(None, description="The video to keep around each event")
     offline_after: Seconds | None = Field(None, description="How long it may give no answer")
     enabled: Flag | None = Field(None, description="Whether it is watched")
 
@@ -143,3 +204,4 @@ class CamerasFile(_WithReceivers, Defaults):
     version: Any = Field(None, description="The version of the file's format")
     cameras: Annotated[dict[str, Camera], BeforeValidator(named)] | None = None
     defaults: Defaults | None = None
+    storage: StorageSettings = Field(default_factory=StorageSettings.model_construct)

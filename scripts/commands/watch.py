@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -37,15 +38,17 @@ def watch(
     from ...client.events import delivery_lines
     from ...client.outputs.status import warning_lines
     from ...common.output_files import OutputFiles
-    from ...watch.config import ServerAddress
-    from ...watch.fleet import Fleet
+    from ...watch.config import ServerAddress, read_config
+    from ...watch.fleet import Fleet, store_folder
 
-    fleet = Fleet(file, ServerAddress(url, token, str(token_file) if token_file else None))
+    server = ServerAddress(url, token, str(token_file) if token_file else None)
     if check:
-        _describe(fleet.config)
+        config = read_config(file, server)
+        _describe(config)
+        say(config.variables.hide(f"events are stored in {store_folder(file, config)}"))
         return
     counts = OutputFiles([file], note).add(summary, "--summary") if summary else None
-    with warnings_shown(), stopped_by_signals(fleet.stop):
+    with warnings_shown(), closing(Fleet(file, server)) as fleet, stopped_by_signals(fleet.stop):
         try:
             fleet.run(duration)
         finally:
@@ -70,6 +73,10 @@ def _describe(config: WatchConfig) -> None:
         for kind in ("lines", "zones"):
             if shapes := camera.feed.keywords.get(kind):
                 parts.append(f"{kind} {', '.join(shapes)}")
+        if camera.clips:
+            parts.append(
+                f"clips from {camera.clips.before:g} s before to {camera.clips.after:g} s after"
+            )
         if not camera.rules:
             parts.append("every event is sent" if camera.rules is None else "no event is sent")
         say(f"{name}: {'; '.join(parts)}")

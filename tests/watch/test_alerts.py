@@ -110,7 +110,7 @@ def test_a_parked_car_does_not_alert_again(gap):
     gap(scene).show(60, IN + 4)
     assert scene.types == ["enter", "stay"]
     assert scene.show(3, IN, OUT).types == ["enter", "stay", "leave"]
-    assert scene.sent[2]["id"] != scene.sent[0]["id"]
+    assert scene.sent[2]["track"] != scene.sent[2]["id"] == scene.sent[0]["id"]
     assert scene.sent[2]["seconds"] == pytest.approx(scene.sent[2]["time"] - scene.sent[0]["time"])
 
 
@@ -142,6 +142,7 @@ def test_memory_is_flat():
             for second, kind in ((10 * n, "enter"), (10 * n + 5, "leave")):
                 events = [{"type": kind, "time": second, **about}]
                 alerts.update(Result(index=second, time=second, boxes=[box], events=events))
+                alerts.happened.clear()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 from framelane.scripts.cli import app
 from framelane.watch import saved_file
 from framelane.watch.config import read_config
-from framelane.watch.document import duration
 from framelane.wire.errors import ConfigError
+from framelane.wire.values import duration
 
 ROOT = Path(__file__).parents[2]
 DOOR = "model: m\ncameras:\n  door:\n    source: rtsp://me:SECRET@camera/live\n"
@@ -66,12 +66,11 @@ def test_a_camera_takes_the_defaults_that_it_does_not_set(read, tmp_path):
     first, second = cameras.values()
     shape = (0, 0, 1, 0, 1, 1)
     zones = {"a": shape, "b": shape}
-    assert first.feed.keywords == {"fps": 5, "threshold": 0.4, "zones": zones, "pixels": True}
+    assert first.feed.keywords == {"fps": 5, "threshold": 0.4, "zones": zones}
     assert second.feed.keywords == {
         "every": 3,
         "transport": "udp",
         "zones": {"b": shape},
-        "pixels": True,
     }
     assert (first.feed.source, second.feed.source) == ("0", f"{tmp_path}/clips/a.mp4")
     assert (first.feed.server.token, second.feed.server.token) == ("abc", None)

@@ -4,25 +4,24 @@ import base64
 import gc
 import json
 import math
-import os
-import subprocess
 import sys
+import threading
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from datetime import UTC, datetime
 
 import pytest
 import simplejpeg
 
 from framelane.client.engine import StreamEngine
-from framelane.client.events import Outboxes
-from framelane.watch.camera import WatchedCamera
-from framelane.watch.config import read_config
+from framelane.client.flow.lane import Lane
+from framelane.wire import FrameBatch
 from support.cameras import Gate, MjpegCamera, wait_for
 from support.pictures import encode, plain, spot
 from support.receivers import Broker, Hook
-from support.server import FRAMELANE, framelane
+from support.server import framelane
 from support.videos import encode_video
+from support.watching import Run, event_ids, running
 
 # A box swings down across the middle and back up, in 32 frames.
 TOPS = [round(70 - 40 * math.cos(step * math.pi / 16)) for step in range(32)]
@@ -54,46 +53,6 @@ YARD = """\
       parked: {{stay: 2.5s, events: [enter, leave]}}
       trouble: {{events: [offline, online]}}
 """
-
-
-class Run:
-    """The command, and what it has written so far."""
-
-    def __init__(self, folder, text, **variables):
-        self.folder, self.config = folder, folder / "cameras.yaml"
-        self.config.write_text(text)
-        command = [FRAMELANE, "watch", self.config, "--summary", folder / "summary.json"]
-        with (folder / "watch.log").open("w") as log:
-            self.process = subprocess.Popen(command, stderr=log, env=os.environ | variables)
-
-    @property
-    def log(self):
-        return (self.folder / "watch.log").read_text()
-
-    def events(self, camera=None):
-        path = self.folder / "events.jsonl"
-        lines = path.read_text().split("\n")[:-1] if path.exists() else []
-        return [event for event in map(json.loads, lines) if camera in (None, event["camera"])]
-
-    def types(self, camera):
-        return [event["type"] for event in self.events(camera)]
-
-    def wait(self, condition):
-        with suppress(AssertionError):
-            wait_for(lambda: condition() or self.process.poll() is not None, 60)
-        assert condition(), self.log
-
-    def wait_for_crossings(self, count):
-        goal = len(self.events("road")) + count
-        self.wait(lambda: len(self.events("road")) >= goal)
-
-    def save_by_rename(self, text):
-        (self.folder / "draft").write_text(text)
-        (self.folder / "draft").rename(self.config)
-
-
-def event_ids(events):
-    return list(dict.fromkeys(event["event_id"] for event in events))
 
 
 def test_no_event_is_lost_in_silence_while_the_file_and_the_receivers_change(server, tmp_path):
@@ -157,12 +116,10 @@ def test_no_event_is_lost_in_silence_while_the_file_and_the_receivers_change(ser
     counted = summary["cameras"]["road"]["summary"]["lines"]["gate"]
     assert Counter(event["direction"] for event in run.events("road") if "line" in event) == counted
 
-    delivered = summary["receivers"]["webhook"]["delivered"]
-    lost = len(events) - delivered
-    assert lost >= 2
+    delivered, kept = (summary["receivers"]["webhook"][key] for key in ("delivered", "pending"))
+    assert kept == len(events) - delivered >= 2
     assert event_ids(hook.events)[:delivered] == event_ids(events)[:delivered]
-    assert summary["receivers"]["webhook"]["dropped"] == {"stopped": lost}
-    assert f"webhook: {delivered} of {len(events)} events delivered, {lost} dropped" in run.log
+    assert f"webhook: {delivered} of {len(events)} events delivered, {kept} kept" in run.log
     assert "SECRET" not in run.log + json.dumps([events, summary])
 
     assert hook.requests[0][0] == "/key-SECRET"
@@ -203,29 +160,42 @@ def test_recordings_end_and_need_neither_torch_nor_a_receiver(server, tmp_path):
     assert "'bleu', which the model never gives; did you mean blue?" in done.stderr
 
 
-def test_a_camera_that_is_opened_again_and_again_leaves_nothing_behind(server, tmp_path):
-    def config(fps):
-        (tmp_path / "cameras.yaml").write_text(
-            f"server: {server.url}\nmodel: bright_box\nmax_latency: 5\n"
-            f"cameras: {{yard: {{source: '{camera.url}', fps: {fps}}}}}"
-        )
-        return read_config(tmp_path / "cameras.yaml").cameras["yard"]
+def test_cameras_share_requests_and_threads_and_leave_nothing_behind(server, tmp_path):
+    def save(fps):
+        cameras = {f"c{n}": {"source": camera.url, "fps": 2 + n % 3} for n in range(8)}
+        cameras["changing"] = {"source": camera.url, "fps": fps, "lines": {"a": "0,0,1,1"}}
+        settings = {"server": gate.url, "model": "bright_box", "max_latency": 5, "alerts": {}}
+        (tmp_path / "cameras.yaml").write_text(json.dumps(settings | {"cameras": cameras}))
 
-    def streams():
+    def living(kind):
         gc.collect()
-        return sum(type(thing) is StreamEngine for thing in gc.get_objects())
+        return sum(type(thing) is kind for thing in gc.get_objects())
 
-    before = streams()
-    with MjpegCamera([encode(PARKED)], rate=50) as camera, Outboxes({}) as outboxes:
-        watched = WatchedCamera(config(50), outboxes)
-        try:
-            for fps in range(51, 55):
-                goal = watched.summary()["answered"] + 15
-                watched.change(config(fps))
-                wait_for(lambda goal=goal: watched.summary()["answered"] > goal, 60)
-        finally:
-            watched.stop()
-            watched.join(30)
-    wait_for(lambda: streams() <= before, 30, "the end of the streams")
-    counts = watched.summary()
-    assert counts["captured"] == counts["answered"] + sum(counts["dropped"].values())
+    def status():
+        return fleet.status()["cameras"]
+
+    before = living(StreamEngine), living(Lane)
+    with MjpegCamera([encode(PARKED)], rate=10) as camera, Gate(server.url) as gate:
+        save(4)
+        with running(tmp_path / "cameras.yaml") as fleet:
+            wait_for(
+                lambda: sum(bool(c["occupancy"].get("frame")) for c in status().values()) == 8, 60
+            )
+            for fps in (5, 6):
+                save(fps)
+                wait_for(
+                    lambda fps=fps: fleet.config.cameras["changing"].feed.keywords["fps"] == fps
+                )
+                goal = status()["changing"]["answered"] + 8
+                wait_for(lambda goal=goal: status()["changing"]["answered"] > goal, 60)
+            assert living(StreamEngine) == before[0] + 1
+            wait_for(lambda: living(Lane) <= before[1] + 9, 30, "the end of the earlier lanes")
+            names = Counter(thread.name for thread in threading.enumerate())
+            assert (names["framelane-watch"], names["framelane-read"]) == (1, 9)
+    assert max(len(FrameBatch.from_bytes(body).frames) for body in gate.bodies) > 1
+    counts = fleet.summary()["cameras"]
+    assert counts["c0"]["captured"] < counts["c2"]["captured"], "each has its own fps"
+    assert counts["c0"]["summary"]["tracks"][-1]["id"] == 1, "it was not disturbed"
+    assert list(counts["changing"]["summary"]["lines"]) == ["a"]
+    for each in counts.values():
+        assert each["captured"] == each["answered"] + sum(each["dropped"].values())

@@ -96,6 +96,7 @@ class Database:
             if self._unsaved:
                 log.warning("%s: its latest changes are lost, as there was no room", self._path)
             self._connection.close()
+            self._connection, self._unsaved = _open(":memory:"), []  # for a thread that is late
 
     def _run(self, statements: Sequence[Statement], commit: bool, begin: bool = True) -> None:
         connection = self._connection

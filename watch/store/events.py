@@ -7,13 +7,17 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock, Timeout
+
 from ...client.events import EventMessage
 from ...client.events.file import media_name
+from ...common.errors import UserError
 from ...wire import InputError
 from ...wire.results import to_json
 from .database import Database, Statement
@@ -57,12 +61,22 @@ class EventStore:
 
     Args:
         folder: Where it is kept. It is made if it is missing.
+
+    Raises:
+        UserError: Another program has it open, or it cannot be read.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.database = Database(self.folder / "watch.sqlite")
+        with ExitStack() as opened:
+            try:  # one that has just been told to stop needs a moment
+                opened.enter_context(FileLock(self.folder / "lock", 5, thread_local=False))
+            except Timeout:
+                advice = "stop it, or give this file its own storage.folder"
+                raise UserError(f"another watch is using {self.folder}; {advice}") from None
+            self.database = opened.enter_context(closing(Database(self.folder / "watch.sqlite")))
+            self._opened = opened.pop_all()
         self.files = MediaFiles(self.folder, self.database)
 
     def add(self, message: EventMessage, clip: str | None = None) -> None:
@@ -168,7 +182,7 @@ class EventStore:
         return any(len(rows) == _AT_ONCE for rows in found.values())
 
     def close(self) -> None:
-        self.database.close()
+        self._opened.close()
 
     def _distinct(self, column: str) -> list[str]:
         """It steps through the column's index, where DISTINCT would read every row."""
@@ -195,6 +209,13 @@ def counting(events: Iterable[Mapping[str, Any]]) -> list[Statement]:
         for event in events
     ]
     return [(statement, row) for row in rows]
+
+
+def listing(camera: str, records: Iterable[Mapping[str, Any]]) -> list[Statement]:
+    """The statements that store objects' records. One with no `at` gets the present."""
+    now = round(1000 * time.time())
+    rows = [(_time_of(r) if "at" in r else now, camera, to_json(r).decode()) for r in records]
+    return [("INSERT INTO objects VALUES (?, ?, ?)", row) for row in rows]
 
 
 def _time_of(event: Mapping[str, Any]) -> int:

@@ -18,6 +18,8 @@ log = logging.getLogger("framelane.client")
 # This much of a disk is left free for events, or a tenth of a disk that is very small.
 _RESERVE = 64 * 2**20
 _AT_ONCE = 200
+# The suffixes of a file that is not whole yet, and of the packets that a clip will be made of.
+DRAFT, SPOOL = ".part", ".packets"
 
 
 class MediaFiles:
@@ -40,30 +42,44 @@ class MediaFiles:
 
     def save(self, path: Path, data: bytes) -> bool:
         """Write a file in a day's folder, and say whether that worked. A failure is warned of."""
-        draft = path.with_suffix(".part")
         with self._lock:
             try:
-                if not self.make_room(path.parent, len(data)):
-                    raise OSError(errno.ENOSPC, "the disk is full")
-                path.parent.mkdir(parents=True, exist_ok=True)
-                # It is listed first, so that a kill leaves no file that would never be deleted.
-                self._list(path, len(data))
-                draft.write_bytes(data)
-                draft.replace(path)
+                self.reserve(path, len(data))
+                path.with_suffix(DRAFT).write_bytes(data)
+                path.with_suffix(DRAFT).replace(path)
             except OSError as error:
-                self._delete([self.name_of(path)])
-                self.warn(path, error)
+                self.give_up(path, error)
                 return False
-            if self._faults.pop(path.parent.parent, None):
-                log.warning("%s takes files again", path.parent.parent)
+            self.note_written(path)
         return True
 
-    def warn(self, path: Path, error: OSError) -> None:
-        """Say that `path` could not be written, once while the fault lasts."""
+    def reserve(self, path: Path, size: int) -> None:
+        """Make room and a folder for a file, or raise OSError.
+
+        It is listed before it is written, so that a kill leaves none that would never be deleted.
+        """
+        with self._lock:
+            if not self.make_room(path.parent, size):
+                raise OSError(errno.ENOSPC, "the disk is full")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._list(path, size)
+
+    def note_written(self, path: Path) -> None:
+        """Take the true size of a file that is now whole."""
+        with self._lock, suppress(OSError):
+            if (size := path.stat().st_size) != self._size_of(self.name_of(path)):
+                self._list(path, size)
+            if self._faults.pop(path.parent.parent, None):
+                log.warning("%s takes files again", path.parent.parent)
+
+    def give_up(self, path: Path, error: OSError | None = None) -> None:
+        """Delete what there is of a file. An `error` is warned of once while it lasts."""
         folder = path.parent.parent
-        if folder not in self._faults:
-            self._faults[folder] = f"{folder} cannot be written ({error.strerror})"
-            log.warning("%s; events go on, without what belongs there", self._faults[folder])
+        with self._lock:
+            self._delete([self.name_of(path)])
+            if error and folder not in self._faults:
+                self._faults[folder] = f"{folder} cannot be written ({error.strerror})"
+                log.warning("%s; events go on, without their files", self._faults[folder])
 
     def make_room(self, folder: Path, size: int = 0) -> bool:
         """Delete the oldest files on a folder's disk until `size` more bytes leave its reserve."""
@@ -121,8 +137,8 @@ class MediaFiles:
             path = self._folder / name
             self.bytes -= self._size_of(name)
             with suppress(OSError):
-                path.with_suffix(".part").unlink(missing_ok=True)
-                path.unlink(missing_ok=True)
+                for suffix in (path.suffix, DRAFT, SPOOL):
+                    path.with_suffix(suffix).unlink(missing_ok=True)
                 os.rmdir(path.parent)  # which fails unless it was the day's last
         if names:
             self._database.write(("DELETE FROM files WHERE path = ?", [name]) for name in names)

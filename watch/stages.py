@@ -1,4 +1,4 @@
-"""The stage that lets a classifier raise alerts."""
+"""The stages that `watch` adds to a camera's own."""
 
 from __future__ import annotations
 
@@ -7,19 +7,27 @@ from dataclasses import replace
 from ..analysis import Stage
 from ..analysis.segments import LabelSmoother, Stretch, Top
 from ..analysis.stage import moment
+from ..client.flow.stages import BREAK
 from ..wire import Result
 from ..wire.results import Event
 
 WHOLE_FRAME = "frame"
 
 
+class Breaks(Stage):
+    """Says where the frames break off, since the `leave` events there are no real departures."""
+
+    def finish(self) -> list[Event]:
+        return [{"type": BREAK}]
+
+
 class LabelVisits(Stage):
     """Treats each segment, a stretch in which one top label holds, as a visit to the frame."""
 
-    def __init__(self) -> None:
+    def __init__(self, first_id: int) -> None:
         self._smoother: LabelSmoother | None = None
         self._holder: Stretch | None = None
-        self._visits = 0
+        self._visits = first_id - 1
 
     def update(self, result: Result) -> Result:
         if result.labels is None or result.error:

@@ -1,0 +1,249 @@
+"""From one camera's results to its stored events, on one clock across streams and restarts."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..analysis.stage import moment
+from ..client.events import EventMessage, Reporter
+from ..client.events.file import media_name
+from ..client.events.messages import message_for, time_of_day
+from ..client.events.words import sentence
+from ..client.flow.lane import Lane
+from ..client.flow.records import VideoPacket
+from ..wire import Result
+from ..wire.results import Event
+from .alerts import Alerts, AlertsState
+from .clips import ClipMaker, ClipRecorder
+from .clips.packets import packets_of_recording
+from .config import CameraConfig, Feed
+from .journal import CameraState, Journal, Outgoing
+
+log = logging.getLogger("framelane.client")
+
+# When each object was last seen is stored this often, in seconds.
+_SAVE_EVERY = 0.5
+# The fields of events and records that hold a time, and those that hold more such fields.
+_TIMES, _PARTS = ("time", "start", "end"), ("crossings", "visits", "best")
+
+
+class CameraEvents:
+    """One camera's alerts, with the snapshot and the clip of each. Its camera holds a lock for it.
+
+    Attributes:
+        alerts: Decides which events are sent.
+    """
+
+    def __init__(
+        self, config: CameraConfig, journal: Journal, clips: ClipMaker, state: CameraState | None
+    ) -> None:
+        self._config, self._journal = config, journal
+        self._state = state or CameraState(config.feed.shown, time.time())
+        # The wall clock may have been set back, but `time` must rise.
+        self._began = time.monotonic() - max(time.time() - self._state.began, self._state.time)
+        self.alerts = Alerts(None)
+        self.alerts.restore(self._state.alerts)
+        self._reporter, self._recorder = Reporter(), ClipRecorder(clips)
+        self._lane: Lane | None = None
+        self._recording: Iterator[VideoPacket] = iter(())
+        self._latest: Result | None = None
+        self._offset: float | None = None
+        self._records: list[dict[str, Any]] = []
+        self._totals: Counter[tuple[str, str]] = Counter()
+        self._visit_seconds: Counter[str] = Counter()
+        self._saved_at = -math.inf
+        self._totals.update((visit.zone, "visits") for visit in self.alerts.presences.open)
+        if self._state.source != config.feed.shown:
+            self.finish()
+        self.change(config)
+
+    @property
+    def last_id(self) -> int:
+        return self._state.last_id
+
+    def change(self, config: CameraConfig) -> None:
+        if config.snapshots != self._config.snapshots:
+            self._reporter = Reporter(*config.feed.shapes)  # which forgets the frames that it has
+        self._config = config
+        self.alerts.change(config.rules)
+        if config.clips:
+            self._recorder.before, self._recorder.after = config.clips.before, config.clips.after
+        else:
+            self._recorder.close()
+
+    def start(self, feed: Feed, lane: Lane) -> None:
+        """Its next results will be those of another stream."""
+        if self._state.source != feed.shown:
+            self.finish()
+            self._state.source = feed.shown
+        self._lane, self._offset, self._reporter = lane, None, Reporter(*feed.shapes)
+        is_file = os.path.isfile(feed.source)
+        self._recording = packets_of_recording(Path(feed.source)) if is_file else iter(())
+
+    def add_packet(self, packet: VideoPacket) -> None:
+        """Take a camera's next packet, in its reader's thread."""
+        if self._config.clips:
+            self._recorder.take(packet)
+
+    def add_record(self, record: dict[str, Any]) -> None:
+        """Take the record of an object that has gone. It is stored with the next result."""
+        self._records.append(record)
+
+    def take(self, result: Result) -> None:
+        if self._offset is None:
+            # Each stream's clock starts at 0, but visits and quiet periods outlast a stream.
+            assert self._lane
+            so_far = (self._latest and self._latest.time) or 0.0
+            is_live = result.at is not None
+            self._offset = max(self._lane.began - self._began, so_far) if is_live else so_far
+        self._read_recording(moment(result))
+        events = [_later_by(self._offset, event) for event in result.events]
+        if result.time is not None:
+            result = replace(result, time=result.time + self._offset, events=events)
+        self._latest = replace(result, events=[], pixels=None)
+        ids = [box.id or 0 for box in result.boxes or ()] + [e.get("id", 0) for e in events]
+        self._state.last_id = max([self._state.last_id, *ids])
+        sent = self.alerts.update(result)
+        shown = result if self._config.snapshots else replace(result, pixels=None)
+        self._write(self._reporter.messages(shown, sent))
+        missing = [
+            visit.seen for visit in self.alerts.presences.open if visit.seen < moment(result)
+        ]
+        self._recorder.held_since = self._clip_time(min(missing)) if missing else math.inf
+
+    def announce(self, kind: str) -> None:
+        """Send an event of the camera itself, such as `offline`."""
+        seconds = round(time.monotonic() - self._began, 3)
+        events, now = self.alerts.offer({"type": kind, "time": seconds}), datetime.now(UTC)
+        self._write([message_for(event, self._config.name, now) for event in events], now)
+
+    def tick(self) -> None:
+        """Finish the clips of a camera whose packets have stopped."""
+        if self._is_live:
+            self._recorder.advance(time.time())
+
+    def interrupt(self) -> None:
+        """Its stream has ended, and another may follow."""
+        self.alerts.presences.interrupt()
+        if self._latest and not self._is_live:
+            self._read_recording(moment(self._latest) - (self._offset or 0) + self._recorder.after)
+
+    def suspend(self) -> None:
+        """It is stopped, and the next start carries on. A recording would start again instead."""
+        if not self._is_live:
+            return self.finish()
+        self._recorder.close()
+        return self._write([], is_due=True)
+
+    def finish(self) -> None:
+        """It is no longer watched, so its open visits end."""
+        events = self.alerts.finish()
+        if self._latest:
+            messages = self._reporter.messages(self._latest, events)
+        else:
+            messages = [message_for(e, self._config.name, self._time_of_day(e)) for e in events]
+        self._write(messages, is_due=True)
+        self._recorder.close()
+        self._reporter = Reporter()  # which lets go of its frames
+
+    def occupancy(self) -> dict[str, dict[str, int]]:
+        """How many objects of each label are in each zone."""
+        visits = self.alerts.presences.open
+        zones = self._config.feed.keywords.get("zones", ())
+        return {zone: dict(Counter(v.label for v in visits if v.zone == zone)) for zone in zones}
+
+    def crossings(self, ways: Mapping[str, Iterable[str]]) -> dict[str, dict[str, int]]:
+        """How many objects have crossed each line in each of its `ways`, since this start."""
+        lines = self._config.feed.keywords.get("lines", ())
+        return {
+            line: {way: self._totals[line, way] for way in ways.get(line, ())} for line in lines
+        }
+
+    def visits(self, zones: Iterable[str]) -> dict[str, dict[str, float]]:
+        """The visits to these zones since this start, as the events tell them."""
+        seconds = self._visit_seconds.copy()
+        for visit in self.alerts.presences.open:
+            seconds.update({visit.zone: visit.seen - visit.since})
+        return {
+            zone: {"visits": self._totals[zone, "visits"], "seconds": round(seconds[zone], 3)}
+            for zone in zones
+        }
+
+    @property
+    def _is_live(self) -> bool:
+        return self._latest is None or self._latest.at is not None
+
+    def _time_of_day(self, event: Event) -> datetime:
+        if self._latest:
+            return time_of_day(event, self._latest)
+        return datetime.fromtimestamp(self._state.began + event["time"], UTC)
+
+    def _clip_time(self, seconds: float) -> float:
+        """An event's `time` by the clock of the packets: a recording's own, or the wall's."""
+        if self._is_live:
+            return self._time_of_day({"time": seconds}).timestamp()
+        return seconds - (self._offset or 0)
+
+    def _read_recording(self, until: float) -> None:
+        for packet in self._recording if self._config.clips else ():
+            self._recorder.take(packet)
+            if packet.time > until:
+                break
+
+    def _clip_for(self, fields: Event) -> Path | None:
+        if not self._config.clips or "id" not in fields:
+            return None
+        return self._recorder.clip_for(self._clip_time(fields["time"]), media_name(fields, ".mp4"))
+
+    def _write(
+        self, messages: list[EventMessage], at: datetime | None = None, is_due: bool = False
+    ) -> None:
+        name, alerts, now = self._config.name, self.alerts, time.monotonic()
+        is_due |= (
+            bool(alerts.presences.open) and self._is_live and now - self._saved_at > _SAVE_EVERY
+        )
+        if not (is_due or messages or alerts.happened or self._records):
+            return
+        happened, alerts.happened, self._saved_at = alerts.happened, [], now
+        records, self._records = self._records, []
+        for event in happened:
+            if event["type"] == "cross":
+                self._totals[event["line"], event["direction"]] += 1
+            elif event["type"] == "enter":
+                self._totals[event["zone"], "visits"] += 1
+            elif event["type"] == "leave":
+                self._visit_seconds.update({event["zone"]: event["seconds"]})
+        # A recording starts again from its first frame, so nothing of it carries on.
+        self._state.alerts = alerts.state() if self._is_live else AlertsState()
+        if self._latest and self._is_live:
+            self._state.time = moment(self._latest)
+        self._journal.write(
+            name,
+            self._state,
+            [
+                Outgoing(m, self._clip_for(m.fields), alerts.receivers_of(m.fields))
+                for m in messages
+            ],
+            [message_for(event, name, at or self._time_of_day(event)).fields for event in happened],
+            [_later_by(self._offset or 0, record) for record in records],
+        )
+        for fields in (message.fields for message in messages):
+            alert = f" ({fields['alert']})" if fields["alert"] else ""
+            log.info("%s: %s at %s%s", name, sentence(fields), fields["at"], alert)
+
+
+def _later_by(seconds: float, thing: Any) -> Any:
+    """An event or an object's record, with all of its times put later."""
+    if isinstance(thing, list):
+        return [_later_by(seconds, item) for item in thing]
+    times = {key: round(thing[key] + seconds, 3) for key in _TIMES if thing.get(key) is not None}
+    return thing | times | {key: _later_by(seconds, thing[key]) for key in _PARTS if key in thing}

@@ -1,0 +1,95 @@
+"""How a camera is doing: its counts of frames, and whether it is silent or drops much."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import Counter, deque
+from typing import Any
+
+from ..client.flow.lane import Lane
+
+log = logging.getLogger("framelane.client")
+
+_COUNTS = ("captured", "answered", "failed", "reconnects")
+# The drops that come of too much work, and not of a choice or of a server that is away.
+_OVERLOAD = ("stale", "decoder_behind", "undecodable")
+# Drops are judged over this many seconds, or half of that at first.
+_WINDOW = 20.0
+# It is dropping much from the first share of its frames, until that is below the second.
+_MUCH, _LITTLE = 0.25, 0.1
+_CAUSES = {
+    "stale": "the model or this machine is too slow; lower fps, or add adaptive: true",
+    "decoder_behind": "this machine cannot decode it in time; use the camera's smaller stream",
+    "undecodable": "its video arrives damaged; check its link, and use transport: tcp",
+}
+
+
+class Health:
+    """One camera's counts over all of its streams.
+
+    Attributes:
+        lane: Its lane in the stream that is running, if one is.
+        error: Why it last failed, until it gives an answer again.
+        is_offline: Whether it has been reported as offline, and has given no answer since.
+        dropping: In words, how much of its video it drops and why, while that is much.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.lane: Lane | None = None
+        self.error: str | None = None
+        self.is_offline = False
+        self.dropping: str | None = None
+        self._answered_at = time.monotonic()
+        self._counts: Counter[str] = Counter()
+        self._dropped: Counter[str] = Counter()
+        self._samples: deque[tuple[float, int, Counter[str]]] = deque()
+
+    @property
+    def silence(self) -> float:
+        """The seconds since its last answer."""
+        return time.monotonic() - self._answered_at
+
+    def note_answer(self) -> None:
+        self._answered_at, self.error, self.is_offline = time.monotonic(), None, False
+
+    def counts(self) -> dict[str, Any]:
+        counts, dropped = self._totals()
+        return {name: counts[name] for name in _COUNTS} | {"dropped": dict(dropped)}
+
+    def end_lane(self) -> None:
+        (self._counts, self._dropped), self.lane = self._totals(), None
+
+    def check(self) -> None:
+        """Look at its latest counts, and warn when it starts to drop much and when it stops."""
+        now, (counts, dropped), samples = time.monotonic(), self._totals(), self._samples
+        # With only_changes, a still scene gives no results though all is well.
+        if samples and dropped["unchanged"] > samples[-1][2]["unchanged"] and not self.is_offline:
+            self._answered_at = now
+        if samples and dropped["server_unavailable"] > samples[-1][2]["server_unavailable"]:
+            samples.clear()  # which has a warning of its own
+        samples.append((now, counts["captured"], dropped))
+        while now - samples[0][0] > _WINDOW:
+            samples.popleft()
+        since, captured_then, dropped_then = samples[0]
+        lost = Counter({reason: dropped[reason] - dropped_then[reason] for reason in _OVERLOAD})
+        if now - since < _WINDOW / 2:
+            return
+        share = min(1, lost.total() / max(counts["captured"] - captured_then, 10))
+        if share >= (_LITTLE if self.dropping else _MUCH):
+            is_news, cause = not self.dropping, _CAUSES[lost.most_common(1)[0][0]]
+            self.dropping = f"it drops {share:.0%} of its frames and may miss events, as {cause}"
+            if is_news:
+                log.warning("%s: %s", self._name, self.dropping)
+        elif self.dropping:
+            self.dropping = None
+            log.warning("%s: it no longer drops many frames", self._name)
+
+    def _totals(self) -> tuple[Counter[str], Counter[str]]:
+        counts, dropped = self._counts.copy(), self._dropped.copy()
+        if lane := self.lane:
+            with lane.shared.lock:
+                counts.update({name: getattr(lane.stats, name) for name in _COUNTS})
+                dropped.update(lane.stats.dropped)
+        return counts, dropped
