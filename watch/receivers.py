@@ -1,4 +1,4 @@
-"""The `file`, `webhook` and `mqtt` sections of a file of cameras."""
+"""The receivers' sections of a file of cameras: `file`, `webhook`, `mqtt` and the like."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
 from ..client.events import EventFile, Mqtt, Receiver, Webhook
+from ..client.events.formats import FORMATS
 from ..client.flow.settings import StreamSettings
 from ..wire import InputError, values
 from ..wire.errors import ConfigError
@@ -18,6 +19,7 @@ from .document import FilePath, Flag, Mistake, Seconds, Section, Text, is_disabl
 STANDARD_OUTPUT = "/dev/stdout"
 
 Certificates = Annotated[FilePath, AfterValidator(checks_of(StreamSettings)["ca_file"])]
+FormatName = Annotated[str, PlainValidator(values.one_of(*FORMATS))]
 
 
 class ReceiverSettings(Section):
@@ -59,12 +61,26 @@ class WebhookSettings(ReceiverSettings):
     bare = "url"
 
     url: Text = Field(description="The address to post to")
+    format: FormatName | None = Field(None, description="The body's form, if not by the address")
     headers: Annotated[dict[str, Text], BeforeValidator(named)] = Field({}, description="To add")
     timeout: Seconds = Field(10.0, description="How long to wait for a reply")
     ca_file: Certificates | None = Field(None, description="The certificates to trust")
 
     def receiver(self) -> Receiver:
-        return Webhook(self.url, headers=self.headers, timeout=self.timeout, ca_file=self.ca_file)
+        passed = ("format", "headers", "timeout", "ca_file")
+        return Webhook(self.url, **{name: getattr(self, name) for name in passed})
+
+
+class SlackSettings(WebhookSettings):
+    format: FormatName | None = "slack"
+
+
+class DiscordSettings(WebhookSettings):
+    format: FormatName | None = "discord"
+
+
+class NtfySettings(WebhookSettings):
+    format: FormatName | None = "ntfy"
 
 
 class MqttSettings(ReceiverSettings):
@@ -79,6 +95,8 @@ class MqttSettings(ReceiverSettings):
     ca_file: Certificates | None = Field(None, description="The certificates to trust")
     client_id: Text | None = None
     topic_prefix: Text = Field("framelane", description="What each topic starts with")
+    discovery: Flag = Field(True, description="Whether Home Assistant is told of the cameras")
+    discovery_prefix: Text = Field("homeassistant", description="Where Home Assistant looks")
 
     def receiver(self) -> Receiver:
         scheme, _, host = self.host.strip().rstrip("/").rpartition("://")
@@ -87,13 +105,17 @@ class MqttSettings(ReceiverSettings):
         if host.count(":") > 1 and not any(sign in host for sign in "[@"):
             host = f"[{host}]"
         port = f":{self.port}" if self.port else ""
-        passed = ("user", "password", "ca_file", "client_id", "topic_prefix")
+        passed = ["user", "password", "ca_file", "client_id", "topic_prefix"]
+        passed += ["discovery", "discovery_prefix"]
         return Mqtt(f"{scheme}://{host}{port}", **{name: getattr(self, name) for name in passed})
 
 
 KINDS: dict[str, type[ReceiverSettings]] = {
     "file": FileSettings,
     "webhook": WebhookSettings,
+    "slack": SlackSettings,
+    "discord": DiscordSettings,
+    "ntfy": NtfySettings,
     "mqtt": MqttSettings,
 }
 

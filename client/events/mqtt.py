@@ -1,41 +1,46 @@
-"""The receiver that publishes each event to an MQTT broker."""
+"""The receiver that publishes each event to an MQTT broker, and keeps the cameras' state there."""
 
 from __future__ import annotations
 
-import queue
-import re
-import ssl
+import time
+from collections import Counter
+from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from ...wire import InputError
+from ..flow.shared import log
 from ..http.addresses import origin_of
 from .messages import EventMessage
-from .receiver import NotDelivered, Receiver, split_address
+from .receiver import Blame, HungUp, NotDelivered, Receiver, SizeLimit, split_address
+from .topics import ONLINE, Topics, checked_prefix
 
 if TYPE_CHECKING:
-    from paho.mqtt.client import Client
-    from paho.mqtt.reasoncodes import ReasonCode
+    from .broker import BrokerConnection
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
-_SECONDS = 10.0
-# A topic may hold no wildcard or control code, and a slash would start another level.
-_NOT_IN_TOPICS = r"+#\0-\x1f\x7f-\x9f\ud800-\udfff"
-_BAD_PROTOCOL = 132
-_BAD_MESSAGE = (144, 149, 153)  # its topic, its size or its format
+_BAD_MESSAGE = (144, 153)  # its topic or its format
+_TOO_LARGE = 149
+# The will of a lost connection may come after the next one has said "online", so that is repeated.
+_ONLINE_EVERY = 30.0
+# Events wait while the state is published, so one turn at that takes at most this long.
+_REPORT_SECONDS = 1.0
 
 
 class Mqtt(Receiver):
     """Publishes each event as JSON to TOPIC_PREFIX/CAMERA/events, at QoS 1.
 
-    An event is delivered once the broker has acknowledged it. This needs the extra `mqtt`.
+    An event is delivered once the broker has acknowledged it. docs/receivers.md lists the retained
+    topics. This needs the extra `mqtt`.
 
     Args:
         url: An mqtt or mqtts address, which may hold a user and password.
         user: The user, in place of the one in `url`.
         password: The password, likewise.
         topic_prefix: The first levels of each topic.
+        discovery: Whether Home Assistant is told of each camera's counts and zones.
+        discovery_prefix: The first levels of the topics that Home Assistant looks at.
         client_id: What the broker knows this client as. By default the broker chooses.
         ca_file: A PEM file to check the broker's certificate against, in place of the system's.
 
@@ -50,103 +55,120 @@ class Mqtt(Receiver):
         user: str | None = None,
         password: str | None = None,
         topic_prefix: str = "framelane",
+        discovery: bool = True,
+        discovery_prefix: str = "homeassistant",
         client_id: str = "",
         ca_file: str | None = None,
     ) -> None:
         if find_spec("paho") is None:
             advice = """run pip install ".[mqtt]" in Framelane's folder"""
             raise InputError("unsupported", f"MQTT needs the mqtt extra; {advice}")
+        from .broker import Broker
+
         parts = split_address(url, "a broker", tuple(_PORTS))
         if parts.path.strip("/"):
             raise InputError("bad_option", "a broker's address has no path; use topic_prefix")
-        self._prefix = topic_prefix.strip("/")
-        if not re.fullmatch(f"[^${_NOT_IN_TOPICS}][^{_NOT_IN_TOPICS}]*", self._prefix):
-            raise InputError("bad_option", "topic_prefix must be a topic with no +, # or first $")
         self.shown = f"the broker at {origin_of(parts.geturl())}"
-        self._address = parts.hostname or "", parts.port or _PORTS[parts.scheme]
-        self._user = user or unquote(parts.username or "")
-        self._password = password or unquote(parts.password or "")
-        if self._password and not self._user:
+        self._topics = Topics(
+            checked_prefix(topic_prefix, "topic_prefix"),
+            checked_prefix(discovery_prefix, "discovery_prefix") if discovery else None,
+        )
+        self._broker = Broker(
+            host=parts.hostname or "",
+            port=parts.port or _PORTS[parts.scheme],
+            user=user or unquote(parts.username or ""),
+            password=password or unquote(parts.password or ""),
+            client_id=client_id,
+            uses_tls=parts.scheme == "mqtts" or ca_file is not None,
+            ca_file=ca_file,
+        )
+        if self._broker.password and not self._broker.user:
             raise InputError("bad_option", "a broker's password needs a user too")
-        self._uses_tls = parts.scheme == "mqtts" or ca_file is not None
-        self._client_id, self._ca_file = client_id, ca_file
-        # Only MQTT 5 says when a message is refused, so the older protocol is the second choice.
-        self._is_old_broker = False
-        self._client: Client | None = None
-        # What the broker says, in order. None says that the connection has closed.
-        self._replies: queue.SimpleQueue[ReasonCode | None] = queue.SimpleQueue()
+        self._connection: BrokerConnection | None = None
+        self._size_limit = SizeLimit(self.shown)
+        # What each retained topic was last given, or None if the broker may have lost that.
+        self._retained: dict[str, bytes | None] = {}
+        self._cameras: list[str] = []
+        self._hang_ups: Counter[str] = Counter()
+        self._said_online_at, self._has_warned = 0.0, False
+
+    def __eq__(self, other: object) -> bool:
+        """One with the same settings can stay connected when the file of cameras is saved."""
+        is_mqtt = isinstance(other, Mqtt)
+        return is_mqtt and all(vars(self)[n] == vars(other)[n] for n in ("_broker", "_topics"))
+
+    def __hash__(self) -> int:
+        return hash((self._broker, self._topics))
 
     def open(self) -> None:
-        if self._client and self._client.is_connected() and self._replies.empty():
+        from .broker import BrokerConnection
+
+        if self._connection and self._connection.is_open:
             return
         self.close()
-        try:
-            self._connect()
-        except ssl.SSLError:
-            raise NotDelivered("its certificate is refused, or it does not speak TLS") from None
-        except OSError:
-            raise NotDelivered("it cannot be reached") from None
-        code = self._next_reply()
-        if code is None:
-            raise NotDelivered("it does not answer as an MQTT broker")
-        if code.value == _BAD_PROTOCOL and not self._is_old_broker:
-            self._is_old_broker = True
-            self.open()
-        elif code.is_failure:
-            raise NotDelivered(f"it refused the connection: {str(code).lower()}")
+        self._connection = BrokerConnection(self._broker, self._topics.status)
+        self._retained = dict.fromkeys(self._retained)
+        self._say_online()
 
     def deliver(self, message: EventMessage) -> None:
+        self._size_limit.deliver(message, self._send)
+
+    def report(self, cameras: Mapping[str, Mapping[str, Any]]) -> None:
         self.open()
-        assert self._client
-        camera = re.sub(f"[/{_NOT_IN_TOPICS}]", "_", message.fields["camera"])
-        self._client.publish(f"{self._prefix}/{camera}/events", message.to_json(), qos=1)
-        code = self._next_reply()
-        if code is None:
-            raise NotDelivered("it gave no acknowledgement; check it and its size limit", "either")
-        if code.is_failure:
-            is_final = code.value in _BAD_MESSAGE
-            raise NotDelivered(f"it said: {str(code).lower()}", "message" if is_final else "either")
+        if time.monotonic() - self._said_online_at > _ONLINE_EVERY:
+            self._say_online()
+        self._cameras, until = list(cameras), time.monotonic() + _REPORT_SECONDS
+        # An empty message clears the topic of a camera or a zone that has been removed.
+        wanted = dict.fromkeys(self._retained, b"") | self._topics.retained(cameras)
+        # What a new connection has not had yet goes first, or a busy count could keep it waiting.
+        for topic in sorted(wanted, key=lambda topic: self._retained.get(topic) is not None):
+            if self._retained.get(topic) != wanted[topic] and time.monotonic() < until:
+                self._retain(topic, wanted[topic])
+                self._retained[topic] = wanted[topic]
+        self._retained = {topic: held for topic, held in self._retained.items() if held != b""}
 
     def close(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            client.disconnect()
-            client.loop_stop()
+        connection, self._connection = self._connection, None
+        if connection:
+            cameras = [self._topics.of(camera, "status") for camera in self._cameras]
+            connection.close([self._topics.status, *cameras] if connection.retains else [])
 
-    def _connect(self) -> None:
-        """Each connection gets a new client, so that paho keeps no queue of its own."""
-        from paho.mqtt.client import Client
-        from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
-
-        versions = MQTTProtocolVersion
-        client = Client(
-            CallbackAPIVersion.VERSION2,
-            self._client_id,
-            protocol=versions.MQTTv311 if self._is_old_broker else versions.MQTTv5,
-            reconnect_on_failure=False,
-        )
-        replies = self._replies = queue.SimpleQueue()
-
-        def take_reply(_client: Any, _data: Any, _about: Any, code: ReasonCode, _more: Any) -> None:
-            replies.put(code)
-
-        client.on_connect = client.on_publish = take_reply
-        client.on_disconnect = lambda *_: replies.put(None)
-        client.suppress_exceptions = True
-        if self._user:
-            client.username_pw_set(self._user, self._password or None)
-        if self._uses_tls:
-            client.tls_set_context(ssl.create_default_context(cafile=self._ca_file))
-        client.connect(*self._address, keepalive=30)
-        client.loop_start()
-        self._client = client
-
-    def _next_reply(self) -> ReasonCode | None:
-        """The broker's answer to what was last sent. With none, the connection is given up."""
+    def _send(self, message: EventMessage) -> None:
+        self.open()
+        assert self._connection
+        topic, payload = self._topics.of(message.fields["camera"], "events"), message.to_json()
+        too_large: Blame = "picture" if message.snapshot else "message"
+        if not self._connection.fits(topic, payload):
+            raise NotDelivered("it is over the broker's size limit", too_large)
         try:
-            code = self._replies.get(timeout=_SECONDS)
-        except queue.Empty:
-            code = None
-        if code is None:
+            code = self._connection.publish(topic, payload)
+        except HungUp:
             self.close()
-        return code
+            raise
+        if code.is_failure:
+            blame: Blame = "message" if code.value in _BAD_MESSAGE else "either"
+            said = f"it said: {str(code).lower()}"
+            raise NotDelivered(said, too_large if code.value == _TOO_LARGE else blame)
+
+    def _say_online(self) -> None:
+        self._retain(self._topics.status, ONLINE)
+        self._said_online_at = time.monotonic()
+
+    def _retain(self, topic: str, payload: bytes) -> None:
+        """Publish a part of the state. A broker that will not have it must still get the events."""
+        assert self._connection
+        fits = self._connection.retains and self._connection.fits(topic, payload)
+        # Under the older protocol, a broker refuses a topic by hanging up.
+        if fits and self._hang_ups[topic] < 2:
+            try:
+                code = self._connection.publish(topic, payload, retain=True)
+            except HungUp as error:
+                self._hang_ups[topic] += 1
+                self.close()
+                raise NotDelivered(str(error)) from None
+            del self._hang_ups[topic]
+            if not code.is_failure:
+                return
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning("%s does not take retained messages on %s; events go on", self.shown, topic)

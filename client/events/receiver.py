@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import SplitResult, urlsplit
 
 from ...wire import InputError
+from ...wire.errors import in_units
+from ..flow.shared import log
 from ..http.addresses import ESCAPES, escape_login
 from .messages import EventMessage
 
 Blame = Literal["receiver", "message", "picture", "either"]
+
+# For this long, a snapshot as large as one that did not get through is not tried.
+_LIMIT_SECONDS = 3600
 
 
 class NotDelivered(Exception):
@@ -29,6 +37,10 @@ class NotDelivered(Exception):
     ) -> None:
         super().__init__(reason)
         self.blame, self.retry_after = blame, retry_after
+
+
+class HungUp(NotDelivered):
+    """The connection was made, but it ended before the receiver had answered."""
 
 
 class Receiver(ABC):
@@ -51,6 +63,36 @@ class Receiver(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Let go of any connection."""
+
+
+class SizeLimit:
+    """Finds the size limit of a receiver that hangs up on a large message, and does not say why.
+
+    Args:
+        shown: What warnings call the receiver.
+    """
+
+    def __init__(self, shown: str) -> None:
+        self._shown = shown
+        self._last_lost: str | None = None
+        self._too_large, self._found_at = 0, -math.inf
+
+    def deliver(self, message: EventMessage, send: Callable[[EventMessage], None]) -> None:
+        """Call `send`. A message that is hung up on twice is tried without its snapshot."""
+        size, bare = len(message.snapshot or b""), replace(message, snapshot=None)
+        if size >= self._too_large and time.monotonic() - self._found_at < _LIMIT_SECONDS:
+            return send(bare)
+        try:
+            return send(message)
+        except HungUp:
+            last_lost, self._last_lost = self._last_lost, message.fields["event_id"]
+            if not size or last_lost != self._last_lost:
+                raise
+        send(bare)
+        self._too_large, self._found_at = size, time.monotonic()
+        advice = "events go without so large a one, so raise its size limit"
+        log.warning("%s hangs up on a snapshot of %s; %s", self._shown, in_units(size), advice)
+        return None
 
 
 def split_address(url: str, what: str, schemes: tuple[str, ...]) -> SplitResult:

@@ -197,17 +197,6 @@ def test_a_file_that_cannot_be_written_for_a_while_loses_nothing(tmp_path, caplo
     assert json.loads((tmp_path / "new/events.jsonl").read_text())["id"] == 1
 
 
-def test_a_broker_gets_each_camera_under_its_own_topic_and_may_refuse_one(tmp_path, caplog):
-    with Broker(tmp_path, "message_size_limit 2000") as broker:
-        with Outboxes({"mqtt": Mqtt(broker.url, topic_prefix="home/cameras/")}) as outboxes:
-            outboxes.send(numbered(1, snapshot=bytes(5000)) + numbered(2, camera="a/b#2"))
-        wait_for(lambda: broker.received)
-    [(topic, event)] = broker.received
-    assert (topic, event["camera"], event["id"]) == ("home/cameras/a_b_2/events", "a/b#2", 2)
-    assert outboxes.summary()["mqtt"]["dropped"] == {"refused": 1}
-    assert "size limit" in caplog.text
-
-
 def test_a_broker_over_tls_that_refuses_the_password_is_reported_at_once(tmp_path, caplog):
     pem = self_signed(tmp_path / "broker.pem")
     (tmp_path / "passwords").touch()

@@ -52,7 +52,8 @@ class Proxy(Peer):
 
 
 class Broker:
-    """mosquitto, with more `settings` if any. `received` holds each topic and event published.
+    """mosquitto, with more `settings` if any. `received` holds each topic and event published,
+    and `state` the latest text on every other topic.
 
     The subscriber has a port of its own, and a session that outlasts a restart. So it misses no
     message that comes before it is back.
@@ -62,7 +63,7 @@ class Broker:
         self.program, self.folder, self.settings = need("mosquitto"), folder, settings
         self.port, self.own_port = unused_port(), unused_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
-        self.received, self.process = [], None
+        self.received, self.state, self.process = [], {}, None
 
     @property
     def events(self):
@@ -89,13 +90,30 @@ class Broker:
         subscribed = []
         self.subscriber = Client(CallbackAPIVersion.VERSION2, "tests", clean_session=False)
         self.subscriber.on_subscribe = lambda *_: subscribed.append(True)
-        self.subscriber.on_message = lambda _, __, message: self.received.append(
-            (message.topic, json.loads(message.payload))
-        )
+        self.subscriber.on_message = self._take
         self.subscriber.connect("127.0.0.1", self.own_port)
         self.subscriber.subscribe("#", qos=1)
         self.subscriber.loop_start()
         wait_for(lambda: subscribed, what="the subscription")
+
+    def _take(self, _client, _data, message):
+        if message.topic.endswith("/events"):
+            self.received.append((message.topic, json.loads(message.payload)))
+        else:
+            self.state[message.topic] = message.payload.decode()
+
+    def retained(self):
+        """What a subscriber is given that comes only now."""
+        found, client = {}, Client(CallbackAPIVersion.VERSION2)
+        client.on_message = lambda _, __, got: found.update({got.topic: got.payload.decode()})
+        client.connect("127.0.0.1", self.own_port)
+        client.subscribe("#")
+        client.publish("end/of/retained")
+        client.loop_start()
+        wait_for(lambda: found.pop("end/of/retained", None) is not None)
+        client.disconnect()
+        client.loop_stop()
+        return found
 
     def _listens(self):
         with suppress(OSError), socket.create_connection(("127.0.0.1", self.own_port), 1):

@@ -1,0 +1,141 @@
+"""What a real broker is given: the events, the will, and Home Assistant's discovery."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import closing
+from datetime import UTC, datetime
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from framelane.client.events import Mqtt, Outboxes
+from framelane.client.events.messages import message_for
+from framelane.client.events.topics import level
+from support.cameras import wait_for
+from support.receivers import Broker
+
+ZONE = "{{ step }}/1"
+CAMERAS = {
+    "a/b": {
+        "state": "watching",
+        "occupancy": {ZONE: {"person": 2, "dog": 1}},
+        "crossings": {"gate": {"up": 4, "down": 0}},
+    },
+    "a+b": {"state": "offline", "occupancy": {"frame": {}}, "crossings": {}},
+}
+
+
+def entering(camera="door", snapshot=b"jpeg", **more):
+    return message_for({"type": "enter", **more}, camera, datetime.now(UTC), snapshot)
+
+
+def send(broker, *messages, **settings):
+    with Outboxes({"mqtt": Mqtt(broker.url, **settings)}) as outboxes:
+        outboxes.send(messages)
+        wait_for(lambda: not outboxes.summary()["mqtt"]["pending"], 60)
+    counts = outboxes.summary()["mqtt"]
+    wait_for(lambda: len(broker.received) == counts["delivered"])
+    return counts
+
+
+def report(mqtt, cameras):
+    """Report until all is published, which may take several turns on a slow machine."""
+    for _ in range(10):
+        mqtt.report(cameras)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.text("aB2F%/+#é \0\uffff"))
+def test_no_two_names_share_a_level(name):
+    assert unquote(level(name)) == name
+    assert not set(level(name)) & set("/+#\0\uffff")
+
+
+def test_each_camera_has_a_topic_of_its_own_and_a_plain_name_stays(tmp_path):
+    names = {"a/b": "a%2Fb", "a+b": "a%2Bb", "a_b": "a_b", "Tür 50%": "Tür 50%"}
+    with Broker(tmp_path) as broker:
+        send(broker, *map(entering, names), topic_prefix="home/cameras/")
+    topics = {event["camera"]: topic for topic, event in broker.received}
+    assert topics == {name: f"home/cameras/{own}/events" for name, own in names.items()}
+
+
+@pytest.mark.parametrize("limit", ["message_size_limit", "max_packet_size"])
+def test_events_over_the_size_limit_go_without_their_pictures(tmp_path, limit):
+    large = [entering(snapshot=bytes(5000), id=number) for number in range(3)]
+    with Broker(tmp_path, f"{limit} 2000") as broker:
+        counts = send(broker, *large, entering(label="long" * 1000), entering(id=3))
+    got = [(event["id"], bool(event["snapshot"])) for event in broker.events]
+    assert got == [(0, False), (1, False), (2, False), (3, True)]
+    assert counts["dropped"] == {"refused": 1}
+
+
+def test_subscribers_learn_of_a_death_and_of_a_stop(tmp_path):
+    with Broker(tmp_path) as broker:
+        code = f"from framelane.client.events import Mqtt; Mqtt({broker.url!r}).open(); input()"
+        with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as process:
+            wait_for(lambda: broker.state.get("framelane/status") == "online", 120)
+            process.kill()
+        wait_for(lambda: broker.retained() == {"framelane/status": "offline"})
+        with closing(Mqtt(broker.url, discovery=False)) as mqtt:
+            report(mqtt, CAMERAS)
+            held = broker.retained()
+            assert held["framelane/status"] == held["framelane/a%2Fb/status"] == "online"
+            assert all(topic.startswith("framelane/") for topic in held)
+        wait_for(lambda: "online" not in broker.retained().values())
+
+
+def entities(held):
+    """What Home Assistant would show: each entity's state, by its device's name and its own."""
+    shown, ids = {}, set()
+    for topic in (topic for topic in held if topic.startswith("homeassistant/")):
+        assert re.fullmatch(r"homeassistant/(binary_)?sensor/[\w-]+/[\w-]+/config", topic, re.A)
+        config = json.loads(held[topic])
+        assert config["unique_id"] not in ids
+        ids.add(config["unique_id"])
+        is_available = all(held[each["topic"]] == "online" for each in config["availability"])
+        state = held[config["state_topic"]] if is_available else "unavailable"
+        shown[config["device"]["name"], config["name"]] = state
+    return shown
+
+
+def test_home_assistant_finds_the_counts_and_zones_and_forgets_those_removed(tmp_path):
+    with Broker(tmp_path) as broker, closing(Mqtt(broker.url)) as mqtt:
+        report(mqtt, CAMERAS)
+        held = broker.retained()
+        assert entities(held) == {
+            ("a/b", "Camera"): "online",
+            ("a/b", f"{ZONE} count"): "3",
+            ("a/b", f"{ZONE} occupancy"): "3",
+            ("a/b", "gate up"): "4",
+            ("a/b", "gate down"): "0",
+            ("a+b", "Camera"): "offline",
+            ("a+b", "frame count"): "unavailable",
+            ("a+b", "frame occupancy"): "unavailable",
+        }
+        labels = held["framelane/a%2Fb/zones/{{ step }}%2F1/labels"]
+        assert json.loads(labels) == {"person": 2, "dog": 1}
+
+        broker.kill()  # which loses what it had retained
+        broker.start()
+        wait_for(lambda: not mqtt._connection.is_open)
+        report(mqtt, CAMERAS)
+        assert broker.retained() == held
+
+        report(mqtt, {"a+b": CAMERAS["a+b"]})
+        assert {camera for camera, _ in entities(broker.retained())} == {"a+b"}
+        assert not [topic for topic in broker.retained() if "a%2Fb" in topic]
+
+
+@pytest.mark.parametrize("rule", ["acl_file {}", "retain_available false"])
+def test_a_broker_that_takes_only_events_still_gets_them(tmp_path, rule, caplog):
+    (tmp_path / "acl").write_text("topic write framelane/+/events\n")
+    with Broker(tmp_path, rule.format(tmp_path / "acl")) as broker:
+        with closing(Mqtt(broker.url)) as mqtt:
+            report(mqtt, CAMERAS)
+            mqtt.deliver(entering())
+        wait_for(lambda: broker.events)
+    assert caplog.text.count("does not take retained messages") == 1
