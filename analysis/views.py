@@ -14,6 +14,8 @@ from .tracking.boxes import cut_edges, shared_areas, sizes
 MOST_VIEWS = 3
 # Frames that are close together look alike, so only one counts of each span of these seconds.
 _SPAN = 0.2
+# An object was seen, so a box that covers this share of it only surrounds it, as a bridge's may.
+_INSIDE = 0.8
 
 
 class View(NamedTuple):
@@ -49,8 +51,9 @@ def views_in(result: Result, size: tuple[int, int] | None) -> dict[int, View]:
     table = np.array([(*box.box, box.score) for box in boxes.values()], float)
     corners, size_of = table[:, :4], sizes(table[:, :4])
     # Of two objects that overlap, the one that stands lower in the picture is in front.
-    hidden = (shared_areas(corners, corners) * (corners[:, 3] > corners[:, 3:])).max(1)
-    quality = size_of * table[:, 4] * (1 - hidden / size_of**2)
+    hidden = shared_areas(corners, corners) * (corners[:, 3] > corners[:, 3:])
+    hidden /= size_of[:, None] ** 2
+    quality = size_of * table[:, 4] * (1 - (hidden * (hidden < _INSIDE)).max(1))
     is_whole = np.full(len(boxes), not result.estimated)
     if size:
         is_whole &= ~is_cut(corners, size).any(1)

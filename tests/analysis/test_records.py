@@ -67,6 +67,9 @@ def test_the_best_view_is_the_largest_that_is_sure_whole_and_in_the_clear():
     in_front = [[*boxes, Box("bus", 0.95, (430, 400, 900, 499))] for boxes in frames]
     tracks = analyse(timed(in_front), SIZE).summary["tracks"]
     assert next(track for track in tracks if track["label"] == "car")["best"]["index"] < 23
+    around = [[*boxes, Box("bridge", 0.95, (20, 20, 980, 499))] for boxes in frames]
+    tracks = analyse(timed(around), SIZE).summary["tracks"]
+    assert next(track for track in tracks if track["label"] == "car")["best"]["index"] == 26
 
 
 def test_something_that_never_leaves_a_camera_s_line_has_records_of_bounded_length():
