@@ -97,7 +97,7 @@ def pool(answers: Sequence[tuple[float, Result]], attribute: Attribute) -> Recor
         # SigLIP scores each prompt by itself, and often all of them low. The question is which.
         is_choice = len(labels) == len(attribute.options.prompts or ()) > 1
         is_choice = is_choice and min(label.score for label in labels) >= 0
-        total = (is_choice and sum(label.score for label in labels)) or 1
+        total = (sum(label.score for label in labels) if is_choice else 0) or 1
         for label in labels:
             scores[label.label] = scores.get(label.label, 0) + weight / whole * label.score / total
         for name, value in result.extra.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
@@ -48,6 +48,7 @@ class Counting(Stage, Generic[State]):
         self.by_feet = anchor == "bottom"
         self.tracker = tracker
         self.size: tuple[int, int] | None = None
+        self._sway = [0.0, 0.0]
         self.states: dict[TrackState, list[State]] = {}
 
     def begin(self, name: str, at: Sighting) -> State:
@@ -68,9 +69,9 @@ class Counting(Stage, Generic[State]):
 
     def update(self, result: Result) -> Result:
         events = self.finish()
-        sway = (2 * self.tracker.sway.reach).tolist()
+        self._sway = (2 * self.tracker.sway.reach).tolist()
         for track in self.tracker.seen:
-            at = self._sighting(track, sway)
+            at = self.sighting(track.end, track.corners)
             if track in self.states:
                 for state in self.states[track]:
                     events += self.move(state, track, at)
@@ -88,14 +89,14 @@ class Counting(Stage, Generic[State]):
                 events += self.close(state, track)
         return events
 
-    def _sighting(self, track: TrackState, sway: list[float]) -> Sighting:
+    def sighting(self, time: float, corners: Sequence[float]) -> Sighting:
         if self.size is None:
             raise RuntimeError(f"{self.option} need the frame's size; call start(size) first")
-        height, width = self.size
-        x1, y1, x2, y2 = track.corners
+        (height, width), sway = self.size, self._sway
+        x1, y1, x2, y2 = corners
         wide, tall = abs(x2 - x1), abs(y2 - y1)
         y = (y1 + y2) / 2
         if self.by_feet:  # what it stands on is no deeper than it is wide, however tall it is
             y, tall = min(y2, height), min(wide, tall)
         margins = (MARGIN * wide + sway[0]) / width, (MARGIN * tall + sway[1]) / height
-        return Sighting(track.end, (x1 + x2) / 2 / width, y / height, *margins)
+        return Sighting(time, (x1 + x2) / 2 / width, y / height, *margins)

@@ -32,6 +32,7 @@ class Approach:
     side: bool
     was_clear: bool
     crossed: float | None = None
+    is_traced: bool = False
 
 
 class Lines(Counting[Approach]):
@@ -76,6 +77,8 @@ class Lines(Counting[Approach]):
         last, state.last = state.last, at
         if track.sightings == SURE_OF_SPEED and state.crossed is None and at.time > track.start:
             self._look_back(state, track.step_before, at)
+        if track.glimpse and state.crossed is None and not state.is_traced:
+            self._trace_back(state, self.sighting(*track.glimpse))
         before, _ = self._offset(state.line, last)
         offset, is_clear = self._offset(state.line, at)
         if (offset > 0) != (before > 0):
@@ -98,6 +101,16 @@ class Lines(Counting[Approach]):
         across, down = (first.x - at.x) * share, (first.y - at.y) * share
         if found := self._beyond(state.line, first, -step, across, down):
             state.side, state.crossed = not state.side, found[1]
+
+    def _trace_back(self, state: Approach, glimpse: Sighting) -> None:
+        state.is_traced = True
+        before, was_clear = self._offset(state.line, glimpse)
+        after, _ = self._offset(state.line, state.first)
+        if was_clear and (before > 0) != (after > 0):
+            state.side, state.was_clear = before > 0, True
+            state.crossed = self._crossing(
+                state.line, glimpse, state.first, before / (before - after)
+            )
 
     def _beyond(
         self, line: str, at: Sighting, step: float, across: float, down: float

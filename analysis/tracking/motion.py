@@ -134,6 +134,11 @@ class Motion:
         self.covariance[:, :4, :4] += (STRETCH * size[:, :, None]) ** 2 * (_WIDENS * seconds / 2)
         self.covariance[:, 6, 6] += (LOOM**2 + ((SPEED_LOOM * speed / size) ** 2).sum(1)) * seconds
 
+    def backwards(self) -> Motion:
+        """A copy in which time runs the other way."""
+        signs = np.array([1, 1, 1, 1, -1, -1, -1])
+        return Motion(self.state * signs, self.covariance * np.outer(signs, signs), self.hidden)
+
     def shift(self, offset: Floats, speed: Floats) -> None:
         """Move every object by `offset`, and add `speed` to its own, as when the camera moves."""
         self.state[:, :6] += np.concatenate([offset, offset, speed])

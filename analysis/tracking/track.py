@@ -45,6 +45,7 @@ class TrackState:
         stride: How far it was due to move across and down in that step, in pixels.
         strained_step: The seconds of a step in which it moved and changed in size so much that it
             could easily have been lost, or 0 if there was none.
+        glimpse: The time and corners of a lone box from before `start` that lies on its way.
         at: The time of day of `start`, for a live source. This and the rest come from later stages.
         views: Its best views, in falling order.
         crossings: The lines that it has crossed, as its record lists them.
@@ -65,7 +66,8 @@ class TrackState:
         self.sightings = 0
         self.evidence = 0.0
         self.votes: dict[str, tuple[int, float]] = {}
-        self.has_ended = False
+        self.glimpse: tuple[float, Sequence[float]] | None = None
+        self.is_traced = self.has_ended = False
         self.at: str | None = None
         self.views: list[View] = []
         self.crossings: list[Record] = []

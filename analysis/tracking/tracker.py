@@ -15,6 +15,7 @@ from ...wire.results import Box, Event, Result
 from ..history import KEPT, History
 from ..stage import Stage, moment
 from .boxes import Flags, Floats, cut_edges, overlaps, shared_areas, sizes
+from .glimpses import Glimpses
 from .matching import Association
 from .motion import SPEED, Motion
 from .sway import SETTLING, Sway
@@ -67,7 +68,7 @@ class Tracker(Stage):
         self._longest_record = math.inf if keep is None else LONGEST_RECORD
         self._motion = Motion.at(np.zeros((0, 4)), np.zeros((0, 4), bool), 0)
         self._history = History("tracks", keep)
-        self._undersampling = Undersampling()
+        self._undersampling, self._glimpses = Undersampling(), Glimpses()
         self._last_id = first_id - 1
         self._time: float | None = None
         self._is_timed = True
@@ -94,6 +95,7 @@ class Tracker(Stage):
         speeds = self._motion.speeds.copy()
         is_lost = self._advance(now, gap)
         ids = self._follow(result.boxes, is_lost, now, min(gap, LONGEST_STEP))
+        self._glimpses.trace(self.tracks, self._motion)
         if any(track.misses for track in self.tracks):
             self._miss(now, gap, speeds)
         boxes = [_with_id(box, ids.get(place)) for place, box in enumerate(result.boxes)]
@@ -177,9 +179,9 @@ class Tracker(Stage):
         x1, y1, x2, y2 = box.box
         short, long = sorted((x2 - x1, y2 - y1))
         thin_way = slice(int(x2 - x1 > y2 - y1), 4, 2)
-        return (
-            short < SLIVER * long and cut_edges(np.array([box.box]), self._frame)[0, thin_way].any()
-        )
+        if short >= SLIVER * long:
+            return False
+        return bool(cut_edges(np.array([box.box]), self._frame)[0, thin_way].any())
 
     def _miss(self, now: float, gap: float, speeds: Floats) -> None:
         """Take note of the tracks that got no box, and end those that are over.
@@ -207,8 +209,7 @@ class Tracker(Stage):
             track.has_ended = True
             if self._is_timed:
                 self._undersampling.judge(track)
-            if track.id is not None:
-                self._history.add(track)
+            (self._glimpses if track.id is None else self._history).add(track)
 
 
 def _with_id(box: Box, number: int | None) -> Box:

@@ -43,6 +43,17 @@ def motorway(time):
             yield 320 + 3.5 * (number % 3 - 1) * scale, 10 + 7 * scale, 1.9 * scale, 1.9 * scale
 
 
+@pytest.mark.parametrize(("shift", "crossed"), [(0, 1), (200, 0)])
+def test_a_car_that_drives_away_counts_from_one_glimpse_that_lies_on_its_way(shift, crossed):
+    results = film(lambda time: list(motorway(2.6 - time))[:1] * (time < 1.8), 2, 30)
+    [glimpse] = results[6].boxes
+    for result in results[:20]:  # it crosses in the twelfth frame
+        result.boxes.clear()
+    x1, y1, x2, y2 = glimpse.box
+    results[6].boxes.append(Box("car", 0.4, (x1 + shift, y1, x2 + shift, y2)))
+    assert count(results, lines=LEVEL).summary["lines"]["gate"] == {"up": crossed, "down": 0}
+
+
 def motorcycles(time):
     return [(-20 + 650 * (time - 2.37 * number), 200, 40, 28) for number in range(5)]
 

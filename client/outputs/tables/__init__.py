@@ -85,8 +85,10 @@ class Tables:
 
     def add(self, source: str, record: Record) -> None:
         """Take an object's final record."""
-        for table in filter(None, (self._objects, self._counts)):
-            table.add(source, record)
+        if self._objects:
+            self._objects.add(source, record)
+        if self._counts:
+            self._counts.add(source, record)
 
     def name_lines(self, source: str, summary: Mapping[str, Any]) -> None:
         """Take a source's summary, which says which two ways each of its lines is crossed."""

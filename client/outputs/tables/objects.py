@@ -61,7 +61,7 @@ class ObjectsTable:
     def add(self, source: str, record: Record) -> None:
         row = [source, *(record.get(name) for name in _FIRST_COLUMNS[1:])]
         for line in self._names.lines:
-            first = next((c for c in record.get("crossings", ()) if c["line"] == line), {})
+            first: Record = next((c for c in record.get("crossings", ()) if c["line"] == line), {})
             row += [first.get("direction"), first.get("time")]
         for zone in self._names.zones:
             visits = (v["seconds"] for v in record.get("visits", ()) if v["zone"] == zone)
