@@ -28,8 +28,9 @@ class LedgerEntry:
         size: Its length in bytes.
         modified: Its modification time in nanoseconds.
         content: Its SHA-256.
-        question: The SHA-256 of the model's identity and the options. An entry that was made with
-            no identity has the model's description in its place.
+        question: The SHA-256 of the model's identity, the options, and any attributes with
+            their models' identities. An entry that was made with no identity has the model's
+            description in its place.
         reply: The SHA-256 of the reply's file.
     """
 

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ...analysis.attributes import Attribute
 from ...common.output_files import OutputFile, OutputFiles, head_of, remove_drafts
 from ...media.decoding import opened
 from ...media.windows import with_defaults
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.results import to_json
+from ..attributes.questions import MISSING
 from ..uploads.long_video import OnProgress
 from .ledger import JobLedger, LedgerEntry, digest_of
 from .runner import JobModel, run_each
@@ -55,6 +57,8 @@ class OvernightJob:
         folder: Where the replies go.
         ledger: That folder's ledger, from `open_ledger`.
         notify: Is given a sentence whenever an earlier reply is kept under another name.
+        attributes: What second models are to say of each object.
+        names_sources: Whether a new reply has its video's path as `source.name`.
     """
 
     def __init__(
@@ -64,9 +68,14 @@ class OvernightJob:
         folder: Path,
         ledger: JobLedger,
         notify: Callable[[str], object],
+        attributes: Mapping[str, Attribute] | None = None,
+        names_sources: bool = False,
     ) -> None:
         self._model, self._options, self._folder = model, options, folder
         self._ledger, self._notify = ledger, notify
+        self._names_sources = names_sources
+        self._attributes = {name: each.to_dict() for name, each in (attributes or {}).items()}
+        self._others = [JobModel(model.client, each.model) for each in (attributes or {}).values()]
         self._question = self._question_for(model.description.identity)
         # Whether the model has shown, by one reply, that it made those whose entries lack its
         # identity. None until there has been such an entry.
@@ -84,7 +93,8 @@ class OvernightJob:
         items = ((n, _Video(n, path, self._output(n, path))) for n, path in videos.items())
         for video, answer in run_each(items, self._ask, total=len(videos), misfits=self._misfits):
             yield video.name, self._store(video, answer)
-        self._model.check_unchanged()
+        for model in (self._model, *self._others):
+            model.check_unchanged()
 
     def _ask(self, video: _Video, on_progress: OnProgress) -> Prediction | None:
         """A new reply, or None if none is needed."""
@@ -99,10 +109,15 @@ class OvernightJob:
                 self._ledger.add(entry)
             return None
         try:
-            return self._model.predict(video.path, self._options, on_progress)
+            reply = self._model.predict(
+                video.path, self._options, on_progress, attributes=self._attributes or None
+            )
         except OSError:
             video.entry = None  # so that the next run tries it again
             raise
+        if any(warning.code == MISSING for warning in reply.warnings):
+            video.entry = None
+        return named(reply, video.path) if self._names_sources else reply
 
     def _store(self, video: _Video, answer: Prediction | Notice | None) -> VideoOutcome:
         file, entry = video.file, video.entry
@@ -135,11 +150,17 @@ class OvernightJob:
 
     def _question_for(self, identity: str | None) -> str:
         model = identity or self._model.without_identity()
-        question = json.dumps([model, self._options.to_query()], sort_keys=True)
+        asked: list[object] = [model, self._options.to_query()]
+        if self._others:
+            asked += [
+                list(self._attributes.items()),
+                [m.description.identity for m in self._others],
+            ]
+        question = json.dumps(asked, sort_keys=True)
         return hashlib.sha256(question.encode()).hexdigest()
 
     def _output(self, name: str, video: Path) -> OutputFile | Notice:
-        path = self._folder / f"{name}.json"
+        path = reply_path(self._folder, name)
         if path.parent not in self._swept:
             path.parent.mkdir(parents=True, exist_ok=True)
             remove_drafts(path.parent)
@@ -167,6 +188,16 @@ class OvernightJob:
         if known and not is_untouched and known.content == entry.content:
             self._ledger.add(replace(known, modified=entry.modified))
         return entry
+
+
+def reply_path(folder: Path, name: str) -> Path:
+    """Where a job in `folder` keeps the reply for the video that it calls `name`."""
+    return folder / f"{name}.json"
+
+
+def named(reply: Prediction, path: Path) -> Prediction:
+    """The reply with the name that its source has in tables."""
+    return replace(reply, source=replace(reply.source, name=str(path)))
 
 
 def _encoded(answer: Prediction | Notice) -> tuple[VideoOutcome, bytes]:

@@ -45,10 +45,12 @@ class JobModel:
         self.description = Description.from_dict(self.facts)
 
     def predict(
-        self, source: Sendable, options: Options, on_progress: OnProgress | None = None
+        self, source: Sendable, options: Options, on_progress: OnProgress | None = None, **more: Any
     ) -> Prediction:
+        """`more` are the other keywords of `Client.predict`."""
+        given = options.given() | more
         reply = self.client.predict(
-            self.name, source, workflow=self.workflow, on_progress=on_progress, **options.given()
+            self.name, source, workflow=self.workflow, on_progress=on_progress, **given
         )
         check_identity(reply.identity, self.description)
         return reply

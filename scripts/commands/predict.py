@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -14,28 +16,39 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
+from ...analysis.attributes import Attribute, check_attributes
+from ...analysis.hindsight import records_in
 from ...client import Client
 from ...client.client import DEFAULT_URL
+from ...client.flow.settings import tracked
 from ...client.http.bodies import images_in, to_body
 from ...client.http.retries import on_one_model
 from ...client.http.tokens import read_token
 from ...client.jobs.ledger import open_ledger
-from ...client.jobs.overnight import OvernightJob, VideoOutcome
+from ...client.jobs.overnight import OvernightJob, VideoOutcome, named, reply_path
 from ...client.jobs.runner import JobModel
 from ...client.outputs.annotate_reply import ReplyAnnotator
 from ...client.outputs.plot import plan_plot, plot_timeline
 from ...client.outputs.summaries import event_line, summary_lines
+from ...client.outputs.tables import Names, Tables
 from ...common.console import note, results, say, say_json
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...common.terminal import printable
+from ...media.datasets.sample import is_video
 from ...media.discovery import find_videos
-from ...wire import Notice, Options, Prediction, Result
+from ...wire import InputError, Notice, Options, Prediction, Result
+from ...wire.fields import check_options
 from ...wire.results import to_json
 from ..flags import (
     DEFAULT_STORE,
     AsJson,
+    Attributes,
+    CountsFile,
+    Interval,
     Name,
+    ObjectsFile,
+    StartTime,
     Store,
     Token,
     TokenFile,
@@ -45,13 +58,23 @@ from ..flags import (
     with_options,
 )
 
+# --out is a folder. For a name that looks like a file's, this is what to give instead.
+_MEANT = {
+    (".csv", ".tsv", ".xlsx"): "--objects {table} for a row for each object, or --counts {table}; "
+    "`framelane stream --out {table}` writes a row for each box",
+    (".json", ".jsonl", ".txt"): "--json > {out} for one reply",
+    (".mp4", ".mov", ".mkv", ".avi", ".jpg", ".jpeg", ".png"): "--annotate {out} for the pictures",
+}
+
 
 @with_options("stream")
 def predict(
     name: Name,
     files: Annotated[
         list[Path],
-        typer.Argument(help="A video, images, or a folder of images. With --out, any videos"),
+        typer.Argument(
+            help="A video, images, or a folder of images. With --out or tables, any videos"
+        ),
     ],
     options: Options,
     url: Url = DEFAULT_URL,
@@ -71,33 +94,65 @@ def predict(
         Path | None,
         typer.Option(help="A folder for each video's reply. A second run does only what is new"),
     ] = None,
+    objects: ObjectsFile = None,
+    counts: CountsFile = None,
+    interval: Interval = None,
+    start_time: StartTime = None,
+    attributes: Attributes = None,
 ) -> None:
     """Answer for the frames of a video, for images, or for whole folders of videos."""
-    if out and (plot or annotate):
-        raise UserError("--plot and --annotate draw one video; leave them out, or leave --out out")
+    tables = Tables(objects, counts, interval, start_time)
+    checked = check_options({"--attribute": attributes or None}, {"--attribute": check_attributes})
+    asked: dict[str, Attribute] = checked.get("--attribute", {})
+    options = tracked(options) if tables or asked else options
+    if out:
+        _check_is_folder(out)
+    is_job = out or (tables and _are_videos(files))
+    if is_job and (plot or annotate):
+        raise UserError("--plot and --annotate draw one video; give one, and leave --out out")
+    videos = find_videos(files, _warn, out) if is_job else {}
     # What a folder leaves out is reported when it is sent.
     images = (images_in(file, lambda _: None) for file in files if file.is_dir())
-    outputs = OutputFiles(chain(files, *images) if plot or annotate else (), note)
+    writes = tables or plot or annotate
+    outputs = OutputFiles(videos.values() or (chain(files, *images) if writes else ()), note)
     picture = plot and plan_plot(plot, outputs)
     annotator = annotate and ReplyAnnotator(annotate, outputs)
     left_out: list[Notice] = []
-    with (
-        _local_client(store)
-        if local
-        else Client(url, token=read_token(token, token_file)) as client
-    ):
-        served = partial(JobModel, client, name, workflow)
-        if out:
-            _run_job(served, find_videos(files, _warn, out), options, out, as_json)
+    with ExitStack() as stack:
+        client = _local_client(store) if local else Client(url, token=read_token(token, token_file))
+        served = partial(JobModel, stack.enter_context(client), name, workflow)
+        # The archive's defaults may give lines and zones.
+        shapes = options.over(served().description.defaults) if tables or annotator else options
+        if out and tables:
+            with suppress(FileExistsError):  # the job says what is wrong with such a name
+                out.mkdir(parents=True)  # which the tables may go into
+        names = Names([*(shapes.lines or ())], [*(shapes.zones or ())], [*asked])
+        tables.open(outputs, names, len(videos))
+        if videos:
+            folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory("", "framelane-")))
+            outcomes = _run_job(served, videos, options, folder, asked, bool(tables))
+            # From the files, so that the videos which an earlier run answered are there too.
+            for video in (video for video in videos if tables and not outcomes[video].error):
+                stored = Prediction.from_dict(json.loads(reply_path(folder, video).read_bytes()))
+                tables.add_prediction(str(videos[video]), stored)
+            tables.close()
+            _report_job(outcomes, out, as_json)
             return
         body = to_body(files, left_out.append)
-        prediction = client.predict(name, body, workflow=workflow, **options.given())
-        # The archive's defaults may have given the lines and zones.
-        is_drawn = annotator and prediction.summary
-        shapes = options.over(served().description.defaults) if is_drawn else options
+        prediction = client.predict(
+            name, body, workflow=workflow, attributes=attributes or None, **options.given()
+        )
     prediction.warnings[:0] = left_out
+    if tables:
+        prediction = named(prediction, files[0])
+        tables.add_prediction(str(files[0]), prediction)
+        tables.close()
     if as_json:
         say_json(to_json(prediction.to_dict()).decode())
+    elif tables or asked:
+        rows = _object_lines(prediction) if asked and not objects else ()
+        for line in (_heading(prediction), *rows, *summary_lines(prediction.summary or {})):
+            say(line)
     else:
         show(prediction)
     for warning in prediction.warnings:
@@ -106,6 +161,21 @@ def predict(
         annotator.write(body, prediction, shapes)
     if picture:
         plot_timeline(prediction, picture)
+
+
+def _check_is_folder(out: Path) -> None:
+    for suffixes, way in _MEANT.items():
+        if out.suffix.lower() in suffixes and not out.is_dir():
+            way = way.format(out=out, table=out.with_suffix(".csv"))
+            raise UserError(f"--out is a folder for each video's reply, not a file; give {way}")
+
+
+def _are_videos(files: Sequence[Path]) -> bool:
+    """Whether these are several videos or a folder of some, and not one video or images."""
+    for folder in filter(Path.is_dir, files):
+        with suppress(InputError):
+            return bool(find_videos([folder], lambda _: None))
+    return len(files) > 1 and any(is_video(file.name) for file in files)
 
 
 def _local_client(store: Path) -> Client:
@@ -119,12 +189,23 @@ def _warn(warning: Notice) -> None:
     note(f"warning: {warning.code}: {warning.message}")
 
 
-def show(prediction: Prediction) -> None:
+def _heading(prediction: Prediction) -> str:
     source = prediction.source
     length = f", {source.duration:.2f} s" if source.duration else ""
     size = f"{source.width}x{source.height}"
     count = "1 frame" if source.frames == 1 else f"{source.frames} frames"
-    say(f"{prediction.model}: {source.kind}, {count} of {size}{length}")
+    return f"{prediction.model}: {source.kind}, {count} of {size}{length}"
+
+
+def _object_lines(prediction: Prediction) -> Iterator[str]:
+    for number, record in records_in(prediction.summary).items():
+        answers = record.get("attributes", {}).items()
+        said = "".join(f", {name}: {answer.get('label', answer)}" for name, answer in answers)
+        yield f"#{number} {record['label']}, {record['start']:.2f} to {record['end']:.2f} s{said}"
+
+
+def show(prediction: Prediction) -> None:
+    say(_heading(prediction))
     table = Table(box=None, pad_edge=False)
     for column in ("frame", "time", "score"):
         table.add_column(column, justify="right")
@@ -165,15 +246,16 @@ def _run_job(
     videos: dict[str, Path],
     options: Options,
     folder: Path,
-    as_json: bool,
-) -> None:
-    """Answer every video, with a line for each that was done now. It fails if any video did."""
+    attributes: Mapping[str, Attribute] | None = None,
+    names_sources: bool = False,
+) -> dict[str, VideoOutcome]:
+    """Answer every video, with a line for each that was done now."""
     outcomes: dict[str, VideoOutcome] = {}
 
     def go_through_all() -> None:
         if outcomes:
             note("the model was replaced, so the videos that the earlier one answered go again")
-        job = OvernightJob(served(), options, folder, ledger, note)
+        job = OvernightJob(served(), options, folder, ledger, note, attributes, names_sources)
         for number, (name, outcome) in enumerate(job.run(videos), 1):
             place = f"[{number}/{len(videos)}] {name}"
             if outcome.error:
@@ -188,6 +270,11 @@ def _run_job(
 
     with open_ledger(folder) as ledger:
         on_one_model(go_through_all)
+    return outcomes
+
+
+def _report_job(outcomes: Mapping[str, VideoOutcome], folder: Path | None, as_json: bool) -> None:
+    """The command fails if any video did."""
     answered = [name for name, outcome in outcomes.items() if outcome.prediction]
     unchanged = [name for name, outcome in outcomes.items() if outcome == VideoOutcome()]
     failed = {name: each.error.to_dict() for name, each in outcomes.items() if each.error}
@@ -195,7 +282,7 @@ def _run_job(
         say_json(json.dumps({"answered": answered, "unchanged": unchanged, "failed": failed}))
     else:
         counts = f"{len(answered)} answered, {len(unchanged)} unchanged, {len(failed)} failed"
-        say(f"{counts}; the replies are in {folder}")
+        say(f"{counts}; the replies are in {folder}" if folder else counts)
     if failed:
         raise typer.Exit(1)
 

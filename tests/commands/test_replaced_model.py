@@ -115,7 +115,7 @@ def test_a_job_whose_model_is_replaced_midway_ends_with_that_of_one(serving, vid
 
     requests = count(1)
     client = spied(client, lambda *_: next(requests) == 2 and serve("fine"))
-    _run_job(lambda: JobModel(client, "spot"), videos, Options(), tmp_path / "out", as_json=True)
+    _run_job(lambda: JobModel(client, "spot"), videos, Options(), tmp_path / "out")
     assert found_in(tmp_path / "out") == [{1}] * 3
 
 
