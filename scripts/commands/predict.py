@@ -107,7 +107,10 @@ def predict(
     options = tracked(options) if tables or asked else options
     if out:
         _check_is_folder(out)
-    is_job = out or (tables and _are_videos(files))
+    is_job = out or _are_videos(files, also_beside_images=bool(tables))
+    if is_job and not (out or tables):
+        way = "add --out FOLDER for a reply for each, or --objects FILE for one table"
+        raise UserError(f"that is a folder of videos or several videos; {way}")
     if is_job and (plot or annotate):
         raise UserError("--plot and --annotate draw one video; give one, and leave --out out")
     videos = find_videos(files, _warn, out) if is_job else {}
@@ -122,7 +125,11 @@ def predict(
         client = _local_client(store) if local else Client(url, token=read_token(token, token_file))
         served = partial(JobModel, stack.enter_context(client), name, workflow)
         # The archive's defaults may give lines and zones.
-        shapes = options.over(served().description.defaults) if tables or annotator else options
+        model = served().description if tables or asked or annotator else None
+        shapes = options.over(model.defaults) if model else options
+        if model and (tables or asked) and "track" not in model.options:
+            message = f"--objects, --counts and --attribute need a detector, and {name} is not one"
+            raise UserError(f"{message}; leave them out")
         if out and tables:
             with suppress(FileExistsError):  # the job says what is wrong with such a name
                 out.mkdir(parents=True)  # which the tables may go into
@@ -170,12 +177,16 @@ def _check_is_folder(out: Path) -> None:
             raise UserError(f"--out is a folder for each video's reply, not a file; give {way}")
 
 
-def _are_videos(files: Sequence[Path]) -> bool:
+def _are_videos(files: Sequence[Path], also_beside_images: bool) -> bool:
     """Whether these are several videos or a folder of some, and not one video or images."""
     for folder in filter(Path.is_dir, files):
         with suppress(InputError):
+            if not also_beside_images and images_in(folder, lambda _: None):
+                return False
+        with suppress(InputError):
             return bool(find_videos([folder], lambda _: None))
-    return len(files) > 1 and any(is_video(file.name) for file in files)
+    videos = [is_video(file.name) for file in files]
+    return len(files) > 1 and (any if also_beside_images else all)(videos)
 
 
 def _local_client(store: Path) -> Client:

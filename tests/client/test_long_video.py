@@ -85,6 +85,13 @@ def test_bytes_and_open_files_go_in_parts_too(load, walks):
     assert progress[0] < progress[-1] == (40, 40)
 
 
+def test_records_and_speeds_are_those_of_one_request(load, walks):
+    whole, limited = load("bright_box"), load("bright_box", limits={"results": 7})
+    ground = [[0, 0, 0, 0], [1, 0, 10, 0], [1, 1, 10, 8], [0, 1, 0, 8]]
+    reply, _ = agree(whole, limited, walks[0], fps=5, end=4, ground=ground, **COUNTING)
+    assert reply.summary["tracks"][0]["speed_kmh"] == pytest.approx(5.6, abs=0.3)
+
+
 def test_any_codec_and_any_choice_of_frames(load, walks):
     whole, limited = load("bright_box"), load("bright_box", limits={"results": 7})
     for video in walks:

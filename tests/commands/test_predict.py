@@ -50,7 +50,7 @@ def test_events_and_the_summary_are_shown_and_drawn(server, tmp_path):
     walk.write_bytes(encode_video(spot((x, 80, x + 60, 160)) for x in range(10, 250, 8)))
     flags = ["--fps", 5, "--lines", "gate:0.5,0,0.5,1", "--annotate", out, "--url", server.url]
     lines = framelane("predict", "bright_box", walk, *flags).stdout.splitlines()
-    assert lines[-2:] == ["tracks: 1 (1 bright)", "line gate: 0 left, 1 right"]
+    assert lines[-3:-1] == ["tracks: 1 (1 bright)", "line gate: 0 left, 1 right"]
     assert sum("#1 bright crossed gate going right at 1." in line for line in lines) == 1
     drawn = decode(out)
     assert drawn.times == pytest.approx([n / 5 for n in range(15)])

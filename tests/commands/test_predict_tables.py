@@ -91,5 +91,6 @@ def test_a_video_goes_again_for_other_attributes_or_missing_ones(run, server):
 def test_out_with_a_files_name_says_what_to_give_and_makes_nothing(run):
     assert "--objects x.csv" in run("videos/a.mp4", "--out", "x.csv").stderr
     assert "--json > x.json" in run("videos/a.mp4", "--out", "x.json").stderr
+    assert "add --out FOLDER" in run("videos").stderr
     assert "is a source" in run("videos", "--objects", "videos/b.mp4").stderr
     assert os.listdir() == ["videos"]
