@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ def read_predictions(path: Path) -> dict[str | None, Prediction]:
         if error := next((v["error"] for v in values if "error" in v and "index" not in v), None):
             raise NotResults(f"it holds the error of a request that failed ({error['message']})")
         if len(values) == 1 and "results" in values[0]:
-            return {None: Prediction.from_dict(values[0])}
+            return {None: _checked(Prediction.from_dict(values[0]))}
         # A streamed reply ends with a line that has its warnings and summary.
         warnings = values.pop()["warnings"] if values and "warnings" in values[-1] else []
         results = [Result.from_dict(value) for value in values]
@@ -39,6 +40,28 @@ def read_predictions(path: Path) -> dict[str | None, Prediction]:
         reason = fault if isinstance(fault, NotResults) else "it holds something else"
         message = f"{path} cannot be read as results, since {reason}"
         raise InputError("bad_request", f"{message}; {_WAY_OUT}") from None
+
+
+def _checked(stored: Prediction) -> Prediction:
+    """A file that was edited by hand may have a box which no model gave."""
+
+    def is_number(value: Any) -> bool:
+        return isinstance(value, int | float) and math.isfinite(value)
+
+    source, has_boxes = stored.source, any(each.boxes is not None for each in stored.results)
+    if not all(map(is_number, (source.frames, source.width or 0, source.height or 0))):
+        raise NotResults("its source's frames, width and height are not all numbers")
+    for result in stored.results:
+        if not isinstance(result.index, int):
+            raise NotResults(f"a frame's index is {result.index!r}, which is no whole number")
+        if (has_boxes and "boxes" in result.extra) or not all(
+            isinstance(box.label, str) and all(map(is_number, (box.score, *box.box)))
+            for box in result.boxes or ()
+        ):
+            raise NotResults(
+                f"a box of frame {result.index} lacks a label, a score or four numbers"
+            )
+    return stored
 
 
 def _json_values(text: str) -> list[Any]:
@@ -70,7 +93,9 @@ def _by_source(
     predictions = {}
     for name, own in groups.items():
         source = Source.of(own, sizes.get(name or "") or _size_of(name))
-        predictions[name] = Prediction(model="", source=source, results=own, warnings=warnings)
+        predictions[name] = _checked(
+            Prediction(model="", source=source, results=own, warnings=warnings)
+        )
     return predictions
 
 

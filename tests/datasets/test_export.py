@@ -111,6 +111,15 @@ def test_a_streams_sources_and_images_of_several_sizes(reply, server, write, tmp
     assert line == pytest.approx([1, 0.6, 2 / 3, 0.4, 1 / 3], abs=0.01)
 
 
+@pytest.mark.parametrize("wrong", [{"label": None}, {"score": "0.9"}, {"box": [1, 2, 3]}])
+def test_a_box_that_was_edited_wrongly_is_named(write, tmp_path, wrong):
+    box = {"label": "car", "score": 0.9, "box": [1, 2, 3, 4]}
+    lines = [{"index": 0, "boxes": [box]}, {"index": 7, "boxes": [box | wrong]}]
+    file = write("r.jsonl", "".join(json.dumps(line) + "\n" for line in lines))
+    with pytest.raises(ValueError, match="a box of frame 7"):
+        run("export", file, "--format", "mot", "--out", tmp_path / "tracks.txt")
+
+
 def test_gaps_and_flickers_are_picked_once_each_and_failed_frames_never(write, tmp_path):
     def boxes(n):
         car = Box("bus" if n in (5, 20) else "car", 0.9, (2 * n, 0, 2 * n + 60, 60), id=1)
