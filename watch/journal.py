@@ -86,7 +86,8 @@ class Journal:
         for (message, clip, _), receivers in zip(outgoing, queues, strict=True):
             name = store.files.name_of(clip) if clip else None
             statements += store.storing(message, name, receivers)
-        row = camera, _STATE.dump_json(state).decode()
+        # pydantic would warn of each tuple that has a validator of our own.
+        row = camera, _STATE.dump_json(state, warnings=False).decode()
         store.database.write([*statements, ("INSERT OR REPLACE INTO cameras VALUES (?, ?)", row)])
         for each, receivers in zip(outgoing, queues, strict=True):
             for queue in receivers.values():

@@ -1,14 +1,18 @@
 """`framelane watch`, as a command and in this process."""
 
+import itertools
 import json
 import os
 import subprocess
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
+
+import av
 
 from framelane.watch.config import ServerAddress
 from framelane.watch.fleet import Fleet
-from support.cameras import wait_for
+from support.cameras import RtspCamera, wait_for
 from support.server import FRAMELANE
 
 
@@ -68,3 +72,36 @@ def running(path):
         finally:
             fleet.stop()
             thread.join()
+
+
+class StagedCamera(RtspCamera):
+    """An RTSP camera in H.264 that shows whatever `picture` is at the moment."""
+
+    def __init__(self, picture, folder):
+        super().__init__(None, folder)
+        self.picture = picture
+
+    def _run(self, program, *words):
+        if program == self.programs[0]:
+            return super()._run(program, *words)
+        return threading.Thread(target=self._publish, daemon=True).start()
+
+    def _publish(self):
+        with (
+            suppress(av.FFmpegError),
+            av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as container,
+        ):
+            stream = container.add_stream("libx264", 10, {"g": "10", "tune": "zerolatency"})
+            stream.height, stream.width = self.picture.shape[:2]
+            stream.thread_count, began = 1, time.monotonic()
+            for number in itertools.takewhile(lambda _: self.processes, itertools.count()):
+                time.sleep(max(0, began + number / 10 - time.monotonic()))
+                frame = av.VideoFrame.from_ndarray(self.picture, "rgb24")
+                frame.pts = number
+                container.mux(stream.encode(frame))
+
+
+def frames_of(clip):
+    """The time and the pixels of each frame of a video."""
+    with av.open(clip) as container:
+        return [(f.time, f.to_ndarray(format="rgb24")) for f in container.decode(video=0)]

@@ -6,9 +6,11 @@ from dataclasses import replace
 import pytest
 
 from framelane.analysis import Chain, stages_for
+from framelane.client.flow.stages import BREAK
 from framelane.watch.alerts import Alerts
 from framelane.watch.rules import Rule
 from framelane.wire import Box, Result
+from support.pictures import spot
 
 RATE = 4
 IN, OUT = 100, 700  # the zone is the left half, and the line is its edge
@@ -28,18 +30,25 @@ class Scene:
         self.stages.start((600, 1000))
         self.frames, self.sent = 0, []
 
-    def show(self, seconds, start=None, end=None, label="person"):
-        """One object that goes from x = `start` to `end`, or none."""
+    def show(self, seconds, start=None, end=None, label="person", coat=0):
+        """One object that goes from x = `start` to `end`, or none. `coat` is its colour."""
         count = round(seconds * RATE)
         for step in range(count):
             x = start if end is None else start + (end - start) * step / count
             boxes = [] if start is None else [Box(label, 0.9, (x, 200, x + 150, 500))]
             self.frames += 1
-            self._take(self.stages.update(replace(self._now(), boxes=boxes)))
+            pixels = spot(
+                (int(x), 200, int(x) + 150, 500) if boxes else (0,) * 4, coat, (600, 1000)
+            )
+            self._take(self.stages.update(replace(self._now(), boxes=boxes, pixels=pixels)))
+        return self
+
+    def drop(self, seconds):
+        self.frames += seconds * RATE
         return self
 
     def reconnect(self, seconds):
-        self._take(replace(self._now(), events=self.stages.finish()))
+        self._take(replace(self._now(), events=[*self.stages.finish(), {"type": BREAK}]))
         self.stages.start((600, 1000))
         self.frames += seconds * RATE
         return self
@@ -118,6 +127,38 @@ def test_a_car_that_left_unseen_leaves_and_the_next_in_its_place_is_new():
     scene = Scene(came={"events": ["enter", "leave"]}).show(20, IN).reconnect(60).show(15)
     assert [(e["type"], e["time"]) for e in scene.sent] == [("enter", 0.25), ("leave", 20)]
     assert scene.show(2, IN).types == ["enter", "leave", "enter"]
+
+
+FOLLOWERS = {
+    "both are seen walking": lambda s: s.show(3, IN, OUT).show(1).show(3, OUT, IN).show(9, IN),
+    "the second is seen walking": lambda s: s.drop(2).show(3, OUT, IN).show(9, IN),
+    "only the empty place is seen": lambda s: s.drop(3).show(1).drop(3).show(9, IN),
+    "only the coats differ": lambda s: s.drop(6).show(9, IN, coat=2),
+    "the camera reconnects": lambda s: s.reconnect(8).show(9, IN, coat=2),
+}
+
+
+@pytest.mark.parametrize("case", FOLLOWERS)
+def test_two_people_who_follow_each_other_to_one_spot_are_two_visits(case):
+    scene = Scene(came={"events": ["enter", "leave"]}).show(3, OUT, IN).show(25, IN)
+    FOLLOWERS[case](scene).show(3, IN, OUT, coat=2).show(30)
+    visits = sorted(scene.sent, key=lambda event: event["time"])
+    assert [event["type"] for event in visits] == ["enter", "leave"] * 2
+    assert 28 <= visits[1]["time"] <= 30 < visits[2]["time"]
+
+
+@pytest.mark.parametrize("gap", [lambda scene: scene.drop(6), lambda scene: scene.drop(30)])
+def test_one_who_stands_through_dropped_frames_is_one_visit(gap):
+    scene = Scene(came={"events": ["enter", "leave"]}).show(3, OUT, IN).show(25, IN)
+    assert gap(scene).show(9, IN).show(3, IN, OUT).types == ["enter", "leave"]
+
+
+def test_after_a_break_one_who_moved_goes_on_unless_visits_there_are_shorter_than_the_break():
+    quiet, busy = Scene(came={"zones": "step"}), Scene(came={"zones": "step"})
+    busy.show(2, 0, 300).show(5).show(2, 0, 300).show(5)
+    for scene in (quiet, busy):
+        scene.show(1, 0, 100).reconnect(8).show(2, 250, 330)
+    assert (quiet.types, busy.types) == (["enter"], ["enter"] * 4)
 
 
 def test_changed_alerts_keep_the_visits_and_repeat_nothing():

@@ -169,6 +169,19 @@ def test_a_variable_is_one_value_whatever_it_holds(read):
         (f"{DOOR}mqtt: {{host: h, password:SECRET}}", "unknown setting mqtt.password:..."),
         (f"{DOOR}mqtt: {{host: h, password: [SECRET]}}", "mqtt.password: it must be one piece"),
         (f"{DOOR}mqtt: {{port: 1883}}", "mqtt has no host"),
+        (f"{DOOR}    clips: {{before: 1h}}", "clips.before is '1h', but must be at most a minute"),
+        (
+            f"{DOOR}storage: {{keep: 30}}",
+            "storage.keep is '30', but must be a number with its unit",
+        ),
+        (f"{DOOR}storage: {{max_size: 5}}", "storage.max_size is '5', but must be a"),
+        (f"{DOOR}    alerts: {{faster_than_kmh: 50}}", "a speed needs the camera's ground"),
+        (f"{DOOR}    alerts: {{attributes: {{colour: red}}}}", "has no attribute 'colour'"),
+        (
+            f"{DOOR}    attributes: {{colour: {{model: s, prompts: [a red car, a van]}}}}\n"
+            "    alerts: [{attributes: {colour: [red car]}}]",
+            "'red car' is not among the prompts of colour; did you mean a red car?",
+        ),
         (f"{DOOR}file: .", "is a folder"),
     ],
 )

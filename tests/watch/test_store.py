@@ -1,16 +1,23 @@
 """The store of events: finding them, keeping them, and deleting old files."""
 
+import json
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
 
+from framelane.client.events import EventFile, Outboxes
 from framelane.client.events.messages import message_for
 from framelane.common.errors import UserError
+from framelane.watch.journal import CameraState, Journal, Outgoing
 from framelane.watch.store import EventStore
+from framelane.watch.store.deliveries import StoredBacklog, waiting
 from framelane.wire import InputError
+from support.cameras import wait_for
 
 NOON = datetime(2020, 1, 2, 12, tzinfo=UTC)
 
@@ -75,3 +82,53 @@ def test_the_oldest_pictures_go_first_and_no_other_file_ever(store):
     store.files.expire(-1, 250)
     assert (list(earlier.parent.iterdir()), store.files.bytes) == ([earlier], 0)
     assert len(store.events().events) == 5
+
+
+class Full:
+    """A connection on a full disk, which SQLite finds out about only at a commit."""
+
+    def __init__(self, connection):
+        self.connection = connection
+
+    def __getattr__(self, name):
+        return getattr(self.connection, name)
+
+    def commit(self):
+        raise sqlite3.OperationalError("database or disk is full")
+
+
+def test_a_full_disk_costs_pictures_and_never_events(store, tmp_path, monkeypatch, caplog):
+    (file := EventFile(tmp_path / "events.jsonl")).save_picture = store.files.save
+    with Outboxes({"file": file}, partial(StoredBacklog, store)) as outboxes:
+        journal, state = Journal(store, outboxes), CameraState("camera", 0)
+
+        def send(*numbers):
+            for number in numbers:
+                message = crossing(number, number, snapshot=b"jpeg")
+                journal.write("door", state, [Outgoing(message, None, None)])
+            wait_for(lambda: outboxes.summary()["file"]["delivered"] == number + 1)
+
+        send(0)
+        with monkeypatch.context() as patch:
+            patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0, total=10**9))
+            patch.setattr(store.database, "_connection", Full(store.database._connection))
+            send(1, 2, 3)
+            store.database.flush()
+        assert "watch.sqlite cannot be written" in store.database.error
+        assert "snapshots cannot be written (the disk is full)" in caplog.text
+        send(4)
+        store.database.flush()
+        assert (store.database.error, store.files.error) == (None, None)
+    store.close()
+    lines = map(json.loads, (tmp_path / "events.jsonl").read_text().splitlines())
+    assert [bool(line["snapshot_file"]) for line in lines] == [True, False, False, False, True]
+    with closing(EventStore(store.folder)) as again:
+        assert (ids(again.events()), waiting(again)) == ([4, 3, 2, 1, 0], {})
+
+
+def test_old_events_go_unless_a_receiver_has_still_to_get_them(store):
+    store.add(crossing(1))
+    store.database.write(store.storing(crossing(2), None, ["hook"]))
+    store.add(message_for({"type": "online", "id": 3}, "door", datetime.now(UTC)))
+    store.expire(3600)
+    assert ids(store.events()) == [3, 2]

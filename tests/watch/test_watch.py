@@ -7,7 +7,7 @@ import math
 import sys
 import threading
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 
 import pytest
@@ -15,13 +15,15 @@ import simplejpeg
 
 from framelane.client.engine import StreamEngine
 from framelane.client.flow.lane import Lane
+from framelane.watch.store import EventStore
 from framelane.wire import FrameBatch
+from support import scenes
 from support.cameras import Gate, MjpegCamera, wait_for
 from support.pictures import encode, plain, spot
 from support.receivers import Broker, Hook
 from support.server import framelane
 from support.videos import encode_video
-from support.watching import Run, event_ids, running
+from support.watching import Run, event_ids, frames_of, running
 
 # A box swings down across the middle and back up, in 32 frames.
 TOPS = [round(70 - 40 * math.cos(step * math.pi / 16)) for step in range(32)]
@@ -158,6 +160,43 @@ def test_recordings_end_and_need_neither_torch_nor_a_receiver(server, tmp_path):
     ]
     assert "warning: broken: " in done.stderr
     assert "'bleu', which the model never gives; did you mean blue?" in done.stderr
+
+
+def test_an_alert_may_ask_for_an_attribute_and_a_speed(server, tmp_path):
+    (tmp_path / "road.mp4").write_bytes(encode_video(scenes.traffic(), g=10, crf=1))
+    text = f"""
+        server: {server.url}
+        model: bright_box
+        file: events.jsonl
+        lines: {{gate: "0,0.5,1,0.5"}}
+        ground: {scenes.ROAD}
+        alerts:
+          red: {{attributes: {{colour: [Red]}}}}
+          fast: {{faster_than_kmh: 15}}
+          racing: {{faster_than_kmh: 25}}
+        cameras:
+          road:
+            source: road.mp4
+            attributes: {{colour: {{model: colours}}}}
+            clips: {{before: 0.5, after: 0}}
+          blind: {{source: road.mp4, attributes: {{colour: {{model: absent}}}}}}
+    """
+    with Run(tmp_path, text) as run:
+        assert run.process.wait(120) == 0, run.log
+    for camera, red in ("road", [1, 3]), ("blind", []):
+        sent = {
+            name: [e["id"] for e in run.events(camera) if e["alert"] == name]
+            for name in ("red", "fast", "racing")
+        }
+        assert sent == {"red": red, "fast": [1, 2, 3, 4], "racing": []}
+    assert "events go without the attribute colour" in run.log
+    with closing(EventStore(tmp_path / "cameras-data")) as store:
+        last = store.events("road").events[0]
+        query = "SELECT record FROM objects WHERE camera = 'road'"
+        records = [json.loads(record) for (record,) in store.database.read(query)]
+    assert last.fields["speed_kmh"] == pytest.approx(18, abs=1)
+    assert [r["attributes"]["colour"]["label"] for r in records] == ["red", "blue", "red", "green"]
+    assert frames_of(last.clip)[-1][1][:, 128].max(0).argmax() == 1, "it shows the green car"
 
 
 def test_cameras_share_requests_and_threads_and_leave_nothing_behind(server, tmp_path):
