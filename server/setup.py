@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ipaddress
 import socket
-import ssl
 import tempfile
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -14,6 +12,7 @@ from ..common.errors import UserError
 from ..common.folders import watched_folder
 from ..common.output_files import OutputFile
 from ..media.threads import cores
+from ..web.addresses import url_of
 from ..web.tokens import NamedTokens
 from .gpus import count_gpus, spread_over
 from .store.builds import Build, list_archives, read_build
@@ -50,14 +49,6 @@ class Setup:
     def workflows(self) -> list[Path]:
         return [build.path for build in self.builds if build.is_workflow]
 
-    @property
-    def own_names(self) -> list[str]:
-        """The names that the inference port answers to with auth off, besides localhost."""
-        if is_loopback(self.host):
-            return self.hosts
-        # Nobody can register a name under .local or .internal.
-        return [*self.hosts, self.host, socket.gethostname(), "*.local", "*.internal"]
-
     def memory_bytes(self, request_bytes: int) -> int:
         """The memory for requests, given the most that one of them may hold."""
         usual = max(12, 2 * self.workers) * request_bytes
@@ -65,8 +56,7 @@ class Setup:
 
     @property
     def url(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+        return url_of(self.host, self.port, self.tls)
 
     @property
     def ready_line(self) -> str:
@@ -83,13 +73,6 @@ def private_folder() -> AbstractContextManager[Path]:
 def default_workers() -> int:
     """Each worker holds a copy of the model, and one scales well to about four threads."""
     return spread_over(count_gpus(), min(cores(), max(2, cores() // 4)))
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def find_builds(store: Path) -> list[Build]:
@@ -110,11 +93,3 @@ def busy_port(host: str, port: int) -> int | None:
         except OSError:
             return number
     return None
-
-
-def check_tls(certificate: Path, key: Path) -> None:
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, lambda: "")
-    except OSError as error:
-        message = f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
-        raise UserError(f"{message} ({error})") from None

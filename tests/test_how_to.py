@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,8 @@ import requests
 from framelane.media import probe
 from framelane.server.store.builds import read_build
 from support import hub_models
-from support.cameras import wait_for
+from support.cameras import RtspCamera, unused_port, wait_for
+from support.chats import Ntfy
 from support.detectors import STAND_INS
 from support.pictures import encode, photos, spot
 from support.server import Server
@@ -25,6 +27,7 @@ from support.videos import encode_video
 
 DOCS = Path(__file__).parents[1] / "docs"
 SHOWN_URL = "http://127.0.0.1:8080"
+SHOWN_SITE_PORT = "8090"
 
 pytestmark = pytest.mark.release
 
@@ -34,14 +37,18 @@ class Reader:
 
     def __init__(self, folder):
         self.folder, self.server = folder, Server(folder / "model_store", folder / "server")
+        self.site_port, self.watch = unused_port(), None
 
     def follow(self, page):
         """What each block of the page printed."""
         printed = []
         text = (DOCS / page).read_text().replace(SHOWN_URL, self.server.url)
+        text = text.replace(SHOWN_SITE_PORT, str(self.site_port))
         for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
             if name := re.match(r"# (\S+\.\w+)\n", code):
                 (self.folder / name[1]).write_text(code)
+            elif re.match(r"framelane watch .*--port", code):
+                self._start_watch(code)
             elif language == "python":
                 printed.append(self._run(sys.executable, "-c", code))
             else:
@@ -53,13 +60,26 @@ class Reader:
                     wait_for(self._serves_its_store, 300, what="the store's archives")
         return printed
 
-    def _run(self, *command):
+    def _start_watch(self, code):
+        """It is left running, and the reader goes on once there is an event with a clip."""
+        self.watch = subprocess.Popen(["bash", "-c", f"exec {code}"], **self._surroundings())
+
+        def has_a_clip():
+            assert self.watch.poll() is None
+            with suppress(requests.ConnectionError):
+                listed = requests.get(f"http://127.0.0.1:{self.site_port}/events", timeout=60)
+                return any(event["clip"] for event in listed.json()["events"])
+
+        wait_for(has_a_clip, 120, what="an event with a clip")
+
+    def _surroundings(self):
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         cache = str(self.folder / "cache")
         variables = {"PATH": path, "FRAMELANE_URL": self.server.url, "XDG_CACHE_HOME": cache}
-        done = subprocess.run(
-            command, cwd=self.folder, env=os.environ | variables, capture_output=True, text=True
-        )
+        return {"cwd": self.folder, "env": os.environ | variables}
+
+    def _run(self, *command):
+        done = subprocess.run(command, capture_output=True, text=True, **self._surroundings())
         assert done.returncode == 0, done.stderr
         return done.stdout
 
@@ -112,6 +132,27 @@ def test_count_things_and_get_alerts(reader):
     [alert] = [json.loads(line) for line in alerts.splitlines() if line.startswith("{")]
     assert (alert["alert"], alert["direction"]) == ("arriving", "down")
     assert (reader.folder / alert["snapshot_file"]).exists()
+
+
+def test_watch_a_site(reader, tmp_path, monkeypatch):
+    falling = [spot((130, 10 + 6 * n, 190, 50 + 6 * n)) for n in range(30)]
+    (tmp_path / "loop.mp4").write_bytes(encode_video([*falling, *[spot((0,) * 4)] * 20], g=10))
+    with RtspCamera(tmp_path / "loop.mp4", tmp_path) as camera, Ntfy() as ntfy:
+        urls = {"DRIVE_URL": camera.url, "DOOR_URL": camera.url, "NTFY_URL": f"{ntfy.url}/site"}
+        for name, url in urls.items():
+            monkeypatch.setenv(name, url)
+        try:
+            checked, listed, health, token = reader.follow("how-to/site.md")
+        finally:
+            if reader.watch:
+                reader.watch.terminate()
+                reader.watch.wait()
+    assert "site-data" in checked
+    assert json.loads(listed)["events"][0]["alert"] == "arriving"
+    assert json.loads(health)["status"] == "healthy"
+    assert ",gate,,down,red box," in (reader.folder / "today.csv").read_text()
+    assert any(post["title"] == "drive: arriving" and post["file"] for post in ntfy.posts)
+    assert token.startswith("fl_")
 
 
 def test_replace_a_model(reader):

@@ -55,20 +55,24 @@ class Access:
 
     def check_token(self, headers: Headers, *kinds: str) -> None:
         """Refuse a request with none of these kinds of key. A named token is for inference."""
+        if not self.admits(headers, *kinds):
+            raise Refusal(
+                400,
+                "InvalidKeyException",
+                "Token Authorization failed. "
+                "Token either incorrect, expired, or not provided correctly",
+            )
+
+    def admits(self, headers: Headers, *kinds: str) -> bool:
+        """Whether `check_token` would let a request pass."""
         if self._keys is None:
-            return
+            return True
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and (token := token.strip()):
-            if any(self._keys.admits(kind, token) for kind in kinds):
-                return
-            if "inference" in kinds and self._tokens and self._tokens.name_of(token) is not None:
-                return
-        raise Refusal(
-            400,
-            "InvalidKeyException",
-            "Token Authorization failed. "
-            "Token either incorrect, expired, or not provided correctly",
-        )
+        if scheme.lower() != "bearer" or not (token := token.strip()):
+            return False
+        if any(self._keys.admits(kind, token) for kind in kinds):
+            return True
+        return bool("inference" in kinds and self._tokens and self._tokens.name_of(token))
 
     def check_origin(self, headers: Headers) -> dict[str, str]:
         """Refuse another site's page unless it is allowed. Gives the headers that let it read."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..wire import Notice
@@ -20,12 +21,14 @@ class Answer:
         headers: Its headers, by lower-case name.
         body: The whole body, or its start if there is a `rest`.
         rest: The later pieces of a long or streamed reply.
+        file: A file to send in place of `body`, or the range of it that the caller asks for.
     """
 
     status: int
     headers: dict[str, str]
     body: bytes = b""
     rest: AsyncIterator[bytes] | None = None
+    file: Path | None = None
 
     @classmethod
     def of_json(cls, fields: Mapping[str, Any], status: int = 200) -> Answer:

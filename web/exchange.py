@@ -39,6 +39,12 @@ class Exchange:
         headers = {k: v for k, v in answer.headers.items() if k not in HOP_BY_HOP}
         headers |= self.added_headers
         self.id = headers.setdefault("x-request-id", self.id)
+        if answer.file:
+            from starlette.responses import FileResponse  # it is slow to import
+
+            self.has_begun = True
+            await FileResponse(answer.file, headers=headers)(self.scope, self.receive, self._send)
+            return
         if answer.rest is None:
             headers["content-length"] = str(len(answer.body))
         if answer.status >= 400:

@@ -150,9 +150,12 @@ def bind(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     address, both = (host, port), host == "::"
     try:
-        return socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+        bound = socket.create_server(address, family=family, backlog=_BACKLOG, dualstack_ipv6=both)
     except OSError as error:
         raise UserError(f"port {port} on {host} is not free ({error})") from None
+    # Connections inherit this. Without it, a body waits 40 ms for its head to be acknowledged.
+    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return bound
 
 
 def _config(listener: Listener) -> uvicorn.Config:

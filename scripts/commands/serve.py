@@ -13,9 +13,9 @@ import typer
 from ...common.console import note, safe_printing
 from ...common.errors import UserError
 from ...server.engines.torchserve.socket_trust import has_unix_sockets
-from ...server.setup import Setup, busy_port, check_tls, default_workers, find_builds, is_loopback
+from ...server.setup import Setup, busy_port, default_workers, find_builds
+from ...web.addresses import asks_token, check_allowed, checked_tls
 from ...web.keys import plan_key_file
-from ...web.origins import as_host, as_origin
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
 
@@ -80,31 +80,17 @@ def serve(
     if direct and (tokens or allow_origin or allow_host):
         flags = "--tokens, --allow-origin and --allow-host"
         raise UserError(f"{flags} need the gateway, which --direct leaves out")
-    if tokens and auth is False:
-        raise UserError("--tokens asks for a token and --no-auth for none; keep one")
-    for origin in allow_origin or ():
-        if not as_origin(origin):
-            message = f"--allow-origin is {origin}, but must look like https://example.com:8443"
-            raise UserError(f"{message}, or be * for every site")
-    for name in allow_host or ():
-        if not as_host(name):
-            raise UserError(f"--allow-host is {name}, but must look like video.example.com")
+    has_auth = asks_token(host, auth, tokens)
+    check_allowed(allow_origin or (), allow_host or ())
     if engine != EngineName.RAY and (ray_address or max_workers):
         raise UserError("--ray-address and --max-workers are for Ray; add --engine ray")
-    if bool(tls_cert) != bool(tls_key):
-        raise UserError("HTTPS needs both --tls-cert and --tls-key")
-    tls = (tls_cert.absolute(), tls_key.absolute()) if tls_cert and tls_key else None
-    if tls:
-        check_tls(*tls)
+    tls = checked_tls(tls_cert, tls_key)
     builds = find_builds(store.absolute())
     if busy := busy_port(host, port):
         raise UserError(
             f"port {busy} on {host} is not free, and serve takes five; try --port {port + 10}"
         )
-    asks_token = bool(tokens or not is_loopback(host)) if auth is None else auth
-    named = (
-        NamedTokens((tokens or DEFAULT_TOKENS).absolute()) if asks_token and not direct else None
-    )
+    named = NamedTokens((tokens or DEFAULT_TOKENS).absolute()) if has_auth and not direct else None
     if named and named.path.resolve() == key_file.resolve():
         raise UserError(f"--tokens and --key-file are both {key_file}; give each its own file")
     read = [*(build.path for build in builds), *filter(None, (tls_cert, tls_key, ts_config))]
@@ -114,7 +100,7 @@ def serve(
         port=port,
         workers=workers or default_workers(),
         builds=builds,
-        key_file=plan_key_file(key_file.absolute(), read) if asks_token else None,
+        key_file=plan_key_file(key_file.absolute(), read) if has_auth else None,
         tokens=named,
         origins=allow_origin or [],
         hosts=allow_host or [],

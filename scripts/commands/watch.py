@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,11 +13,17 @@ import typer
 from ...client.client import DEFAULT_URL
 from ...common.console import note, say
 from ...common.errors import UserError
+from ...web.addresses import asks_token, check_allowed, checked_tls
+from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import Token, TokenFile, Url
 from ..signals import stopped_by_signals, warnings_shown
 
 if TYPE_CHECKING:
     from ...watch.config import WatchConfig
+
+
+def _page(meaning: str, **more: Any) -> Any:
+    return typer.Option(help=meaning, rich_help_panel="The site's page", **more)
 
 
 def watch(
@@ -33,6 +39,20 @@ def watch(
     summary: Annotated[
         Path | None, typer.Option(help="Write the counts here as JSON at the end")
     ] = None,
+    port: Annotated[int | None, _page("Serve the page on this port", min=0, max=65535)] = None,
+    host: Annotated[str | None, _page("Where it listens", show_default="127.0.0.1")] = None,
+    auth: Annotated[bool | None, _page("Ask for a token. On by default beyond loopback")] = None,
+    tokens: Annotated[
+        Path | None, _page("Its file of named tokens. Giving it turns auth on", dir_okay=False)
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, _page("Let this site's pages call. May be repeated", metavar="URL")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, _page("Answer to this name too. May be repeated", metavar="NAME")
+    ] = None,
+    tls_cert: Annotated[Path | None, _page("A PEM certificate, for HTTPS", exists=True)] = None,
+    tls_key: Annotated[Path | None, _page("The certificate's key", exists=True)] = None,
 ) -> None:
     """Watch the cameras in a file, and send their alerts. Saving the file applies it."""
     from ...client.events import delivery_lines
@@ -40,7 +60,16 @@ def watch(
     from ...common.output_files import OutputFiles
     from ...watch.config import ServerAddress, read_config
     from ...watch.fleet import Fleet, store_folder
+    from ...watch.site import SiteSettings, serving
 
+    site, origins, hosts = None, allow_origin or [], allow_host or []
+    if port is not None:
+        check_allowed(origins, hosts)
+        host, tls = host or "127.0.0.1", checked_tls(tls_cert, tls_key)
+        named = NamedTokens(tokens or DEFAULT_TOKENS) if asks_token(host, auth, tokens) else None
+        site = SiteSettings(host, port, named, origins, hosts, tls)
+    elif host or auth or tokens or origins or hosts or tls_cert or tls_key:
+        raise UserError("the flags for the site's page need a port for it; add --port 8090")
     server = ServerAddress(url, token, str(token_file) if token_file else None)
     if check:
         config = read_config(file, server)
@@ -48,9 +77,14 @@ def watch(
         say(config.variables.hide(f"events are stored in {store_folder(file, config)}"))
         return
     counts = OutputFiles([file], note).add(summary, "--summary") if summary else None
-    with warnings_shown(), closing(Fleet(file, server)) as fleet, stopped_by_signals(fleet.stop):
+    with (
+        warnings_shown(),
+        closing(Fleet(file, server)) as fleet,
+        stopped_by_signals(fleet.stop),
+        serving(fleet, site) if site else nullcontext(),
+    ):
         try:
-            fleet.run(duration)
+            fleet.run(duration, until_stopped=bool(site))
         finally:
             final = fleet.summary()
             for name, camera in final["cameras"].items():

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import uvloop
 
 from ...web.access import Access
+from ...web.addresses import own_names
 from ...web.keys import Keys
 from ...web.listener import Listener, bind, listening
 from ..gateway.app import InferencePort
@@ -59,8 +60,7 @@ def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEng
     keys = engine.keys if setup.key_file else None
     origins = [*setup.origins, *engine.origins]
     local = Access(keys, setup.tokens, origins, setup.hosts)
-    # A page that reaches the port by a name of its own has no token.
-    access = Access(keys, setup.tokens, origins, ["*"] if keys else setup.own_names)
+    access = Access(keys, setup.tokens, origins, own_names(setup.host, setup.hosts, bool(keys)))
     inference = InferencePort(access, engine.budget, catalogue, engine.answerer)
     listeners = [Listener(inference, bind(setup.host, setup.port), setup.tls)]
     if engine.manager:

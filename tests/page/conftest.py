@@ -22,8 +22,10 @@ def visit(browser):
     )
     visits = []
 
-    def open_page(server):
+    def open_page(server, width=None):
         visitor = Visitor(context.new_page())
+        if width:
+            visitor.tab.set_viewport_size({"width": width, "height": 740})
         visits.append((visitor, (f"{server.url}/", f"blob:{server.url}/", "data:")))
         visitor.tab.goto(server.url)
         return visitor

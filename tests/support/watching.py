@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import threading
 import time
@@ -19,10 +20,10 @@ from support.server import FRAMELANE
 class Run:
     """The command, and what it has written so far."""
 
-    def __init__(self, folder, text, **variables):
+    def __init__(self, folder, text, *flags, **variables):
         self.folder, self.config = folder, folder / "cameras.yaml"
         self.config.write_text(text)
-        command = [FRAMELANE, "watch", self.config, "--summary", folder / "summary.json"]
+        command = [FRAMELANE, "watch", self.config, "--summary", folder / "summary.json", *flags]
         with (folder / "watch.log").open("w") as log:
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | variables)
 
@@ -36,6 +37,12 @@ class Run:
     @property
     def log(self):
         return (self.folder / "watch.log").read_text()
+
+    @property
+    def url(self):
+        """The address of the site's page, for a run with --port."""
+        self.wait(lambda: "page is at" in self.log)
+        return re.search(r"page is at (\S+)", self.log)[1]
 
     def events(self, camera=None):
         path = self.folder / "events.jsonl"

@@ -49,6 +49,11 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
+/** Give a list an item for each text, if it has others. */
+export function setLines(list, texts) {
+  if (list.textContent !== texts.join("")) list.replaceChildren(...texts.map((text) => element("li", {}, text)));
+}
+
 /** Make these the children of `parent`. One that is already in its place keeps the focus. */
 export function setChildren(parent, children) {
   for (const child of [...parent.children]) if (!children.includes(child)) child.remove();

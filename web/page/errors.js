@@ -20,7 +20,7 @@ export async function attempt(work) {
   try {
     await work();
   } catch (error) {
-    const isUnreachable = error instanceof TypeError;
+    const isUnreachable = error instanceof TypeError || error.name === "TimeoutError";
     showError(isUnreachable ? new Error(`The server cannot be reached (${error.message}). Check that it is running.`) : error);
   }
 }

@@ -4,9 +4,10 @@ import { INK, RED, inkOn } from "./colours.js";
 import { countsOf } from "./counts.js";
 import { $, clamp, freshContext } from "./dom.js";
 import { centre, trailsTo } from "./moment.js";
-import { boxName, percent } from "./words.js";
+import { boxName, percent, speed } from "./words.js";
 
 const TAG_HEIGHT = 19;
+const SMALLEST_TAGGED = 220; // on a smaller picture, tags would hide what they name
 const LONGEST_TAG = 48;
 const SEEN = 0.5; // a keypoint that scores less is hidden, and the model has only guessed its place
 // The limbs that join COCO's 17 keypoints: the head, then the arms, the trunk and the legs.
@@ -20,12 +21,14 @@ export function drawOverlay(reply, moment, player, sketch) {
   const counts = reply.marks.length ? countsOf(sketch.active, reply, player.frame, player.place) : [];
   const pen = drawFrame($("overlay"), reply, moment, player.frame, sketch.active, counts);
   const onPicture = (point) => pen.place(point);
+  const corners = [...sketch.active.flatMap(({ points }) => points), ...(sketch.draft?.outline ?? [])];
   if (sketch.draft) {
     const { kind, outline, cursor } = sketch.draft;
     drawShape(pen, outline.map(onPicture), kind === "zone");
     const [x, y] = onPicture(cursor);
     for (const arm of [[[x - 12, y], [x + 12, y]], [[x, y - 12], [x, y + 12]]]) pen.outlined(arm, false);
   }
+  for (const corner of corners) pen.dot(onPicture(corner), 4.5, INK);
 }
 
 /** Draw `moment` and `shapes` on `canvas`, which lies over a picture of the size `frame`. Gives the pen. */
@@ -63,7 +66,7 @@ function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, heig
   for (const box of boxes) {
     const [x, y] = onPicture(box.box);
     const { score } = box.labels?.[0] ?? box;
-    pen.tag(`${shortened(boxName(box))} ${percent(score)}`, x - 1, y - TAG_HEIGHT, reply.colourOf(box));
+    pen.tag(`${shortened(boxName(box))} ${percent(score)} ${speed(box)}`.trim(), x - 1, y - TAG_HEIGHT, reply.colourOf(box));
   }
   pen.context.globalAlpha = 1;
   if (result.error) pen.tag("This frame failed", 8, 8, RED);
@@ -76,7 +79,6 @@ function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, heig
 function drawShape(pen, points, isClosed) {
   if (isClosed) pen.fill(points, "#ffffff26");
   pen.outlined(points, isClosed);
-  for (const point of points) pen.dot(point, 4.5, INK);
 }
 
 function shortened(name) {
@@ -124,6 +126,7 @@ class Pen {
 
   /** Text on a patch of colour, moved inside the picture and off other tags. With no room it is left out. */
   tag(text, left, top, colour) {
+    if (Math.max(this.width, this.height) < SMALLEST_TAGGED) return;
     const width = Math.min(this.context.measureText(text).width + 10, this.width);
     const x = clamp(left, 0, this.width - width);
     const isFree = (y) => this.#tags.every((tag) => Math.abs(tag.y - y) >= TAG_HEIGHT || tag.x >= x + width || x >= tag.x + tag.width);

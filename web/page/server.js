@@ -3,6 +3,9 @@
 /** The server's address. It keeps a proxy's path, and never holds a user or a password. */
 export const ADDRESS = location.origin + location.pathname.replace(/\/[^/]*$/, "");
 
+// A page whose server has frozen, or whose network has gone, must not go on looking live.
+const READ_MS = 15_000;
+
 let token = "";
 
 export const hasToken = () => token !== "";
@@ -31,8 +34,8 @@ export function addressOf(model, options) {
 }
 
 /** The served `models`, and the files that were `refused`. */
-export function listModels() {
-  return read("/models");
+export async function listModels() {
+  return (await call(`${ADDRESS}/models`)).json();
 }
 
 /** What a model takes and gives, or null for one that cannot say, such as a stock model. */
@@ -100,12 +103,17 @@ async function* linesOf(response) {
 
 /** The JSON at `path` on this server. The empty values of `query` are left out. */
 export async function read(path, query) {
-  return (await call(addressWith(path, query))).json();
+  return (await call(addressWith(path, query), { signal: AbortSignal.timeout(READ_MS) })).json();
 }
 
 /** The body at `path` as a Blob. */
 export async function readBlob(path, query) {
   return (await call(addressWith(path, query))).blob();
+}
+
+/** What an image or a video takes as its source. Those send no token, so then the file is fetched. */
+export async function sourceOf(path) {
+  return hasToken() ? URL.createObjectURL(await readBlob(path)) : addressWith(path);
 }
 
 function addressWith(path, query = {}) {

@@ -4,6 +4,9 @@ export const percent = (score) => `${Math.round(score * 100)}%`;
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+/** The speed of a box or an event, or nothing if it has none. */
+export const speed = ({ speed_kmh: kmh }) => (typeof kmh === "number" ? `${Math.round(kmh)} km/h` : "");
+
 export const sizeOf = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`);
 
 /** Seconds as 1:05.2, with this many decimals. */
@@ -42,10 +45,17 @@ export function headline(result) {
 }
 
 export function eventLine(event) {
+  const details = Object.entries(event.attributes ?? {}).flatMap(([name, answer]) => (answer?.label ? [`${name}: ${answer.label}`] : []));
+  if (event.speed_kmh != null) details.push(speed(event));
+  return happening(event) + (details.length ? ` (${details.join(", ")})` : "");
+}
+
+function happening(event) {
   const { type, time, ...own } = event;
   if (type === "cross") return `${boxName(event)} crossed ${event.line}, going ${event.direction}`;
   if (type === "enter") return `${boxName(event)} entered ${event.zone}`;
-  if (type === "stay") return `${boxName(event)} has been in ${event.zone} for ${event.seconds} s`;
+  if (type === "stay") return `${boxName(event)} has been in ${event.zone} for ${Math.round(event.seconds)} s`;
   if (type === "leave") return `${boxName(event)} left ${event.zone} after ${event.seconds.toFixed(1)} s`;
+  if (type === "offline" || type === "online") return `The camera went ${type}`;
   return `${type} ${JSON.stringify(own)}`;
 }

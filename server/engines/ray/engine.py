@@ -17,10 +17,11 @@ from ....common.errors import UserError
 from ....common.folders import owned_by
 from ....common.janitor import LAST_SCRIPT
 from ....media.threads import cores
+from ....web.addresses import is_loopback
 from ....web.keys import Keys
 from ....wire import Limits
 from ...gateway.uploads import MemoryBudget
-from ...setup import Setup, is_loopback, private_folder
+from ...setup import Setup, private_folder
 from ..lifecycle import RunningEngine, serve_behind_gateway
 from . import local
 

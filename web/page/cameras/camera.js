@@ -1,12 +1,13 @@
 // One camera's card: its latest frame with the answer drawn on it, its counts, and its health.
 
 import { nthColour } from "../colours.js";
-import { $, element, setText } from "../dom.js";
+import { $, element, setLines, setText } from "../dom.js";
 import { tile } from "../findings.js";
 import { drawFrame } from "../overlay.js";
 import { duration } from "../words.js";
 
 const TRAIL_MARKS = 30;
+const LONG_SILENCE = 3; // seconds
 // The states of a stream's sources and of watched cameras. Any other is on its way up.
 const HEALTH = { reading: "good", watching: "good", done: "over", ended: "over", failed: "bad", offline: "bad" };
 
@@ -53,7 +54,8 @@ export class Camera {
   showStatus({ state, error, shapes, warnings, answered, dropped, latency_ms: latency, silent_seconds: silence }) {
     const isLive = HEALTH[state] === "good" || state === "dropping";
     const facts = [state, `${answered.toLocaleString("en")} answered`, `${dropped.toLocaleString("en")} dropped`];
-    if (isLive && latency != null) facts.push(`${Math.round(latency)} ms`);
+    if (isLive && silence >= LONG_SILENCE) facts.push(`last frame ${duration(silence)} ago`);
+    else if (isLive && latency != null) facts.push(`${Math.round(latency)} ms`);
     setText(this.#part(".lamp"), facts.join(", "));
     this.#part(".lamp").dataset.health = error && !isLive ? "bad" : (HEALTH[state] ?? "");
     setText(this.#part(".fault"), error ?? "");
@@ -65,9 +67,7 @@ export class Camera {
     this.#part(".tiles").replaceChildren(...shapes.map(({ name, counts }) => (
       tile(name, counts.map(([count, unit]) => [count, unitOf(count, unit)]))
     )));
-    if (this.#part(".notice").textContent !== warnings.join("")) {
-      this.#part(".notice").replaceChildren(...warnings.map((text) => element("li", {}, text)));
-    }
+    setLines(this.#part(".notice"), warnings);
     const hasMoved = String(shapes.map(outlineOf)) !== String(this.#shapes.map(outlineOf));
     this.#shapes = shapes;
     if (hasMoved) this.#draw();

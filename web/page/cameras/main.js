@@ -1,13 +1,19 @@
 // The cameras' page: what is asked for again and again, and what happens when the server is gone.
 
 import { $, setText } from "../dom.js";
-import { showError, startWith } from "../errors.js";
-import { read } from "../server.js";
+import { attempt, showError, startWith } from "../errors.js";
+import { Refusal, read } from "../server.js";
+import { showEvents, turnPage } from "./events.js";
+import { offer, onFilterChange } from "./filters.js";
+import { showHealth } from "./health.js";
+import { saveHours, showHours } from "./hours.js";
 import { showCameras, showFrames } from "./live.js";
 
 const STATUS_MS = 1000;
+const HISTORY_MS = 3000;
 
 let isConnected = false;
+let isSite = false; // a stream's preview has only its cameras
 
 async function showStatus() {
   const status = await read("/status");
@@ -16,18 +22,42 @@ async function showStatus() {
   $("main").hidden = $("note").hidden = false;
   document.body.classList.remove("stale");
   showCameras(status.cameras);
-  setText($("note"), "Camera preview");
-  $("note").dataset.health = "good";
+  isSite = "faults" in status;
+  $("history").hidden = $("links").hidden = !isSite;
+  if (isSite) showHealth(status);
+  else {
+    setText($("note"), "Camera preview");
+    $("note").dataset.health = "good";
+  }
   isConnected = true;
   return STATUS_MS;
+}
+
+async function showHistory() {
+  await Promise.all([showEvents(), read("/filters").then(offer)]);
+  return HISTORY_MS;
+}
+
+/** A large site's table takes a while to make, so it is asked for less often. */
+async function showCounts() {
+  const began = performance.now();
+  await showHours();
+  return Math.max(HISTORY_MS, 50 * Math.min(performance.now() - began, 400));
+}
+
+async function showPage(step) {
+  turnPage(step);
+  await showEvents();
+  $("events-card").scrollIntoView();
 }
 
 /** What is on the page stays, greyed, so that nobody takes an old picture for a live one. */
 function showLoss(error) {
   isConnected = false;
   document.body.classList.add("stale");
-  setText($("note"), "The stream has ended");
-  if (!(error instanceof TypeError)) showError(error);
+  setText($("note"), isSite ? "Not connected" : "The stream has ended");
+  if (error instanceof Refusal) showError(error);
+  else if (isSite) showError(new Error("framelane watch cannot be reached, so nothing here is live. This page keeps trying."));
 }
 
 /** Do `work` whenever `isDue` and the page is looked at. It gives the milliseconds to wait after it. */
@@ -42,6 +72,15 @@ async function repeat(work, isDue) {
   setTimeout(repeat, pause, work, isDue);
 }
 
+$("newer").onclick = () => attempt(() => showPage(-1));
+$("older").onclick = () => attempt(() => showPage(1));
+$("save-csv").onclick = () => attempt(saveHours);
+onFilterChange(() => {
+  turnPage();
+  attempt(showEvents);
+  attempt(showHours);
+});
 startWith(showStatus);
 repeat(showStatus, () => !$("main").hidden && $("token-form").hidden);
 repeat(showFrames, () => isConnected);
+for (const work of [showHistory, showCounts]) repeat(work, () => isConnected && isSite);

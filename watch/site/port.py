@@ -1,0 +1,107 @@
+"""The site's port, and which route answers what."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ...common.console import note
+from ...web.access import Access
+from ...web.addresses import Tls, own_names, url_of
+from ...web.answers import Answer
+from ...web.cameras import CamerasPort, LiveFrame, shapes_of
+from ...web.exchange import Exchange
+from ...web.keys import Keys
+from ...web.listener import Listener, bind, listening
+from ...web.tokens import NamedTokens
+from ..fleet import Fleet
+from . import counts, events
+from .health import faults_of, health
+from .metrics import metrics
+
+
+@dataclass(frozen=True, slots=True)
+class SiteSettings:
+    """Where the site listens and who may call it, as the flags of `framelane watch` say.
+
+    With auth off, `tokens` is None. `origins` are the other sites whose pages may call, and `hosts`
+    are the names of `--allow-host`.
+    """
+
+    host: str
+    port: int
+    tokens: NamedTokens | None = None
+    origins: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    tls: Tls | None = None
+
+
+@contextmanager
+def serving(fleet: Fleet, settings: SiteSettings) -> Iterator[None]:
+    """Serve a fleet's site while the block runs."""
+    tokens, bound = settings.tokens, bind(settings.host, settings.port)
+    names = own_names(settings.host, settings.hosts, has_auth=bool(tokens))
+    access = Access(Keys() if tokens else None, tokens, settings.origins, names)
+    with listening([Listener(SitePort(access, fleet), bound, settings.tls)]):
+        note(f"the site's page is at {url_of(settings.host, bound.getsockname()[1], settings.tls)}")
+        if tokens:
+            note(f"it needs a token from: framelane token add NAME --tokens {tokens.path}")
+        yield
+
+
+class SitePort(CamerasPort):
+    """The page of live cameras, with what a fleet has stored and what it knows of its health."""
+
+    def __init__(self, access: Access, fleet: Fleet) -> None:
+        super().__init__(access)
+        self._fleet = fleet
+
+    def reply(self, exchange: Exchange) -> Answer:
+        fleet = self._fleet
+        if exchange.segments == ["health"]:
+            return health(fleet.status(), self.access.admits(exchange.headers, "inference"))
+        self.access.check_token(exchange.headers, "inference")
+        match exchange.segments:
+            case ["metrics"]:
+                return metrics(fleet.status())
+            case ["events"]:
+                return events.listing(fleet.store, exchange)
+            case ["events", event_id, name]:
+                return events.media(fleet.store, event_id, name)
+            case ["counts"]:
+                return counts.as_json(fleet.store, exchange)
+            case ["counts.csv"]:
+                return counts.as_csv(fleet.store, exchange)
+            case ["filters"]:
+                cameras = [*dict.fromkeys([*fleet.config.cameras, *fleet.store.cameras()])]
+                return Answer.of_json({"cameras": cameras, "labels": fleet.store.labels()})
+        return super().reply(exchange)
+
+    def status(self) -> dict[str, Any]:
+        status = self._fleet.status()
+        return {
+            "cameras": [self._camera(*pair) for pair in status["cameras"].items()],
+            "receivers": [{"name": name, **own} for name, own in status["receivers"].items()],
+            "faults": [fault._asdict() for fault in faults_of(status)],
+        }
+
+    def frames(self) -> dict[str, LiveFrame | None]:
+        return {name: self._frame(name) for name in self._fleet.config.cameras}
+
+    def _frame(self, name: str) -> LiveFrame | None:
+        view = self._fleet.view(name)
+        if view is None or (pixels := view.result.pixels) is None:
+            return None
+        return LiveFrame(view.result.index, pixels, (len(pixels), pixels.shape[1]), view.result)
+
+    def _camera(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
+        view = self._fleet.view(name)
+        inside = {zone: {"inside": sum(n.values())} for zone, n in own["occupancy"].items()}
+        return own | {
+            "name": name,
+            "dropped": sum(own["dropped"].values()),
+            "warnings": [f"{each['code']}: {each['message']}" for each in own["warnings"]],
+            "shapes": shapes_of(view.lines, own["crossings"], view.zones, inside) if view else [],
+        }

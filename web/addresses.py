@@ -1,0 +1,65 @@
+"""Where a port listens, and the flags that say by which names and from where it may be called."""
+
+from __future__ import annotations
+
+import ipaddress
+import socket
+import ssl
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..common.errors import UserError
+from .origins import as_host, as_origin
+
+Tls = tuple[Path, Path]  # a certificate and its key
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def asks_token(host: str, auth: bool | None, tokens: Path | None) -> bool:
+    """Whether a port on `host` wants a token, given the flags `--auth` and `--tokens`."""
+    if tokens and auth is False:
+        raise UserError("--tokens asks for a token and --no-auth for none; keep one")
+    return bool(tokens or not is_loopback(host)) if auth is None else auth
+
+
+def url_of(host: str, port: int, tls: Tls | None) -> str:
+    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def own_names(host: str, allowed: Iterable[str], has_auth: bool) -> list[str]:
+    """The names that a port on `host` answers to, besides localhost."""
+    if has_auth:  # a page that reaches the port by a name of its own has no token
+        return ["*"]
+    if is_loopback(host):
+        return [*allowed]
+    # Nobody can register a name under .local or .internal.
+    return [*allowed, host, socket.gethostname(), "*.local", "*.internal"]
+
+
+def check_allowed(origins: Iterable[str], hosts: Iterable[str]) -> None:
+    for origin in origins:
+        if not as_origin(origin):
+            message = f"--allow-origin is {origin}, but must look like https://example.com:8443"
+            raise UserError(f"{message}, or be * for every site")
+    for name in hosts:
+        if not as_host(name):
+            raise UserError(f"--allow-host is {name}, but must look like video.example.com")
+
+
+def checked_tls(certificate: Path | None, key: Path | None) -> Tls | None:
+    if not certificate and not key:
+        return None
+    if not certificate or not key:
+        raise UserError("HTTPS needs both --tls-cert and --tls-key")
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, lambda: "")
+    except OSError as error:
+        message = f"{certificate} and {key} are not a PEM certificate and its unencrypted key"
+        raise UserError(f"{message} ({error})") from None
+    return certificate.absolute(), key.absolute()

@@ -1,0 +1,49 @@
+// The table of counts: a row for each thing that is counted, and a column for each hour.
+
+import { $, element, setText } from "../dom.js";
+import { save } from "../downloads.js";
+import { read, readBlob } from "../server.js";
+import { dayInWords, dayOf, isFiltered, queryOfFilters } from "./filters.js";
+
+const query = () => ({ ...queryOfFilters(), tz: Intl.DateTimeFormat().resolvedOptions().timeZone });
+
+let shown = "";
+let latestRequest = 0;
+
+const scrollToLatest = () => ($("table-box").scrollLeft = $("table-box").scrollWidth);
+new ResizeObserver(scrollToLatest).observe($("counts-card").firstElementChild);
+
+export async function showHours() {
+  const request = ++latestRequest;
+  const { hours, rows } = await read("/counts", query());
+  if (request !== latestRequest) return;
+  setText($("no-counts"), rows.length ? "" : `Nothing was counted ${dayInWords()}${isFiltered() ? " under these filters" : ""}.`);
+  const box = $("table-box");
+  const wasAtEnd = box.hidden || box.scrollLeft + box.clientWidth >= box.scrollWidth - 1;
+  box.hidden = $("save-csv").disabled = !rows.length;
+  if (JSON.stringify([hours, rows]) === shown) return;
+  shown = JSON.stringify([hours, rows]);
+  const headings = ["What", ...hours.map((hour) => hour.slice(11, 16)), "Total"];
+  $("counts").replaceChildren(
+    element("thead", {}, element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)))),
+    element("tbody", {}, ...rows.sort((a, b) => a.camera.localeCompare(b.camera, [], { numeric: true })).map(rowOf)),
+  );
+  if (wasAtEnd) scrollToLatest();
+}
+
+function rowOf({ camera, line, zone, direction, label, counts }) {
+  const what = `${label ?? ""} ${line ? `across ${line}, ${direction}` : `into ${zone}`}`;
+  const most = Math.max(...counts);
+  const cells = counts.map((count) => {
+    const cell = element("td", { className: count ? "" : "none" }, count.toLocaleString("en"));
+    cell.style.setProperty("--share", count / most);
+    return cell;
+  });
+  const total = element("td", {}, counts.reduce((sum, count) => sum + count).toLocaleString("en"));
+  return element("tr", {}, element("th", { scope: "row" }, element("b", {}, camera), ` ${what}`), ...cells, total);
+}
+
+export async function saveHours() {
+  const asked = query();
+  save(await readBlob("/counts.csv", asked), `counts-${dayOf(new Date(asked.since))}.csv`);
+}
