@@ -54,8 +54,9 @@ class Overlay:
     """
 
     def __init__(self, lines: Shapes | None = None, zones: Shapes | None = None) -> None:
-        self._lines, self._zones = dict(lines or {}), dict(zones or {})
-        self._counts = {(kind, name): Counter[str]() for kind, name in self._shapes()}
+        kinds = (("zone", zones or {}), ("line", lines or {}))
+        self._shapes = {(kind, name): named[name] for kind, named in kinds for name in named}
+        self._counts = {shape: Counter[str]() for shape in self._shapes}
         self._trails: dict[int, deque[tuple[float, float, float]]] = {}
         self._latest: object = None
 
@@ -91,7 +92,7 @@ class Overlay:
         """
         self.update(result)
         canvas = Canvas(pixels)
-        shapes = {shape: canvas.place(points) for shape, points in self._shapes().items()}
+        shapes = {shape: canvas.place(points) for shape, points in self._shapes.items()}
         for (kind, _), points in shapes.items():
             if kind == "zone":
                 canvas.shade([points], WHITE, 0.15)
@@ -117,10 +118,6 @@ class Overlay:
                 if canvas.tag(text, corners, colour):
                     break
         return canvas.pixels
-
-    def _shapes(self) -> dict[tuple[str, str], tuple[float, ...]]:
-        kinds = (("zone", self._zones), ("line", self._lines))
-        return {(kind, name): points for kind, named in kinds for name, points in named.items()}
 
     def _count(self, kind: str, name: str, points: Points) -> str:
         counts = self._counts[kind, name]

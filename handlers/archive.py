@@ -14,7 +14,7 @@ from ..wire.errors import ConfigError
 from . import config
 from .model.hooks import Model, input_of
 from .model.transform import Transform
-from .pipeline.messages import REPLY_BYTES as REPLY_BYTES
+from .pipeline.messages import REPLY_BYTES
 from .pipeline.scheduler import Pipeline
 from .unpacking import check_archive, unpacked
 

@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from ..common.folders import watched_folder
-from ..common.yaml_loader import BoundedLoader
+from ..common.yaml_files import BoundedLoader
 from ..wire.errors import ConfigError
 
 # What zipfile raises depends on which byte is wrong.

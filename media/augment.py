@@ -95,13 +95,13 @@ def _up_to(most: float) -> values.Check[float]:
     return values.number(f"a number from 0 to {most:g}", lambda value: 0 <= value <= most)
 
 
-def _size(value: Any) -> Size | None:
+def _size(value: Any) -> Size:
     try:
-        sides = None if value is None else values.several(values.whole(1, 2**14))(value)
-        height, width = sides * 2 if sides and len(sides) == 1 else sides or (0, 0)
+        sides = values.several(values.whole(1, 2**14))(value)
+        height, width = sides * 2 if len(sides) == 1 else sides
     except ValueError:
         raise ValueError(f"(height, width) or one side, each 1 to {2**14}") from None
-    return (height, width) if sides else None
+    return height, width
 
 
 def _areas(value: Any) -> tuple[float, float]:

@@ -28,7 +28,10 @@ class Body:
         return bytes(self._view[offset : offset + count])
 
     def whole(self, limits: Limits) -> memoryview:
-        return self._view
+        if self.in_memory:
+            return self._view
+        limits.check_bytes("decode_bytes", self.size, "the file", "split it")
+        return memoryview(self.read(0, self.size))
 
     def cursor(self) -> Cursor:
         return Cursor(self)
@@ -52,10 +55,6 @@ class FileBody(Body):
         with self._lock:
             self._file.seek(self._base + offset)
             return self._file.read(min(count, self.size - offset))
-
-    def whole(self, limits: Limits) -> memoryview:
-        limits.check_bytes("decode_bytes", self.size, "the file", "split it")
-        return memoryview(self.read(0, self.size))
 
 
 class Cursor(io.RawIOBase):

@@ -103,7 +103,8 @@ def decode(
     Raises:
         InputError: If the source or an option cannot be used.
     """
-    options, sizing = sampling_options(sampling), _sizing(size, limits)
+    check_names(sampling, SAMPLING)
+    options, sizing = Options.parse(sampling), _sizing(size, limits)
     with opened(source, threads, limits) as reader:
         return collect_choice(reader, lambda: reader.choose(options), sizing)
 
@@ -131,7 +132,8 @@ def iter_frames(
     Raises:
         InputError: If the source or an option cannot be used.
     """
-    options, sizing = sampling_options(sampling), _sizing(size, limits)
+    check_names(sampling, SAMPLING)
+    options, sizing = Options.parse(sampling), _sizing(size, limits)
 
     def frames() -> Generator[Frame, None, None]:
         with opened(source, threads, limits) as reader:
@@ -174,11 +176,6 @@ def opened(source: Readable, threads: int | None, limits: Limits | None) -> Iter
     budget = Budget(limits, threads, Deadline(limits.seconds))
     with open_body(source, limits) as body:
         yield open_reader(body, budget)
-
-
-def sampling_options(given: Sampling) -> Options:
-    check_names(given, SAMPLING)
-    return Options.parse(given)
 
 
 def collect(reader: Reader, positions: Sequence[int], sizing: Sizing) -> Clip:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
 
 from ..wire import FrameBatch, InputError, codec
 from ..wire.batch import Pixels
@@ -39,7 +38,7 @@ def open_reader(body: Body, budget: Budget) -> Reader:
         return StillReader(bundles.unpack_npy(body, limits), budget)
     data = body.whole(limits)
     if kind == "json":
-        return open_json(bundles.parse_json(bytes(data), limits), budget)
+        return StillReader(bundles.unpack_json(bundles.parse_json(bytes(data), limits)), budget)
     if kind == "safetensors":
         codec.check_header(data, limits)
         return open_batch(FrameBatch.from_bytes(data), budget)
@@ -62,10 +61,6 @@ def open_images(parts: Sequence[Buffer], budget: Budget) -> StillReader:
         bundles.check_count(len(images))
     loaders = [partial(bytes, image) for image, _ in images]
     return StillReader(loaders, budget, headers=[header for _, header in images])
-
-
-def open_json(value: Any, budget: Budget) -> StillReader:
-    return StillReader(bundles.unpack_json(value), budget)
 
 
 def open_batch(batch: FrameBatch, budget: Budget) -> StillReader:

@@ -61,6 +61,12 @@ def evenly(count: int, wanted: int) -> list[int]:
     return [int(step) for step in np.linspace(0, count - 1, wanted).round()]
 
 
+def spread(length: int, frames: int) -> list[int]:
+    """The frames of a clip, taken evenly from `length`. If those are too few, the last repeats."""
+    steps = evenly(length, frames)
+    return steps + steps[-1:] * (frames - len(steps))
+
+
 def span(timeline: Timeline, options: Options) -> range:
     """The positions of the frames whose times lie in [start, end)."""
     if options.start is None and options.end is None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..wire import InputError, Limits, Options
 from ..wire.options import CHOICES, SAMPLING
 from .reader import Reader
-from .sampling import evenly
+from .sampling import spread
 
 # The frames a second that a video gets if nobody has asked for a rate, and nothing is tracked.
 STOCK_RATE = 1
@@ -68,6 +68,5 @@ def plan_inputs(
     if window < length:
         message = f"the model takes {length} frames and got {window}, so the last one is repeated"
         reader.warn("padded", message)
-    steps = evenly(window, length)
-    steps += steps[-1:] * (length - len(steps))
+    steps = spread(window, length)
     return [[chosen[start + step] for step in steps] for start in starts]

@@ -113,7 +113,9 @@ class FrameNode(Node):
         upload = Upload.of(request, self.limits)
         if upload.options.describe:
             return Reply(to_json(join_facts(upload.earlier_facts, self.facts())))
-        transfer = Transfer(upload, self, place)
+        return self.reply(Transfer(upload, self, place))
+
+    def reply(self, transfer: Transfer) -> Reply:
         return transfer.reply(self.frames(transfer))
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
@@ -204,10 +206,10 @@ class Transfer:
             source=self.reader.source,
             options=self.options.without(*without),
             warnings=self.reader.warnings,
+            results=self.results,
             summary=self.summary,
         )
-        body = replace(batch, results=self.results).to_bytes()
-        return Reply(body, content_type=codec.CONTENT_TYPE)
+        return Reply(batch.to_bytes(), content_type=codec.CONTENT_TYPE)
 
 
 def parents(request: Request) -> Mapping[str, Any]:

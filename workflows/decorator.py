@@ -8,11 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..handlers import identity
-from ..handlers.pipeline.messages import Reply, Request
-from ..handlers.pipeline.upload import Upload
+from ..handlers.pipeline.messages import Reply
 from ..media import Frame
 from ..wire.batch import Pixels
-from .base import Crop, FrameNode, Place, Transfer
+from .base import Crop, Transfer
 from .frames import DecodeNode
 
 Function = Callable[[list[Frame]], Iterable[Frame | Pixels] | bytes]
@@ -27,11 +26,7 @@ class FunctionNode(DecodeNode):
         code = inspect.getsource(module) if module else ""
         return facts | {"identity": identity.joined(facts["identity"], code)}
 
-    def work(self, request: Request, place: Place) -> Reply:
-        upload = Upload.of(request, self.limits)
-        if upload.options.describe:
-            return FrameNode.work(self, request, place)
-        transfer = Transfer(upload, self, place)
+    def reply(self, transfer: Transfer) -> Reply:
         frames = transfer.gather(self.frames(transfer))
         made = self.function(frames)
         if isinstance(made, bytes):

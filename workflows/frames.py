@@ -62,16 +62,14 @@ class DecodeNode(FrameNode):
 
     def using(self, **settings: Any) -> Self:
         node = super().using(**settings)
-        node._check_letterbox()
-        return node
-
-    def _check_letterbox(self) -> None:
-        if self.takes.fit.letterbox and "size" not in self.settings:
+        given, pads = node.settings, node.takes.fit.letterbox
+        if pads and "size" not in given:
             raise ConfigError("letterbox needs the size to fit frames into, such as `size: 640`")
-        if "size" in self.settings and "letterbox" not in self.settings and not self._CUTS:
+        if "size" in given and "letterbox" not in given and not self._CUTS:
             raise ConfigError("a decode node takes size only with letterbox; use resize")
-        if self._CUTS and self.takes.fit.letterbox and "resize" in self.settings:
+        if self._CUTS and pads and "resize" in given:
             raise ConfigError("letterbox scales the whole frame to fit size; leave resize out")
+        return node
 
     @property
     def takes(self) -> ModelInput:

@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 
 from ...common.errors import UserError
-from ...common.text_files import parse_labels, read_labels, read_lines
+from ...common.label_files import parse_labels, read_labels
+from ...common.text_files import read_lines
 from ...common.yaml_files import read_yaml
 from ...media.images.bundles import IMAGE_SUFFIXES, is_hidden, natural_key
 from ...wire import InputError

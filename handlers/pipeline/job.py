@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
-
-from torch import Tensor
+from collections.abc import Generator, Sequence
 
 from ...analysis import Stage, stages_for
 from ...media.reader import Budget, Reader
@@ -13,7 +10,6 @@ from ...media.windows import plan_inputs, with_defaults
 from ...wire import Notice, Options
 from ...wire.options import STAGES
 from ..model.hooks import Model
-from ..model.sample import Sample
 from .description import describe
 from .failures import as_notice
 from .inputs.adaptive import AdaptiveFeeder
@@ -23,21 +19,6 @@ from .option_use import check_views, pass_over_unusable, refuse_unusable
 from .replies import Answers, check_reply_size, text_reply
 from .slices import Slicer
 from .upload import Upload, batch_of
-from .workflow_results import Fields
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """One input of the model, with the job that it belongs to.
-
-    `views` has a tensor for each view. `deliver` takes the fields that `postprocess` makes of it.
-    """
-
-    job: Job
-    views: list[Tensor]
-    sample: Sample
-    deliver: Callable[[Fields], None]
-    is_last: bool
 
 
 class Job:
@@ -80,17 +61,16 @@ class Job:
     def is_over(self) -> bool:
         return bool(self.reply or (self.is_spent and self._answers and self._answers.complete))
 
-    def advance(self) -> Item | None:
+    def advance(self) -> Input | None:
         """The next input. None if a slice has passed without one, or if it `awaits_results`."""
         self.has_begun = True
         try:
-            made = next(self._inputs)
+            return next(self._inputs)
         except StopIteration:
-            made, self.is_spent = None, True
+            self.is_spent = True
         except Exception as error:
             self.fail(error)
-            return None
-        return Item(self, made.views, made.sample, made.deliver, made.is_last) if made else None
+        return None
 
     def cancel(self) -> None:
         """End the work at its next check. Any thread may call this."""

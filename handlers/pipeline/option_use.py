@@ -9,31 +9,20 @@ from ..model.hooks import Model, overrides
 
 UNUSED = "unused_option"
 
-# Each option that only some models can honour, with the kind of model that it is for.
-_MEANT_FOR = {
-    "classes": "a classifier or a detector",
-    "prompts": "an image-text model",
-    "tile": "a detector",
-    "track": "a detector",
-    "lines": "a detector",
-    "zones": "a detector",
-    "anchor": "a detector",
-    "ground": "a detector",
-    "auto_rate": "a detector",
-    "segments": "a classifier",
-    "adaptive": "a model that gives boxes, labels or embeddings for single frames",
-}
-# The options that work on results, whichever task made them, with the fields that will do.
-_NEEDS = {
-    "tile": {"boxes"},
-    "track": {"boxes"},
-    "lines": {"boxes"},
-    "zones": {"boxes"},
-    "anchor": {"boxes"},
-    "ground": {"boxes"},
-    "auto_rate": {"boxes"},
-    "segments": {"labels"},
-    "adaptive": {"boxes", "labels", "embedding"},
+# Each option that only some models can honour: the kind of model that it is for, and the fields of
+# a result that it can work on, whichever task made them. With no fields, the task must read it.
+_MEANT_FOR: dict[str, tuple[str, set[str]]] = {
+    "classes": ("a classifier or a detector", set()),
+    "prompts": ("an image-text model", set()),
+    **dict.fromkeys(
+        ("tile", "track", "lines", "zones", "anchor", "ground", "auto_rate"),
+        ("a detector", {"boxes"}),
+    ),
+    "segments": ("a classifier", {"labels"}),
+    "adaptive": (
+        "a model that gives boxes, labels or embeddings for single frames",
+        {"boxes", "labels", "embedding"},
+    ),
 }
 
 
@@ -42,7 +31,7 @@ def usable_options(model: Model) -> list[str]:
     task = model.framelane_task
     # A custom `postprocess` may give any field, whatever the task is.
     gives = {"boxes", "labels"} if overrides(model, "postprocess") else set(task.gives)
-    usable = [*task.reads, *(name for name, fields in _NEEDS.items() if fields & gives)]
+    usable = [*task.reads, *(name for name, (_, fields) in _MEANT_FOR.items() if fields & gives)]
     for_frames = ("adaptive", "auto_rate") if model.config.clip_frames else ()
     return [name for name in dict.fromkeys(usable) if name not in for_frames]
 
@@ -84,7 +73,7 @@ def _unusable(model: Model, options: Options) -> list[str]:
 
 
 def _reason(name: str) -> str:
-    return f"{name} is for {_MEANT_FOR[name]}"
+    return f"{name} is for {_MEANT_FOR[name][0]}"
 
 
 def _warning(name: str) -> Notice:

@@ -128,15 +128,12 @@ class Answers:
         answered = [(slot, at) for slot, at in pairs if slot and slot is not _LEFT_OUT]
         if answered and not self._any_good:
             raise InputError.from_notice(Notice.from_dict(answered[0][0][0]["error"]))
-        warnings = [*self._reader.warnings, *(self._staging.warnings() if self._staging else ())]
+        chain = self._staging.chain if self._staging else None
+        warnings = [*self._reader.warnings, *(chain.warnings() if chain else ())]
         tail: Fields = {"warnings": [warning.to_dict() for warning in warnings]}
         earlier = batch_of(self._reader).summary
-        if self._staging or own or earlier is not None:
-            tail["summary"] = {
-                **(earlier or {}),
-                **(self._staging.summary() if self._staging else {}),
-                **own,
-            }
+        if chain or own or earlier is not None:
+            tail["summary"] = {**(earlier or {}), **(chain.summary() if chain else {}), **own}
         if self._streams:
             last = to_json(tail) + b"\n" if tail != {"warnings": []} else b""
             return self._checked(self._piece(self._ready_lines() + last))
@@ -189,9 +186,5 @@ class Answers:
         return reply
 
     def _check_size(self, size: int) -> None:
-        ways = (
-            "choose fewer frames"
-            if self._raw
-            else "choose fewer frames, lower top_k, use stream=true"
-        )
-        check_reply_size(size, self._limit, f"{ways}, or raise the limit")
+        more = "" if self._raw else ", lower top_k, use stream=true"
+        check_reply_size(size, self._limit, f"choose fewer frames{more}, or raise the limit")

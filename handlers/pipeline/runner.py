@@ -15,7 +15,8 @@ from ..model.classes import only_classes
 from ..model.hooks import Model, overrides
 from ..runtimes import Outputs, named
 from ..runtimes.cuda import Download, end_if_broken, stack_on
-from .job import Item
+from .inputs.feeder import Input
+from .job import Job
 from .metrics import Usage
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 # Values in a chunk, as so many 224x224 frames. A CPU gains nothing from more than fit its cache.
 _CHUNK_VALUES = {"cpu": 4 * 3 * 224 * 224, "cuda": 128 * 3 * 224 * 224}
 _MOST_ROWS = 256
+
+Item = tuple[Job, Input]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,9 +69,9 @@ class Runner:
         except RuntimeError as error:
             log.warning("The model could not be warmed up: %s", error)
 
-    def add(self, item: Item) -> bool:
+    def add(self, job: Job, item: Input) -> bool:
         """Take one input. Return whether it filled a chunk, which has then been run."""
-        self._groups.setdefault((item.views[0].shape, item.views[0].dtype), []).append(item)
+        self._groups.setdefault((item.views[0].shape, item.views[0].dtype), []).append((job, item))
         is_full = sum(map(self._fill, self._groups.values())) >= 1
         if is_full:
             # A GPU works on one chunk while the next is decoded, so its results are read late.
@@ -93,7 +96,8 @@ class Runner:
         self._usage.model_seconds += time.perf_counter() - began
 
     def _fill(self, items: list[Item]) -> float:
-        return len(items) * len(items[0].views) / self.chunk_rows(items[0].views[0])
+        views = items[0][1].views
+        return len(items) * len(views) / self.chunk_rows(views[0])
 
     def chunk_rows(self, row: Tensor) -> int:
         """How many inputs like `row` fill a chunk."""
@@ -104,10 +108,10 @@ class Runner:
 
     def _launch(self, items: list[Item]) -> list[_Launched]:
         """Run the model. If it raises, halve the chunk until the input at fault stands alone."""
-        items = [item for item in items if item.job.reply is None]
+        items = [(job, item) for job, item in items if job.reply is None]
         if not items:
             return []
-        rows = [view for item in items for view in item.views]
+        rows = [view for _, item in items for view in item.views]
         try:
             with torch.no_grad():
                 output = self._model.inference(stack_on(self._model.device, rows))
@@ -117,7 +121,7 @@ class Runner:
         except Exception as error:
             end_if_broken(self._model.device)
             if len(items) == 1:
-                items[0].job.fail(error)
+                items[0][0].fail(error)
                 return []
             if isinstance(error, torch.OutOfMemoryError):
                 self._most_rows = max(1, len(rows) // 2)
@@ -131,18 +135,18 @@ class Runner:
     def _collect(self, launched: _Launched) -> None:
         outputs = launched.outputs.result()
         row = 0
-        for item in launched.items:
+        for job, item in launched.items:
             rows = range(row, row := row + len(item.views))
             views = [{name: tensor[i] for name, tensor in outputs.items()} for i in rows]
             try:
-                if item.job.reply is None:
+                if job.reply is None:
                     item.deliver(self._postprocess(views, item, launched.bare))
             except Exception as error:
-                item.job.fail(error)
-        for job in dict.fromkeys(item.job for item in launched.items):
+                job.fail(error)
+        for job in dict.fromkeys(job for job, _ in launched.items):
             job.send_ready()
 
-    def _postprocess(self, views: list[Outputs], item: Item, bare: bool) -> dict[str, Any]:
+    def _postprocess(self, views: list[Outputs], item: Input, bare: bool) -> dict[str, Any]:
         outputs = views[0] if len(views) == 1 else self._model.framelane_task.average(views)
         fields = self._model.postprocess(outputs["output"] if bare else outputs, item.sample)
         if not isinstance(fields, dict):

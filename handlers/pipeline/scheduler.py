@@ -142,7 +142,7 @@ class Pipeline:
             began = time.perf_counter()
             item = job.advance()
             self.usage.decode_seconds += time.perf_counter() - began
-            ran = item is not None and self._runner.add(item)
+            ran = item is not None and self._runner.add(job, item)
             if job.is_spent:
                 return
             if item is None or ((ran or time.perf_counter() > until) and not item.is_last):

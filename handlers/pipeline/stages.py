@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from ...analysis.stage import Chain, Stage
 from ...media.geometry import Size
-from ...wire import Notice, Result
+from ...wire import Result
 from .workflow_results import Fields
 
 
@@ -21,10 +20,10 @@ class Staging:
     """
 
     def __init__(self, stages: Sequence[Stage], positions: Sequence[int], size: Size) -> None:
-        self._chain, self._size = Chain(stages), size
+        self.chain, self._size = Chain(stages), size
         self._due = deque(sorted(range(len(positions)), key=positions.__getitem__))
         self._early: dict[int, tuple[Fields | None, Size | None]] = {}
-        self._chain.start(size)
+        self.chain.start(size)
 
     def add(
         self, slot: int, fields: Fields | None, size: Size | None
@@ -42,14 +41,8 @@ class Staging:
                 continue
             if size and size != self._size:
                 self._size = size
-                self._chain.start(size)
-            result = self._chain.update(Result.from_dict(fields))
+                self.chain.start(size)
+            result = self.chain.update(Result.from_dict(fields))
             if not self._due:
-                result = replace(result, events=[*result.events, *self._chain.finish()])
+                result = replace(result, events=[*result.events, *self.chain.finish()])
             yield slot, result.to_dict()
-
-    def summary(self) -> dict[str, Any]:
-        return self._chain.summary()
-
-    def warnings(self) -> list[Notice]:
-        return self._chain.warnings()

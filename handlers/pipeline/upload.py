@@ -10,7 +10,7 @@ from ...media import signatures
 from ...media.body import Body, Buffer, empty_body
 from ...media.images import bundles
 from ...media.images.reader import StillReader
-from ...media.opening import open_images, open_json, open_reader
+from ...media.opening import open_images, open_reader
 from ...media.reader import Budget, Reader
 from ...wire import FrameBatch, InputError, Limits, Notice, Options
 from ...wire.errors import brief
@@ -87,9 +87,9 @@ class Upload:
                 [f if isinstance(f, Buffer) else to_json(f) for f in self.files], budget
             )
         [file] = self.files
-        return (
-            open_reader(Body(file), budget) if isinstance(file, Buffer) else open_json(file, budget)
-        )
+        if isinstance(file, Buffer):
+            return open_reader(Body(file), budget)
+        return StillReader(bundles.unpack_json(file), budget)
 
 
 def batch_of(reader: Reader) -> FrameBatch:

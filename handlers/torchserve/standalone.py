@@ -13,7 +13,7 @@ from ts.context import Context, RequestProcessor
 from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
 from ts.model_loader import TsModelLoader
 
-from ...common.yaml_loader import BoundedLoader
+from ...common.yaml_files import BoundedLoader
 from ...media.body import Buffer
 from ...wire.results import to_json
 from ..pipeline.failures import as_notice, log_failure

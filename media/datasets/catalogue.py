@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ...wire import InputError
 from ..images.bundles import natural_key
-from .lists import read_list
+from .lists import ListFile
 from .sample import DatasetSample, entries, is_image, is_video, sample_at
 from .shards import SHARD_SUFFIXES, read_shard
 
@@ -39,9 +39,8 @@ class Catalogue:
             self._listed = _read_folder(paths[0])
             paths = [] if self._listed else list(filter(_is_shard, entries(paths[0])))
         elif len(paths) == 1 and not _is_shard(paths[0]):
-            self._listed = read_list(
-                paths.pop(), Path(root).absolute() if root else None, label_key
-            )
+            start = Path(root).absolute() if root else None
+            self._listed = ListFile(paths.pop(), start, label_key).samples()
         elif other := next((path for path in paths if not _is_shard(path)), None):
             message = f"{other} is not a tar shard; give one folder, one list file, or shards"
             raise InputError("unsupported", message)

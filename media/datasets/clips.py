@@ -8,7 +8,7 @@ import numpy as np
 
 from ...wire import InputError, values
 from ...wire.errors import brief
-from ..sampling import evenly
+from ..sampling import spread
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,9 +64,3 @@ class Cutting:
     @property
     def _reach(self) -> int:
         return ((self.frames or 1) - 1) * (self.step or 1) + 1
-
-
-def spread(length: int, frames: int) -> list[int]:
-    """The frames that the server gives a clip model. A short sample repeats its last."""
-    steps = evenly(length, frames)
-    return steps + steps[-1:] * (frames - len(steps))

@@ -8,6 +8,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import chain, count, islice
 from pathlib import Path
 
 from ...common.text_files import heading, read_lines
@@ -40,13 +41,11 @@ class _Layout:
     header: tuple[str, ...] = ()
 
 
-def read_list(path: Path, root: Path | None, label_key: str | None) -> list[DatasetSample]:
-    return _ListFile(path, root or path.parent, label_key).samples()
+class ListFile:
+    """Its paths start from `root`, or else from its own folder."""
 
-
-class _ListFile:
-    def __init__(self, path: Path, root: Path, label_key: str | None) -> None:
-        self._path, self._root, self._label_key = path, root, label_key
+    def __init__(self, path: Path, root: Path | None, label_key: str | None) -> None:
+        self._path, self._root, self._label_key = path, root or path.parent, label_key
         self._lines = read_lines(path)
 
     def samples(self) -> list[DatasetSample]:
@@ -98,9 +97,7 @@ class _ListFile:
         if delimiter is None:
             return [(_Layout(None, {"path": 0, "label": 1, "start": 2, "end": 3}), 0)]
         filled = {n for line in head for n, cell in enumerate(split(line, delimiter)) if cell}
-        a, b, start, end = [*sorted(filled), *(max(filled, default=0) + n for n in (1, 2, 3, 4))][
-            :4
-        ]
+        a, b, start, end = islice(chain(sorted(filled), count(max(filled, default=0) + 1)), 4)
         orders = ({"path": a, "label": b}, {"path": b, "label": a})
         return [(_Layout(delimiter, order | {"start": start, "end": end}), 0) for order in orders]
 
@@ -136,10 +133,10 @@ class _ListFile:
             return [unquote(word[0]) for word in words]
         # Paths may hold spaces, so the path is the run of words that names something.
         runs = [unquote(line[: word.end()]) for word in words]
-        named = [count for count, run in enumerate(runs) if self._find(run)]
+        named = [place for place, run in enumerate(runs) if self._find(run)]
         if len(named) > 1 and named[-1] == len(words) - 1 and self._label_key:
             named.pop()
-        likely = (count for count, run in enumerate(runs) if _is_media(run))
+        likely = (place for place, run in enumerate(runs) if _is_media(run))
         last = named[-1] if named else next(likely, 0)
         rest = [unquote(word[0]) for word in words[last + 1 :]]
         # So may labels.

@@ -9,7 +9,6 @@ import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +49,6 @@ class _Slice(Body):
                 return file.read(max(0, min(count, self.size - offset)))
         except OSError as error:
             raise unreadable(self._path, error) from None
-
-    def whole(self, limits: Limits) -> memoryview:
-        limits.check_bytes("decode_bytes", self.size, "the file", "split it")
-        return memoryview(self.read(0, self.size))
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,9 +132,7 @@ class DatasetSample:
         # One thread, because a DataLoader's workers already fill the cores.
         budget = Budget(Limits(), 1, Deadline(None))
         if self.video is None:
-            return StillReader(
-                [partial(FilePart.read, part) for part in self.frame_parts()], budget
-            )
+            return StillReader([part.read for part in self.frame_parts()], budget)
         return open_reader(self.video_body(), budget)
 
     def video_body(self) -> Body:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from ...common.text_files import read_lines, split_cells
-
-__all__ = ["DELIMITERS", "parse_number", "plain_label", "read_lines", "split", "unquote"]
+from ...common.text_files import split_cells
 
 DELIMITERS = ("\t", ";", ",", "|")
 

@@ -52,10 +52,7 @@ class Photo:
         image = self._image
         if self._kind != "tiff":
             first = image.tell()  # a HEIC names its main picture
-            return [
-                first,
-                *(page for page in range(getattr(image, "n_frames", 1)) if page != first),
-            ]
+            return sorted(range(getattr(image, "n_frames", 1)), key=lambda page: page != first)
         pages = []
         for page in range(_MOST_PAGES + 1):
             try:

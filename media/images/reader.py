@@ -93,7 +93,7 @@ class StillReader(Reader):
         return Frame(index, time, resize(pixels, sizing.size) if sizing.size else pixels, region)
 
     def _decode(self, position: int, sizing: Sizing) -> tuple[Pixels, Size]:
-        index, content = self.timeline.indices[position], self._loaders[position]()
+        index, content = self.timeline.indices[position], self.load(position)
         if not isinstance(content, bytes):
             self.budget.limits.check_frame(*content.shape[:2])
             return content, (content.shape[0], content.shape[1])

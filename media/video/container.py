@@ -85,7 +85,7 @@ class Track:
 
 def open_container(body: Body) -> InputContainer:
     try:
-        container = av.open(
+        return av.open(
             body.cursor(),
             "r",
             container_options=_OPEN_OPTIONS,
@@ -94,7 +94,6 @@ def open_container(body: Body) -> InputContainer:
         )
     except (av.FFmpegError, OverflowError):
         raise unreadable(body, "its header or index is missing or corrupt") from None
-    return container
 
 
 def unreadable(body: Body, reason: str, code: str = "damaged") -> InputError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, cast
@@ -17,11 +18,13 @@ from ...wire.batch import Pixels
 from ..geometry import Size
 from ..images.alpha import on_white
 from ..images.decoding import resize
+from ..images.thumbnail import halved
 from ..orientation import Turn
 from . import hdr
 from .aperture import Aperture
 
 _UNSPECIFIED = 2
+_PLANAR = re.compile(r"yuvj?4[0-4][0-4]p(?:(\d+)le)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,3 +112,23 @@ class Painter:
 def _has_alpha(layout: str) -> bool:
     described = av.VideoFormat(layout)
     return described.has_palette or any(part.is_alpha for part in described.components)
+
+
+def plane_thumbnail(frame: av.VideoFrame, geometry: Geometry, side: int) -> Pixels | None:
+    """The frame's `thumbnail`, made from its planes with no conversion to RGB.
+
+    Gives None if only that conversion shows what a viewer would see.
+    """
+    layout = _PLANAR.fullmatch(frame.format.name)
+    if not layout or geometry.aperture or any(plane.line_size < 0 for plane in frame.planes):
+        return None
+    bits = int(layout[1] or 8)
+    depth = np.dtype(np.uint8 if bits == 8 else np.uint16)
+    planes: list[Pixels] = []
+    for plane in frame.planes:
+        shape, strides = (plane.height, plane.width), (plane.line_size, depth.itemsize)
+        small = halved(np.ndarray(shape, depth, cast(bytes, plane), strides=strides), side)
+        if planes and small.shape != planes[0].shape:
+            small = cv2.resize(small, planes[0].shape[::-1], interpolation=cv2.INTER_AREA)
+        planes.append(small if bits == 8 else (small >> (bits - 8)).astype(np.uint8))
+    return geometry.turn.apply(cast(Pixels, cv2.merge(planes)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from fractions import Fraction
 from functools import partial
@@ -22,10 +22,9 @@ from ..sampling import Timeline
 from .clock import frame_times, usual_step
 from .container import packets_of, scan, unreadable
 from .decoder import Decoder
-from .picture import Geometry, Painter
+from .picture import Geometry, Painter, plane_thumbnail
 from .plan import Run, display_order
 from .planned import NewPainter, OffPlan, Plan
-from .thumbnail import plane_thumbnail
 
 _AGAIN = "send the whole file again if you have it"
 _FALLBACK_RATE = 25
@@ -285,7 +284,8 @@ class VideoReader(Reader):
             return stamps, False
         # AVI stamps only the decoding order, which runs ahead by the depth of the reordering.
         arrival = sorted(shown)
-        depth = max(0, *(place - at for at, place in enumerate(_places(shown))))
+        places = {number: place for place, number in enumerate(arrival)}
+        depth = max(0, *(places[number] - at for at, number in enumerate(shown)))
         stamps = [records[number].dts for number in arrival[depth:]]
         steps = {b - a for a, b in pairwise(stamps) if a is not None and b is not None}
         return stamps + [None] * depth, depth > 0 and len(steps) > 1
@@ -299,9 +299,3 @@ class VideoReader(Reader):
     def _note_faults(self, decoder: Decoder) -> None:
         if decoder.faults and not self.track.cut_short:
             self.warn("damaged", f"the video is corrupt, so frames may be lost or wrong; {_AGAIN}")
-
-
-def _places(numbers: Sequence[int]) -> Iterator[int]:
-    """Where each number stands once they are sorted."""
-    place = {number: at for at, number in enumerate(sorted(numbers))}
-    return (place[number] for number in numbers)

@@ -87,7 +87,7 @@ def pack(
 
 def _from_flags(family: str | None, labels: str | None) -> dict[str, Any]:
     """The settings that flags give. They win over those of the config file."""
-    from ...common.yaml_files import read_labels
+    from ...common.label_files import read_labels
     from ...handlers.config.presets import LABEL_SETS
 
     settings: dict[str, Any] = {} if family is None else {"family": family}

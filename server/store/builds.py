@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from ...common.stamps import Stamp, stamp_of
-from ...common.yaml_loader import BoundedLoader
+from ...common.yaml_files import BoundedLoader
 from ...handlers.config import FILE
 from ...handlers.identity import identity_of_archive, joined
 from ...handlers.unpacking import check_archive, read_serving_file

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from framelane.common.yaml_files import read_labels
+from framelane.common.label_files import read_labels
 from framelane.handlers.config import ModelConfig, read_settings
 from framelane.wire import Options
 from framelane.wire.errors import ConfigError

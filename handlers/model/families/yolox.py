@@ -18,7 +18,6 @@ from .base import (
     corners,
     count_cells,
     has_no_objectness,
-    table_and_prototypes,
 )
 
 
@@ -29,9 +28,9 @@ class YoloX(Family):
     threshold = 0.3
 
     def fits(self, shapes: Shapes, size: Size) -> bool:
-        if len(shapes) != 1 or not (parts := table_and_prototypes(shapes)):
+        if [len(shape) for shape in shapes.values()] != [2]:
             return False
-        (rows, columns), _ = parts
+        [(rows, columns)] = shapes.values()
         return columns > 5 and _cells(size, rows) is not None
 
     def resembles(self, arrays: Arrays, size: Size) -> bool:

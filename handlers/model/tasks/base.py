@@ -67,6 +67,12 @@ class Task(ABC):
         """The embedding of each text, for a task that reads `prompts`."""
         raise NotImplementedError
 
+    def activate(self, logits: Tensor) -> Tensor:
+        """The scores that the config's `activation` makes of `logits`."""
+        if self.config.activation == "none":
+            return logits
+        return logits.softmax(-1) if self.config.activation == "softmax" else logits.sigmoid()
+
     def name_of(self, number: int) -> str:
         """The label of a class, or its number where the config has none."""
         labels = self.config.labels

@@ -34,7 +34,7 @@ class Classify(Task):
                 f"the model gives {len(logits)} scores, but there are {len(labels)} labels; "
                 "give one label for each class"
             )
-        scores, chosen = self._scores(logits), chosen_classes(options.classes, labels, len(logits))
+        scores, chosen = self.activate(logits), chosen_classes(options.classes, labels, len(logits))
         if chosen:
             scores = scores[chosen]
         count = options.top_k or (
@@ -55,7 +55,7 @@ class Classify(Task):
         """The output whose scores are the mean of the views' scores."""
         if self.config.activation == "none":
             return super().average(views)
-        mean = self._scores(stack_views(views)).mean(0)
+        mean = self.activate(stack_views(views)).mean(0)
         return {"output": mean.log() if self.config.activation == "softmax" else mean.logit()}
 
     def same_answers(
@@ -69,13 +69,8 @@ class Classify(Task):
         a, b = class_rows(expected, len(batch)), class_rows(renamed, len(batch))
         if a is None or b is None or self.config.activation == "none":
             return True
-        scores = [self._scores(each).nan_to_num().cpu().numpy() for each in (a, b)]
+        scores = [self.activate(each).nan_to_num().cpu().numpy() for each in (a, b)]
         return bool(same_scores(scores[0], scores[1], 2 * tolerance).all())
-
-    def _scores(self, logits: Tensor) -> Tensor:
-        if self.config.activation == "none":
-            return logits
-        return logits.softmax(-1) if self.config.activation == "softmax" else logits.sigmoid()
 
 
 class ClassifyClips(Classify):

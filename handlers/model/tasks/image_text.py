@@ -68,7 +68,7 @@ class ImageText(Task):
         if not options.prompts:
             return {"embedding": short_numbers(views.mean(0))}
         cosines = normalize(views, dim=-1) @ self._directions(options.prompts).T
-        scores = self._scores(cosines * self._texts.scale + self._texts.bias).mean(0)
+        scores = self.activate(cosines * self._texts.scale + self._texts.bias).mean(0)
         ranked, numbers = scores.sort(descending=True, stable=True)
         wanted = set(options.classes or ())
         labels = [
@@ -79,8 +79,3 @@ class ImageText(Task):
             if not wanted or options.prompts[number] in wanted
         ]
         return {"labels": labels[: options.top_k]}
-
-    def _scores(self, logits: Tensor) -> Tensor:
-        if self.config.activation == "none":
-            return logits
-        return logits.softmax(-1) if self.config.activation == "softmax" else logits.sigmoid()
