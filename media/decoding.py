@@ -137,12 +137,12 @@ def iter_frames(
 
     def frames() -> Generator[Frame, None, None]:
         with opened(source, threads, limits) as reader:
-            told = 0
+            issued = 0
             with closing(reader.read(reader.choose(options), sizing)) as items:
                 for frame in _good_frames(reader, items):
-                    told = tell(reader.warnings, told)
+                    issued = issue_warnings(reader.warnings, issued)
                     yield frame
-            tell(reader.warnings, told)
+            issue_warnings(reader.warnings, issued)
 
     return frames()
 
@@ -221,9 +221,9 @@ def collect_choice(reader: Reader, choice: Callable[[], Sequence[int]], sizing: 
     return collect(reader, choice(), sizing)
 
 
-def tell(notices: Sequence[Notice], told: int = 0) -> int:
-    """Pass on the notices after the first `told`, where a result has no place for them."""
-    for notice in notices[told:]:
+def issue_warnings(notices: Sequence[Notice], issued: int = 0) -> int:
+    """Pass on the notices after the first `issued`, where a result has no place for them."""
+    for notice in notices[issued:]:
         warnings.warn(f"{notice.code}: {notice.message}", RuntimeWarning, stacklevel=3)
     return len(notices)
 

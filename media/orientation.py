@@ -13,7 +13,7 @@ from .geometry import Size
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class Orientation:
     """Swap the axes if `transpose`, and then flip."""
 
     transpose: bool = False
@@ -21,7 +21,7 @@ class Turn:
     flip_y: bool = False
 
     @classmethod
-    def from_exif(cls, tiff: bytes) -> Turn:
+    def from_exif(cls, tiff: bytes) -> Orientation:
         """From an EXIF block. Viewers ignore a malformed one, and so does this."""
         tiff = tiff.removeprefix(b"Exif\0\0")
         order = "<" if tiff[:2] == b"II" else ">"
@@ -38,7 +38,7 @@ class Turn:
         return cls()
 
     @classmethod
-    def from_matrix(cls, matrix: bytes) -> Turn:
+    def from_matrix(cls, matrix: bytes) -> Orientation:
         """From FFmpeg's display matrix, which takes (x, y) to (ax + cy, bx + dy)."""
         a, b, _, c, d = struct.unpack_from("=5i", matrix)
         return cls(False, a < 0, d < 0) if abs(a) >= abs(b) else cls(True, c < 0, b < 0)

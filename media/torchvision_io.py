@@ -19,7 +19,7 @@ from ..wire.batch import Pixels
 from ..wire.errors import brief
 from ..wire.limits import Deadline
 from .body import Body, Readable, open_body
-from .decoding import collect, collect_choice, tell
+from .decoding import collect, collect_choice, issue_warnings
 from .opening import open_reader
 from .reader import Budget, Reader, Sizing
 from .threads import default_threads
@@ -97,7 +97,7 @@ def read_video(
         sound = read_audio(body, start, end, unit, limits) if has_streams else None
     if reader is None and sound is None:
         raise InputError("no_frames", "the file has neither pictures nor sound; send another")
-    tell([*(reader.warnings if reader else []), *(sound.warnings if sound else [])])
+    issue_warnings([*(reader.warnings if reader else []), *(sound.warnings if sound else [])])
     if sound:
         info["audio_fps"] = sound.rate
     video = torch.from_numpy(frames)

@@ -16,7 +16,7 @@ from .inputs.adaptive import AdaptiveFeeder
 from .inputs.feeder import Feeder, Input
 from .messages import Reply, Request, split_name
 from .option_use import check_views, pass_over_unusable, refuse_unusable
-from .replies import Answers, check_reply_size, text_reply
+from .replies import ReplyBuilder, check_reply_size, text_reply
 from .slices import Slicer
 from .upload import Upload, batch_of
 
@@ -43,7 +43,7 @@ class Job:
         self._name, self._model, self._reply_bytes = name, model, reply_bytes
         self._slicer = Slicer(model.config.limits.seconds, request.gone)
         self._budget = Budget(model.config.limits, threads, self._slicer)
-        self._answers: Answers | None = None
+        self._builder: ReplyBuilder | None = None
         self._feeder: Feeder | None = None
         self._inputs: Generator[Input | None, None, None] = self._produce()
 
@@ -59,7 +59,7 @@ class Job:
 
     @property
     def is_over(self) -> bool:
-        return bool(self.reply or (self.is_spent and self._answers and self._answers.complete))
+        return bool(self.reply or (self.is_spent and self._builder and self._builder.complete))
 
     def advance(self) -> Input | None:
         """The next input. None if a slice has passed without one, or if it `awaits_results`."""
@@ -79,19 +79,19 @@ class Job:
     def fail(self, error: Exception) -> None:
         if self.reply is None:
             notice = as_notice(error, self.request, split_name(self._name)[1])
-            self.reply = self._answers.failure(notice) if self._answers else Reply.failure(notice)
+            self.reply = self._builder.failure(notice) if self._builder else Reply.failure(notice)
         self.is_spent = True
         self._inputs.close()
 
     def send_ready(self) -> None:
         """Pass on the results that are ready, if the reply is streamed."""
-        if self.reply is None and self._answers:
-            self._answers.flush()
+        if self.reply is None and self._builder:
+            self._builder.flush()
 
     def finish(self) -> Reply:
         try:
-            if self.reply is None and self._answers:
-                self.reply = self._answers.finish(self._feeder.summary() if self._feeder else {})
+            if self.reply is None and self._builder:
+                self.reply = self._builder.finish(self._feeder.summary() if self._feeder else {})
         except Exception as error:
             self.fail(error)
         self._slicer.close()
@@ -111,7 +111,7 @@ class Job:
         reader, options = yield from self._slicer.run(lambda: upload.open(self._budget))
         options = self._usable(with_defaults(options, reader, config.defaults), reader)
         plan = plan_inputs(reader, options, config.clip_frames, config.limits)
-        self._answers = Answers(
+        self._builder = ReplyBuilder(
             self._name,
             reader,
             [positions[0] for positions in plan],
@@ -122,7 +122,7 @@ class Job:
             send=self.request.send,
         )
         feeder = AdaptiveFeeder if options.adaptive or options.auto_rate else Feeder
-        self._feeder = feeder(model, reader, options, self._slicer, self._answers.add)
+        self._feeder = feeder(model, reader, options, self._slicer, self._builder.add)
         yield from self._feeder.inputs(plan)
 
     def _embed_texts(self, options: Options, warnings: Sequence[Notice]) -> Reply:

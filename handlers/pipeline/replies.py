@@ -13,7 +13,7 @@ from ...wire import InputError, Notice, Result, Source, codec
 from ...wire.errors import in_units
 from ...wire.results import Rectangle, to_json
 from .messages import Reply, split_name
-from .stages import Staging
+from .stages import StageRunner
 from .upload import batch_of
 from .workflow_results import Fields, combine
 
@@ -44,7 +44,7 @@ def text_reply(
     return Reply(to_json(whole | {"warnings": [warning.to_dict() for warning in warnings]}))
 
 
-class Answers:
+class ReplyBuilder:
     """Results arrive in any order, each for its slot, and leave in the order of the slots.
 
     `positions` has, for each slot, the position of its first frame in the reader.
@@ -75,20 +75,20 @@ class Answers:
         self._held = self._sent = self._filled = 0
         self._any_good = False
         size = (reader.source.height or 1, reader.source.width or 1)
-        self._staging = Staging(stages, positions, size) if stages else None
+        self._stage_runner = StageRunner(stages, positions, size) if stages else None
 
     def add(self, slot: int, fields: Fields | None, region: Rectangle | None = None) -> None:
         """Take the result for `slot`, or None if it is left out of the reply.
 
         `region` is the part of the source that its frame showed.
         """
-        if self._staging is None:
+        if self._stage_runner is None:
             self._store(slot, fields)
             return
         # Images may each have a size of their own, unless an earlier node has cut them.
         own_size = region if batch_of(self._reader).source is None else None
         size = own_size and (round(max(own_size[1::2])), round(max(own_size[::2])))
-        for ready in self._staging.add(slot, fields, size):
+        for ready in self._stage_runner.add(slot, fields, size):
             self._store(*ready)
 
     def _store(self, slot: int, fields: Fields | None) -> None:
@@ -128,7 +128,7 @@ class Answers:
         answered = [(slot, at) for slot, at in pairs if slot and slot is not _LEFT_OUT]
         if answered and not self._any_good:
             raise InputError.from_notice(Notice.from_dict(answered[0][0][0]["error"]))
-        chain = self._staging.chain if self._staging else None
+        chain = self._stage_runner.chain if self._stage_runner else None
         warnings = [*self._reader.warnings, *(chain.warnings() if chain else ())]
         tail: Fields = {"warnings": [warning.to_dict() for warning in warnings]}
         earlier = batch_of(self._reader).summary
@@ -137,7 +137,7 @@ class Answers:
         if self._streams:
             last = to_json(tail) + b"\n" if tail != {"warnings": []} else b""
             return self._checked(self._piece(self._ready_lines() + last))
-        if self._staging:
+        if self._stage_runner:
             hindsight = Hindsight(tail["summary"])
             answered = [(self._revised(slot, hindsight), at) for slot, at in answered]
         head = {"model": self._name, "source": self._reader.source.to_dict()}

@@ -12,7 +12,7 @@ from ...wire import Result
 from .workflow_results import Fields
 
 
-class Staging:
+class StageRunner:
     """Holds each result back until the stages have seen those of all earlier frames.
 
     `positions` has, for each slot of the reply, the position of its frame in the source. `size`

@@ -57,7 +57,7 @@ def _start_copy(tensor: Tensor) -> Tensor:
 
 
 @contextmanager
-def beside_the_model(device: torch.device) -> Iterator[list[Tensor]]:
+def on_side_stream(device: torch.device) -> Iterator[list[Tensor]]:
     """Work on a stream of its own. Put each tensor that the model will read in the list.
 
     That stream has its own pool of memory. So before nvJPEG writes, only that stream must be waited

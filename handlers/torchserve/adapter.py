@@ -14,8 +14,8 @@ from ts.service import Service
 
 from ...media.images.bundles import natural_key
 from ..pipeline.messages import Part, Reply, Request, split_name
-from .claims import Line
-from .early_reply import outlast_caller
+from .claims import GatewayLink
+from .early_reply import wait_until_caller_listens
 
 Row = dict[str, Any]
 
@@ -78,17 +78,17 @@ def serve_rows(
     began = time.monotonic()
     requests = _read_requests(data, context)
     is_node = split_name(context.model_name)[1] is not None
-    lines = [Line.of(request) if is_node else None for request in requests]
+    links = [GatewayLink.of(request) if is_node else None for request in requests]
     try:
-        watched = zip(requests, lines, strict=True)
-        replies = answer([replace(r, gone=line.watch) if line else r for r, line in watched])
+        watched = zip(requests, links, strict=True)
+        replies = answer([replace(r, gone=link.watch) if link else r for r, link in watched])
     finally:
-        for line in filter(None, lines):
-            line.close()
+        for link in filter(None, links):
+            link.close()
     for place, reply in enumerate(replies):
         _describe(reply, context, place)
     if is_node:
-        outlast_caller(began)
+        wait_until_caller_listens(began)
     return [reply.body for reply in replies]
 
 

@@ -27,7 +27,7 @@ _closing: list[socket.socket] = []
 _closing_lock = threading.Lock()
 
 
-class Line:
+class GatewayLink:
     """One request's connection to the gateway. It is opened only when it is first needed."""
 
     def __init__(self, path: str, ticket: str, request_id: str) -> None:
@@ -38,7 +38,7 @@ class Line:
         self._is_over = self.asked_aside = self.is_claimed = False
 
     @classmethod
-    def of(cls, request: Request) -> Line | None:
+    def of(cls, request: Request) -> GatewayLink | None:
         """None for a request that did not come through the gateway."""
         path = os.environ.get(handover.SOCKET_VARIABLE)
         ticket = request.headers.get(handover.TICKET_HEADER)
@@ -133,50 +133,50 @@ def answer_in_turns(pipeline: Pipeline, requests: Sequence[Request]) -> list[Rep
     A request that is claimed gets a placeholder here, and its reply goes straight to the gateway.
     """
     seconds = pipeline.model.config.limits.seconds
-    lines = [Line.of(request) for request in requests]
+    links = [GatewayLink.of(request) for request in requests]
     futures = [
-        pipeline.admit(_on_line(request, line, seconds) if line else request).future
-        for request, line in zip(requests, lines, strict=True)
+        pipeline.admit(_through_link(request, link, seconds) if link else request).future
+        for request, link in zip(requests, links, strict=True)
     ]
-    routed: dict[Line, Future[Reply]] = {}
+    routed: dict[GatewayLink, Future[Reply]] = {}
 
-    def route(line: Line, future: Future[Reply]) -> None:
-        line.claim(seconds)
-        routed[line] = future
-        future.add_done_callback(lambda done: line.send(done.result(), last=True))
+    def route(link: GatewayLink, future: Future[Reply]) -> None:
+        link.claim(seconds)
+        routed[link] = future
+        future.add_done_callback(lambda done: link.send(done.result(), last=True))
 
     began = time.monotonic()
     while True:
         pipeline.work()
-        waiting = [line for line, future in zip(lines, futures, strict=True) if not future.done()]
+        waiting = [link for link, future in zip(links, futures, strict=True) if not future.done()]
         is_long = bool(waiting) and time.monotonic() - began > _CLAIM_SECONDS
-        for line, future in zip(lines, futures, strict=True):
-            if line and line not in routed and (is_long or line.is_claimed):
-                route(line, future)
+        for link, future in zip(links, futures, strict=True):
+            if link and link not in routed and (is_long or link.is_claimed):
+                route(link, future)
         if not waiting:
             break
-        if all(line in routed for line in waiting) and _should_step_aside(pipeline, routed):
-            for line in routed:
-                line.step_aside()
+        if all(link in routed for link in waiting) and _should_step_aside(pipeline, routed):
+            for link in routed:
+                link.step_aside()
             break
     if pipeline.open_requests:
         pipeline.carry_on()
     return [
-        _PLACEHOLDER if line in routed else future.result()
-        for line, future in zip(lines, futures, strict=True)
+        _PLACEHOLDER if link in routed else future.result()
+        for link, future in zip(links, futures, strict=True)
     ]
 
 
-def _on_line(request: Request, line: Line, seconds: float | None) -> Request:
+def _through_link(request: Request, link: GatewayLink, seconds: float | None) -> Request:
     def send(piece: Reply) -> None:
-        line.claim(seconds)
-        line.send(piece, last=False)
+        link.claim(seconds)
+        link.send(piece, last=False)
 
-    return replace(request, send=send, gone=line.is_gone)
+    return replace(request, send=send, gone=link.is_gone)
 
 
-def _should_step_aside(pipeline: Pipeline, lines: Mapping[Line, Future[Reply]]) -> bool:
-    if not any(not line.is_gone() and line.asked_aside for line in lines):
+def _should_step_aside(pipeline: Pipeline, links: Mapping[GatewayLink, Future[Reply]]) -> bool:
+    if not any(not link.is_gone() and link.asked_aside for link in links):
         return False
     held, size = pipeline.open_requests, 0
     for request in held:

@@ -18,7 +18,7 @@ _BLIND_SECONDS = 0.02
 _others: set[str] = set()
 
 
-def outlast_caller(began: float) -> None:
+def wait_until_caller_listens(began: float) -> None:
     """Return once the JVM can take the reply to a job that arrived at `began` (time.monotonic)."""
     tasks = f"/proc/{os.getppid()}/task"
     if not os.path.isdir(tasks):

@@ -12,7 +12,7 @@ from ..sampling import spread
 
 
 @dataclass(frozen=True, slots=True)
-class Cutting:
+class ClipSampler:
     """With no `step` and no `stride`, a clip's frames are spread over the whole sample."""
 
     frames: int | None = None

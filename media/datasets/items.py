@@ -18,7 +18,7 @@ from ..decoding import collect
 from ..geometry import Size
 from ..images.bundles import natural_key
 from ..reader import Reader, Sizing
-from .clips import Cutting
+from .clips import ClipSampler
 from .sample import DatasetSample
 
 Item = dict[str, Any]
@@ -63,10 +63,10 @@ def check_whole(reader: Reader) -> None:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Recipe:
+class ItemBuilder:
     """`classes` maps a name to its number, and is None for a dataset without labels."""
 
-    cutting: Cutting
+    sampler: ClipSampler
     size: Size | None
     classes: dict[str, int] | None
     require: tuple[str, ...] | None
@@ -89,14 +89,14 @@ class Recipe:
                 raise InputError("bad_request", message)
             value = part.load()
             shared[key] = self._per_frame(key, value, reader) if key in _PER_FRAME else value
-        return self.cutting.count(len(sample.span(reader))), shared
+        return self.sampler.count(len(sample.span(reader))), shared
 
     def item(
         self, sample: DatasetSample, reader: Reader, shared: Item, number: int, epoch: int
     ) -> Item:
         """A clip with everything done to it but `transform`."""
         inside, key = sample.span(reader), (epoch, sample.name, number)
-        chosen = self.cutting.clip(len(inside), number, generator(self.seed, ("place", *key)))
+        chosen = self.sampler.clip(len(inside), number, generator(self.seed, ("place", *key)))
         positions = [inside[step] for step in chosen]
         frames = exact_frames(reader, positions, self.size)
         item: Item = shared | {"frames": frames, "indices": np.array(positions, np.int64)}

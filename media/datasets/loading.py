@@ -1,4 +1,4 @@
-"""The two faces of the reader: clips by number, and clips as a stream."""
+"""The two dataset classes: clips by number, and clips as a stream."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from ...wire.fields import check_names
 from ..augment import Augment, generator
 from ..geometry import Size
 from .catalogue import Catalogue, Place
-from .clips import Cutting
-from .items import Item, Recipe, exact_frames, find_classes
-from .ledger import Ledger
+from .clips import ClipSampler
+from .items import Item, ItemBuilder, exact_frames, find_classes
 from .recent import RecentVideos
 from .sample import SIDECAR_SUFFIXES, DatasetSample
+from .worker_channel import WorkerChannel
 
 
 class DatasetSettings(TypedDict, total=False):
@@ -47,22 +47,22 @@ class _Clips:
     def __init__(self, source: Place | Sequence[Place], settings: DatasetSettings) -> None:
         check_names(settings, DatasetSettings.__annotations__, "setting")
         get: Callable[..., Any] = settings.get
-        cutting = Cutting(get("frames"), get("step"), get("stride"), get("placement", "even"))
+        sampler = ClipSampler(get("frames"), get("step"), get("stride"), get("placement", "even"))
         label_key, given, require = get("label_key", "label"), get("classes"), get("require")
         if get("time_axis", 0) not in (0, 1):
             message = f"time_axis is {brief(get('time_axis'))}, but must be 0 or 1"
             raise InputError("bad_option", message)
         self._strict = get("strict", False)
         self._catalogue = Catalogue(source, get("root"), label_key)
-        self._ledger = Ledger()
+        self._channel = WorkerChannel()
         if given is None and label_key:
             given = find_classes(s.label for s in self._catalogue.samples() if s.label)
         self.classes = [str(name) for name in given or ()]
         if require is not None:
             require = [require] if isinstance(require, str) else require
             require = [k.rpartition(".")[0] if k.endswith(SIDECAR_SUFFIXES) else k for k in require]
-        self._recipe = Recipe(
-            cutting=cutting,
+        self._builder = ItemBuilder(
+            sampler=sampler,
             size=Augment(size=get("size")).size,
             classes={name: n for n, name in enumerate(self.classes)} if label_key else None,
             require=None if require is None else tuple(require),
@@ -75,11 +75,11 @@ class _Clips:
     @property
     def skipped(self) -> dict[str, str]:
         """The cause for each sample that was left out so far, here or in a worker."""
-        return self._ledger.skipped()
+        return self._channel.skipped()
 
     def set_epoch(self, epoch: int) -> None:
         """Number the next pass as `epoch`, for new placements, augmentations and shuffling."""
-        self._ledger.set_epoch(epoch)
+        self._channel.set_epoch(epoch)
 
     @contextmanager
     def _skipping(self, sample: DatasetSample) -> Iterator[None]:
@@ -88,7 +88,7 @@ class _Clips:
         except InputError as error:
             if self._strict:
                 raise InputError(error.code, f"{sample.name}: {error.message}") from None
-            self._ledger.skip(sample.name, error.message)
+            self._channel.skip(sample.name, error.message)
 
     def _nothing_usable(self) -> InputError:
         causes = [f"{name}: {cause}" for name, cause in self.skipped.items()] or ["it is empty"]
@@ -115,7 +115,7 @@ class ClipDataset(_Clips):
         self._recent = RecentVideos()
         for sample in self._catalogue.samples():
             with self._skipping(sample):
-                count, _ = self._recipe.inspect(sample, sample.open())
+                count, _ = self._builder.inspect(sample, sample.open())
                 self._samples.append(sample.without_data())
                 self._starts.append(self._starts[-1] + count)
         if not self._samples:
@@ -135,12 +135,12 @@ class ClipDataset(_Clips):
             raise IndexError(f"there is no clip {index} among {len(self)}")
         index = int(index) % len(self)
         place = bisect_right(self._starts, index) - 1
-        sample, number, recipe = self._samples[place], index - self._starts[place], self._recipe
+        sample, number, builder = self._samples[place], index - self._starts[place], self._builder
         item: Item = {}
         with self._skipping(sample), self._recent.open(sample) as reader:
-            _, shared = recipe.inspect(sample, reader)
-            item = recipe.item(sample, reader, shared, number, self._ledger.epoch())
-        return item and recipe.finish(item)
+            _, shared = builder.inspect(sample, reader)
+            item = builder.item(sample, reader, shared, number, self._channel.epoch())
+        return item and builder.finish(item)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
         # A DataLoader's batch gets shorter: a stand-in for a damaged clip would come twice.
@@ -154,7 +154,7 @@ class ClipDataset(_Clips):
         found = self._by_name[sample] if isinstance(sample, str) else self._samples[sample]
         with self._recent.open(found) as reader:
             positions = reader.choose(Options.parse({"indices": [index]}))
-            pixels: Pixels = exact_frames(reader, positions, self._recipe.size)[0]
+            pixels: Pixels = exact_frames(reader, positions, self._builder.size)[0]
         return pixels
 
     @cached_property
@@ -199,23 +199,23 @@ class ClipStream(_Clips):
         return self.__dict__ | {"_rank": self._rank or _distributed_rank()}
 
     def __iter__(self) -> Iterator[Item]:
-        epoch, recipe = self._ledger.epoch(), self._recipe
+        epoch, builder = self._channel.epoch(), self._builder
         shares = [self._rank or _distributed_rank() or (0, 1), _worker()]
-        seed = int(generator(recipe.seed, ("order", epoch)).integers(2**62))
+        seed = int(generator(builder.seed, ("order", epoch)).integers(2**62))
         any_given = False
         for sample in self._catalogue.samples(shares, seed if self._shuffle else None):
             for item in self._items(sample, epoch):
                 any_given = True
-                yield recipe.finish(item)
+                yield builder.finish(item)
         if not any_given and all(count == 1 for _, count in shares):
             raise self._nothing_usable()
 
     def _items(self, sample: DatasetSample, epoch: int) -> Iterator[Item]:
         with self._skipping(sample):
             reader = sample.open()
-            count, shared = self._recipe.inspect(sample, reader)
+            count, shared = self._builder.inspect(sample, reader)
             for number in range(count):
-                yield self._recipe.item(sample, reader, shared, number, epoch)
+                yield self._builder.item(sample, reader, shared, number, epoch)
 
 
 def _distributed_rank() -> tuple[int, int] | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..body import Buffer
 from ..geometry import Size
-from ..orientation import Turn
+from ..orientation import Orientation
 
 # Inside coded data, FF 00 is a stuffed byte and FF D0 to FF D7 are restart markers.
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
@@ -29,7 +29,7 @@ class Header:
     kind: str
     end: int
     size: Size | None = None
-    turn: Turn = field(default_factory=Turn)
+    turn: Orientation = field(default_factory=Orientation)
     complete: bool = False
     progressive: bool = False
     animated: bool = False
@@ -74,7 +74,7 @@ def _jpeg(header: Header, data: Buffer, start: int) -> None:
             header.size = struct.unpack_from(">xHH", data, content)
             header.progressive = marker == 0xC2
         elif marker == 0xE1 and data[content : content + 6] == b"Exif\0\0":
-            header.turn = Turn.from_exif(bytes(data[content:position]))
+            header.turn = Orientation.from_exif(bytes(data[content:position]))
         elif marker == 0xE2 and data[content : content + 4] == b"MPF\0":
             header.companions = _companions(bytes(data[content + 4 : position]))
 
@@ -112,7 +112,7 @@ def _png(header: Header, data: Buffer, start: int) -> None:
             if not name.isalpha():
                 return
         if name == b"eXIf":
-            header.turn = Turn.from_exif(bytes(data[position + 8 : position + 8 + length]))
+            header.turn = Orientation.from_exif(bytes(data[position + 8 : position + 8 + length]))
         header.animated |= name == b"acTL"
         header.alpha |= name == b"tRNS"
         header.complete = name == b"IEND"
@@ -140,7 +140,7 @@ def _webp(header: Header, data: Buffer, start: int) -> None:
             header.size = ((bits >> 14 & 0x3FFF) + 1, (bits & 0x3FFF) + 1)
             header.alpha = bool(bits >> 28 & 1)
         elif name == b"EXIF":
-            header.turn = Turn.from_exif(bytes(data[content : content + length]))
+            header.turn = Orientation.from_exif(bytes(data[content : content + length]))
         position = content + length + length % 2
 
 

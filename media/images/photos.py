@@ -17,7 +17,7 @@ from ...wire import InputError, Limits
 from ...wire.batch import Pixels
 from ..body import Body, Buffer
 from ..geometry import Size
-from ..orientation import Turn
+from ..orientation import Orientation
 from .alpha import on_white
 
 KINDS = ("tiff", "avif", "heic")
@@ -71,11 +71,11 @@ class Photo:
             )
         return pages
 
-    def _turn_to(self, page: int) -> tuple[Size, Turn]:
+    def _turn_to(self, page: int) -> tuple[Size, Orientation]:
         """Go to a page. Gives its upright size, and the turn that its library leaves to us."""
         self._image.seek(page)
         exif = self._image.info.get("exif") if self._kind == "avif" else None
-        turn = Turn.from_exif(exif or b"")
+        turn = Orientation.from_exif(exif or b"")
         return turn.size((self._image.height, self._image.width)), turn
 
     @contextmanager

@@ -17,7 +17,7 @@ class Unplannable(Exception):
     """Only a decoder can tell which frames this stream gives."""
 
 
-class Spoilt(Unplannable):
+class CorruptPacket(Unplannable):
     """The packet is not of this codec at all. Some decoders pass over such a one in silence."""
 
 
@@ -40,7 +40,7 @@ class Inspector:
         # Whether the last picture needs no other. VP8, VP9, MPEG, H.264 and HEVC tell.
         self.stands_alone = False
         # Counts the times that the sequence header has changed.
-        self.era = 0
+        self.header_version = 0
         self._header = b""
         # The last size stated, padding and all. Only H.264 and HEVC tell.
         self.size = (0, 0)
@@ -51,7 +51,7 @@ class Inspector:
 
     def reconfigure(self, extradata: bytes) -> None:
         self.reconfigured = True
-        self.era += 1
+        self.header_version += 1
 
     def note_settings(self, unit: bytes, *, whole: bool) -> None:
         unit = unit.rstrip(b"\0")
@@ -59,21 +59,21 @@ class Inspector:
         self.configures |= whole
         self.reconfigured |= new
         if whole:
-            self.era += unit != self._header if self._header else new
+            self.header_version += unit != self._header if self._header else new
             self._header = unit
 
 
 class Av1(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
         if not 1 <= packet[0] >> 3 <= 15:  # the type of its first unit
-            raise Spoilt
+            raise CorruptPacket
         return Picture(0)
 
 
 class Vp8(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
         if not packet[0] & 1 and bytes(packet[3:6]) != b"\x9d\x01\x2a":  # a keyframe's mark
-            raise Spoilt
+            raise CorruptPacket
         self.stands_alone = not packet[0] & 1
         return Picture(0) if packet[0] & 0x10 else None
 
@@ -81,7 +81,7 @@ class Vp8(Inspector):
 class Vp9(Inspector):
     def inspect(self, packet: memoryview) -> Picture | None:
         if packet[0] >> 6 != 2:  # every frame's mark
-            raise Spoilt
+            raise CorruptPacket
         superframe = packet[-1] & 0xE0 == 0xC0
         flags = packet[0] << 1 if packet[0] & 0x30 == 0x30 else packet[0]  # profile 3 adds a bit
         shows_existing, shows = flags & 0x08, flags & 0x02

@@ -22,7 +22,7 @@ from .. import signatures
 from ..body import Body
 from ..reader import Budget
 from .aperture import Aperture, find_aperture
-from .bitstream import Av1, Inspector, Mpeg2, Mpeg4, Spoilt, Unplannable, Vp8, Vp9
+from .bitstream import Av1, CorruptPacket, Inspector, Mpeg2, Mpeg4, Unplannable, Vp8, Vp9
 from .h26x import H264, Hevc
 from .plan import Record
 from .structure import find_break, is_a_join, transport_end
@@ -237,7 +237,7 @@ def _scan_stream(
                 # What comes before the first keyframe is never decoded, so it need not parse.
                 if keyed:
                     unplannable_from = number
-                    track.lost_data |= isinstance(error, Spoilt)
+                    track.lost_data |= isinstance(error, CorruptPacket)
             # An index may leave out the first keyframe, which the picture itself then tells.
             if not keyed and record.picture and inspector.stands_alone:
                 key = keyed = record.key = record.entry = True
@@ -281,7 +281,7 @@ def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:
         inspector.reconfigure(bytes(packet.get_sidedata("new_extradata")))
     record.picture = inspector.inspect(memoryview(packet))
     record.entry = record.key and (inspector.configures or not inspector.reconfigured)
-    record.era = inspector.era
+    record.header_version = inspector.header_version
 
 
 def _find_damage(

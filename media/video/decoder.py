@@ -34,7 +34,7 @@ class Decoder:
         self._body, self._track, self._budget = body, track, budget
         self._threads, self._rough = threads, rough
         self._skips = track.codec in _SKIPPING_CODECS
-        self._era = 0
+        self._header_version = 0
         self.faults = 0
         self.context = context = self._new_context()
         # The VP8 decoder overwrites the container's colour tags, which browsers go by.
@@ -74,11 +74,15 @@ class Decoder:
             record = self._track.records[number]
             # Across a new sequence header, FFmpeg loses the frame that it held back (MPEG) or
             # mixes up the colour tags of the two sides (H.264).
-            if record.entry and record.era != self._era and (not key or self._is_closed(number)):
+            if (
+                record.entry
+                and record.header_version != self._header_version
+                and (not key or self._is_closed(number))
+            ):
                 if self.context.is_open:
                     yield from self._drain()
                     self.context = self._new_context()
-                self._era = record.era
+                self._header_version = record.header_version
             elif record.key and self._starts_an_edit(number):
                 yield from self._drain()
             if packet.is_discard:

@@ -19,7 +19,7 @@ from ..geometry import Size
 from ..images.alpha import on_white
 from ..images.decoding import resize
 from ..images.thumbnail import halved
-from ..orientation import Turn
+from ..orientation import Orientation
 from . import hdr
 from .aperture import Aperture
 
@@ -32,7 +32,7 @@ class Geometry:
     """How a video is shown, as its first frame says. That holds if the size changes later."""
 
     size: Size
-    turn: Turn
+    turn: Orientation
     aperture: Aperture | None = None
 
     @classmethod
@@ -47,7 +47,7 @@ class Geometry:
         return cls(turn.size((height, width)), turn, aperture)
 
 
-def _turn_of(frame: av.VideoFrame) -> Turn:
+def _turn_of(frame: av.VideoFrame) -> Orientation:
     # Reading `side_data` makes PyAV free each entry's metadata twice, which ends the process.
     # The entry that has any is a PNG's ICC profile, and a PNG never decodes to YUV.
     if not frame.format.name.startswith("yuv"):
@@ -60,7 +60,7 @@ def _turn_of(frame: av.VideoFrame) -> Turn:
         graph.push(frame)
         frame = cast(av.VideoFrame, graph.pull())
     matrix = frame.side_data.get("DISPLAYMATRIX")
-    return Turn.from_matrix(bytes(matrix)) if matrix else Turn()
+    return Orientation.from_matrix(bytes(matrix)) if matrix else Orientation()
 
 
 class Painter:

@@ -14,7 +14,7 @@ from .bitstream import Picture
 class Record:
     """One packet. `entry`: a fresh decoder can start here. `hidden`: an edit list cuts it.
 
-    `era` rises with each change of the sequence header.
+    `header_version` rises with each change of the sequence header.
     """
 
     pts: int | None
@@ -25,7 +25,7 @@ class Record:
     hidden: bool = False
     entry: bool = False
     picture: Picture | None = None
-    era: int = 0
+    header_version: int = 0
 
 
 @dataclass(frozen=True, slots=True)

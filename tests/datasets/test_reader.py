@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from framelane.media import Augment, ClipDataset, ClipStream
-from framelane.media.datasets.clips import Cutting
+from framelane.media.datasets.clips import ClipSampler
 from framelane.media.video.decoder import Decoder
 from framelane.wire import InputError
 from support.videos import encode_video, jpeg, number_on, numbered, numbered_video
@@ -89,13 +89,13 @@ def test_random_placement_is_seeded_and_changes_with_the_epoch(forms):
     st.sampled_from(["even", "random"]),
 )
 def test_clips_have_their_length_and_stay_inside(length, frames, step, stride, placement):
-    cutting = Cutting(frames, step, stride, placement)
+    sampler = ClipSampler(frames, step, stride, placement)
     if (step or stride) and length <= (frames - 1) * (step or 1):
         with pytest.raises(InputError, match=f"it has {length} frames"):
-            cutting.count(length)
+            sampler.count(length)
         return
     chance = np.random.default_rng(0)
-    clips = [cutting.clip(length, number, chance) for number in range(cutting.count(length))]
+    clips = [sampler.clip(length, number, chance) for number in range(sampler.count(length))]
     assert len({clip[0] for clip in clips}) == len(clips) > 0
     for clip in clips:
         assert len(clip) == frames

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from framelane.handlers.pipeline.inputs import allowance
+from framelane.handlers.pipeline.inputs import quota
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.media.windows import as_asked
 from framelane.wire import FrameBatch, Limits, Options
@@ -142,8 +142,8 @@ def test_a_busy_hour_is_spread_over_its_deadline_on_a_machine_of_any_speed(
     monkeypatch, seconds_a_run
 ):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(allowance, "time", clock)
-    budget, used = allowance.Allowance(Limits(seconds=300), 3600 * 15, began=0), []
+    monkeypatch.setattr(quota, "time", clock)
+    budget, used = quota.FrameQuota(Limits(seconds=300), 3600 * 15, began=0), []
     for _ in range(3600):
         clock.now += 0.02  # to decode a second of the video
         used.append(len(budget.offer(15)))

@@ -4,7 +4,7 @@ import pytest
 import uvloop
 
 from framelane.handlers.pipeline.messages import Reply
-from framelane.handlers.torchserve.claims import Line
+from framelane.handlers.torchserve.claims import GatewayLink
 from framelane.server.gateway.handover import Handovers, WorkerLost
 from framelane.server.setup import private_folder
 
@@ -16,7 +16,7 @@ def reply_after(act):
         await handovers.start()
         with handovers.ticket("m") as ticket, handovers.ticket("m") as other:
             [path] = handovers.environment.values()
-            line = Line(path, ticket.id, "request")
+            line = GatewayLink(path, ticket.id, "request")
             line.claim(10)
             await ticket.claimed
             act(line, other)

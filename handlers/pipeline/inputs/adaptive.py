@@ -22,8 +22,8 @@ from ...model.families import family_of
 from ...model.hooks import Model, overrides
 from ..slices import Slicer
 from ..workflow_results import Fields
-from .allowance import Allowance
 from .feeder import Feeder, Input
+from .quota import FrameQuota
 
 # Frames that follow one another, and the one that ended them by failing to decode, if any did.
 _Block = tuple[list[HeldFrame], Result | None]
@@ -51,7 +51,7 @@ class AdaptiveFeeder(Feeder):
         self._reply, self._reach = store, reach
         self._planner = Planner(threshold, reach) if options.adaptive else RatePlanner()
         self._answered: dict[int, Fields] = {}
-        self._allowance: Allowance | None = None
+        self._quota: FrameQuota | None = None
         self._awaited: list[int] = []
 
     @property
@@ -69,7 +69,7 @@ class AdaptiveFeeder(Feeder):
         side = side_for((source.height or 0, source.width or 0), self._options.tile)
         due = (slots[position] for position in rising)
         if self._options.auto_rate:
-            self._allowance = Allowance(self._reader.budget.limits, len(rising), self._slicer.began)
+            self._quota = FrameQuota(self._reader.budget.limits, len(rising), self._slicer.began)
         with closing(self._blocks(self._reader.hold(rising, self._sizing, side))) as blocks:
             for block in blocks:
                 if block is None:
@@ -79,8 +79,8 @@ class AdaptiveFeeder(Feeder):
                 self.frames += len(frames) + bool(failed)
                 yield from self._answer(frames, due)
                 if failed:
-                    if self._allowance:
-                        self._allowance.pass_failed()
+                    if self._quota:
+                        self._quota.pass_failed()
                     self._planner.skip(failed)
                     self._pass_on(next(due), failed.to_dict(), None)
         assert self.frames == len(rising), "the reader gave too few frames"
@@ -107,15 +107,15 @@ class AdaptiveFeeder(Feeder):
         self, block: list[HeldFrame], due: Iterator[list[int]]
     ) -> Generator[Input | None, None, None]:
         """Pass on a result or None for each frame of the block, and empty it."""
-        began, allowance = time.monotonic(), self._allowance
-        offered = allowance.offer(len(block)) if allowance else range(len(block))
+        began, quota = time.monotonic(), self._quota
+        offered = quota.offer(len(block)) if quota else range(len(block))
         results = yield from self._plan([block[place] for place in offered])
         found = dict(zip(offered, results, strict=True))
         for place, frame in enumerate(block):
             self._pass_on(next(due), found.get(place), frame.region)
-        if allowance:
+        if quota:
             given = [fields for fields in results if fields]
-            allowance.spend(len(offered), len(given), time.monotonic() - began)
+            quota.spend(len(offered), len(given), time.monotonic() - began)
             was_used_up = len(given) == len(offered) < len(block)
             if was_used_up and not _look(block[0]).shows_all(map(_look, block[1:])):
                 warning = thinned("the limits results and seconds")

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from ....media.images.headers import Header
 from ....media.images.reader import StillReader
-from ....media.orientation import Turn
+from ....media.orientation import Orientation
 from ....wire import InputError
 from ...model.hooks import Model
-from ...runtimes.cuda import beside_the_model, end_if_broken
+from ...runtimes.cuda import end_if_broken, on_side_stream
 from .preprocessing import Prepared, PreparedFrames, prepare_frames
 
 _GROUP_PIXELS = 64 * 1280 * 720
@@ -43,7 +43,7 @@ def prepare_on_device(
                     jpegs.append((position, data, header))
                     held += height * width
         if held >= _GROUP_PIXELS or count == len(positions):
-            with beside_the_model(model.device) as made:
+            with on_side_stream(model.device) as made:
                 done = _prepare_group(model, reader, jpegs, views)
                 made += (view for frame in done.values() for view in frame.views)
             for each in waiting:
@@ -104,7 +104,7 @@ def _say_once(message: str) -> None:
     logging.getLogger(__name__).warning(message)
 
 
-def _upright(image: Tensor, turn: Turn) -> Tensor:
+def _upright(image: Tensor, turn: Orientation) -> Tensor:
     image = image.transpose(1, 2) if turn.transpose else image
     axes = [axis for axis, flips in ((2, turn.flip_x), (1, turn.flip_y)) if flips]
     return image.flip(axes) if axes else image

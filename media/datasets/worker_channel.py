@@ -12,11 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Ledger:
+class WorkerChannel:
     """The epoch goes out to the workers, and skipped samples come back.
 
     Both go through a temporary folder, which unlike a queue survives pickling and any way of
-    starting workers. It lasts as long as the first ledger does.
+    starting workers. It lasts as long as the first of these objects does.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeping a request whose frames are ours to choose within its limits on results and seconds."""
+"""Keeping a request with `auto_rate` within its limits on results and seconds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ....wire import Limits
 _PLANNED = 0.8
 
 
-class Allowance:
+class FrameQuota:
     """Says which frames of each block may be offered to the planner.
 
     All may, unless the rest of the video would then pass a limit. What is left is shared out by the
