@@ -79,6 +79,7 @@ class Probe(Source):
 
     def to_dict(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        del fields["name"]  # only a saved reply has one
         return fields | {"warnings": [warning.to_dict() for warning in self.warnings]}
 
 

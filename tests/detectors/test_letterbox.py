@@ -61,7 +61,7 @@ def test_the_input_is_that_of_the_familys_recipe(family, size):
 def test_scaling_early_changes_nothing(family, size):
     config, frame = config_of(family), noise(size)
     takes, prepare = config.model_input(), Transform(config)
-    described = {"task": "detect", "input": takes.to_dict()}
+    described = {"model": family, "task": "detect", "input": takes.to_dict()}
     shrinker = ModelFacts.of(described, StreamSettings(), Options(), False).shrinker()
     from_client = shrinker.shrink(frame, shrinker.size_for(size))
     [from_node] = FrameBatch.from_bytes(
