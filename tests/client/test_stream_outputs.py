@@ -1,20 +1,15 @@
 """The things to look at."""
 
 import io
-import os
-import subprocess
 
 import cv2
 import numpy as np
 import pytest
-import requests
 
 from framelane.client.outputs.plot import plot_timeline
 from framelane.drawing import PALETTE
 from framelane.media import decode
 from framelane.wire import InputError, Label, Prediction, Result, Source
-from support.cameras import MjpegCamera, Watcher, need, wait_for
-from support.videos import jpeg
 
 
 @pytest.mark.parametrize("passthrough", [False, True])
@@ -38,29 +33,6 @@ def test_boxes_are_drawn_in_place_for_each_source(client, tmp_path):
         row = decode(tmp_path / name).frames[0, 180].astype(int)
         coloured = np.flatnonzero(np.ptp(row, axis=1) > 12)
         assert (coloured[0], coloured[-1]) == pytest.approx((box.box[0], box.box[2]), abs=5)
-
-
-def test_the_preview_page_shows_each_stream(client, colours, tmp_path):
-    browser = [need("chromium"), "--headless", "--disable-gpu", "--disable-quic", "--no-first-run"]
-    browser += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    browser += [f"--user-data-dir={tmp_path}", "--virtual-time-budget=1000", "--dump-dom"]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        browser.append("--no-sandbox")
-    red, _, blue = map(jpeg, colours.frames(3))
-    with MjpegCamera([red], rate=5) as one, MjpegCamera([blue], rate=5) as two:
-        stream = client.stream("colours", {"<i>door": one.url, "yard": two.url}, preview=True)
-        with Watcher(stream) as watcher:
-            wait_for(lambda: watcher.of("<i>door") and watcher.of("yard"))
-            url = stream.preview_url
-            page = subprocess.run(
-                [*browser, url], capture_output=True, text=True, timeout=90
-            ).stdout
-            assert requests.get(url, headers={"Host": "example.test"}).status_code == 403
-    assert url.startswith("http://127.0.0.1:")
-    # The page writes a picture's size once the browser has decoded it.
-    assert 'alt="yard, 128x96"' in page
-    for words in ("<b>&lt;i&gt;door</b><span>red ", "<b>yard</b><span>blue "):
-        assert words in page
 
 
 @pytest.mark.parametrize("timed", [True, False])

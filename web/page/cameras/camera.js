@@ -75,9 +75,9 @@ export class Camera {
 
   /** Show one of the server's live `frames`. */
   async showFrame({ jpeg, size, result, headline }) {
-    const image = element("img", { src: `data:image/jpeg;base64,${jpeg}`, alt: `${this.name}, ${size.join("x")}` });
+    const image = element("img", { decoding: "sync", src: `data:image/jpeg;base64,${jpeg}`, alt: `${this.name}, ${size.join("x")}` });
     this.index = result.index;
-    await image.decode().catch(() => {}); // so that the picture and its boxes change together
+    await new Promise((done) => (image.onload = image.onerror = done)); // so that the picture and its boxes change together
     this.#part("img").replaceWith(image);
     this.#part(".frame").hidden = false;
     this.#part(".frame").style.setProperty("--shape", size[0] / size[1]);
