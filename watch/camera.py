@@ -108,7 +108,10 @@ class WatchedCamera:
             self._events.tick()
             if health.silence >= self.config.offline_after and not health.is_offline:
                 health.is_offline = True
-                log.warning("%s: no frame has been answered for %.0f s", self.name, health.silence)
+                silence = f"no frame has been answered for {health.silence:.0f} s"
+                log.warning(
+                    "%s: %s%s", self.name, silence, f"; {health.cause}" * bool(health.cause)
+                )
                 self._events.announce("offline")
 
     def summary(self) -> dict[str, Any]:
@@ -128,7 +131,8 @@ class WatchedCamera:
                 "watching": self.view,
                 "starting": True,
             }
-            warnings = [warning.to_dict() for warning in lane.warnings] if lane else []
+            found = self._found.get("warnings", ())
+            warnings = [warning.to_dict() for warning in lane.warnings] if lane else list(found)
             if health.dropping:
                 warnings.append({"code": "dropping", "message": health.dropping})
             return self._counts() | {
@@ -243,6 +247,7 @@ class WatchedCamera:
         alerts, lane, error = self._events.alerts, self.health.lane, self.health.error
         if not error and lane and lane.error:  # it has given no frame yet, and is being tried
             error = str(lane.error).removeprefix(f"{self.name}: ")
+        error = error or (self.health.cause if self.health.is_offline else None)
         sent = {"events": alerts.sent, "quieted": alerts.quieted}
         return self.health.counts() | sent | {"error": error}
 

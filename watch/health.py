@@ -41,7 +41,7 @@ class Health:
         self.error: str | None = None
         self.is_offline = False
         self.dropping: str | None = None
-        self._answered_at = time.monotonic()
+        self._answered_at = self._captured_at = time.monotonic()
         self._counts: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
         self._samples: deque[tuple[float, int, Counter[str]]] = deque()
@@ -50,6 +50,16 @@ class Health:
     def silence(self) -> float:
         """The seconds since its last answer."""
         return time.monotonic() - self._answered_at
+
+    @property
+    def cause(self) -> str | None:
+        """Which end is at fault while it is silent, if it is in a stream."""
+        if self.lane is None:
+            return None
+        # Its frames have gone on coming for most of the time in which none was answered.
+        has_frames = self._captured_at - self._answered_at > self.silence / 2
+        is_sending = self.lane.state == "reading" and has_frames
+        return "the server does not answer" if is_sending else "the camera sends no video"
 
     def note_answer(self) -> None:
         self._answered_at, self.error, self.is_offline = time.monotonic(), None, False
@@ -67,6 +77,8 @@ class Health:
         # With only_changes, a still scene gives no results though all is well.
         if samples and dropped["unchanged"] > samples[-1][2]["unchanged"] and not self.is_offline:
             self._answered_at = now
+        if samples and counts["captured"] > samples[-1][1]:
+            self._captured_at = now
         if samples and dropped["server_unavailable"] > samples[-1][2]["server_unavailable"]:
             samples.clear()  # which has a warning of its own
         samples.append((now, counts["captured"], dropped))

@@ -72,7 +72,10 @@ class Outbox:
     @property
     def can_send(self) -> bool:
         """Whether it has items to send. A caller that does not take its results holds them up."""
-        return bool(self.waiting) and len(self.sent) < self._shared.concurrency.requests + 2
+        concurrency = self._shared.concurrency
+        # Many sources share the limit, since each answer may hold a whole frame.
+        share = max(3, concurrency.most_work_items // max(1, self._shared.sources))
+        return bool(self.waiting) and len(self.sent) < min(concurrency.requests + 2, share)
 
     def start_dispatch(self) -> Dispatch:
         """The place for the answers of the work items that are taken next."""
