@@ -43,6 +43,7 @@ class TrackState:
         step_before: The seconds from the last frame that lacked it to `start`, or 0 if none did.
         step_after: The seconds from `end` to the next frame, if that lacked it.
         stride: How far it was due to move across and down in that step, in pixels.
+        went_unseen: Whether frames were dropped in that step, so that it may have walked off.
         strained_step: The seconds of a step in which it moved and changed in size so much that it
             could easily have been lost, or 0 if there was none.
         glimpse: The time and corners of a lone box from before `start` that lies on its way.
@@ -67,7 +68,7 @@ class TrackState:
         self.evidence = 0.0
         self.votes: dict[str, tuple[int, float]] = {}
         self.glimpse: tuple[float, Sequence[float]] | None = None
-        self.is_traced = self.has_ended = False
+        self.is_traced = self.went_unseen = self.has_ended = False
         self.at: str | None = None
         self.views: list[View] = []
         self.crossings: list[Record] = []
@@ -120,7 +121,7 @@ class TrackState:
         """Whether to stop looking for it. `has_left` says that its course led out of the frame."""
         if self.id is None or self.has_leapt:
             return has_left or (self.misses >= LOST_RESULTS and now - self.end > BRIEF_SECONDS)
-        wait = min((self.end - self.still_since) / 2, LONGEST_WAIT)
+        wait = 0 if self.went_unseen else min((self.end - self.still_since) / 2, LONGEST_WAIT)
         return (self.is_overdue(now) or has_left) and now - self.end > wait
 
     def scale(self, across: float, down: float) -> None:

@@ -35,6 +35,9 @@ SLIVER = 0.2
 LONGEST_STEP = 1.0
 # After this many seconds with no result, an object is known again only if it has not moved.
 LONGEST_GAP = 15.0
+# Frames have been dropped in a step that is this many times as long as the usual one, or as
+# half a second.
+DROPPED = 3
 # An object that is missed has left if less than this share of it is expected inside the frame.
 IN_FRAME = 0.2
 # On a camera, a track ends once its record lists this many crossings and visits, so that something
@@ -71,7 +74,7 @@ class Tracker(Stage):
         self._undersampling, self._glimpses = Undersampling(), Glimpses()
         self._last_id = first_id - 1
         self._time: float | None = None
-        self._is_timed = True
+        self._usual_gap, self._is_timed = math.inf, True
         self._frame: Floats = np.array([-np.inf, -np.inf, np.inf, np.inf])
 
     def start(self, size: tuple[int, int]) -> None:
@@ -98,6 +101,7 @@ class Tracker(Stage):
         self._glimpses.trace(self.tracks, self._motion)
         if any(track.misses for track in self.tracks):
             self._miss(now, gap, speeds)
+        self._usual_gap = min(gap or math.inf, 1.1 * self._usual_gap)
         boxes = [_with_id(box, ids.get(place)) for place, box in enumerate(result.boxes)]
         return replace(result, boxes=boxes)
 
@@ -193,6 +197,7 @@ class Tracker(Stage):
         for track, (across, down) in zip(self.tracks, speeds.tolist(), strict=False):
             if track.misses == 1:
                 track.step_after, track.stride = gap, (across * gap, down * gap)
+                track.went_unseen = gap > DROPPED * max(self._usual_gap, 0.5)
         pairs = zip(self.tracks, has_left.tolist(), strict=True)
         self._end([bool(track.misses) and track.is_over(now, is_out) for track, is_out in pairs])
 

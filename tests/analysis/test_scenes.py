@@ -40,6 +40,15 @@ def test_objects_that_pass_each_other_keep_their_ids(play, fps):
     assert run.ids == [[1, 2]] * len(steps)
 
 
+@pytest.mark.parametrize(("dropped", "ids"), [(0, [1]), (3, [1, 2])])
+def test_one_who_vanished_among_dropped_frames_is_not_taken_for_the_next(play, dropped, ids):
+    times = [n / 5 for n in range(150) if not 20 <= n / 5 < 20 + dropped]
+    run = play(
+        [{"time": time, "boxes": [] if 20 <= time < 26 else [at(500, 100)]} for time in times]
+    )
+    assert [track["id"] for track in run.summary["tracks"]] == ids
+
+
 def spans(run):
     return [(t["id"], t["label"], t["start"], t["end"]) for t in run.summary["tracks"]]
 
