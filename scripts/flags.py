@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import inspect
 import re
-from collections.abc import Callable
-from dataclasses import fields
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import Field, fields
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,9 +15,11 @@ import typer
 
 from ..common.errors import UserError
 from ..wire import Options, values
+from ..wire.fields import checks_of
 
 DEFAULT_STORE = Path("model_store")
 
+Command = Callable[..., None]
 Name = Annotated[str, typer.Argument(help="The served model or workflow")]
 Url = Annotated[str, typer.Option(help="The server's inference address", envvar="FRAMELANE_URL")]
 Workflow = Annotated[bool, typer.Option("--workflow", help="NAME is a workflow")]
@@ -68,46 +70,68 @@ def need_server_extra(command: str) -> None:
             )
 
 
-def _placeholder(annotation: object) -> str:
-    """What --help shows for an option's value. Typer gets it as text, for `Options` to check."""
-    match re.findall(r"\w+", str(annotation)):
-        case ["int" | "float" as number, *_]:
-            return f"<{number}>"
-        case ["tuple", "int" | "float" as number, *_]:
-            return f"<{number},...>"
-    return "<text>"
+def frame_size(text: str | None) -> tuple[int, int] | None:
+    """The height and width that --size gives."""
+    match = re.fullmatch(r"\s*([1-9]\d{0,5})\s*[xX]\s*([1-9]\d{0,5})\s*", text or "")
+    if text and not match:
+        raise UserError(f"--size is {text}, but must be a width and a height, such as 1280x720")
+    return (int(match[2]), int(match[1])) if match else None
 
 
-def with_options(*left_out: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def with_options(*left_out: str, only: Collection[str] = ()) -> Callable[[Command], Command]:
     """Give a command a flag for each request option. It gets them checked, as `options`."""
-    offered = [option for option in fields(Options) if option.name not in ("describe", *left_out)]
+    names = {*(only or checks_of(Options))} - {"describe", *left_out}
+    return with_flags(
+        [each for each in fields(Options) if each.name in names], "options", Options.parse
+    )
 
-    def parameter(name: str, is_flag: bool, meaning: str, holds: object) -> inspect.Parameter:
-        flag = f"--{name.replace('_', '-')}"
-        shown = None if is_flag else _placeholder(holds)
-        option = typer.Option(flag, help=meaning, metavar=shown, rich_help_panel="Request options")
-        annotation: Any = Annotated[bool, option] if is_flag else Annotated[str | None, option]
-        kind = inspect.Parameter.KEYWORD_ONLY
-        return inspect.Parameter(
-            name, kind, default=False if is_flag else None, annotation=annotation
-        )
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+def with_flags(
+    declared: Sequence[Field[Any]], keyword: str, gather: Callable[[dict[str, Any]], object]
+) -> Callable[[Command], Command]:
+    """Give a command a flag for each of these fields. It gets what `gather` makes of them."""
+
+    def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**given: Any) -> None:
-            options = Options.parse(
-                {option.name: given.pop(option.name) or None for option in offered}
-            )
-            command(**given, options=options)
+            taken = {each: given.pop(each.name) for each in declared}
+            changed = {
+                each.name: value for each, value in taken.items() if value not in (_unset(each), "")
+            }
+            command(**given, **{keyword: gather(changed)})
 
         signature = inspect.signature(command, eval_str=True)
-        own = [p for p in signature.parameters.values() if p.name != "options"]
-        added = [
-            parameter(o.name, o.metadata["check"] is values.flag, o.metadata["meaning"], o.type)
-            for o in offered
-        ]
-        run.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
-        run.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+        own = [p for p in signature.parameters.values() if p.name != keyword]
+        parameters = [*own, *map(_parameter, declared)]
+        run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {p.name: p.annotation for p in parameters}
         return run
 
     return decorate
+
+
+def _unset(field: Field[Any]) -> Any:
+    return bool(field.default) if field.metadata["check"] is values.flag else field.default or None
+
+
+def _parameter(field: Field[Any]) -> inspect.Parameter:
+    """Typer gets a value as text, which the field's own check then reads."""
+    name = field.name.replace("_", "-")
+    holds: Any = str | None
+    match re.findall(r"\w+", str(field.type)):
+        case ["bool", *_]:
+            name, holds, shown = f"{name}/--no-{name}" if field.default else name, bool, None
+        case ["int" | "float" as number, *_]:
+            shown = f"<{number}>"
+        case ["tuple", "int" | "float" as number, *_]:
+            shown = f"<{number},...>"
+        case words:
+            holds, shown = list[str] | None if words[0] == "Sequence" else holds, "<text>"
+    panel = field.metadata.get("panel", "Request options")
+    option = typer.Option(
+        f"--{name}", help=field.metadata["meaning"], metavar=shown, rich_help_panel=panel
+    )
+    kind = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(
+        field.name, kind, default=_unset(field), annotation=Annotated[holds, option]
+    )

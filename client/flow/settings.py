@@ -7,6 +7,7 @@ import re
 import ssl
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...analysis import Stage
@@ -56,49 +57,56 @@ def _address(value: Any) -> str:
     return value
 
 
-def _stage_maker(value: Any) -> Any:
-    if not callable(value):
-        raise ValueError("a function that returns new stages, such as lambda: [MyStage()]")
-    return value
+def _function(what: str) -> values.Check[Any]:
+    def check(value: Any) -> Any:
+        if not callable(value):
+            raise ValueError(f"a function that {what}")
+        return value
+
+    return check
 
 
-def _record_taker(value: Any) -> Any:
-    if not callable(value):
-        raise ValueError("a function that takes a source's name and an object's record")
-    return value
+_stage_maker = _function("returns new stages, such as lambda: [MyStage()]")
+_record_taker = _function("takes a source's name and an object's record")
+# A setting that has a panel is a flag of `framelane stream`, and --help shows it there.
+_reading, _sending, _output = (partial(declare, panel=n) for n in ("Reading", "Sending", "Output"))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StreamSettings:
     """The keyword arguments of `Client.stream`. docs/streaming.md says what each does."""
 
-    duration: float | None = declare(values.positive)
-    max_latency: float = declare(values.positive, 0.5)
-    shrink: bool = declare(values.flag, True)
-    quality: int | None = declare(values.whole(1, 100))
-    mix_sources: bool = declare(values.flag, True)
-    passthrough: bool = declare(values.flag, False)
-    only_changes: bool = declare(values.flag, False)
-    min_change: float = declare(values.fraction, 0.05)
-    live: bool = declare(values.flag, False)
+    duration: float | None = _reading(values.positive, None, "Stop after this many seconds")
+    max_latency: float = _reading(values.positive, 0.5, "Seconds from capture to answer")
+    live: bool = _reading(values.flag, False, "Drop a pipe's old frames too")
+    transport: str = _reading(values.one_of("tcp", "udp"), "tcp", "For RTSP: tcp or udp")
+    camera_timeout: float = _reading(values.positive, 3.0, "Reconnect after this much silence")
+    verify_tls: bool = _reading(values.flag, True, "Check rtsps and https cameras' certificates")
+    ca_file: str | None = _reading(_certificates, None, "Check them against this PEM file")
+    tls_fingerprint: Sequence[str] = _reading(
+        values.several(_fingerprint), (), "Trust the certificate with this SHA-256; may repeat"
+    )
+    shrink: bool = _sending(values.flag, True, "Scale frames to the model's size first")
+    quality: int | None = _sending(values.whole(1, 100), None, "Always send JPEGs of this quality")
+    mix_sources: bool = _sending(values.flag, True, "Let cameras' frames share requests")
+    passthrough: bool = _sending(values.flag, False, "Send H.264 or HEVC as it is, a GOP at a time")
+    only_changes: bool = _sending(
+        values.flag, False, "Skip frames that hardly differ from the last"
+    )
+    min_change: float = _sending(values.fraction, 0.05, "What counts as a change, 0 to 1")
+    annotate: str | None = _output(_path, None, "Draw the answers into this video")
+    preview: bool = _output(values.flag, False, "Show the streams on a web page")
+    preview_port: int = _output(values.whole(0, 65535), 0, "The page's port; any free one if 0")
+    webhook: str | None = _output(_address, None, "Post each event here, with a snapshot")
     bgr: bool = declare(values.flag, False)
-    transport: str = declare(values.one_of("tcp", "udp"), "tcp")
-    camera_timeout: float = declare(values.positive, 3.0)
-    verify_tls: bool = declare(values.flag, True)
-    ca_file: str | None = declare(_certificates)
-    tls_fingerprint: tuple[str, ...] = declare(values.several(_fingerprint), ())
-    annotate: str | None = declare(_path)
-    preview: bool = declare(values.flag, False)
-    preview_port: int = declare(values.whole(0, 65535), 0)
     pixels: bool = declare(values.flag, False)
     stages: Callable[[], Sequence[Stage]] | None = declare(_stage_maker)
-    webhook: str | None = declare(_address)
     attributes: Mapping[str, Attribute] | None = declare(check_attributes)
     on_record: Callable[[str, dict[str, Any]], object] | None = declare(_record_taker)
 
     # These three are for `watch`. `on_packet` is given all of a camera's packets, chosen or not.
     first_id: int = declare(values.whole(1), 1)
-    on_packet: Callable[[VideoPacket], object] | None = declare(lambda function: function)
+    on_packet: Callable[[VideoPacket], object] | None = declare(_function("takes a packet"))
     needs_attributes: bool = declare(values.flag, True)
 
     def __post_init__(self) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
@@ -22,10 +20,10 @@ from ...common.output_files import OutputFiles
 from ...wire import Options, Prediction
 from ...wire.options import STAGES
 from ...wire.results import to_json
-from ..flags import AsJson, CountsFile, Interval, ObjectsFile, StartTime, with_options
+from ..flags import AsJson, CountsFile, Interval, ObjectsFile, StartTime, frame_size, with_options
 
 
-@with_options(*(option.name for option in fields(Options) if option.name not in OPTIONS))
+@with_options(only=OPTIONS)
 def analyse(
     file: Annotated[
         Path, typer.Argument(help="A reply as JSON, or the results that stream wrote to --out")
@@ -42,7 +40,7 @@ def analyse(
 ) -> None:
     """Track and count in stored results, with no model and no server."""
     tables, settings = Tables(objects, counts, interval, start_time), settings_of(file)
-    given, stored = _height_and_width(size) if size else None, read_predictions(file)
+    given, stored = frame_size(size), read_predictions(file)
     # With no option, it tells what the run that made the file found.
     options = options if options.given() else Options.parse({n: settings.get(n) for n in STAGES})
     analysed = {name: _analysed(each, file, given, options) for name, each in stored.items()}
@@ -77,9 +75,3 @@ def _analysed(
             "give their width and height, as in --size 1280x720"
         )
     return analysis.analyse(stored, size, **options.given())
-
-
-def _height_and_width(size: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"\s*([1-9]\d{0,5})\s*[xX]\s*([1-9]\d{0,5})\s*", size)):
-        raise UserError(f"--size is {size}, but must be a width and a height, such as 1280x720")
-    return int(match[2]), int(match[1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,13 +16,12 @@ from ...evaluation.export import Format, StoredSource, write_dataset
 from ...evaluation.formats.yolo import read_class_names
 from ...wire import Options, Prediction
 from ...wire.errors import brief
-from ..flags import existing_file, with_options
-from .analyse import _height_and_width
+from ..flags import existing_file, frame_size, with_options
 
 _OFFERED = ("classes", "threshold")
 
 
-@with_options(*(option.name for option in fields(Options) if option.name not in _OFFERED))
+@with_options(only=_OFFERED)
 def export(
     file: Annotated[
         Path, typer.Argument(help="A reply as JSON, or the results that stream wrote to --out")
@@ -62,8 +61,8 @@ def export(
         raise UserError(f"it is not clear which source of {file} to export; {way}")
     sources = []
     for name, prediction in stored.items():
-        if size:
-            height, width = _height_and_width(size)
+        if sides := frame_size(size):
+            height, width = sides
             given = replace(prediction.source, height=height, width=width)
             prediction = replace(prediction, source=given)
         elif not video and not (form == Format.MOT and out.suffix.lower() == ".txt"):

@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -36,7 +35,7 @@ from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
 _OFFERED = ("fps", "every", "keyframes", "window", "hop")
 
 
-@with_options(*(option.name for option in fields(Options) if option.name not in _OFFERED))
+@with_options(only=_OFFERED)
 def search(
     name: Name,
     videos: Annotated[list[Path], typer.Argument(help="Videos, or folders of them")],

@@ -5,15 +5,24 @@ from __future__ import annotations
 import json
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.live import Live
 
+from ...client import Client
 from ...client.client import DEFAULT_URL
+from ...client.events import delivery_lines
+from ...client.flow.settings import StreamSettings
 from ...client.http.tokens import read_token
+from ...client.outputs.status import LiveTable, summary_lines
+from ...client.outputs.tables import Names, Tables
+from ...client.outputs.writers import JsonLines
 from ...common.console import progress
 from ...common.errors import UserError
+from ...common.output_files import naming
 from ...wire import Options, Result
 from ..flags import (
     Attributes,
@@ -26,16 +35,18 @@ from ..flags import (
     TokenFile,
     Url,
     Workflow,
+    with_flags,
     with_options,
 )
 from ..signals import stopped_by_signals, warnings_shown
 
 
-def _flag(panel: str, meaning: str, *names: str) -> Any:
-    return typer.Option(*names, help=meaning, rich_help_panel=panel)
+def _output(meaning: str, *names: str) -> Any:
+    return typer.Option(*names, help=meaning, rich_help_panel="Output")
 
 
 @with_options("stream", "auto_rate")
+@with_flags([each for each in fields(StreamSettings) if "panel" in each.metadata], "settings", dict)
 def stream(
     name: Name,
     sources: Annotated[
@@ -51,59 +62,21 @@ def stream(
     token: Token = None,
     token_file: TokenFile = None,
     out: Annotated[
-        Path | None, _flag("Output", "Write results here: CSV if it ends in .csv, else JSON Lines")
+        Path | None, _output("Write results here: CSV if it ends in .csv, else JSON Lines")
     ] = None,
     resume: Annotated[
-        bool, _flag("Output", "Carry on from the results that are in --out", "--resume")
+        bool, _output("Carry on from the results that are in --out", "--resume")
     ] = False,
-    webhook: Annotated[str | None, _flag("Output", "Post each event here, with a snapshot")] = None,
-    summary: Annotated[Path | None, _flag("Output", "Write the counts here as JSON")] = None,
-    annotate: Annotated[Path | None, _flag("Output", "Draw the answers into this video")] = None,
-    preview: Annotated[
-        bool, _flag("Output", "Show the streams on a web page", "--preview")
-    ] = False,
-    preview_port: Annotated[int, _flag("Output", "The page's port; any free one if 0")] = 0,
+    summary: Annotated[Path | None, _output("Write the counts here as JSON")] = None,
     objects: ObjectsFile = None,
     counts: CountsFile = None,
     interval: Interval = None,
     start_time: StartTime = None,
     attributes: Attributes = None,
-    duration: Annotated[float | None, _flag("Reading", "Stop after this many seconds")] = None,
-    max_latency: Annotated[float, _flag("Reading", "Seconds from capture to answer")] = 0.5,
-    live: Annotated[bool, _flag("Reading", "Drop a pipe's old frames too", "--live")] = False,
-    transport: Annotated[str, _flag("Reading", "For RTSP: tcp or udp")] = "tcp",
-    camera_timeout: Annotated[float, _flag("Reading", "Reconnect after this much silence")] = 3.0,
-    verify_tls: Annotated[
-        bool, _flag("Reading", "Check the certificates of rtsps and https cameras")
-    ] = True,
-    ca_file: Annotated[
-        Path | None, _flag("Reading", "Check them against this PEM file, not the system's")
-    ] = None,
-    tls_fingerprint: Annotated[
-        list[str] | None, _flag("Reading", "Trust the certificate with this SHA-256; may repeat")
-    ] = None,
-    shrink: Annotated[bool, _flag("Sending", "Scale frames to the model's size first")] = True,
-    quality: Annotated[int | None, _flag("Sending", "Always send JPEGs of this quality")] = None,
-    mix_sources: Annotated[bool, _flag("Sending", "Let cameras' frames share requests")] = True,
-    passthrough: Annotated[
-        bool, _flag("Sending", "Send H.264 or HEVC as it is, a GOP at a time", "--passthrough")
-    ] = False,
-    only_changes: Annotated[
-        bool, _flag("Sending", "Skip frames that hardly differ from the last", "--only-changes")
-    ] = False,
-    min_change: Annotated[float, _flag("Sending", "What counts as a change, 0 to 1")] = 0.05,
+    settings: dict[str, Any],
     options: Options,
 ) -> None:
     """Answer the frames of cameras and files as they come."""
-    from rich.live import Live
-
-    from ...client import Client
-    from ...client.events import delivery_lines
-    from ...client.outputs.status import LiveTable, summary_lines
-    from ...client.outputs.tables import Names, Tables
-    from ...client.outputs.writers import JsonLines
-    from ...common.output_files import naming
-
     if resume and out is None:
         raise UserError("--resume carries on in a file of results; name it with --out")
     tables = Tables(objects, counts, interval, start_time)
@@ -113,26 +86,9 @@ def stream(
             name,
             sources,
             workflow=workflow,
-            duration=duration,
-            max_latency=max_latency,
-            live=live,
-            transport=transport,
-            camera_timeout=camera_timeout,
-            verify_tls=verify_tls,
-            ca_file=ca_file,
-            tls_fingerprint=tls_fingerprint or None,
-            shrink=shrink,
-            quality=quality,
-            mix_sources=mix_sources,
-            passthrough=passthrough,
-            only_changes=only_changes,
-            min_change=min_change,
-            annotate=annotate,
-            webhook=webhook,
-            preview=preview,
-            preview_port=preview_port,
             attributes=attributes or None,
             on_record=tables.add if tables else None,
+            **settings,
             **options.given(),
         )
         stack.callback(running.close)
