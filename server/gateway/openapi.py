@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import types
-from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Iterator
+from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, get_args, get_type_hints
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
 from ...handlers.pipeline.messages import JSON
-from ...wire import Notice, Options, Prediction, codec
+from ...wire import Options, Prediction, codec
 from ...wire.description import Description
 from ...wire.errors import STATUS
 from ...wire.options import HEADER
@@ -18,8 +21,8 @@ from .calls import MULTIPART
 
 Schema = dict[str, Any]
 
-_PLAIN = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null"}
-_NOT_SENT = ("extra", "pixels")
+_PLAIN = {bool: "boolean", int: "integer", float: "number"}
+_REFERENCE = "#/components/schemas/{model}"
 _BYTES = {"type": "string", "format": "binary"}
 _TEXT = {"type": "string"}
 _NAME = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
@@ -34,11 +37,19 @@ _REFUSALS = {
 }
 
 
+class _SentFields(GenerateJsonSchema):
+    """Leaves out the fields of a record that no reply has under their own names."""
+
+    def field_is_present(self, field: Any) -> bool:
+        return field["name"] not in ("extra", "pixels")
+
+
 @cache
 def openapi() -> Schema:
-    records: Schema = {}
-    reply, notice = _schema(Prediction | Description, records), _schema(Notice, records)
-    records["Error"] = _object(error=notice)
+    replies = TypeAdapter[Any](Prediction | Description, config={"arbitrary_types_allowed": True})
+    reply = replies.json_schema(ref_template=_REFERENCE, schema_generator=_SentFields)
+    records = reply.pop("$defs")
+    records["Error"] = _object(error=_named("Notice"))
     records["Refusal"] = _object(code={"type": "integer"}, type=_TEXT, message=_TEXT)
     records["Model"] = _object(
         name=_TEXT,
@@ -114,18 +125,13 @@ def _asking(name: str, summary: str, reply: Schema) -> Schema:
     }
 
 
-def _options() -> list[Schema]:
-    hints, parameters = get_type_hints(Options), []
+def _options() -> Iterator[Schema]:
+    hints = get_type_hints(Options)
     for option in fields(Options):
-        hint = hints[option.name]
-        kind = get_args(hint)[0] if get_origin(hint) in (Union, types.UnionType) else hint
+        hint, meaning = hints[option.name], option.metadata["meaning"]
         # A list or a shape is one text, with commas or bars between its entries.
-        schema = {"type": _PLAIN.get(kind, "string")}
-        meaning = option.metadata["meaning"]
-        parameters.append(
-            {"name": option.name, "in": "query", "description": meaning, "schema": schema}
-        )
-    return parameters
+        kind = _PLAIN.get(get_args(hint)[0] if isinstance(hint, UnionType) else hint, "string")
+        yield {"name": option.name, "in": "query", "description": meaning, "schema": {"type": kind}}
 
 
 def _failures() -> Schema:
@@ -140,31 +146,9 @@ def _failures() -> Schema:
     return replies
 
 
-def _schema(hint: Any, records: Schema) -> Schema:
-    """The JSON schema of a type. Each dataclass that it mentions is added to `records`."""
-    origin, inner = get_origin(hint), get_args(hint)
-    if origin in (Union, types.UnionType):
-        return {"anyOf": [_schema(each, records) for each in inner]}
-    if origin in (list, tuple, Sequence):
-        return {"type": "array", "items": _schema(inner[0], records)}
-    if origin in (dict, Mapping):
-        return {"type": "object"}
-    if not (isinstance(hint, type) and is_dataclass(hint)):
-        return {"type": _PLAIN[hint]} if hint in _PLAIN else {}
-    if hint.__name__ not in records:
-        hints, sent = get_type_hints(hint), [f for f in fields(hint) if f.name not in _NOT_SENT]
-        records[hint.__name__] = {
-            "type": "object",
-            "description": (hint.__doc__ or "").partition("\n")[0],
-            "properties": {each.name: _schema(hints[each.name], records) for each in sent},
-            "required": [f.name for f in sent if f.default is f.default_factory is MISSING],
-        }
-    return _named(hint.__name__)
-
-
 def _object(**properties: Schema) -> Schema:
     return {"type": "object", "properties": properties, "required": list(properties)}
 
 
 def _named(record: str) -> Schema:
-    return {"$ref": f"#/components/schemas/{record}"}
+    return {"$ref": _REFERENCE.format(model=record)}
