@@ -36,7 +36,7 @@ def fitting_share(share: float) -> float:
 
 
 def device_of(handler: object) -> str | None:
-    """The kind of device on which a loaded handler of any release runs its model, if it says.
+    """The kind of device on which a loaded handler runs its model, if it says.
 
     ONNX Runtime falls back to the CPU by itself, whatever device its worker was given.
     """

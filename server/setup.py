@@ -42,12 +42,12 @@ class Setup:
     tls: tuple[Path, Path] | None
 
     @property
-    def models(self) -> list[Path]:
-        return [build.path for build in self.builds if not build.is_workflow]
+    def models(self) -> list[Build]:
+        return [build for build in self.builds if not build.is_workflow]
 
     @property
-    def workflows(self) -> list[Path]:
-        return [build.path for build in self.builds if build.is_workflow]
+    def workflows(self) -> list[Build]:
+        return [build for build in self.builds if build.is_workflow]
 
     def memory_bytes(self, request_bytes: int) -> int:
         """The memory for requests, given the most that one of them may hold."""
@@ -60,8 +60,8 @@ class Setup:
 
     @property
     def ready_line(self) -> str:
-        names = [path.stem for path in self.models]
-        names += (f"{path.stem} (workflow)" for path in self.workflows)
+        names = [build.name for build in self.models]
+        names += (f"{build.name} (workflow)" for build in self.workflows)
         return f"ready at {self.url}: {', '.join(names)}"
 
 

@@ -8,19 +8,20 @@ from dataclasses import dataclass
 
 import uvloop
 
+from ...common.output_files import OutputFile
 from ...web.access import Access
 from ...web.addresses import own_names
 from ...web.keys import Keys
 from ...web.listener import Listener, bind, listening
 from ..gateway.app import InferencePort
-from ..gateway.calls import Answerer, Manager
+from ..gateway.calls import Answerer, Route
 from ..gateway.management import ManagementPort, MetricsPort
 from ..gateway.uploads import MemoryBudget
 from ..setup import Setup
 from ..store.catalogue import LiveBuilds, Loaded
 from ..store.watcher import Loader, StoreWatcher
 
-_LOOK_SECONDS = 0.3
+_POLL_SECONDS = 0.3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,30 +31,30 @@ class RunningEngine:
     Attributes:
         loaded: The builds of the start.
         loader: Loads and unloads later builds.
-        answerer: Answers the calls of the inference and metrics ports.
-        budget: The memory that it has for requests.
+        answerer: Answers the calls of the inference port.
+        request_bytes: The most that one request may hold.
         keys: The keys of this start.
-        publish_keys: Writes the key file, if auth is on.
+        publish_keys: Writes those to the key file.
         check: Raises UserError if the engine has stopped.
-        manager: Answers the management port's calls, if there is such a port.
-        has_metrics: Whether it has a metrics port. A Ray cluster has its own, on each node.
+        manage: Answers the management port's calls, if there is such a port.
+        metrics: Answers those of the metrics port. A Ray cluster has its own, on each node.
         origins: The sites that the engine's own settings allow.
     """
 
     loaded: Sequence[Loaded]
     loader: Loader
     answerer: Answerer
-    budget: MemoryBudget
+    request_bytes: int
     keys: Keys
-    publish_keys: Callable[[], None]
+    publish_keys: Callable[[OutputFile], None]
     check: Callable[[], None] = lambda: None
-    manager: Manager | None = None
-    has_metrics: bool = True
+    manage: Route | None = None
+    metrics: Route | None = None
     origins: Sequence[str] = ()
 
 
 def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:
-    """Open the ports, say that the server is ready, and follow the store until `stop` is set."""
+    """Open the ports, and follow the store until `stop` is set."""
     catalogue = LiveBuilds()
     for each in engine.loaded:
         catalogue.put(each.build.path.name, each)
@@ -61,30 +62,28 @@ def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEng
     origins = [*setup.origins, *engine.origins]
     local = Access(keys, setup.tokens, origins, setup.hosts)
     access = Access(keys, setup.tokens, origins, own_names(setup.host, setup.hosts, bool(keys)))
-    inference = InferencePort(access, engine.budget, catalogue, engine.answerer)
+    # The gateway and the engine each hold a copy of a body.
+    budget = MemoryBudget(setup.memory_bytes(engine.request_bytes) * 2 // 5, engine.request_bytes)
+    inference = InferencePort(access, budget, catalogue, engine.answerer)
     listeners = [Listener(inference, bind(setup.host, setup.port), setup.tls)]
-    if engine.manager:
-        management = ManagementPort(local, catalogue, engine.manager)
+    if engine.manage:
+        management = ManagementPort(local, catalogue, engine.manage)
         listeners.append(Listener(management, bind("127.0.0.1", setup.port + 1)))
-    if engine.has_metrics:
-        listeners.append(
-            Listener(MetricsPort(local, engine.answerer), bind("127.0.0.1", setup.port + 2))
-        )
+    if engine.metrics:
+        metrics = MetricsPort(local, engine.metrics)
+        listeners.append(Listener(metrics, bind("127.0.0.1", setup.port + 2)))
     watcher = StoreWatcher(setup.store, catalogue, engine.loader, stop)
     with listening(listeners, engine.answerer.opened(), uvloop.run) as check_gateway:
-        _announce_and_wait(setup, stop, engine, check_gateway, watcher.look)
+        announce_and_wait(setup, stop, engine, check_gateway, watcher.poll)
 
 
-def serve_directly(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:
-    """Say that an engine with ports of its own is ready, and wait until `stop` is set."""
-    _announce_and_wait(setup, stop, engine)
-
-
-def _announce_and_wait(
-    setup: Setup, stop: threading.Event, engine: RunningEngine, *chores: Callable[[], None]
+def announce_and_wait(
+    setup: Setup, stop: threading.Event, engine: RunningEngine, *periodic: Callable[[], None]
 ) -> None:
-    engine.publish_keys()
+    """Say that the server is ready, and call each of `periodic` until `stop` is set."""
+    if setup.key_file:
+        engine.publish_keys(setup.key_file)
     print(setup.ready_line, flush=True)
-    while not stop.wait(_LOOK_SECONDS):
-        for chore in (engine.check, *chores):
-            chore()
+    while not stop.wait(_POLL_SECONDS):
+        for call in (engine.check, *periodic):
+            call()

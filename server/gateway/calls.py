@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -85,12 +85,6 @@ class Answerer(Protocol):
     async def workers(self, targets: Sequence[Loaded]) -> list[Workers]:
         """The workers that each of `targets` has right now."""
 
-    async def metrics(self, call: Call) -> Answer:
-        """The answer to a call on the metrics port."""
 
-
-class Manager(Protocol):
-    """An engine that has a management API."""
-
-    def manage(self, call: Call) -> AbstractAsyncContextManager[Answer]:
-        """The answer to a call on the management port."""
+# How an engine answers on the management port or the metrics port, with a whole reply.
+Route = Callable[[Call], Awaitable[Answer]]

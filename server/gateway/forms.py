@@ -47,12 +47,12 @@ def find_parts(body: Body, boundary: bytes) -> Iterator[tuple[slice, slice]]:
 
 
 def spliced(body: Body, changes: Iterable[tuple[slice, bytes]]) -> Body:
-    """`body` with each stretch replaced. The stretches are in order."""
+    """`body` with each span replaced. The spans are in order."""
     view, done = memoryview(body), 0
     pieces: list[bytes | memoryview] = []
-    for stretch, new in changes:
-        pieces += [view[done : stretch.start], new]
-        done = stretch.stop
+    for span, new in changes:
+        pieces += [view[done : span.start], new]
+        done = span.stop
     return b"".join([*pieces, view[done:]]) if pieces else body
 
 

@@ -3,12 +3,13 @@
 wire/handover.py says why it is needed, and what the messages are. Use it so:
 
     handovers = Handovers(folder, workers)     # give handovers.environment to TorchServe
-    await handovers.start()
+    async with handovers.opened():             # for as long as the gateway runs
+        ...
 
     with handovers.ticket(model) as ticket:    # leaving this tells the worker to stop
         ...  # forward the request with ticket.headers added, and call ticket.sent()
         ...  # wait for TorchServe's reply, or for the future ticket.claimed, whichever is first
-        if ticket.claimed.done() or is_placeholder(reply.headers):
+        if ticket.claimed.done() or PLACEHOLDER_HEADER in reply.headers:
             async for piece, last in ticket.pieces():  # the first has the status and headers
                 ...
 
@@ -23,8 +24,8 @@ import json
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,16 +34,11 @@ from ...wire import handover
 from .calls import WorkerLost
 
 # A request has waited too long by now, even if not every worker seems to be held.
-_PATIENCE = 1.0
+_LONGEST_WAIT = 1.0
 # How long a worker that was asked for room has to make it, before another is asked.
 _ASK_AGAIN = 0.3
 # Seconds past a request's deadline after which its worker is taken to have hung.
 _GRACE = 60.0
-
-
-def is_placeholder(header_names: Iterable[str]) -> bool:
-    """Whether TorchServe's reply only stands in for the one that comes by the ticket."""
-    return any(name.lower() == handover.PLACEHOLDER_HEADER for name in header_names)
 
 
 class Ticket:
@@ -99,16 +95,13 @@ class Handovers:
         self._tickets: dict[str, Ticket] = {}
         self._by_model = defaultdict[str | None, set[Ticket]](set)
         self._timers: dict[str | None, asyncio.TimerHandle] = {}
-        self._server: asyncio.Server | None = None
 
-    async def start(self) -> None:
-        self._server = await asyncio.start_unix_server(
-            self._listen, self._path, limit=2**20, backlog=1024
-        )
-
-    def close(self) -> None:
-        if self._server:
-            self._server.close()
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        with closing(
+            await asyncio.start_unix_server(self._listen, self._path, limit=2**20, backlog=1024)
+        ):
+            yield
 
     @contextmanager
     def ticket(self, model: str | None) -> Iterator[Ticket]:
@@ -139,7 +132,7 @@ class Handovers:
         all_held = len({ticket.worker for ticket in holding}) >= self._workers
         asked = {t.worker: t.asked_at for t in holding if t.asked_at is not None}
         others = [ticket for ticket in holding if ticket.worker not in asked]
-        is_due = all_held or max(waits) > _PATIENCE
+        is_due = all_held or max(waits) > _LONGEST_WAIT
         if others and is_due and now - max(asked.values(), default=-_ASK_AGAIN) >= _ASK_AGAIN:
             chosen = min(others, key=lambda t: sum(each.worker == t.worker for each in tickets))
             for ticket in others:

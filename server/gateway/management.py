@@ -5,16 +5,16 @@ from __future__ import annotations
 from ...web.access import Access
 from ...web.exchange import Exchange, Port
 from ..store.catalogue import LiveBuilds
-from .calls import SMALL_BYTES, Answerer, Call, Manager
+from .calls import SMALL_BYTES, Call, Route
 from .uploads import BodyReader, MemoryBudget
 
 
 class ManagementPort(Port):
     """Answers only callers that name this machine, and only with the key file's keys."""
 
-    def __init__(self, access: Access, catalogue: LiveBuilds, manager: Manager) -> None:
+    def __init__(self, access: Access, catalogue: LiveBuilds, manage: Route) -> None:
         super().__init__(access)
-        self._catalogue, self._manager = catalogue, manager
+        self._catalogue, self._manage = catalogue, manage
         self._budget = MemoryBudget(SMALL_BYTES, SMALL_BYTES)
 
     async def answer(self, exchange: Exchange) -> None:
@@ -29,16 +29,15 @@ class ManagementPort(Port):
         async with reader.watched(exchange.headers):
             call.body = await reader.read()
         # This goes on if the caller leaves, so that a rotated key is always taken up.
-        async with self._manager.manage(call) as answer:
-            await exchange.send(answer)
+        await exchange.send(await self._manage(call))
 
 
 class MetricsPort(Port):
     """Gives the engine's metrics to callers that name this machine. It asks for no token."""
 
-    def __init__(self, access: Access, engine: Answerer) -> None:
+    def __init__(self, access: Access, metrics: Route) -> None:
         super().__init__(access)
-        self._engine = engine
+        self._metrics = metrics
 
     async def answer(self, exchange: Exchange) -> None:
-        await exchange.send(await self._engine.metrics(Call.of(exchange)))
+        await exchange.send(await self._metrics(Call.of(exchange)))

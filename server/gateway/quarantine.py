@@ -48,32 +48,25 @@ class Quarantine:
     async def attempt(self, call: Call) -> AsyncIterator[None]:
         """A block in which `call` is put to its engine. It may be repeated after WorkerLost."""
         request = await by_size(_fingerprint, call)
+        is_on_trial = request in self._losses
+        if is_on_trial:
+            await self._wait_for_turn(request)
+            self._builds_on_trial.add(request.build)
         try:
-            if request in self._losses:
-                async with self._trial(request):
-                    yield
-            else:
-                yield
+            yield
+            if is_on_trial:
+                self._losses.pop(request, None)
         except WorkerLost:
             if request not in self._losses:
                 self._losses[request] = 1
                 forget = self._losses.pop
                 asyncio.get_running_loop().call_later(_MEMORY_SECONDS, forget, request, None)
-            raise
-
-    @asynccontextmanager
-    async def _trial(self, request: _Fingerprint) -> AsyncIterator[None]:
-        await self._wait_for_turn(request)
-        self._builds_on_trial.add(request.build)
-        try:
-            yield
-            self._losses.pop(request, None)
-        except WorkerLost:
-            if request in self._losses:
+            elif is_on_trial:
                 self._losses[request] += 1
             raise
         finally:
-            self._builds_on_trial.remove(request.build)
+            if is_on_trial:
+                self._builds_on_trial.remove(request.build)
 
     async def _wait_for_turn(self, request: _Fingerprint) -> None:
         began = time.monotonic()

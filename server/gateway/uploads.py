@@ -42,11 +42,6 @@ class MemoryBudget:
         self._spare = self.free // 16
         self.queue: list[BodyReader] = []
 
-    @classmethod
-    def within(cls, memory: int, request_bytes: int) -> MemoryBudget:
-        """The budget in `memory` bytes. The gateway and the engine each hold a copy of a body."""
-        return cls(memory * 2 // 5, request_bytes)
-
     async def wait_for_turn(self, reader: BodyReader) -> None:
         """Return once `reader` may take more. Stalled uploads are ended for it if need be."""
         if reader not in self.queue:

@@ -102,17 +102,17 @@ def read_build(archive: Path) -> Build | None:
                 "pack the workflow again"
             )
         check_archive(member)
-    files = [archive, *members.values()]
-    digests = "".join(map(_digest, files))
-    identities = [identity_of_archive(file) for file in files]
+    files, is_workflow = [archive, *members.values()], archive.suffix == ".war"
+    digest, identity = _digest(archive), identity_of_archive(archive)
+    if members:
+        digests = [digest, *map(_digest, members.values())]
+        digest = hashlib.sha256("".join(digests).encode()).hexdigest()
+        identity = joined(identity, *map(identity_of_archive, members.values()))
     written = datetime.fromtimestamp(max(file.stat().st_mtime for file in files), UTC)
-    is_workflow = archive.suffix == ".war"
     return Build(
         path=archive,
-        digest=(hashlib.sha256(digests.encode()).hexdigest() if members else digests)[
-            :_DIGEST_LENGTH
-        ],
-        identity=joined(*identities) if members else identities[0],
+        digest=digest[:_DIGEST_LENGTH],
+        identity=identity,
         stamp=stamp,
         packed=written.isoformat(timespec="seconds"),
         task=next(filter(None, map(_task, files)), None),

@@ -45,9 +45,9 @@ class Loader(Protocol):
 
 
 class StoreWatcher:
-    """Keeps the catalogue in step with the store, each time that `look` is called.
+    """Keeps the catalogue in step with the store, each time that `poll` is called.
 
-    A file is taken up once it is the same at two looks in a row, so a copy can finish first. Each
+    A file is taken up once it is the same at two polls in a row, so a copy can finish first. Each
     archive changes in a thread of its own, so a slow one holds up no other. An old build that is
     finishing its requests holds up nothing.
     """
@@ -65,7 +65,7 @@ class StoreWatcher:
         self._retired = defaultdict[Path, dict[Loaded, float]](dict)
         self._store_is_lost = False
 
-    def look(self) -> None:
+    def poll(self) -> None:
         try:
             present = list_archives(self._store)
         except OSError as error:
@@ -144,7 +144,7 @@ class StoreWatcher:
         if live:
             self._retire(live)
         if stamp_of(build.files) != build.stamp:
-            self._handled[path] = ()  # the next look takes it up again
+            self._handled[path] = ()  # the next poll takes it up again
 
     def _retire(self, old: Loaded) -> None:
         self._retired[old.build.path][old] = time.monotonic() + _DRAIN_SECONDS
@@ -162,4 +162,4 @@ class StoreWatcher:
             self._loader.unload(old)
         live = self._catalogue.get(path.name)
         if live and live.is_stand_in and not self._retired[path]:
-            self._handled[path] = ()  # the next look loads it again, in the usual place
+            self._handled[path] = ()  # the next poll loads it again, in the usual place

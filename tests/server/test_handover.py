@@ -13,17 +13,14 @@ def reply_after(act):
     """The bodies that reach the gateway once a worker has claimed a request and `act` has run."""
 
     async def run(handovers):
-        await handovers.start()
-        with handovers.ticket("m") as ticket, handovers.ticket("m") as other:
-            [path] = handovers.environment.values()
-            line = GatewayLink(path, ticket.id, "request")
-            line.claim(10)
-            await ticket.claimed
-            act(line, other)
-            try:
+        async with handovers.opened():
+            with handovers.ticket("m") as ticket, handovers.ticket("m") as other:
+                [path] = handovers.environment.values()
+                line = GatewayLink(path, ticket.id, "request")
+                line.claim(10)
+                await ticket.claimed
+                act(line, other)
                 return [piece.body async for piece, _ in ticket.pieces()]
-            finally:
-                handovers.close()
 
     with private_folder() as folder:
         return uvloop.run(run(Handovers(folder, 1)))

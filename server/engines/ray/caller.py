@@ -6,7 +6,6 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -22,15 +21,12 @@ from ....wire import InputError
 from ...gateway.calls import MULTIPART, SMALL_BYTES, Body, Call, WorkerLost, answer_of
 from ...store.catalogue import Loaded, Workers
 from .loader import RayLoader
-from .metrics import read_metrics
 from .replica import MORE
 
 
 class RayCaller:
-    """`home` is the folder of a Ray of the server's own, which has `metrics_port`."""
-
-    def __init__(self, loader: RayLoader, home: Path, metrics_port: int) -> None:
-        self._loader, self._home, self._metrics_port = loader, home, metrics_port
+    def __init__(self, loader: RayLoader) -> None:
+        self._loader = loader
 
     def opened(self) -> AbstractAsyncContextManager[None]:
         return nullcontext()
@@ -59,11 +55,8 @@ class RayCaller:
     async def workers(self, targets: Sequence[Loaded]) -> list[Workers]:
         return await asyncio.to_thread(self._loader.count_workers, targets)
 
-    async def metrics(self, call: Call) -> Answer:
-        return await read_metrics(self._metrics_port, self._home)
-
-    def _start(self, target: Loaded, unit: str, request: Request, unfinished: ExitStack) -> Any:
-        pieces = self._loader.handles[target.place][unit].pieces.remote(request)
+    def _start(self, target: Loaded, name: str, request: Request, unfinished: ExitStack) -> Any:
+        pieces = self._loader.handles[target.place][name].pieces.remote(request)
         unfinished.callback(pieces.cancel)
         return pieces
 
@@ -83,8 +76,8 @@ class RayCaller:
             parts = [Part(p if len(parents) > 1 else "body", await outputs[p]) for p in parents]
             headers = {k: v for k, v in request.headers.items() if k != "content-type"}
             given = replace(request, parts=parts, headers=headers) if parents else request
-            unit = f"{target.build.name}__{node}"
-            reply: Reply = await anext(self._start(target, unit, given, unfinished))
+            name = f"{target.build.name}__{node}"
+            reply: Reply = await anext(self._start(target, name, given, unfinished))
             return reply.body
 
         for node in graph:

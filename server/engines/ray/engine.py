@@ -20,10 +20,10 @@ from ....media.threads import cores
 from ....web.addresses import is_loopback
 from ....web.keys import Keys
 from ....wire import Limits
-from ...gateway.uploads import MemoryBudget
 from ...setup import Setup, private_folder
 from ..lifecycle import RunningEngine, serve_behind_gateway
 from . import local
+from .metrics import read_metrics
 
 # A little above the handler's own limit, as in config.properties.
 _REQUEST_BYTES = Limits().request_bytes + 2**20
@@ -93,11 +93,6 @@ def _serve(
     key = {"key": secrets.token_urlsafe(24), "expiration time": expires.isoformat()}
     key_text = json.dumps({"inference": key}).encode()
     keys.read(key_text)
-
-    def publish_keys() -> None:
-        if setup.key_file:
-            setup.key_file.write(key_text, private=True)
-
     if address:
         variables = {k: v for k, v in os.environ.items() if k in local.QUIET | local.LOOPBACK}
         script = _TIDY.format(variables=variables, address=address, prefix=loader.prefix)
@@ -105,19 +100,16 @@ def _serve(
     try:
         serve.start("Disabled", logging_config=LOGS)  # the gateway is the only way in
         if loaded := loader.load_all(setup.builds):
-            serve_behind_gateway(
-                setup,
-                stop,
-                RunningEngine(
-                    loaded=loaded,
-                    loader=loader,
-                    answerer=RayCaller(loader, folder, metrics_port),
-                    budget=MemoryBudget.within(setup.memory_bytes(_REQUEST_BYTES), _REQUEST_BYTES),
-                    keys=keys,
-                    publish_keys=publish_keys,
-                    has_metrics=not address,
-                ),
+            running = RunningEngine(
+                loaded=loaded,
+                loader=loader,
+                answerer=RayCaller(loader),
+                request_bytes=_REQUEST_BYTES,
+                keys=keys,
+                publish_keys=lambda key_file: key_file.write(key_text, private=True),
+                metrics=None if address else lambda _: read_metrics(metrics_port, folder),
             )
+            serve_behind_gateway(setup, stop, running)
     finally:
         if address:  # the cluster may serve other applications
             loader.unload_all()

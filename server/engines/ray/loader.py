@@ -7,7 +7,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -102,7 +102,7 @@ class RayLoader:
                 wait_for_applications_running=False,
             )
         deadline = time.monotonic() + _STARTUP_SECONDS
-        while not all(_is_running(place, status) for place, status in self._statuses(units)):
+        while not _are_running(units):
             if self._stop.wait(0.3) or is_stale():
                 return False
             if time.monotonic() > deadline:  # Ray would wait for ever for room that never comes
@@ -136,10 +136,6 @@ class RayLoader:
         """The number tells it from the same build, which may still be finishing its requests."""
         number = next(self._numbers)
         return Loaded(build, f"{self.prefix}-{number}-{build.path.name}-{build.digest}")
-
-    def _statuses(self, places: dict[str, Any]) -> list[tuple[str, Any]]:
-        applications = _applications()
-        return [(place, applications[place]) for place in places]
 
     def _options(self, added: int) -> dict[str, Any]:
         """What is the same for the `added` deployments that are about to start."""
@@ -176,7 +172,8 @@ class RayLoader:
 
         def bound(name: str, *others: Any) -> Any:
             unit = units[name]
-            most = max(_TURNS, 2 * _batch(unit))
+            batch = 1 if unit.function else int(read_serving_file(unit.archive).get("batchSize", 1))
+            most = max(_TURNS, 2 * batch)
             deployment = serve.deployment(Replica, name=name, max_ongoing_requests=most, **options)
             archive = [stored[unit.archive]]
             return deployment.bind(name, archive, unit.function, self._threads, *others)
@@ -193,13 +190,18 @@ def _applications() -> dict[str, Any]:
     return dict(serve.context._get_global_client().get_serve_details()["applications"])
 
 
-def _is_running(place: str, application: dict[str, Any]) -> bool:
-    if application["status"] == "DEPLOY_FAILED":
-        units = application["deployments"].items()
-        failed = ((name, unit) for name, unit in units if unit["status"] == "DEPLOY_FAILED")
-        name, unit = next(failed, (place, application))
-        raise UserError(f"{name} failed to load: {unit['message'].strip().splitlines()[-1]}")
-    return bool(application["status"] == "RUNNING")
+def _are_running(places: Iterable[str]) -> bool:
+    applications = _applications()
+    for place in places:
+        application = applications[place]
+        if application["status"] == "DEPLOY_FAILED":
+            units = application["deployments"].items()
+            failed = ((name, unit) for name, unit in units if unit["status"] == "DEPLOY_FAILED")
+            name, unit = next(failed, (place, application))
+            raise UserError(f"{name} failed to load: {unit['message'].strip().splitlines()[-1]}")
+        if application["status"] != "RUNNING":
+            return False
+    return True
 
 
 def _deployments(build: Build) -> dict[str, Deployment]:
@@ -211,7 +213,3 @@ def _deployments(build: Build) -> dict[str, Deployment]:
         else Deployment(build.path, node)
         for node in build.graph
     }
-
-
-def _batch(unit: Deployment) -> int:
-    return 1 if unit.function else int(read_serving_file(unit.archive).get("batchSize", 1))

@@ -132,15 +132,12 @@ class Replica:
         yield replace(reply, headers={**reply.headers, "Framelane-Node": node})
 
     def _count_usage(self, usage: Usage, replies: Sequence[Reply]) -> None:
-        for counter, value, labels in counters(usage, replies):
-            self._count(counter, value, labels)
-
-    def _count(self, name: str, value: float, labels: dict[str, str]) -> None:
-        labels = labels | {"ModelName": self._name}
-        if name not in self._counters:
-            self._counters[name] = Counter(name, tag_keys=tuple(labels))
-        if value > 0:
-            self._counters[name].inc(value, labels)
+        for name, value, own_labels in counters(usage, replies):
+            labels = own_labels | {"ModelName": self._name}
+            if name not in self._counters:
+                self._counters[name] = Counter(name, tag_keys=tuple(labels))
+            if value > 0:
+                self._counters[name].inc(value, labels)
 
 
 def _one_at_a_time(answer: Callable[[Request], Reply]) -> Submit:

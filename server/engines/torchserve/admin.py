@@ -17,19 +17,19 @@ _READ_SECONDS = 2
 
 
 class Admin:
-    """`address` is a Unix socket or a port on loopback. Each call may take `patience` seconds."""
+    """`address` is a Unix socket or a port on loopback. Each call may take `timeout` seconds."""
 
-    def __init__(self, address: Path | int, keys: Keys, patience: float) -> None:
-        self._address, self._keys, self.patience = address, keys, patience
+    def __init__(self, address: Path | int, keys: Keys, timeout: float) -> None:
+        self._address, self._keys, self.timeout = address, keys, timeout
 
     def ask(self, method: str, *route: str, **query: Any) -> tuple[bool, Any]:
         """Whether the call succeeded, and its reply. Raises OSError if nothing is listening."""
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + self.timeout
         # A connection may fall to a thread that a workflow's loading holds, so a read is repeated.
         while method == "GET" and time.monotonic() < deadline:
             with suppress(TimeoutError):
                 return self._ask(method, route, query, _READ_SECONDS)
-        return self._ask(method, route, query, self.patience)
+        return self._ask(method, route, query, self.timeout)
 
     def _ask(
         self, method: str, route: tuple[str, ...], query: dict[str, Any], seconds: float

@@ -10,7 +10,7 @@ import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from ...gateway.calls import SMALL_BYTES, Body, Call
@@ -38,25 +38,22 @@ class BodyStore:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        server = await asyncio.start_unix_server(self._serve, self._path, backlog=1024)
-        try:
+        with closing(await asyncio.start_unix_server(self._serve, self._path, backlog=1024)):
             yield
-        finally:
-            server.close()
 
     @asynccontextmanager
     async def holding(self, call: Call) -> AsyncIterator[Body]:
         """What to send for the body of `call`. Its references hold until the block ends."""
-        stretches = await asyncio.to_thread(_contents, call) if len(call.body) > SMALL_BYTES else []
-        references = [f"{self._prefix}{secrets.token_hex(12)}".encode() for _ in stretches]
+        spans = await asyncio.to_thread(_contents, call) if len(call.body) > SMALL_BYTES else []
+        references = [f"{self._prefix}{secrets.token_hex(12)}".encode() for _ in spans]
         place = AsyncExitStack()
         if call.target and len(call.body) > _HUGE_BYTES:
             queue = f"{call.target.build.path.name}/{call.target.place}"
             await place.enter_async_context(self._queues[queue])
-        for stretch, reference in zip(stretches, references, strict=True):
-            self._bodies[reference] = memoryview(call.body)[stretch], place
+        for span, reference in zip(spans, references, strict=True):
+            self._bodies[reference] = memoryview(call.body)[span], place
         try:
-            yield spliced(call.body, zip(stretches, references, strict=True))
+            yield spliced(call.body, zip(spans, references, strict=True))
         finally:
             for reference in references:
                 del self._bodies[reference]
@@ -81,7 +78,7 @@ class BodyStore:
 
 
 def _contents(call: Call) -> list[slice]:
-    """The stretches of a body that TorchServe passes to a worker as they are."""
+    """The spans of a body that TorchServe passes to a worker as they are."""
     if boundary := boundary_of(call.headers):
         return [
             content

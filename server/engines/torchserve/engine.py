@@ -9,15 +9,16 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from ....common.errors import UserError
+from ....common.output_files import OutputFile
 from ....handlers.unpacking import read_serving_file
 from ....web.keys import Keys
-from ...gateway.uploads import MemoryBudget
 from ...setup import Setup, private_folder
 from ...store.catalogue import Loaded
-from ..lifecycle import RunningEngine, serve_behind_gateway, serve_directly
+from ..lifecycle import RunningEngine, announce_and_wait, serve_behind_gateway
 from . import jvm
 from .admin import Admin
 from .java import find_java
@@ -57,93 +58,83 @@ def run(setup: Setup, stop: threading.Event, config: Path | None) -> None:
             assert process.stdout
             log.follow(process.stdout)
             address = setup.port + 1 if setup.direct else proxy.management_socket
-            admin = Admin(address, keys, _patience(setup, properties))
-            engine = _TorchServe(setup, process, admin, log, properties, folder, stop)
-            engine.blocking = proxy.blocking
-            if not engine.wait_until_loaded(read_keys):
+            admin = Admin(address, keys, _startup_timeout(setup, properties))
+            loader = TorchServeLoader(admin, log, properties, folder, stop, proxy.blocking)
+            if not _wait_until_loaded(setup, stop, process, admin, log, loader, read_keys):
                 return
-            request_bytes = int(properties["max_request_size"])
+
+            def check() -> None:
+                if (code := process.poll()) is not None:
+                    raise UserError(f"TorchServe stopped with code {code}: {log.tail()}")
+
             running = RunningEngine(
                 loaded=[Loaded(b, b.name if b.is_workflow else b.version) for b in setup.builds],
-                loader=engine,
+                loader=loader,
                 answerer=proxy,
-                manager=proxy,
-                budget=MemoryBudget.within(setup.memory_bytes(request_bytes), request_bytes),
+                manage=proxy.manage,
+                metrics=proxy.metrics,
+                request_bytes=int(properties["max_request_size"]),
                 keys=keys,
-                publish_keys=engine.publish_keys,
-                check=engine.check,
+                publish_keys=partial(_publish_keys, folder / _KEY_FILE),
+                check=check,
                 origins=properties.get("cors_allowed_origin", "").split(","),
             )
-            (serve_directly if setup.direct else serve_behind_gateway)(setup, stop, running)
+            (announce_and_wait if setup.direct else serve_behind_gateway)(setup, stop, running)
         finally:
             jvm.end(process)
 
 
-def _patience(setup: Setup, properties: dict[str, str]) -> int:
+def _startup_timeout(setup: Setup, properties: dict[str, str]) -> int:
     """The seconds that the start may take. An archive's own limit wins over the server's."""
-    own = (read_serving_file(path).get("startupTimeout") for path in setup.models)
+    own = (read_serving_file(build.path).get("startupTimeout") for build in setup.models)
     return max(
         [int(properties["default_startup_timeout"]), *(n for n in own if isinstance(n, int))]
     )
 
 
-class _TorchServe(TorchServeLoader):
-    """A JVM that has been launched with the store's models."""
+def _wait_until_loaded(
+    setup: Setup,
+    stop: threading.Event,
+    process: subprocess.Popen[str],
+    admin: Admin,
+    log: ServerLog,
+    loader: TorchServeLoader,
+    read_keys: Callable[[], None],
+) -> bool:
+    """Register the workflows and wait for every worker. False if stopped first."""
+    waiting, pool, registered = setup.models, ThreadPoolExecutor(1), None
+    deadline = time.monotonic() + admin.timeout
 
-    def __init__(
-        self,
-        setup: Setup,
-        process: subprocess.Popen[str],
-        admin: Admin,
-        log: ServerLog,
-        properties: dict[str, str],
-        folder: Path,
-        stop: threading.Event,
-    ) -> None:
-        super().__init__(admin, log, properties, folder, stop)
-        self._setup, self._process = setup, process
-
-    def wait_until_loaded(self, read_keys: Callable[[], None]) -> bool:
-        """Register the workflows and wait for every worker. False if stopped first."""
-        waiting = [build for build in self._setup.builds if not build.is_workflow]
-        pool = ThreadPoolExecutor(1)
-        registered = None
-        deadline = time.monotonic() + self._admin.patience
-        try:
-            while time.monotonic() < deadline:
-                if self._stop.wait(0.2):
-                    return False
-                if failure := self._log.failure():
-                    raise UserError(failure)
-                if self._process.poll() is not None:
-                    raise UserError(f"TorchServe did not start: {self._log.tail()}")
-                with suppress(ConnectionError, FileNotFoundError, json.JSONDecodeError):
-                    self._admin.ask("GET", "models")
-                    read_keys()  # they are written before it listens
-                    registered = registered or pool.submit(self._register_workflows)
-                    waiting = [b for b in waiting if not self.is_ready(b.name, b.version)]
-                    if not waiting and registered.done():
-                        registered.result()
-                        self._log.release()
-                        return True
-        finally:
-            pool.shutdown(wait=False)
-        raise UserError(f"the models did not load in {self._admin.patience} s: {self._log.tail()}")
-
-    def publish_keys(self) -> None:
-        """Copy the tokens to the key file, and send a later rotation there too."""
-        if key_file := self._setup.key_file:
-            written = self._folder / _KEY_FILE
-            key_file.write(written.read_bytes(), private=True)
-            if not key_file.is_stream:
-                written.unlink()
-                written.symlink_to(key_file.target)
-
-    def check(self) -> None:
-        if (code := self._process.poll()) is not None:
-            raise UserError(f"TorchServe stopped with code {code}: {self._log.tail()}")
-
-    def _register_workflows(self) -> None:
+    def register_workflows() -> None:
         # TorchServe forgets workflows when it stops, and loads none by itself.
-        for path in self._setup.workflows:
-            self.register_workflow(path, path.stem)
+        for build in setup.workflows:
+            loader.register_workflow(build.path, build.name)
+
+    try:
+        while time.monotonic() < deadline:
+            if stop.wait(0.2):
+                return False
+            if failure := log.failure():
+                raise UserError(failure)
+            if process.poll() is not None:
+                raise UserError(f"TorchServe did not start: {log.tail()}")
+            with suppress(ConnectionError, FileNotFoundError, json.JSONDecodeError):
+                admin.ask("GET", "models")
+                read_keys()  # they are written before it listens
+                registered = registered or pool.submit(register_workflows)
+                waiting = [b for b in waiting if not loader.is_ready(b.name, b.version)]
+                if not waiting and registered.done():
+                    registered.result()
+                    log.release()
+                    return True
+    finally:
+        pool.shutdown(wait=False)
+    raise UserError(f"the models did not load in {admin.timeout} s: {log.tail()}")
+
+
+def _publish_keys(written: Path, key_file: OutputFile) -> None:
+    """Copy the tokens that TorchServe has `written` to the key file, and later rotations too."""
+    key_file.write(written.read_bytes(), private=True)
+    if not key_file.is_stream:
+        written.unlink()
+        written.symlink_to(key_file.target)

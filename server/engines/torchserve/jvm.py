@@ -61,7 +61,7 @@ def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
         "token_expiration_min": str(setup.token_days * 24 * 60),
     }
     if setup.models:
-        properties["load_models"] = ",".join(f"{path.stem}={path.name}" for path in setup.models)
+        properties["load_models"] = ",".join(f"{b.name}={b.path.name}" for b in setup.models)
     if setup.tls and setup.direct:
         properties |= {"certificate_file": str(setup.tls[0]), "private_key_file": str(setup.tls[1])}
     return properties

@@ -17,7 +17,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,6 @@ class TorchServeLoader:
         properties: TorchServe's settings.
         folder: A private folder, for stand-ins.
         stop: Ends every wait when it is set.
-
-    Attributes:
         blocking: Is entered around the calls that hold one of TorchServe's network threads.
     """
 
@@ -56,13 +54,14 @@ class TorchServeLoader:
         properties: dict[str, str],
         folder: Path,
         stop: threading.Event,
+        blocking: Callable[[], AbstractContextManager[None]],
     ) -> None:
         self._admin, self._log, self._folder, self._stop = admin, log, folder, stop
         self._workers = int(properties["default_workers_per_model"])
         self._response_seconds = int(properties["default_response_timeout"])
         self._startup_seconds = int(properties["default_startup_timeout"])
         self._unpacked: dict[Loaded, Path] = {}
-        self.blocking: Callable[[], AbstractContextManager[None]] = nullcontext
+        self._blocking = blocking
 
     def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
         usual = build.name if build.is_workflow else build.version
@@ -70,7 +69,7 @@ class TorchServeLoader:
         taken = {other.place for other in others}
         place = next(each for each in itertools.chain([usual], spares) if each not in taken)
         loaded = Loaded(build, place, is_stand_in=place != usual)
-        with self.blocking():
+        with self._blocking():
             if build.is_workflow:
                 self.register_workflow(build.path, loaded.place)
             else:
@@ -92,7 +91,7 @@ class TorchServeLoader:
         self._stop.wait(_GRACE_SECONDS)
         if loaded.build.is_workflow:
             if self._admin.ask("GET", "workflows", loaded.place)[0]:  # or a user has removed it
-                self._must("DELETE", "workflows", loaded.place)
+                self._ask_or_raise("DELETE", "workflows", loaded.place)
             return
         for _ in range(10 * _QUEUE_SECONDS):
             facts = self._describe(loaded.build.name, loaded.place)
@@ -131,19 +130,19 @@ class TorchServeLoader:
         before = self._describe(name, live.place) if live else None
         workers = (before or {}).get("minWorkers") or self._workers
         own = read_serving_file(loaded.build.path).get("startupTimeout")
-        patience = own if isinstance(own, int) else self._startup_seconds
+        timeout = own if isinstance(own, int) else self._startup_seconds
         try:
             url = self._stand_in(loaded) if loaded.is_stand_in else loaded.build.path.name
-            self._must("POST", "models", url=url, model_name=name, initial_workers=workers,
-                       synchronous="false")  # fmt: skip
+            query = {"url": url, "model_name": name, "initial_workers": workers}
+            self._ask_or_raise("POST", "models", **query, synchronous="false")
             while not self.is_ready(name, loaded.place):
                 if failure := self._log.failure(began, f"{name}_{loaded.place}".__eq__):
                     raise UserError(failure)
                 if is_stale():
                     raise Superseded
-                if self._stop.wait(0.2) or time.monotonic() > began + patience:
-                    raise UserError(f"{name} did not load in {patience} s")
-            self._must("PUT", "models", name, loaded.place, "set-default")
+                if self._stop.wait(0.2) or time.monotonic() > began + timeout:
+                    raise UserError(f"{name} did not load in {timeout} s")
+            self._ask_or_raise("PUT", "models", name, loaded.place, "set-default")
         except Exception:
             with suppress(UserError):
                 self._unregister(loaded)
@@ -163,7 +162,7 @@ class TorchServeLoader:
         name = loaded.build.name
         try:
             if self._describe(name, loaded.place):
-                self._must("DELETE", "models", name, loaded.place)
+                self._ask_or_raise("DELETE", "models", name, loaded.place)
         finally:
             if loaded in self._unpacked:
                 shutil.rmtree(self._unpacked.pop(loaded), ignore_errors=True)
@@ -172,7 +171,7 @@ class TorchServeLoader:
         is_known, reply = self._admin.ask("GET", "models", name, version)
         return reply[0] if is_known else None
 
-    def _must(self, method: str, *route: str, **query: Any) -> None:
+    def _ask_or_raise(self, method: str, *route: str, **query: Any) -> None:
         is_done, reply = self._admin.ask(method, *route, **query)
         if not is_done:
             raise UserError(f"TorchServe refused {method} /{'/'.join(route)}: {_why(reply)}")

@@ -17,8 +17,9 @@ from yarl import URL
 
 from ....web.answers import Answer, Refusal
 from ....wire import InputError
+from ....wire.handover import PLACEHOLDER_HEADER
 from ...gateway.calls import Body, Call, WorkerLost, answer_of
-from ...gateway.handover import Handovers, Ticket, is_placeholder
+from ...gateway.handover import Handovers, Ticket
 from ...store.catalogue import Loaded, Workers
 from .bodies import BodyStore
 from .log import ServerLog, Worker
@@ -56,8 +57,8 @@ class Proxy:
         self.inference_socket = folder / "inference.sock"
         self.management_socket = folder / "management.sock"
         self.metrics_socket = folder / "metrics.sock"
-        self.handovers, self._bodies = Handovers(folder, workers), BodyStore(folder)
-        self.environment = self.handovers.environment | self._bodies.environment
+        self._handovers, self._bodies = Handovers(folder, workers), BodyStore(folder)
+        self.environment = self._handovers.environment | self._bodies.environment
         self._log = log
         self._model_api, self._after_managing = model_api, after_managing
         self._blocks: set[object] = set()
@@ -65,20 +66,17 @@ class Proxy:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        await self.handovers.start()
         kept = aiohttp.UnixConnector(str(self.inference_socket), limit=0)
         single = aiohttp.UnixConnector(str(self.management_socket), limit=0, force_close=True)
         metrics = aiohttp.UnixConnector(str(self.metrics_socket), force_close=True)
-        try:
-            async with (
-                self._bodies.opened(),
-                _session(kept) as self._inference,
-                _session(single) as self._management,
-                _session(metrics) as self._metrics,
-            ):
-                yield
-        finally:
-            self.handovers.close()
+        async with (
+            self._handovers.opened(),
+            self._bodies.opened(),
+            _session(kept) as self._inference,
+            _session(single) as self._management,
+            _session(metrics) as self._metrics,
+        ):
+            yield
 
     @contextmanager
     def blocking(self) -> Iterator[None]:
@@ -101,7 +99,7 @@ class Proxy:
         queue = f"{target.build.name}/{target.place}" if target and is_model else None
         workers = [*chain(*self._log.workers_of(target))] if target else []
         async with AsyncExitStack() as stack:
-            ticket = stack.enter_context(self.handovers.ticket(queue))
+            ticket = stack.enter_context(self._handovers.ticket(queue))
             call.headers |= ticket.headers
             _check_headers(call.headers)
             # A stock model with a Python or a launcher of its own cannot fetch a body.
@@ -111,7 +109,7 @@ class Proxy:
             try:
                 either: list[asyncio.Future[Any]] = [asking, ticket.claimed]
                 await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-                if ticket.claimed.done() or is_placeholder(asking.result().headers):
+                if ticket.claimed.done() or PLACEHOLDER_HEADER in asking.result().headers:
                     yield await _from_worker(ticket)
                     return
                 ticket.answered()
@@ -132,19 +130,18 @@ class Proxy:
         ]
 
     async def metrics(self, call: Call) -> Answer:
-        return await self._ask_plainly(self._metrics, call)
+        return await self._ask_whole(self._metrics, call)
 
-    @asynccontextmanager
-    async def manage(self, call: Call) -> AsyncIterator[Answer]:
+    async def manage(self, call: Call) -> Answer:
         route = unquote(call.path).strip("/").partition("/")[0]
         if route == "models" and call.method in ("POST", "DELETE") and not self._model_api:
             message = "Requested method is not allowed, please refer to API document."
             raise Refusal(405, "MethodNotAllowedException", message)
-        answer = await self._ask_plainly(self._management, call)
+        answer = await self._ask_whole(self._management, call)
         self._after_managing()
-        yield answer
+        return answer
 
-    async def _ask_plainly(self, session: aiohttp.ClientSession, call: Call) -> Answer:
+    async def _ask_whole(self, session: aiohttp.ClientSession, call: Call) -> Answer:
         try:
             async with await self._send(session, call.method, call, call.body) as reply:
                 answer = await _from_frontend(reply)
