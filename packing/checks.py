@@ -23,13 +23,12 @@ from ..handlers.model.hooks import overrides
 from ..handlers.model.sample import Sample
 from ..handlers.model.tasks import find_task
 from ..handlers.model.tasks.base import Fields
-from ..handlers.model.transform import Transform
 from ..handlers.runtimes import Outputs, named
 from ..handlers.runtimes.comparison import agree
 from ..wire import Options
 from ..wire.batch import Pixels
 from ..wire.errors import ConfigError
-from .export import TOLERANCE, trial_frames
+from .export import TOLERANCE, as_batch, trial_frames
 from .original import Original
 
 _HOOKS = {"preprocess", "inference", "postprocess"}
@@ -91,15 +90,10 @@ def _implied(original: Original) -> ModelConfig | None:
         return None
 
 
-def _ours(frames: Pixels, config: ModelConfig) -> Tensor:
-    batch = Transform(config)(frames)
-    return batch[None] if config.clip_frames else batch
-
-
 def _same_pixels(original: Original, config: ModelConfig) -> bool:
     assert original.preprocess
     frames = trial_frames(config.clip_frames or 1, _FRAME)
-    expected, found = original.preprocess(frames), original.first_step(_ours(frames, config))
+    expected, found = original.preprocess(frames), original.first_step(as_batch(frames, config))
     # Rounding differs by a level here and there. A crop that is one pixel off is about 0.04.
     return found.shape == expected.shape and bool(
         (found - expected).abs().mean() <= 0.02 * expected.std()
@@ -119,7 +113,7 @@ def _same_colours(original: Original, config: ModelConfig) -> bool:
 
         return named(torch.stack([middle(preprocess(each)) for each in frames]))
 
-    return agree(middles(original.preprocess), middles(lambda each: _ours(each, config)), 0.01)
+    return agree(middles(original.preprocess), middles(lambda each: as_batch(each, config)), 0.01)
 
 
 def check_answer(original: Original, config: ModelConfig, folder: Path) -> None:

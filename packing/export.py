@@ -133,16 +133,18 @@ def _remove(kind: type[Runtime], folder: Path) -> None:
         file.unlink(missing_ok=True)
 
 
+def as_batch(frames: Pixels, config: ModelConfig) -> Tensor:
+    """The batch of one that the archive makes of a frame, or of a clip's frames."""
+    batch = Transform(config)(frames)
+    return batch[None] if config.clip_frames else batch
+
+
 def _batches(config: ModelConfig) -> list[Tensor]:
     """Two sizes of batch and two shapes of frame, since an export can freeze either."""
-    transform, length = Transform(config), config.clip_frames or 1
     batches = []
     for count, size in ((2, (300, 400)), (1, (400, 240))):
-        frames = trial_frames(count * length, size)
-        clips = [transform(clip) for clip in frames.reshape(count, length, *frames.shape[1:])]
-        batches.append(
-            (torch.stack(clips) if config.clip_frames else torch.cat(clips)).contiguous()
-        )
+        inputs = np.split(trial_frames(count * (config.clip_frames or 1), size), count)
+        batches.append(torch.cat([as_batch(each, config) for each in inputs]).contiguous())
     return batches
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,17 +33,13 @@ _PRETRAINING = ("ForPreTraining", "ForMaskedImageModeling")
 _RESAMPLING = {0: "nearest", 2: "bilinear", 3: "bicubic"}  # Pillow's numbers
 
 
-def _as_it_is(pixels: Tensor) -> Tensor:
-    return pixels
-
-
 def _to_whole_patches(pixels: Tensor) -> Tensor:
     """Scale each side down to a multiple of 16, as YOLOS's processor does."""
     size = [side // 16 * 16 for side in pixels.shape[-2:]]
     return torch.nn.functional.interpolate(pixels, size, mode="bicubic")
 
 
-class _Plain(torch.nn.Module):
+class _TensorsOnly(torch.nn.Module):
     """Takes pixels and gives plain tensors, which is what exports.
 
     `pools` is False for a model whose pooling layer was never trained.
@@ -52,7 +47,7 @@ class _Plain(torch.nn.Module):
 
     def __init__(self, model: Any, task: str, pools: bool) -> None:
         super().__init__()
-        self.first_step = _as_it_is
+        self.first_step: Callable[[Tensor], Tensor] = lambda pixels: pixels
         self.model, self.task, self.pools = model, task, pools
 
     def forward(self, pixels: Tensor) -> Any:
@@ -94,7 +89,7 @@ def from_huggingface(source: str, task: str | None) -> Original:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     asked = task
-    with _loading(source):
+    try:
         config = transformers.AutoConfig.from_pretrained(source)
         task, kind = _task_and_class(source, (config.architectures or [""])[0], task)
         model, report = kind.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
@@ -102,6 +97,13 @@ def from_huggingface(source: str, task: str | None) -> Original:
         processor = _processor(source, is_video=bool(frames))
         wants_text = asked in (None, "image_text") and has_text_tower(model)
         tokenizers = load_tokenizers(source, model) if wants_text else None
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"cannot load {source} as a Hugging Face image or video model ({str(error)[:300]}); "
+            "give a hub name, a model folder, timm/NAME, a model file, or module:factory"
+        ) from None
     embeds = task in ("embed", "image_text")
     missing = sorted(report["missing_keys"])
     if untrained := [name for name in missing if "pooler" not in name or not embeds]:
@@ -128,7 +130,7 @@ def from_huggingface(source: str, task: str | None) -> Original:
         made = inputs(pixels)
         return made["pixel_values_videos" if "pixel_values_videos" in made else "pixel_values"]
 
-    module = _Plain(model, task, pools=not missing)
+    module = _TensorsOnly(model, task, pools=not missing)
     if config.model_type == "yolos" and "size" not in settings:
         module.first_step = _to_whole_patches
     text = text_side(model, *tokenizers) if tokenizers else None
@@ -142,19 +144,6 @@ def from_huggingface(source: str, task: str | None) -> Original:
         else library_answer(model, processor, task, inputs, pools=not missing),
         text=text,
     )
-
-
-@contextmanager
-def _loading(source: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError:
-        raise
-    except Exception as error:
-        raise UserError(
-            f"cannot load {source} as a Hugging Face image or video model ({str(error)[:300]}); "
-            "give a hub name, a model folder, timm/NAME, a model file, or module:factory"
-        ) from None
 
 
 def _task_and_class(source: str, architecture: str, task: str | None) -> tuple[str, Any]:

@@ -48,7 +48,7 @@ def is_siglip(model: Any) -> bool:
 def load_tokenizers(source: str, model: Any) -> tuple[Any, Any] | None:
     """The library's tokenizer and its form for the archive, or None if the source has none."""
     import transformers
-    from tokenizers import Tokenizer, normalizers
+    from tokenizers import Regex, Tokenizer, normalizers
     from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
     def file(name: str) -> Any:
@@ -75,20 +75,14 @@ def load_tokenizers(source: str, model: Any) -> tuple[Any, Any] | None:
     # capitals whatever its config says.
     if is_siglip(model) and stated.get("do_lower_case", True):
         rest = [step for step in [fast.backend_tokenizer.normalizer] if step is not None]
-        fast.backend_tokenizer.normalizer = normalizers.Sequence([*_lower_case(), *rest])
+        # Python's `lower` gives a sigma that ends a word its own form, which Lowercase does not.
+        final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
+        steps = [final_sigma, normalizers.Lowercase(), *rest]
+        fast.backend_tokenizer.normalizer = normalizers.Sequence(steps)
     plain = Tokenizer.from_str(fast.backend_tokenizer.to_str())
     plain.no_padding()
     plain.no_truncation()
     return fast if own is None else own, plain
-
-
-def _lower_case() -> list[Any]:
-    """The normalisers that do what Python's `lower` does."""
-    from tokenizers import Regex, normalizers
-
-    # Python gives a sigma that ends a word a form of its own, which Lowercase does not.
-    final_sigma = normalizers.Replace(Regex(r"(?<=\p{L})\x{3a3}(?!\p{L})"), "\u03c2")
-    return [final_sigma, normalizers.Lowercase()]
 
 
 def _siglip_tokenizer(pieces: Path, stated: dict[str, Any]) -> Any:

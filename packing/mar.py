@@ -15,6 +15,7 @@ from ..common.console import note, progress
 from ..common.errors import UserError
 from ..handlers import config as configs
 from ..handlers.archive import CUSTOM_HANDLER
+from ..handlers.config import ModelConfig
 from ..handlers.identity import record_identity
 from ..handlers.model import text_encoder
 from ..handlers.model.tasks import find_task
@@ -25,7 +26,7 @@ from ..workflows import packed
 from .activation import with_own_activation, with_usable_activation
 from .build_folder import BuildFolder, build_folder, plan_archive
 from .checks import check_answer, check_normalisation_is_known, check_preprocessing, own_hooks
-from .export import TOLERANCE, export, export_text, trial_frames
+from .export import TOLERANCE, Trial, export, export_text, trial_frames
 from .output_check import check_outputs
 from .sources import find_original
 
@@ -93,10 +94,7 @@ def pack_model(
         entry = write_model_entry(build)
         archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
         progress.print("Testing the archive")
-        body = FrameBatch(frames=list(trial_frames(config.clip_frames or 1, (240, 320)))).to_bytes()
-        checks = build.folder / "trials.safetensors"
-        checks.write_bytes(dumps({"trials": trials, "tolerance": TOLERANCE, "body": body}))
-        for line in build.try_out(archive, checks):
+        for line in try_model(build, archive, config, trials, TOLERANCE):
             note(line)
         return build.deliver(archive, store)
 
@@ -111,6 +109,16 @@ def pack_node(kind: str, name: str, store: Path, settings: Mapping[str, Any]) ->
         archive = _archive(build, name, entry, 1, node.limits.seconds)
         build.try_out(archive)
         return build.deliver(archive, store)
+
+
+def try_model(
+    build: BuildFolder, archive: Path, config: ModelConfig, trials: list[Trial], tolerance: float
+) -> list[str]:
+    """Check in a fresh process that an archive's own code gives `trials`. Returns its notes."""
+    body = FrameBatch(frames=list(trial_frames(config.clip_frames or 1, (240, 320)))).to_bytes()
+    checks = build.folder / "trials.safetensors"
+    checks.write_bytes(dumps({"trials": trials, "tolerance": tolerance, "body": body}))
+    return build.try_out(archive, checks)
 
 
 def write_model_entry(build: BuildFolder) -> Path:
@@ -146,16 +154,8 @@ def _archive(
     )
     build.run(
         "torch-model-archiver failed",
-        *(
-            "-W",
-            "ignore",
-            "-m",
-            "model_archiver.model_packaging",
-            "--model-name",
-            name,
-            "--version",
-            "1.0",
-        ),
+        *("-W", "ignore", "-m", "model_archiver.model_packaging"),
+        *("--model-name", name, "--version", "1.0"),
         *("--handler", entry, "--extra-files", build.content, "--config-file", serving),
         *("--requirements-file", build.folder / "requirements.txt", "--export-path", build.folder),
         *("--archive-format", "zip-store"),  # weights hardly compress, and this loads faster

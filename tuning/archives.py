@@ -19,9 +19,8 @@ from ..handlers.pipeline.metrics import Usage
 from ..handlers.pipeline.runner import Runner
 from ..handlers.runtimes import RUNTIMES
 from ..media.sampling import evenly
-from ..packing.build_folder import BuildFolder, build_folder, plan_archive
-from ..packing.export import trial_frames
-from ..wire import FrameBatch, dumps
+from ..packing.build_folder import build_folder, plan_archive
+from ..packing.mar import try_model
 from .answers import Recording, answer
 from .footage import LEAST_INPUTS, Footage, find_footage, read_inputs, split
 from .repack import unpack_untuned, write_tuned
@@ -54,7 +53,7 @@ def tune_archive(
     with build_folder() as build:
         kept = unpack_untuned(archive, build.content)
         model = _load(archive.stem, build.content, threads)
-        seconds, size = _first_look(model, footage)
+        seconds, size = _cost_of_one(model, footage)
         usual = min(int(_PASS_SECONDS / seconds), _MOST_BYTES // size, _USUAL_INPUTS[1])
         inputs = read_inputs(model, footage, frames or max(usual, _USUAL_INPUTS[0]))
         calibration, judged = split(_enough(model, inputs))
@@ -77,7 +76,8 @@ def tune_archive(
         )
         tuned = write_tuned(build, kept, tuning, archive.stem)
         batch = judge.recorded.batches[0]
-        _try_out(build, tuned, model, (batch, tuning.load(build.content, threads)(batch)))
+        measured = batch, tuning.load(build.content, threads)(batch)
+        try_model(build, tuned, model.config, [measured], tolerance=0.03)
         if _stamp(archive) != stamp:
             raise UserError(f"{archive} was replaced while it was being tuned; tune it again")
         build.deliver(tuned, archive.parent)
@@ -107,7 +107,7 @@ def _load(name: str, folder: Path, threads: int) -> Model:
         ) from None
 
 
-def _first_look(model: Model, footage: Sequence[Footage]) -> tuple[float, int]:
+def _cost_of_one(model: Model, footage: Sequence[Footage]) -> tuple[float, int]:
     """About how many seconds and how many bytes one input takes."""
     inputs = _enough(model, read_inputs(model, footage, LEAST_INPUTS, lambda _: None), 1)[:1]
     runtime, recording = model.runtime, Recording(model.runtime)
@@ -144,12 +144,3 @@ def _timed_rows(inputs: Sequence[Input], chunk: int, seconds: float) -> list[tor
     rows = [each.views[0] for each in inputs if each.views[0].shape == commonest]
     count = chunk * max(1, min(int(_TURN_SECONDS / seconds), len(rows)) // chunk)
     return list(islice(cycle(rows[place] for place in evenly(len(rows), count)), count))
-
-
-def _try_out(build: BuildFolder, archive: Path, model: Model, trial: object) -> None:
-    """Check in a fresh process that the archive's own code gives what was measured here."""
-    frames = trial_frames(model.config.clip_frames or 1, (240, 320))
-    body = FrameBatch(frames=list(frames)).to_bytes()
-    checks = build.folder / "trials.safetensors"
-    checks.write_bytes(dumps({"trials": [trial], "tolerance": 0.03, "body": body}))
-    build.try_out(archive, checks)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from .candidate import Candidate
 from .timing import LEAST_GAIN, Stopwatch, is_clearly_faster, speedup
 
-_HEATS, _FINAL_ROUNDS = 2, 6
+_FIRST_ROUNDS, _FINAL_ROUNDS = 2, 6
 # Other requests wait while a chunk runs, so none is made longer than this.
 _LONGEST_CHUNK_SECONDS = 1.0
 _MOST_ROWS = 256
 # No size of chunk makes up for being this much slower than the best.
-_HOPELESS = 1.25
+_MOST_SLOWDOWN = 1.25
 
 
 def other_chunks(usual: int, seconds: float) -> list[int]:
@@ -41,17 +41,17 @@ def choose(
     def best(among: Sequence[Candidate]) -> list[Candidate]:
         return sorted((each for each in among if not each.refusal), key=_merit)[-1:]
 
-    race([each for each in candidates if each.runtime], 1 if chunks else _HEATS)
+    race([each for each in candidates if each.runtime], 1 if chunks else _FIRST_ROUNDS)
     [leader] = best([each for each in candidates if not _gains_only_on_easy_footage(each)])
-    least = (leader.speedup or 0) / _HOPELESS
-    hopeful = [each for each in candidates if not each.refusal and (each.speedup or 0) >= least]
+    least = (leader.speedup or 0) / _MOST_SLOWDOWN
+    shortlist = [each for each in candidates if not each.refusal and (each.speedup or 0) >= least]
     resized = {
         each: [replace(each, tuning=replace(each.tuning, chunk=chunk)) for chunk in chunks]
-        for each in hopeful
+        for each in shortlist
     }
     tried = [row for each in candidates for row in (each, *resized.get(each, ()))]
     if chunks:
-        race([row for each in hopeful for row in (each, *resized[each])], _HEATS)
+        race([row for each in shortlist for row in (each, *resized[each])], _FIRST_ROUNDS)
     finalists = [
         each
         for precision in dict.fromkeys(each.tuning.precision for each in candidates)
