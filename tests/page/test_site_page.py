@@ -168,6 +168,8 @@ def test_stored_events_are_paged_and_filtered_after_a_recording_has_ended(
     storage = {"keep": "10000d", "keep_events": "10000d"}
     page = visit(watch(stack, tmp_path, server, cameras={"door": door}, storage=storage))
     expect(card(page, "door").locator(".veil")).to_have_text("Ended")
+    expect(card(page, "door")).to_contain_text("undersampled")
+    expect(page["doubts"]).to_contain_text("door: undersampled")
 
     def expect_ids(numbers):
         expect(page["events"].locator("li")).to_contain_text([f"#{n} " for n in numbers])

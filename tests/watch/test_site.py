@@ -15,6 +15,7 @@ from framelane.client.events.messages import message_for
 from framelane.watch.config import ServerAddress
 from framelane.watch.fleet import Fleet
 from framelane.watch.site import SiteSettings, serving
+from framelane.web.addresses import asks_token
 from support.cameras import self_signed, unused_port, wait_for
 from support.chats import Ntfy
 from support.receivers import Broker
@@ -202,6 +203,12 @@ def test_a_guarded_site_says_why_it_is_unwell_and_its_receivers_hear_of_it(tmp_p
             assert (ntfy.posts[0]["title"], ntfy.posts[0]["text"].split()[0]) == (ODD, "offline")
             assert broker.state["framelane/status"] == "online"
         wait_for(lambda: broker.state["framelane/status"] == "offline")
+
+
+def test_a_token_is_asked_for_beyond_loopback_unless_that_is_turned_off():
+    hosts = ("127.0.0.1", "::1", "localhost", "0.0.0.0", "::", "site.lan")
+    assert [asks_token(host, None, None) for host in hosts] == [False] * 3 + [True] * 3
+    assert not asks_token("0.0.0.0", False, None)
 
 
 def test_a_port_that_is_taken_or_not_given_is_named(tmp_path):
