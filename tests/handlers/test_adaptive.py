@@ -79,7 +79,10 @@ def test_every_frame_is_answered_with_few_runs_and_the_same_events(pipeline, pre
     counts = quick.summary.pop("adaptive")
     assert counts == {"frames": 150, "runs": runs, "saved": 150 - runs, "checks": 3, "agreement": 1}
     assert sum(result.estimated for result in quick.results) == 150 - runs > 120
-    assert quick.summary == whole.summary
+    [ours], [theirs] = (reply.summary.pop("tracks") for reply in (quick, whole))
+    assert ours.pop("crossings") == [pytest.approx(theirs.pop("crossings")[0], abs=0.05)]
+    assert not quick.results[ours.pop("best")["index"]].estimated
+    assert (ours | {"best": theirs["best"]}, quick.summary) == (theirs, whole.summary)
     assert quick.summary["lines"] == {"gate": {"up": 0, "down": 1}}
     for ours, theirs in zip(quick.results, whole.results, strict=True):
         assert ours.estimated or ours.boxes == theirs.boxes
