@@ -23,8 +23,7 @@ def agreement(a: Result, b: Result) -> float:
         a: One result.
         b: The other. The order does not matter.
     """
-    shared, total = _tally(a, b)
-    return shared / total if total else 1.0
+    return Agreement().add(a, b)
 
 
 class Agreement:

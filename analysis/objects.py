@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from ..wire.results import Event, Result
+from ..wire.results import Event, Result, utc_stamp
 from .stage import Chain, Stage, moment
 from .tracking.track import Record, TrackState
 from .tracking.tracker import Tracker
@@ -134,5 +134,4 @@ def _crossings(tracks: Iterable[TrackState]) -> Counter[tuple[str, str, str]]:
 
 
 def _earlier(at: str, seconds: float) -> str:
-    then = datetime.fromisoformat(at) - timedelta(seconds=seconds)
-    return then.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return utc_stamp(datetime.fromisoformat(at) - timedelta(seconds=seconds))

@@ -22,6 +22,7 @@ from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
 from .http.retries import on_one_model, retried
+from .http.tokens import read_token
 from .sending.model_facts import ModelFacts
 from .sending.served_model import ServedModel
 from .sources.discovery import Sources, find_sources
@@ -178,3 +179,8 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def open_client(url: str, token: str | None, token_file: Path | None) -> Client:
+    """The client for a command's --url, --token and --token-file."""
+    return Client(url, token=read_token(token, token_file))

@@ -153,7 +153,6 @@ class StreamEngine:
         for lane in self.lanes:
             if lane.resumed:
                 sources[lane.name]["resumed"] = len(lane.resumed.done)
-        for lane in self.lanes:
             if lane in self._stages or lane.checks:
                 sources[lane.name]["summary"] = self.found(lane)
             if lane.warnings:
@@ -259,7 +258,7 @@ class StreamEngine:
             lane.reads_until = min(lane.reads_until, lane.began + lane.settings.duration)
         self._spawn("read", self._read, lane, self.sources[lane.name].read)
         if self.served.facts.adapts:  # which may wait for answers, so it needs its own thread
-            self._spawn("adapt", self._adapt, lane)
+            self._spawn("adapt", adapt, lane, self.served)
             return
         self._encoders.add(lane)
         if self._started["encode"] < min(len(self.lanes), max(2, default_threads())):
@@ -292,7 +291,3 @@ class StreamEngine:
                 lane.warn(str(error).removeprefix(f"{lane.name}: "))
         finally:
             lane.end_reading()
-
-    def _adapt(self, lane: Lane) -> None:
-        adapt(lane, self.served)
-        lane.end_encoding()

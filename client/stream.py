@@ -15,7 +15,7 @@ import simplejpeg
 from ..common.output_files import OutputFiles
 from ..common.terminal import printable_record
 from ..drawing import Overlay
-from ..wire import InputError, Options, Result
+from ..wire import InputError, Result
 from .engine import StreamEngine
 from .events import Outboxes, Reporter, Webhook
 from .outputs.annotate import Annotator
@@ -51,7 +51,7 @@ class Stream:
         self.preview_url: str | None = None
         read = [source.file for source in engine.sources.values() if source.file is not None]
         self.files = OutputFiles(read, log.info)
-        self._relay, options = None, engine.shared.options
+        self._webhook, options = None, engine.shared.options
         with ExitStack() as opened:  # if one output is refused, those before it are closed
             annotator = preview = None
             if settings.annotate is not None:
@@ -62,13 +62,13 @@ class Stream:
                 opened.callback(preview.close)
                 self.preview_url = preview.url
             if settings.webhook is not None:
-                self._relay = _Relay(settings.webhook, options)
-                opened.enter_context(self._relay.outboxes)
+                self._webhook = Outboxes({"webhook": Webhook(settings.webhook)})
+                opened.enter_context(self._webhook)
                 if not (options.lines or options.zones or settings.stages):
                     log.warning("the webhook gets only events, which come from lines or zones")
             self._outputs = opened.pop_all()
         # It holds no reference to self, so a loop that is left by break ends the threads.
-        self._results = _results(engine, annotator, preview, self._relay, self._outputs)
+        self._results = _results(engine, annotator, preview, self._webhook, self._outputs)
 
     def __iter__(self) -> Self:
         return self
@@ -93,7 +93,7 @@ class Stream:
         `sources` has them for each source, with the `summary` of its stages if it has any.
         """
         summary = self.engine.summary()
-        return summary | {"receivers": self._relay.outboxes.summary()} if self._relay else summary
+        return summary | {"receivers": self._webhook.summary()} if self._webhook else summary
 
     def open_results(self, path: Path, *, resume: bool = False) -> ResultsOut:
         """The file for `--out`, to which the caller writes each result. Call this before reading.
@@ -132,17 +132,6 @@ class Stream:
         self.close()
 
 
-class _Relay:
-    """The way from a stream's results to a webhook, which gets each event with a snapshot."""
-
-    def __init__(self, url: str, options: Options) -> None:
-        self.outboxes = Outboxes({"webhook": Webhook(url)})
-        self._reporter = Reporter(options.lines, options.zones)
-
-    def send(self, result: Result) -> None:
-        self.outboxes.send(self._reporter.messages(result))
-
-
 def _status(engine: StreamEngine) -> list[dict[str, Any]]:
     return [status_of(lane) | {"found": engine.found(lane)} for lane in engine.lanes]
 
@@ -151,11 +140,12 @@ def _results(
     engine: StreamEngine,
     annotator: Annotator | None,
     preview: Preview | None,
-    relay: _Relay | None,
+    webhook: Outboxes | None,
     outputs: ExitStack,
 ) -> Generator[Result, None, None]:
     settings, options = engine.shared.settings, engine.shared.options
     overlays = {lane.name: Overlay(options.lines, options.zones) for lane in engine.lanes}
+    reporter = Reporter(options.lines, options.zones)
     with outputs, closing(engine.answers()) as answers:
         try:
             for answer in answers:
@@ -168,13 +158,13 @@ def _results(
                         annotator.show(name, picture.info.time, drawn)
                 if preview and answer.pictures:
                     preview.show(result, answer.pictures[-1])
-                if relay:
-                    relay.send(result)
+                if webhook:
+                    webhook.send(reporter.messages(result))
                 if result.pixels is not None and not settings.pixels:
                     result = replace(result, pixels=None)  # it was kept for snapshots or crops
                 yield result
         finally:
             # The caller has left if any is still open, but the summary and the webhook have not.
             for answer in engine.close_stages():
-                if relay:
-                    relay.send(answer.result)
+                if webhook:
+                    webhook.send(reporter.messages(answer.result))

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from ..wire import Notice
 from .output_files import naming
 from .terminal import printable, printable_lines
 
@@ -53,6 +54,11 @@ def say_json(text: str) -> None:
 def note(line: object) -> None:
     """Print one line about a command's progress, with its escape codes spelled out."""
     progress.print(printable(line))
+
+
+def warn(warning: Notice, about: str = "") -> None:
+    """Print a warning. `about` goes before its message, and says which file it is about."""
+    note(f"warning: {warning.code}: {about}{warning.message}")
 
 
 class _SafeStream:

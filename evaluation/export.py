@@ -20,7 +20,6 @@ from ..common.console import note, progress_bar
 from ..common.errors import UserError
 from ..common.output_files import OutputFiles, naming
 from ..media.decoding import opened
-from ..media.geometry import Size
 from ..media.images.bundles import is_hidden, natural_key
 from ..media.images.decoding import resize
 from ..media.reader import Frame, Reader, Sizing
@@ -179,10 +178,8 @@ def _frames(
             if not isinstance(picture, Frame):
                 raise _other_video(source, f"its frame {frame.index} does not decode")
             # Boxes are in pixels of the region, which a video that changes size keeps throughout.
-            size: Size = (round(max(picture.region[1::2])), round(max(picture.region[::2])))
-            pixels = (
-                picture.pixels if picture.pixels.shape[:2] == size else resize(picture.pixels, size)
-            )
+            size = picture.source_size
+            pixels = resize(picture.pixels, size)
             (pictures / frame.picture).write_bytes(simplejpeg.encode_jpeg(pixels.copy(), 95))
             yield replace(frame, size=size)
 

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from rich import box
 from rich.table import Table
 
+from ..client.sending.compressor import to_png
 from ..common.console import results
 from ..common.terminal import printable
 from ..drawing.matrix import draw_matrix
@@ -133,5 +133,4 @@ def draw_confusion(records: Sequence[Record], title: str) -> bytes:
     lines = [title[:100], "rows: true class    columns: predicted class"]
     if len({record["target"] for record in records if "error" not in record}) > len(rows):
         lines[1] += f"    (the {len(rows)} classes with the most mistakes)"
-    picture = cv2.cvtColor(draw_matrix(lines, rows, columns, counts), cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".png", picture)[1].tobytes()
+    return to_png(draw_matrix(lines, rows, columns, counts))

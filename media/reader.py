@@ -36,6 +36,11 @@ class Frame:
     pixels: Pixels
     region: Rectangle
 
+    @property
+    def source_size(self) -> tuple[int, int]:
+        """The height and width in which boxes are measured, if this frame has not been cropped."""
+        return round(max(self.region[1::2])), round(max(self.region[::2]))
+
 
 # A frame that could not be read comes as a Result with its error, so that none is lost silently.
 Frames = Generator[Frame | Result, None, None]

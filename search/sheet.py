@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from ..client.outputs.images import IMAGE_FORMATS, is_made_by, write_image
 from ..common.output_files import OutputFile, OutputFiles
 from ..drawing.colours import INK, WHITE
 from ..drawing.text import line_height, shortened, write
@@ -17,17 +17,15 @@ from ..media.images.decoding import resize
 from ..wire import InputError
 from .moments import Hit
 
-_FORMATS = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
 _COLUMNS, _HEIGHT, _WIDTH, _GAP, _TEXT = 4, 216, 384, 16, 16
-# EXIF's tag for the program that made a picture. By it, a rerun knows a sheet from a photograph.
-_SOFTWARE, _MAKER = 0x0131, "framelane search"
+_MAKER = "framelane search"
 
 
 def plan_sheet(path: Path, outputs: OutputFiles) -> OutputFile:
     """Add a sheet to a run's outputs, so that a wrong path is found before the work is done."""
-    if path.suffix.lower() not in _FORMATS:
+    if path.suffix.lower() not in IMAGE_FORMATS:
         raise InputError("bad_option", f"--sheet is {path}, but must end in .png, .jpg or .webp")
-    return outputs.add(path, "--sheet", is_own=_is_sheet)
+    return outputs.add(path, "--sheet", is_own=partial(is_made_by, _MAKER))
 
 
 def write_sheet(file: OutputFile, title: str, hits: Sequence[Hit]) -> None:
@@ -50,15 +48,4 @@ def write_sheet(file: OutputFile, title: str, hits: Sequence[Hit]) -> None:
         )
         for row, text in enumerate((name, when)):
             write(sheet, text, left, top + _HEIGHT + (row + 0.6) * line, _TEXT - 2 * row, INK)
-    exif, data = Image.Exif(), io.BytesIO()
-    exif[_SOFTWARE] = _MAKER
-    Image.fromarray(sheet).save(data, _FORMATS[file.path.suffix.lower()], exif=exif, quality=90)
-    file.write(data.getvalue())
-
-
-def _is_sheet(path: Path) -> bool:
-    try:
-        with Image.open(path) as image:
-            return bool(image.getexif().get(_SOFTWARE) == _MAKER)
-    except OSError:
-        return False
+    write_image(file, sheet, _MAKER, quality=90)

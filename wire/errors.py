@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 STATUS = {
     "bad_request": 400,
@@ -60,6 +60,16 @@ class CodedError(Exception):
     def __str__(self) -> str:
         return f"node {self.node}: {self.message}" if self.node else self.message
 
+    @property
+    def notice(self) -> Notice:
+        """The error as a record, which can travel in a reply."""
+        return Notice(self.code, self.message, self.node)
+
+    @classmethod
+    def from_notice(cls, notice: Notice) -> Self:
+        """The error that `notice` carries, ready to raise."""
+        return cls(notice.code, notice.message, notice.node)
+
 
 class InputError(CodedError, ValueError):
     """Input that cannot be used. The message gives the bad value and the way out.
@@ -69,16 +79,6 @@ class InputError(CodedError, ValueError):
         message: What is wrong, and what to do about it.
         node: The workflow node that found it, if one did.
     """
-
-    @property
-    def notice(self) -> Notice:
-        """The error as a record, which can travel in a reply."""
-        return Notice(self.code, self.message, self.node)
-
-    @classmethod
-    def from_notice(cls, notice: Notice) -> InputError:
-        """The error that `notice` carries, ready to raise."""
-        return cls(notice.code, notice.message, notice.node)
 
 
 class ConfigError(ValueError):

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import numpy as np
@@ -226,6 +227,11 @@ class Prediction:
             warnings=[Notice.from_dict(warning) for warning in fields["warnings"]],
             summary=fields.get("summary"),
         )
+
+
+def utc_stamp(moment: datetime) -> str:
+    """A time as the `at` of a result or an event has it, such as 2026-05-04T07:30:00.250Z."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def to_json(value: Any) -> bytes:

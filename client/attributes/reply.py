@@ -48,8 +48,7 @@ def _objects(prediction: Prediction, reader: Reader) -> Iterator[tuple[int, Obje
         for position, frame in zip(sorted(shown), frames, strict=True):
             for number, view in shown[position]:
                 if isinstance(frame, Frame):
-                    whole = round(max(frame.region[1::2])), round(max(frame.region[::2]))
-                    objects[number].see(view, frame.pixels, whole)
+                    objects[number].see(view, frame.pixels, frame.source_size)
                 best[number].remove(view)
                 if not best[number]:
                     yield number, objects.pop(number)

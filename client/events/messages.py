@@ -16,7 +16,7 @@ import simplejpeg
 from ...drawing import Overlay
 from ...wire import Result
 from ...wire.batch import Pixels
-from ...wire.results import Event, to_json
+from ...wire.results import Event, to_json, utc_stamp
 from ...wire.shapes import Shapes
 from ..flow.stages import BREAK
 
@@ -50,8 +50,7 @@ def message_for(
     event: Event, camera: str, at: datetime, snapshot: bytes | None = None
 ) -> EventMessage:
     """A message with a new id, for an `event` that happened `at` that time before a `camera`."""
-    stamp = at.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    own = {"version": VERSION, "event_id": str(uuid.uuid4()), "at": stamp, "camera": camera}
+    own = {"version": VERSION, "event_id": str(uuid.uuid4()), "at": utc_stamp(at), "camera": camera}
     return EventMessage(own | {name: event[name] for name in event if name not in own}, snapshot)
 
 

@@ -55,7 +55,7 @@ class Lane:
         self.resumed: Resumed | None = None
         # The size of a frame that was not read in this run, for a source whose frames may differ.
         self.size_of: Callable[[int], Size | None] = lambda _: None
-        # Reads the frame at a mark again, for a source that allows that.
+        # Reads one of its frames again, for a source that allows that.
         self.read_again: Callable[[FrameInfo], CapturedFrame] | None = None
         self.stats = Stats()
         self.checks = Checks() if shared.options.adaptive else None

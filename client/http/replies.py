@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from ...wire import InputError, Notice, Prediction, codec
 from ...wire.errors import STATUS, brief
 from .errors import ServerError
-
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def parse_reply(
@@ -21,13 +20,11 @@ def parse_reply(
     JSON Lines hold only results, so `model` and `source` (the header Framelane-Source) fill in.
     """
     fields = parse_fields(content, content_type)
-    try:
+    with _or_foreign(content):
         if "source" not in fields:
             unknown = {"kind": "unknown", "frames": len(fields["results"])}
             fields |= {"model": model, "source": json.loads(source) if source else unknown}
         return Prediction.from_dict(fields)
-    except _MALFORMED:
-        raise foreign(content) from None
 
 
 def parse_fields(content: bytes, content_type: str) -> dict[str, Any]:
@@ -35,23 +32,14 @@ def parse_fields(content: bytes, content_type: str) -> dict[str, Any]:
     if content_type.startswith(codec.CONTENT_TYPE) or codec.is_safetensors(content):
         fields = codec.loads(content)
     else:
-        try:
+        with _or_foreign(content):
             fields = _from_json(content)
-        except _MALFORMED:
-            raise foreign(content) from None
     if fields.get("error"):
-        try:
+        with _or_foreign(content):
             notice = Notice.from_dict(fields["error"])
-        except _MALFORMED:
-            raise foreign(content) from None
-        raise to_exception(notice)
+        kind = InputError if STATUS.get(notice.code, 500) < 500 else ServerError
+        raise kind.from_notice(notice)
     return fields
-
-
-def to_exception(notice: Notice) -> InputError | ServerError:
-    if STATUS.get(notice.code, 500) < 500:
-        return InputError.from_notice(notice)
-    return ServerError(notice.code, notice.message, notice.node)
 
 
 def foreign(content: bytes) -> ServerError:
@@ -59,6 +47,14 @@ def foreign(content: bytes) -> ServerError:
     return ServerError(
         "bad_url", f"{message}; check the URL, and that framelane pack made the model"
     )
+
+
+@contextmanager
+def _or_foreign(content: bytes) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise foreign(content) from None
 
 
 def _from_json(content: bytes) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Work on recorded videos: finding them, answering one of any length, and the overnight job."""
+"""Going through many files with one model, in runs that can be resumed."""

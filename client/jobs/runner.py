@@ -106,7 +106,7 @@ def run_each(
                 raise ServerError(error.code, f"{stop}: {error}") from None
             if error.code == "bad_option" and not misfits(item):
                 raise
-            return item, Notice(error.code, error.message, error.node)
+            return item, error.notice
 
     with progress_bar() as bars:
         bar = bars.add_task("", total=total, completed=done)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-
-from PIL import Image, UnidentifiedImageError
-from PIL.ExifTags import Base
 
 from ...common.output_files import OutputFiles
 from ...drawing import Overlay
@@ -17,8 +14,9 @@ from ...media.reader import Frame, Reader, Sizing
 from ...wire import InputError, Options, Prediction, Result
 from ...wire.batch import Pixels
 from .annotate import MARK, VIDEO_SUFFIXES, Annotator, video_paths
+from .images import IMAGE_FORMATS, is_made_by, write_image
 
-_IMAGE_FORMATS = {".jpg": "JPEG", ".jpeg": "JPEG", ".png": "PNG", ".webp": "WEBP"}
+_is_annotated = partial(is_made_by, MARK)
 
 
 class ReplyAnnotator:
@@ -34,12 +32,12 @@ class ReplyAnnotator:
     def __init__(self, path: Path, outputs: OutputFiles) -> None:
         self._path, self._outputs = path, outputs
         self._video = None
-        if path.suffix.lower() in _IMAGE_FORMATS:
+        if path.suffix.lower() in IMAGE_FORMATS:
             self._image = outputs.add(path, "annotate", is_own=_is_annotated)
         elif path.suffix.lower() in VIDEO_SUFFIXES:
             self._video = Annotator(path, [""], outputs)
         else:
-            endings = ", ".join([*VIDEO_SUFFIXES, *_IMAGE_FORMATS])
+            endings = ", ".join([*VIDEO_SUFFIXES, *IMAGE_FORMATS])
             raise InputError("bad_option", f"annotate is {path}, but must end in one of {endings}")
 
     def write(self, body: bytes | Path, prediction: Prediction, options: Options) -> None:
@@ -57,7 +55,7 @@ class ReplyAnnotator:
                 paths = video_paths(self._path, len(answers))
                 files = [self._outputs.add(p, "annotate", is_own=_is_annotated) for p in paths]
             for number, _, pixels in drawn:
-                files[number].write(_encode(pixels, _IMAGE_FORMATS[self._path.suffix.lower()]))
+                write_image(files[number], pixels, MARK, quality=92)
 
 
 def _answers(reader: Reader, prediction: Prediction) -> dict[int, list[Result]]:
@@ -80,20 +78,4 @@ def _drawn(
             for result in results:
                 overlay.update(result)
             if isinstance(frame, Frame):
-                size = (round(max(frame.region[1::2])), round(max(frame.region[::2])))
-                yield number, frame.time, overlay.draw(frame.pixels, results[-1], size)
-
-
-def _encode(pixels: Pixels, kind: str) -> bytes:
-    exif, file = Image.Exif(), io.BytesIO()
-    exif[Base.Software] = MARK
-    Image.fromarray(pixels).save(file, kind, quality=92, exif=exif)
-    return file.getvalue()
-
-
-def _is_annotated(path: Path) -> bool:
-    try:
-        with Image.open(path) as image:
-            return bool(image.getexif().get(Base.Software) == MARK)
-    except (UnidentifiedImageError, Image.DecompressionBombError):
-        return False
+                yield number, frame.time, overlay.draw(frame.pixels, results[-1], frame.source_size)

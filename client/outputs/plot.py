@@ -11,11 +11,12 @@ import numpy as np
 from ...common.output_files import OutputFile, OutputFiles
 from ...drawing.timeline import draw_timeline, is_timeline
 from ...wire import InputError, Prediction
+from .images import IMAGE_FORMATS
 
 
 def plan_plot(path: str | os.PathLike[str], outputs: OutputFiles) -> OutputFile:
     """Add a plot to a run's outputs, so that a wrong path is found before the work is done."""
-    if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+    if Path(path).suffix.lower() not in IMAGE_FORMATS:
         raise InputError("bad_option", f"the plot is {path}, but must end in .png, .jpg or .webp")
     return outputs.add(path, "the plot", is_own=_is_plot)
 

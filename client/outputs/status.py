@@ -17,6 +17,7 @@ from ...drawing import headline
 from ...wire.errors import in_units
 from ..flow.lane import Lane
 from . import summaries
+from .summaries import counted
 
 _STYLES = {"reading": "green", "done": "green", "failed": "red"}
 
@@ -91,18 +92,14 @@ def _findings(found: Mapping[str, Any]) -> list[str]:
     for name, counts in found.get("lines", {}).items():
         words.append(f"{name} " + " and ".join(f"{n} {way}" for way, n in counts.items()))
     for name, counts in found.get("zones", {}).items():
-        words.append(f"{name} {_counted(counts['visits'], 'visit')} for {counts['seconds']:.1f} s")
+        words.append(f"{name} {counted(counts['visits'], 'visit')} for {counts['seconds']:.1f} s")
     for noun in ("track", "segment"):
         if f"{noun}s" in found:
             count = len(found[f"{noun}s"]) + found.get(f"{noun}s_left_out", 0)
-            words.append(_counted(count, noun))
+            words.append(counted(count, noun))
     if adaptive := found.get("adaptive"):
-        words.append(f"{_counted(adaptive['saved'], 'run')} saved")
+        words.append(f"{counted(adaptive['saved'], 'run')} saved")
     return words
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def warning_lines(source: Mapping[str, Any]) -> list[str]:
@@ -126,7 +123,7 @@ def summary_lines(summary: Mapping[str, Any]) -> list[str]:
     if reasons:
         counts += f" ({reasons})"
     if resumed := sum(own.get("resumed", 0) for own in summary["sources"].values()):
-        counts += f", after {_counted(resumed, 'result')} of the earlier run"
+        counts += f", after {counted(resumed, 'result')} of the earlier run"
     costs = f"{summary['seconds']:.1f} s, {in_units(summary['bytes_sent'])} sent"
     if latency["p50"] is not None:
         costs += f", latency p50 {latency['p50']:.0f} ms and p99 {latency['p99']:.0f} ms"

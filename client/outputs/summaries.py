@@ -10,6 +10,10 @@ from statistics import median
 from typing import Any
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def event_line(event: Mapping[str, Any]) -> str:
     """One event as a sentence. That of a custom stage is given field by field."""
     match event:
@@ -50,7 +54,7 @@ def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:
                     yield f"attribute {name}: {n['answered']} answered, {n['missing']} missing"
             case "zones", dict():
                 for name, total in value.items():
-                    visits = f"{total['visits']} visit{'s' * (total['visits'] != 1)}"
+                    visits = counted(total["visits"], "visit")
                     yield f"zone {name}: {visits}, {total['seconds']:.1f} s in all"
             case "segments", list():
                 if not value:

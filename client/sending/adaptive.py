@@ -42,6 +42,7 @@ def adapt(lane: Lane, served: ServedModel) -> None:
             adapter.take(captured_frame)
         captured_frame = lane.next_captured_frame()
     adapter.end()
+    lane.end_encoding()
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,7 @@ import numpy as np
 from ...media.geometry import Size, map_box
 from ...wire import Box, FrameBatch, Notice, Prediction, Result
 from ...wire.batch import Pixels
+from ...wire.results import utc_stamp
 from ..flow.lane import Lane
 from ..flow.records import Answered, CapturedFrame, FrameInfo, Gop, WorkItem
 from .encoder import captured_frames_of
@@ -37,7 +38,7 @@ def go_together(entries: Sequence[BatchEntry], model: ModelFacts) -> bool:
 
 
 class Batch:
-    """Units that go together, as the `body` and the `options` of one request.
+    """Work items that go together, as the `body` and the `options` of one request.
 
     They are one GOP, or one source's windows, or single frames from any number of sources.
     """
@@ -142,8 +143,7 @@ def placed(result: Result | None, lane: Lane, info: FrameInfo) -> Result:
 
 def _time_of_day(captured: float) -> str:
     # The offset is taken anew each time, since the wall clock may be set while a camera runs.
-    moment = datetime.fromtimestamp(time.time() - time.monotonic() + captured, UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return utc_stamp(datetime.fromtimestamp(time.time() - time.monotonic() + captured, UTC))
 
 
 def _next_pixels(captured_frames: Iterator[CapturedFrame]) -> Pixels | None:

@@ -39,7 +39,7 @@ class Compressor:
         if self._lossless and not self._exact and "libwebp" in av.codecs_available:
             return _to_webp(small)
         if self._exact or self._lossless:
-            return cv2.imencode(".png", cv2.cvtColor(small, cv2.COLOR_RGB2BGR))[1].tobytes()
+            return to_png(small)
         if area > _SMALL:
             return to_jpeg(small, 95 if area <= _MEDIUM else 90)
         if self._count % CHOICE_FRAMES == 0 and "libwebp" in av.codecs_available:
@@ -58,6 +58,10 @@ class Compressor:
 def to_jpeg(pixels: Pixels, quality: int, chroma: str | None = None) -> bytes:
     pixels, chroma = np.ascontiguousarray(pixels), chroma or ("444" if quality >= 95 else "420")
     return cast(bytes, simplejpeg.encode_jpeg(pixels, quality, "RGB", chroma, fastdct=False))
+
+
+def to_png(pixels: Pixels) -> bytes:
+    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def _to_webp(pixels: Pixels) -> bytes:

@@ -74,7 +74,7 @@ class FrameCounter:
     def info(
         self, stamp: float | None, key: bool, captured: float, in_order: bool = True
     ) -> FrameInfo | None:
-        """The next frame's mark, or None if it is not chosen.
+        """The next frame's index and times, or None if it is not chosen.
 
         `in_order` is False for a packet that was never decoded, and so may come before its turn.
         """
@@ -241,7 +241,7 @@ class Demuxer:
 
     def _put_gop(self, held: list[tuple[bytes, int, float]]) -> None:
         chosen: list[tuple[int, FrameInfo]] = []
-        # Packets come in decoding order, but marks must rise in both time and capture.
+        # Packets come in decoding order, but frames must rise in both time and capture.
         stamps, arrivals = sorted(item[1] for item in held), [item[2] for item in held]
         try:
             for at, (stamp, arrived) in enumerate(zip(stamps, arrivals, strict=True)):

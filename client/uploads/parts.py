@@ -13,14 +13,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import av
-import cv2
 import numpy as np
 
 from ...media.decoding import opened
 from ...media.reader import Frame, Reader, Sizing
 from ...media.video.gops import GopCutter
 from ...wire import FrameBatch, InputError, Result
-from ...wire.batch import Pixels
+from ..sending.compressor import to_png
 
 Inputs = Sequence[Sequence[int]]
 
@@ -103,7 +102,7 @@ class FrameCutter:
                 break
             frames += good
             taken += 1
-        pack = _as_png if sum(frame.pixels.nbytes for frame in frames) > most_bytes else None
+        pack = to_png if sum(frame.pixels.nbytes for frame in frames) > most_bytes else None
         batch = FrameBatch(
             frames=[pack(frame.pixels) if pack else frame.pixels for frame in frames],
             indices=[frame.index for frame in frames],
@@ -115,7 +114,3 @@ class FrameCutter:
         while position not in self._held:
             read, self._held[read] = next(self._frames)
         return self._held[position]
-
-
-def _as_png(pixels: Pixels) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()

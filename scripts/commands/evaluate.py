@@ -10,9 +10,7 @@ from typing import Annotated
 
 import typer
 
-from ...client import Client
-from ...client.client import DEFAULT_URL
-from ...client.http.tokens import read_token
+from ...client.client import DEFAULT_URL, open_client
 from ...client.jobs.runner import JobModel
 from ...common.console import say_json
 from ...common.errors import UserError
@@ -84,7 +82,7 @@ def evaluate(
         strict=strict,
         jobs=jobs,
     )
-    with Client(url, token=read_token(token, token_file)) as client:
+    with open_client(url, token, token_file) as client:
         model = JobModel(client, name, workflow)
         has_boxes |= model.description.task == "detect"
         summary = (evaluate_detector if has_boxes else evaluate_classifier)(model, settings)

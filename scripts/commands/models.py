@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from rich.table import Table
 
-from ...client import Client
-from ...client.client import DEFAULT_URL
-from ...client.http.tokens import read_token
+from ...client.client import DEFAULT_URL, open_client
 from ...common.console import note, results, say_json
 from ...wire.results import to_json
 from ..flags import AsJson, Token, TokenFile, Url
@@ -19,7 +17,7 @@ def models(
     as_json: AsJson = False,
 ) -> None:
     """List what a server is serving, which build of each is live, and on what device."""
-    with Client(url, token=read_token(token, token_file)) as client:
+    with open_client(url, token, token_file) as client:
         served = client.models()
     if as_json:
         say_json(to_json({"models": served}).decode())

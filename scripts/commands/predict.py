@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,30 +13,25 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.table import Table
 
 from ...analysis.attributes import Attribute, check_attributes
-from ...analysis.hindsight import records_in
-from ...client import Client
-from ...client.client import DEFAULT_URL
+from ...client.client import DEFAULT_URL, Client, open_client
 from ...client.flow.settings import tracked
 from ...client.http.bodies import images_in, to_body
 from ...client.http.retries import on_one_model
-from ...client.http.tokens import read_token
 from ...client.jobs.ledger import open_ledger
 from ...client.jobs.overnight import OvernightJob, VideoOutcome, named, reply_path
 from ...client.jobs.runner import JobModel
 from ...client.outputs.annotate_reply import ReplyAnnotator
 from ...client.outputs.plot import plan_plot, plot_timeline
-from ...client.outputs.summaries import event_line, summary_lines
+from ...client.outputs.printing import in_brief, print_results, print_totals
 from ...client.outputs.tables import Names, Tables
-from ...common.console import note, results, say, say_json
+from ...common.console import note, say, say_json, warn
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
-from ...common.terminal import printable
 from ...media.datasets.sample import is_video
 from ...media.discovery import find_videos
-from ...wire import InputError, Notice, Options, Prediction, Result
+from ...wire import InputError, Notice, Options, Prediction
 from ...wire.fields import check_options
 from ...wire.results import to_json
 from ..flags import (
@@ -113,7 +107,7 @@ def predict(
         raise UserError(f"that is a folder of videos or several videos; {way}")
     if is_job and (plot or annotate):
         raise UserError("--plot and --annotate draw one video; give one, and leave --out out")
-    videos = find_videos(files, _warn, out) if is_job else {}
+    videos = find_videos(files, warn, out) if is_job else {}
     # What a folder leaves out is reported when it is sent.
     images = (images_in(file, lambda _: None) for file in files if file.is_dir())
     writes = tables or plot or annotate
@@ -122,7 +116,7 @@ def predict(
     annotator = annotate and ReplyAnnotator(annotate, outputs)
     left_out: list[Notice] = []
     with ExitStack() as stack:
-        client = _local_client(store) if local else Client(url, token=read_token(token, token_file))
+        client = _local_client(store) if local else open_client(url, token, token_file)
         served = partial(JobModel, stack.enter_context(client), name, workflow)
         # The archive's defaults may give lines and zones.
         model = served().description if tables or asked or annotator else None
@@ -157,13 +151,11 @@ def predict(
     if as_json:
         say_json(to_json(prediction.to_dict()).decode())
     elif tables or asked:
-        rows = _object_lines(prediction) if asked and not objects else ()
-        for line in (_heading(prediction), *rows, *summary_lines(prediction.summary or {})):
-            say(line)
+        print_totals(prediction, with_objects=bool(asked and not objects))
     else:
-        show(prediction)
+        print_results(prediction)
     for warning in prediction.warnings:
-        _warn(warning)
+        warn(warning)
     if annotator:
         annotator.write(body, prediction, shapes)
     if picture:
@@ -196,62 +188,6 @@ def _local_client(store: Path) -> Client:
     return LocalClient(store)
 
 
-def _warn(warning: Notice) -> None:
-    note(f"warning: {warning.code}: {warning.message}")
-
-
-def _heading(prediction: Prediction) -> str:
-    source = prediction.source
-    length = f", {source.duration:.2f} s" if source.duration else ""
-    size = f"{source.width}x{source.height}"
-    count = "1 frame" if source.frames == 1 else f"{source.frames} frames"
-    return f"{prediction.model}: {source.kind}, {count} of {size}{length}"
-
-
-def _object_lines(prediction: Prediction) -> Iterator[str]:
-    for number, record in records_in(prediction.summary).items():
-        answers = record.get("attributes", {}).items()
-        said = "".join(f", {name}: {answer.get('label', answer)}" for name, answer in answers)
-        yield f"#{number} {record['label']}, {record['start']:.2f} to {record['end']:.2f} s{said}"
-
-
-def show(prediction: Prediction) -> None:
-    say(_heading(prediction))
-    table = Table(box=None, pad_edge=False)
-    for column in ("frame", "time", "score"):
-        table.add_column(column, justify="right")
-    table.add_column("answer")
-    for result in prediction.results:
-        time = "-" if result.time is None else f"{result.time:.2f}"
-        index = f"{result.indices[0]}-{result.indices[-1]}" if result.indices else str(result.index)
-        table.add_row(
-            index, time, f"{result.labels[0].score:.2f}" if result.labels else "", _answer(result)
-        )
-    results.print(table, width=None if sys.stdout.isatty() else 200)
-    if lines := list(summary_lines(prediction.summary or {})):
-        say("")
-    for line in lines:
-        say(line)
-
-
-def _answer(result: Result) -> str:
-    parts = [f"{result.error.code}: {result.error.message}"] if result.error else []
-    if result.labels:
-        parts.append(result.labels[0].label)
-    for box in result.boxes or []:
-        named = f" ({box.labels[0].label})" if box.labels else ""
-        number = "" if box.id is None else f"#{box.id} "
-        corners = [round(side) for side in box.box]
-        parts.append(f"{number}{box.label}{named} {box.score:.2f} at {corners}")
-    if result.embedding is not None:
-        parts.append(f"an embedding of {len(result.embedding)} numbers")
-    for name, value in result.extra.items():
-        parts.append(f"{name} {list(value.shape) if hasattr(value, 'shape') else str(value)[:60]}")
-    parts = parts or ["nothing above the threshold"]
-    parts += [f"event: {event_line(event)}" for event in result.events]
-    return "\n".join(map(printable, parts))
-
-
 def _run_job(
     served: Callable[[], JobModel],
     videos: dict[str, Path],
@@ -272,9 +208,9 @@ def _run_job(
             if outcome.error:
                 note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
             elif reply := outcome.prediction:
-                note(f"{place}: {_in_brief(reply)}")
+                note(f"{place}: {in_brief(reply)}")
                 for warning in reply.warnings:
-                    _warn(warning)
+                    warn(warning)
                 outcome = VideoOutcome(replace(reply, results=[]))  # which may be very many
             if outcome != VideoOutcome() or name not in outcomes:
                 outcomes[name] = outcome
@@ -296,12 +232,3 @@ def _report_job(outcomes: Mapping[str, VideoOutcome], folder: Path | None, as_js
         say(f"{counts}; the replies are in {folder}" if folder else counts)
     if failed:
         raise typer.Exit(1)
-
-
-def _in_brief(prediction: Prediction) -> str:
-    count, summary = len(prediction.results), prediction.summary or {}
-    parts = [f"{count} result{'s' * (count != 1)}"]
-    if failures := sum(result.error is not None for result in prediction.results):
-        parts.append(f"{failures} of them failed")
-    parts += summary_lines({key: summary[key] for key in summary if key != "segments"})
-    return "; ".join(parts)

@@ -13,12 +13,10 @@ from typing import Annotated
 import typer
 from rich.table import Table
 
-from ...client import Client
-from ...client.client import DEFAULT_URL
+from ...client.client import DEFAULT_URL, open_client
 from ...client.http.retries import on_one_model
-from ...client.http.tokens import read_token
 from ...client.jobs.runner import JobModel, run_each
-from ...common.console import note, results, say_json
+from ...common.console import note, results, say_json, warn
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...common.terminal import printable
@@ -59,12 +57,12 @@ def search(
     for place in videos[1:]:
         if not os.path.lexists(place):
             raise UserError(f"there is no {place}; if it is part of the query, put that in quotes")
-    paths = list(find_videos(videos, _warn).values())
+    paths = list(find_videos(videos, warn).values())
     read = [*paths, wanted] if isinstance(wanted, Path) else paths
     picture = sheet and plan_sheet(sheet, OutputFiles(read, note))
     key = f"workflow:{name}" if workflow else name
     with (
-        Client(url, token=read_token(token, token_file)) as client,
+        open_client(url, token, token_file) as client,
         open_index(index or default_path(), key, options) as stored,
     ):
 
@@ -117,17 +115,13 @@ def _bring_up_to_date(
     for path, outcome in run_each(((str(path), path) for path in due), add, total=len(due)):
         if isinstance(outcome, Notice):
             failed[path] = outcome
-            _warn(outcome, f"{path} is left out: ")
+            warn(outcome, f"{path} is left out: ")
         else:
             for warning in outcome:
-                _warn(warning, f"{path}: ")
+                warn(warning, f"{path}: ")
     if due:
         note(f"embedded {len(due) - len(failed)} of {len(paths)} videos")
     return failed
-
-
-def _warn(warning: Notice, about: str = "") -> None:
-    note(f"warning: {warning.code}: {about}{warning.message}")
 
 
 def _show(hits: Sequence[Hit]) -> None:

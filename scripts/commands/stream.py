@@ -12,11 +12,9 @@ from typing import Annotated, Any
 import typer
 from rich.live import Live
 
-from ...client import Client
-from ...client.client import DEFAULT_URL
+from ...client.client import DEFAULT_URL, open_client
 from ...client.events import delivery_lines
 from ...client.flow.settings import StreamSettings
-from ...client.http.tokens import read_token
 from ...client.outputs.status import LiveTable, summary_lines
 from ...client.outputs.tables import Names, Tables
 from ...client.outputs.writers import JsonLines
@@ -82,7 +80,7 @@ def stream(
     tables = Tables(objects, counts, interval, start_time)
     with ExitStack() as stack:
         stack.enter_context(warnings_shown())
-        running = stack.enter_context(Client(url, token=read_token(token, token_file))).stream(
+        running = stack.enter_context(open_client(url, token, token_file)).stream(
             name,
             sources,
             workflow=workflow,
