@@ -59,6 +59,7 @@ class WatchedCamera:
     ) -> None:
         self.config, self.name = config, config.name
         self.health = Health(config.name)
+        self.health.is_offline = bool(state and state.is_offline)
         self.view: CameraView | None = None
         self.has_ended = False
         self._lock = threading.RLock()
@@ -101,9 +102,10 @@ class WatchedCamera:
     def check(self) -> None:
         """Do what no result would prompt, such as to report it offline when none comes."""
         with self._lock:
-            if self.has_ended or self._is_stopping:
-                return
             health = self.health
+            # A recording whose frames are all answered may still wait for attributes.
+            if self.has_ended or self._is_stopping or (health.lane and health.lane.finished):
+                return
             health.check()
             self._events.tick()
             if health.silence >= self.config.offline_after and not health.is_offline:

@@ -122,7 +122,10 @@ class CameraEvents:
 
     def announce(self, kind: str) -> None:
         """Send an event of the camera itself, such as `offline`."""
-        seconds = round(time.monotonic() - self._began, 3)
+        seconds, self._state.is_offline = (
+            round(time.monotonic() - self._began, 3),
+            kind == "offline",
+        )
         events, now = self.alerts.offer({"type": kind, "time": seconds}), datetime.now(UTC)
         self._write([message_for(event, self._config.name, now) for event in events], now)
 

@@ -6,6 +6,7 @@ import hashlib
 import logging
 import os
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -186,7 +187,8 @@ class Fleet:
             for queue in self._outboxes.queues().values():
                 queue.report(cameras)
         if now - self._tidied_at >= _TIDY_EVERY:
-            store.files.make_room(store.folder)
+            with suppress(OSError):  # the next file that is written says why
+                store.files.make_room(store.folder)
             is_behind = store.files.expire(limits.keep, limits.max_size)
             is_behind |= store.expire(limits.keep_events)
             store.database.flush()

@@ -58,7 +58,7 @@ class Health:
             return None
         # Its frames have gone on coming for most of the time in which none was answered.
         has_frames = self._captured_at - self._answered_at > self.silence / 2
-        is_sending = self.lane.state == "reading" and has_frames
+        is_sending = self.lane.state == "reading" and (has_frames or not self.lane.live)
         return "the server does not answer" if is_sending else "the camera sends no video"
 
     def note_answer(self) -> None:

@@ -27,6 +27,7 @@ class CameraState:
         began: When it was first watched, by time.time. Its events' `time` counts from there.
         time: The `time` of its latest result.
         last_id: The highest id that a track has had.
+        is_offline: Whether it was last reported as offline.
         alerts: Its open visits and quiet periods.
     """
 
@@ -34,6 +35,7 @@ class CameraState:
     began: float
     time: float = 0.0
     last_id: int = 0
+    is_offline: bool = False
     alerts: AlertsState = field(default_factory=AlertsState)
 
 

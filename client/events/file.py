@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -48,13 +49,26 @@ class EventFile(Receiver):
                 return  # a kill came between its line and the note that it was delivered
             saved = self._save_snapshot(message)
             line = to_json(message.fields | {"snapshot_file": saved}).decode()
-            with OutputFiles().add(self._path, "the file").text(append=True) as file:
-                # A crash or a full disk may have left half a line, which must not spoil this one.
-                file.write("\n" * (tail[-1:] not in b"\n") + f"{line}\n")
+            # A crash may have left half a line, which must not spoil this one.
+            self._append("\n" * (tail[-1:] not in b"\n") + f"{line}\n")
         except OSError as error:
-            raise NotDelivered(f"{error.filename or self._path}: {error.strerror}") from None
+            is_ours = error.filename is None or Path(error.filename) == self._path
+            raise NotDelivered(
+                f"{error.filename}: " * (not is_ours) + f"{error.strerror}"
+            ) from None
         except ValueError as error:
             raise NotDelivered(str(error)) from None
+
+    def _append(self, text: str) -> None:
+        """Add all of `text` or, on a disk that fills, none of it."""
+        size = self._path.stat().st_size if _is_plain_file(self._path) else 0
+        try:
+            with OutputFiles().add(self._path, "the file").text(append=True) as file:
+                file.write(text)
+        except OSError:
+            if _is_plain_file(self._path) and self._path.stat().st_size > size:
+                os.truncate(self._path, size)
+            raise
 
     def _save_snapshot(self, message: EventMessage) -> str | None:
         """The snapshot's path, from the file's folder if it is under that."""
@@ -83,9 +97,14 @@ def _save_picture(path: Path, jpeg: bytes) -> bool:
     return True
 
 
+def _is_plain_file(path: Path) -> bool:
+    """Standard output may lead to a file, but others write to that too."""
+    return path.is_file() and path.parent != Path("/dev")
+
+
 def _tail_of(path: Path) -> bytes:
     """The end of a file. A pipe has none."""
-    if not path.is_file() or path.parent == Path("/dev"):
+    if not _is_plain_file(path):
         return b""
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 2048))

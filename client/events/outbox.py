@@ -118,6 +118,7 @@ class EventQueue:
                 if self._is_closed:
                     break
                 waiting, cameras, self._cameras = self._backlog.first(1), self._cameras, None
+                self._changed.notify_all()  # it may have turned out to be empty
             if waiting:
                 self._settle(*waiting)
             elif self.is_retired:

@@ -6,6 +6,7 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,7 @@ class Database:
         self._unsaved: list[Statement] = []
         self.error: str | None = None
         try:
-            self._connection = _open(path)
+            self._connection = _open_even_if_full(path)
         except sqlite3.Error as error:
             if not error.sqlite_errorname.startswith(_DISK_FAULTS):
                 advice = "move it away to start a new one, or set storage.folder"
@@ -85,10 +86,12 @@ class Database:
     def flush(self) -> None:
         """Save the changes that wait, and make all so far safe from a power cut."""
         with self._lock:
+            self._connection.rollback()
+            # After a checkpoint SQLite writes over its log, which needs no more room.
+            with suppress(sqlite3.OperationalError):
+                self._connection.execute("PRAGMA wal_checkpoint(PASSIVE)")
             if self._unsaved:
                 self._run([], commit=True)
-            else:
-                self._run([("PRAGMA wal_checkpoint(PASSIVE)", ())], commit=False, begin=False)
 
     def close(self) -> None:
         with self._lock:
@@ -98,10 +101,10 @@ class Database:
             self._connection.close()
             self._connection, self._unsaved = _open(":memory:"), []  # for a thread that is late
 
-    def _run(self, statements: Sequence[Statement], commit: bool, begin: bool = True) -> None:
+    def _run(self, statements: Sequence[Statement], commit: bool) -> None:
         connection = self._connection
         try:
-            if begin and not connection.in_transaction:
+            if not connection.in_transaction:
                 connection.execute("BEGIN")
                 statements = self._unsaved
             for statement in statements:
@@ -128,9 +131,20 @@ class Database:
             log.warning("%s; %s", self.error, outcome)
 
 
-def _open(path: Path | str) -> sqlite3.Connection:
+def _open_even_if_full(path: Path) -> sqlite3.Connection:
+    try:
+        return _open(path)
+    except sqlite3.OperationalError as error:
+        if not error.sqlite_errorname.startswith(_DISK_FAULTS):
+            raise
+    # Sharing it with other programs takes a file of 32 KiB, for which there is no room.
+    return _open(path, "EXCLUSIVE")
+
+
+def _open(path: Path | str, locking: str = "NORMAL") -> sqlite3.Connection:
     connection = sqlite3.connect(path, 1, isolation_level=None, check_same_thread=False)
     try:
+        connection.execute(f"PRAGMA locking_mode = {locking}")
         application, version, tables = connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"

@@ -31,8 +31,9 @@ class StoredBacklog:
             self._receiver,
             count,
         )
-        if not rows:  # someone may have deleted them from the file
-            self._count = min(self._count, 0)
+        # An event may be found just before it is counted, and others may change the file.
+        if bool(rows) != bool(self._count):
+            self._count = waiting(self._store).get(self._receiver, 0)
         messages = []
         for event in (self._store.event_from(*row) for row in rows):
             snapshot = None
@@ -45,11 +46,11 @@ class StoredBacklog:
         event = "(SELECT number FROM events WHERE event_id = ?)"
         statement = f"DELETE FROM deliveries WHERE receiver = ? AND event = {event}"
         self._store.database.write([(statement, (self._receiver, message.fields["event_id"]))])
-        self._count -= 1
+        self._count = max(self._count - 1, 0)
         return True
 
     def __len__(self) -> int:
-        return max(self._count, 0)  # an event may be delivered just before it is counted
+        return self._count
 
 
 def waiting(store: EventStore) -> dict[str, int]:

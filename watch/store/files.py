@@ -83,10 +83,12 @@ class MediaFiles:
 
     def make_room(self, folder: Path, size: int = 0) -> bool:
         """Delete the oldest files on a folder's disk until `size` more bytes leave its reserve."""
-        disk = next(place for place in (folder, *folder.parents) if place.exists())
+
+        def disk() -> Path:  # a day's folder goes with its last file
+            return next(place for place in (folder, *folder.parents) if place.exists())
 
         def has_room() -> bool:
-            usage = shutil.disk_usage(disk)
+            usage = shutil.disk_usage(disk())
             return usage.free - size >= min(_RESERVE, usage.total // 10)
 
         if has_room():
@@ -94,7 +96,7 @@ class MediaFiles:
         with self._lock:
             for name, *_ in self._oldest():
                 with suppress(FileNotFoundError):
-                    if (self._folder / name).stat().st_dev != disk.stat().st_dev:
+                    if (self._folder / name).stat().st_dev != disk().stat().st_dev:
                         continue
                 self._delete([name])
                 if has_room():
