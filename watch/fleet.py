@@ -30,6 +30,8 @@ _REPORT_EVERY, _TIDY_EVERY = 1.0, 2.0
 # A stream that is stopped waits five seconds for a silent server, and then 15 for attributes.
 _STOPPING_SECONDS = 22.0
 _CLIP_SECONDS = 5.0
+# The store notes this often which cameras are in these states.
+_WATCHED_EVERY, _WATCHED = 2.0, ("watching", "dropping")
 
 
 class Fleet:
@@ -56,6 +58,7 @@ class Fleet:
         self._cameras: dict[str, WatchedCamera] = {}
         self._streams: list[SharedStream] = []
         self._reported_at = self._tidied_at = 0.0
+        self._watched_at = time.monotonic()
         self._is_stopping = False
 
     def run(self, seconds: float | None = None, *, until_stopped: bool = False) -> None:
@@ -186,6 +189,11 @@ class Fleet:
             self._reported_at, cameras = now, self.status()["cameras"]
             for queue in self._outboxes.queues().values():
                 queue.report(cameras)
+            # A full disk keeps changes in memory, and these must not crowd out the events there.
+            if now - self._watched_at >= _WATCHED_EVERY and not store.database.error:
+                live = [name for name in cameras if cameras[name]["state"] in _WATCHED]
+                store.note_watched(live, min(now - self._watched_at, 2 * _WATCHED_EVERY))
+                self._watched_at = now
         if now - self._tidied_at >= _TIDY_EVERY:
             with suppress(OSError):  # the next file that is written says why
                 store.files.make_room(store.folder)

@@ -133,11 +133,23 @@ def test_counts_go_by_the_whole_hours_of_the_callers_zone(get):
         ["door", "gate", None, "up", "car", [2, 3, 3, 2, 0]],
     ]
     saved = get("/counts.csv", **day, label="person").content
-    assert saved.startswith(b"\xef\xbb\xbfcamera,start,end,line,zone,direction,label,count\r\n")
+    assert saved.startswith(
+        b"\xef\xbb\xbfcamera,start,end,line,zone,direction,label,count,seconds_seen\r\n"
+    )
     _, *rows = csv.reader(io.StringIO(saved.decode()))
     hour = ["2025-05-04 18:00:00", "2025-05-04 19:00:00"]
-    assert rows[1] == [f"'{ODD}", *hour, "", "step", "", "person", "1"]
-    assert [row[-1] for row in rows] == list("01000")
+    assert rows[1] == [f"'{ODD}", *hour, "", "step", "", "person", "1", "0"]
+    assert [row[-2] for row in rows] == list("01000")
+
+
+def test_an_hour_that_was_not_watched_is_told_from_a_quiet_one(tmp_path):
+    now = datetime.now(UTC)
+    with site_in(tmp_path) as (events, get):
+        events.add(message_for(CAR, "door", now))
+        for _ in range(3):
+            events.note_watched(["door", "yard"], 20.2)
+        seen = get("/counts", since=(now - timedelta(hours=3)).isoformat()).json()["seconds_seen"]
+    assert (list(seen), seen["door"][:3], sum(seen["door"])) == (["door"], [0, 0, 0], 61)
 
 
 def test_the_day_on_which_the_clocks_go_back_has_25_hours(tmp_path):

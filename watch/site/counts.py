@@ -16,7 +16,7 @@ from .filters import filters_of
 
 _HOUR = timedelta(hours=1)
 _MOST_DAYS = 32
-_COLUMNS = ("camera", "start", "end", "line", "zone", "direction", "label", "count")
+_COLUMNS = ("camera", "start", "end", "line", "zone", "direction", "label", "count", "seconds_seen")
 
 
 class _Counted(NamedTuple):
@@ -30,26 +30,31 @@ class _Counted(NamedTuple):
 
 
 class _Table(NamedTuple):
-    """`counts` has a number for each hour, and `edges` has the times between the hours."""
+    """`counts` has a number for each hour, and `edges` has the times between the hours.
+
+    `seen` has, for each camera and hour, the seconds for which it was watched.
+    """
 
     edges: list[datetime]
     counts: dict[_Counted, list[int]]
+    seen: dict[str, list[int]]
 
 
 def as_json(store: EventStore, exchange: Exchange) -> Answer:
-    edges, counts = _table(store, exchange)
+    edges, counts, seen = _table(store, exchange)
     rows = [
         {name: text or None for name, text in counted._asdict().items()} | {"counts": numbers}
         for counted, numbers in counts.items()
     ]
-    return Answer.of_json({"hours": [edge.isoformat() for edge in edges[:-1]], "rows": rows})
+    hours = [edge.isoformat() for edge in edges[:-1]]
+    return Answer.of_json({"hours": hours, "rows": rows, "seconds_seen": seen})
 
 
 def as_csv(store: EventStore, exchange: Exchange) -> Answer:
-    edges, counts = _table(store, exchange)
+    edges, counts, seen = _table(store, exchange)
     times = [f"{edge:%Y-%m-%d %H:%M:%S}" for edge in edges]
     rows = [
-        (camera, times[hour], times[hour + 1], *what, numbers[hour])
+        (camera, times[hour], times[hour + 1], *what, numbers[hour], seen[camera][hour])
         for hour in range(len(edges) - 1)
         for (camera, *what), numbers in counts.items()
     ]
@@ -81,7 +86,12 @@ def _table(store: EventStore, exchange: Exchange) -> _Table:
             line, area = (row.place, "") if row.type == "cross" else ("", row.place)
             counted = _Counted(row.camera, line, area, row.direction, row.label)
             counts[counted][max(0, (row.hour - edges[0]) // _HOUR)] += row.count
-    return _Table([edge.astimezone(zone) for edge in edges], dict(sorted(counts.items())))
+    seen = {counted.camera: [0.0] * (len(edges) - 1) for counted in counts}
+    for quarter, camera, seconds in store.watched(edges[0], edges[-1]):
+        if camera in seen:
+            seen[camera][(quarter - edges[0]) // _HOUR] += seconds
+    rounded = {camera: [min(round(each), 3600) for each in seen[camera]] for camera in seen}
+    return _Table([edge.astimezone(zone) for edge in edges], dict(sorted(counts.items())), rounded)
 
 
 def _midnight(moment: datetime, zone: tzinfo | None) -> datetime:

@@ -31,6 +31,8 @@ CREATE TABLE deliveries (
 CREATE TABLE counts (
     quarter INTEGER, camera TEXT, type TEXT, place TEXT, direction TEXT, label TEXT, count INTEGER,
     PRIMARY KEY (quarter, camera, type, place, direction, label)) WITHOUT ROWID;
+CREATE TABLE watched (
+    quarter INTEGER, camera TEXT, seconds REAL, PRIMARY KEY (quarter, camera)) WITHOUT ROWID;
 CREATE TABLE objects (at INTEGER, camera TEXT, record TEXT);
 CREATE INDEX objects_by_time ON objects (at);
 CREATE TABLE cameras (name TEXT PRIMARY KEY, state TEXT);

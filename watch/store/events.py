@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -152,6 +152,23 @@ class EventStore:
         moments = {hour: _moment(hour, zone) for hour in hours.values()}
         rows = sorted(totals.items())
         return [HourCount._make((moments[hour], *kind, count)) for (hour, *kind), count in rows]
+
+    def note_watched(self, cameras: Iterable[str], seconds: float) -> None:
+        """Record that these cameras have just been watched for so long."""
+        statement = "INSERT INTO watched VALUES (?, ?, ?) "
+        statement += "ON CONFLICT DO UPDATE SET seconds = seconds + excluded.seconds"
+        quarter = round(1000 * time.time()) // _QUARTER * _QUARTER
+        self.database.write((statement, (quarter, camera, seconds)) for camera in cameras)
+
+    def watched(self, since: datetime, until: datetime) -> list[tuple[datetime, str, float]]:
+        """For each quarter of an hour and each camera, the seconds for which it was watched."""
+        terms = _terms("quarter", None, None, since, until)
+        rows = self.database.read(
+            f"SELECT * FROM watched WHERE {' AND '.join(terms)}", *terms.values()
+        )
+        return [
+            (_moment(quarter / 1000, UTC), camera, seconds) for quarter, camera, seconds in rows
+        ]
 
     def cameras(self) -> list[str]:
         """The cameras that have events."""

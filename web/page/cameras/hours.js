@@ -15,12 +15,13 @@ new ResizeObserver(scrollToLatest).observe($("counts-card").firstElementChild);
 
 export async function showHours() {
   const request = ++latestRequest;
-  const { hours, rows } = await read("/counts", query());
+  const { hours, rows, seconds_seen: seconds } = await read("/counts", query());
   if (request !== latestRequest) return;
   setText($("no-counts"), rows.length ? "" : `Nothing was counted ${dayInWords()}${isFiltered() ? " under these filters" : ""}.`);
   const box = $("table-box");
   const wasAtEnd = box.hidden || box.scrollLeft + box.clientWidth >= box.scrollWidth - 1;
   box.hidden = $("save-csv").disabled = !rows.length;
+  for (const row of rows) row.watched = seconds[row.camera].map(Boolean);
   if (JSON.stringify([hours, rows]) === shown) return;
   shown = JSON.stringify([hours, rows]);
   const headings = ["What", ...hours.map((hour) => hour.slice(11, 16)), "Total"];
@@ -31,10 +32,11 @@ export async function showHours() {
   if (wasAtEnd) scrollToLatest();
 }
 
-function rowOf({ camera, line, zone, direction, label, counts }) {
+function rowOf({ camera, line, zone, direction, label, counts, watched }) {
   const what = `${label ?? ""} ${line ? `across ${line}, ${direction}` : `into ${zone}`}`;
   const most = Math.max(...counts);
-  const cells = counts.map((count) => {
+  const cells = counts.map((count, hour) => {
+    if (!count && !watched[hour]) return element("td", { className: "none", title: "Not watched" }, "–");
     const cell = element("td", { className: count ? "" : "none" }, count.toLocaleString("en"));
     cell.style.setProperty("--share", count / most);
     return cell;
