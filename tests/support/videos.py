@@ -1,6 +1,7 @@
 """Small pictures and videos, made in memory."""
 
 import io
+import os
 import shlex
 import subprocess
 import tempfile
@@ -70,6 +71,9 @@ def encode_video(
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    # Run as root, SVT-AV1 gives its caller real-time priority, which would starve all other work.
+    if codec == "libsvtav1":
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return file.getvalue()
 
 
