@@ -63,4 +63,5 @@ bench: setup
 soak: setup test-tools
 	$(MEASURE) benchmarks/soak.py --engine torchserve
 	$(MEASURE) benchmarks/soak.py --engine ray
+	$(MEASURE) benchmarks/watch_soak.py
 	$(PYTEST) -m slow

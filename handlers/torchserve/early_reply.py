@@ -15,6 +15,8 @@ _THREAD = b"(wf-execute"
 _SAFE_SECONDS = 1.0
 _BLIND_SECONDS = 0.02
 
+# When each of the JVM's threads was first seen, and those that are known to queue no jobs.
+_first_seen: dict[str, float] = {}
 _others: set[str] = set()
 
 
@@ -26,6 +28,8 @@ def wait_until_caller_listens(began: float) -> None:
         return
     threads = set(os.listdir(tasks))
     _others.intersection_update(threads)
+    for thread in _first_seen.keys() - threads:
+        del _first_seen[thread]
     waiting = threads - _others
     while time.monotonic() < began + _SAFE_SECONDS:
         waiting = {thread for thread in waiting if _may_be_queueing(tasks, thread)}
@@ -40,7 +44,8 @@ def _may_be_queueing(tasks: str, thread: str) -> bool:
             name, _, fields = file.read(128).rpartition(b") ")
     except OSError:
         return False
-    # A new thread bears its parent's name until it has run, so a running one is not written off.
-    if _THREAD not in name and not fields.startswith(b"R"):
+    # A new thread bears its parent's name until it has started up, and may be the next job's.
+    now = time.monotonic()
+    if _THREAD not in name and now - _first_seen.setdefault(thread, now) > _SAFE_SECONDS:
         _others.add(thread)
     return _THREAD in name and fields.startswith((b"R", b"D"))

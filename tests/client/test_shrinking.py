@@ -12,7 +12,7 @@ FRAME = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
 
 
 def shrinker(**takes):
-    described = {"task": "classify", "input": {"size": [100, 100]} | takes}
+    described = {"model": "m", "task": "classify", "input": {"size": [100, 100]} | takes}
     return ModelFacts.of(described, StreamSettings(), Options(), False).shrinker()
 
 

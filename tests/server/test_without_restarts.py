@@ -247,9 +247,10 @@ def test_a_key_that_is_rotated_during_an_upload_does_not_fail_a_named_token(live
     assert ask(live, token=keys["inference"]["key"]).status_code == 400
 
 
-def test_archives_come_change_and_go_with_no_failed_request(live):
+def test_archives_come_change_and_go_with_no_failed_request(live, request):
     model, flow = live.store / "colours.mar", live.store / "flow.war"
     write_workflow(flow)
+    request.addfinalizer(lambda: flow.unlink(missing_ok=True))  # or the later tests would hang
     wait_for(lambda: "flow" in builds(live), PATIENCE)
     before, old_workers = builds(live), workers(live)
     with (
