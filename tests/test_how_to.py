@@ -126,7 +126,8 @@ def test_post_frames_with_requests(reader):
 
 
 def test_count_things_and_get_alerts(reader):
-    table, reply, alerts = reader.follow("how-to/count.md")
+    table, again, reply, alerts = reader.follow("how-to/count.md")
+    assert "line gate: 0 up, 1 down" in again
     assert re.search(r"gate.*1 down", table)
     assert json.loads(reply)["summary"]["zones"]["lower"]["visits"] == 1
     [alert] = [json.loads(line) for line in alerts.splitlines() if line.startswith("{")]
