@@ -73,7 +73,11 @@ class Objects(Chain):
                 track.at = _earlier(result.at, self._now - track.start)
         self._hold(result.events)
         events = earlier + self.release()
-        return replace(result, events=events) if events or result.events else result
+        if not (events or result.events):
+            return result
+        waiting = {track.id for track in self._held}
+        held = [event for event in result.events if event["id"] in waiting]
+        return replace(result, events=events, held_events=held)
 
     def finish(self) -> list[Event]:
         self._hold(super().finish())

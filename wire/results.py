@@ -133,6 +133,8 @@ class Result:
         error: Why this frame has no answer.
         extra: Every other field of the reply, such as a custom handler's or a raw model's.
         pixels: The frame as uint8 RGB, in a stream with `pixels=True`. It is never written out.
+        held_events: Events that became certain at this frame, and will come on a later result once
+            their objects' speeds or attributes are known. They are never written out either.
     """
 
     source: str | None = None
@@ -150,6 +152,7 @@ class Result:
     error: Notice | None = None
     extra: dict[str, Any] = field(default_factory=dict)
     pixels: NDArray[np.uint8] | None = field(default=None, compare=False, repr=False)
+    held_events: Sequence[Event] = field(default=(), compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as it stands in a reply."""

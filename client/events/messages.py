@@ -128,12 +128,23 @@ class _View:
         self._latest: _Frame | None = None
         self._last_seen: dict[int, _Frame] = {}
         self._drawn: tuple[_Frame, bytes] | None = None
+        # The frames of the events that are held back, and of those that have just been let go.
+        self._held: dict[tuple[Any, ...], _Frame] = {}
+        self._released: dict[tuple[Any, ...], _Frame] = {}
 
     def update(self, result: Result) -> None:
         self._overlay.update(result)
         self._drawn = None
-        if result.pixels is None or result.error:
-            return
+        come = (key for key in map(_key, result.events) if key in self._held)
+        self._released = {key[:-1]: self._held.pop(key) for key in come}
+        if result.pixels is not None and not result.error:
+            self._see(result, result.pixels)
+        for event in result.held_events:
+            if frame := self._last_seen.get(event["id"], self._latest):
+                frame.pack()
+                self._held[_key(event)] = frame
+
+    def _see(self, result: Result, pixels: Pixels) -> None:
         seen = _ids(result)
         # Most of those that are missed once are back at once, so packing waits for a second miss.
         for track in self._last_seen.keys() - seen:
@@ -141,18 +152,24 @@ class _View:
         if self._latest:
             self._last_seen |= dict.fromkeys(_ids(self._latest.result) - seen, self._latest)
         gone = [pair for pair in self._last_seen.items() if pair[0] not in seen]
-        self._latest, self._last_seen = _Frame(result, result.pixels), dict(gone[-_LAST_SIGHTINGS:])
+        self._latest, self._last_seen = _Frame(result, pixels), dict(gone[-_LAST_SIGHTINGS:])
 
     def snapshot(self, event: Event) -> bytes | None:
         track = event.get("track", event.get("id"))
         frame = self._last_seen.get(track, self._latest) if isinstance(track, int) else self._latest
-        if frame is None:
+        if (frame := self._released.get(_key(event)[:-1], frame)) is None:
             return None
         if self._drawn is None or self._drawn[0] is not frame:
             # Drawing an earlier frame must not turn back the overlay's trails and counts.
             drawn = copy.deepcopy(self._overlay).draw(frame.small_copy(), frame.result, frame.size)
             self._drawn = frame, simplejpeg.encode_jpeg(drawn, _QUALITY, colorsubsampling="420")
         return self._drawn[1]
+
+
+def _key(event: Event) -> tuple[Any, ...]:
+    """What tells an event from others. Its time comes last. A custom field may be a list."""
+    track = event.get("track", event.get("id"))
+    return tuple(map(repr, (track, *map(event.get, ("type", "line", "zone", "time")))))
 
 
 def _ids(result: Result) -> set[int]:

@@ -1,14 +1,17 @@
 """Records, attributes and their tables, through a real server."""
 
+import base64
 import csv
 import json
 import os
 from datetime import datetime
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from framelane.client import Client, ServerError
+from framelane.media import decode
 from framelane.wire import InputError
 from support import models, scenes
 from support.cameras import MjpegCamera
@@ -132,14 +135,16 @@ def test_a_failing_model_costs_only_its_own_answers_which_are_counted(plates, ro
 
 def test_a_slow_model_holds_up_no_frames_and_loses_no_event(plates, road):
     client, gate = plates
-    results = []
-    for result in client.stream(
-        "bright_box", road, lines=GATE, attributes="p=plates?threshold=0.2"
-    ):
-        results.append(result)
-        if result.index == 79 and not gate.exists():
-            assert events_of(results) == []
-            gate.touch()
+    results, asked = [], {"lines": GATE, "attributes": "p=plates?threshold=0.2"}
+    with Hook() as hook:
+        for result in client.stream("bright_box", road, webhook=hook.url, **asked):
+            results.append(result)
+            if result.index == 79 and not gate.exists():
+                assert events_of(results) == []
+                gate.touch()
+    # Each picture shows its own car just past the line, though that left long before.
+    pictures = [decode(base64.b64decode(event["snapshot"])).frames[0] for event in hook.events]
+    assert [np.median(each[78:88, 116:124], (0, 1)).argmax() for each in pictures] == [0, 2, 0, 1]
     assert [event["attributes"]["p"]["text"] for event in events_of(results)] == [
         "=R",
         "=B",
