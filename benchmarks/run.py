@@ -13,7 +13,7 @@ from peers.servers import pack_peers
 from framelane.media.threads import cores
 from support.server import Server, framelane
 
-NEEDS_NO_MODEL = ("decoding", "memory", "shards", "tracking", "search", "fleet")
+NEEDS_NO_MODEL = ("decoding", "memory", "shards", "tracking", "search", "fleet", "events")
 NEEDS_YOLOX = ("detector", "adaptive")
 
 
