@@ -9,13 +9,14 @@ import numpy as np
 from ..wire.results import Rectangle, Result
 from .history import stamp
 from .stage import moment
-from .tracking.boxes import cut_edges, shared_areas, sizes
+from .tracking.boxes import AT_BORDER, shared_areas, sizes
 
 MOST_VIEWS = 3
 # Frames that are close together look alike, so only one counts of each span of these seconds.
 _SPAN = 0.2
 # An object was seen, so a box that covers this share of it only surrounds it, as a bridge's may.
 _INSIDE = 0.8
+_INWARD = np.array([1, 1, -1, -1])
 
 
 class View(NamedTuple):
@@ -51,9 +52,9 @@ def views_in(result: Result, size: tuple[int, int] | None) -> dict[int, View]:
     table = np.array([(*box.box, box.score) for box in boxes.values()], float)
     corners, size_of = table[:, :4], sizes(table[:, :4])
     # Of two objects that overlap, the one that stands lower in the picture is in front.
-    hidden = shared_areas(corners, corners) * (corners[:, 3] > corners[:, 3:])
-    hidden /= size_of[:, None] ** 2
-    quality = size_of * table[:, 4] * (1 - (hidden * (hidden < _INSIDE)).max(1))
+    shared, area = shared_areas(corners, corners), size_of**2
+    hides = (corners[:, 3] > corners[:, 3:]) & (shared < _INSIDE * area[:, None])
+    quality = size_of * table[:, 4] * (1 - shared.max(1, where=hides, initial=0) / area)
     is_whole = np.full(len(boxes), not result.estimated)
     if size:
         is_whole &= ~is_cut(corners, size).any(1)
@@ -68,12 +69,14 @@ def views_in(result: Result, size: tuple[int, int] | None) -> dict[int, View]:
 
 def is_cut(corners: Any, size: tuple[int, int]) -> Any:
     """Which edges of these boxes lie on the border of a frame of this size, or beyond it."""
-    frame = np.array([0, 0, size[1], size[0]], float)
-    return cut_edges(corners.clip(0, frame[[2, 3, 2, 3]]), frame)
+    room = np.array([0, 0, size[1], size[0]]) + corners * _INWARD
+    return room <= AT_BORDER * sizes(corners)[:, None]
 
 
 def keep_if_better(views: list[View], view: View) -> bool:
     """Put `view` among an object's best `views`, which are in falling order, if it belongs."""
+    if len(views) == MOST_VIEWS and view[:2] <= views[-1][:2]:
+        return False  # as most are
     rival = next((old for old in views if old.span == view.span), None)
     if rival is None and len(views) == MOST_VIEWS:
         rival = views[-1]
