@@ -63,5 +63,7 @@ bench: setup
 soak: setup test-tools
 	$(MEASURE) benchmarks/soak.py --engine torchserve
 	$(MEASURE) benchmarks/soak.py --engine ray
+	$(MEASURE) benchmarks/flood.py --engine torchserve
+	$(MEASURE) benchmarks/flood.py --engine ray
 	$(MEASURE) benchmarks/watch_soak.py
 	$(PYTEST) -m slow
