@@ -13,7 +13,10 @@ from .origins import as_host, as_origin
 from .tokens import NamedTokens
 
 Headers = Mapping[str, str]
-_EXPOSED = "Framelane-Build, Framelane-Node, Framelane-Source, Framelane-Warning, x-request-id"
+_EXPOSED = (
+    "Framelane-Build, Framelane-Node, Framelane-Source, Framelane-Warning, x-request-id, "
+    "Inference-Header-Content-Length"
+)
 
 
 class Access:

@@ -21,7 +21,10 @@ HOP_BY_HOP = frozenset(
 
 
 class Exchange:
-    """A request's head, and the way to answer it. `headers` has lower-case names."""
+    """A request's head, and the way to answer it. `headers` has lower-case names.
+
+    With `has_plain_errors`, every failure is sent as {"error": "its kind: its message"}.
+    """
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.scope, self.receive, self._send = scope, receive, send
@@ -32,7 +35,7 @@ class Exchange:
         self.headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]}
         self.id = str(uuid.uuid4())
         self.added_headers: dict[str, str] = {}
-        self.has_begun = False
+        self.has_begun = self.has_plain_errors = False
 
     async def send(self, answer: Answer, *, is_logged: bool = False) -> None:
         """Send the reply, and log a failure, unless `is_logged` says that a worker has done so."""
@@ -45,13 +48,16 @@ class Exchange:
             self.has_begun = True
             await FileResponse(answer.file, headers=headers)(self.scope, self.receive, self._send)
             return
-        if answer.rest is None:
-            headers["content-length"] = str(len(answer.body))
         if answer.status >= 400:
             if "expect" in self.headers or answer.status == 408:
                 headers["connection"] = "close"  # the body that was announced may never come
             if not is_logged:
-                self.log(f"{answer.status} {_cause(answer.body)}")
+                self.log(f"{answer.status} {_cause(answer.body)[:600]}")
+            if self.has_plain_errors:
+                answer = Answer.of_json({"error": _cause(answer.body)}, answer.status)
+                headers |= answer.headers
+        if answer.rest is None:
+            headers["content-length"] = str(len(answer.body))
         raw = [
             (name.encode(), value.encode("latin-1", "replace")) for name, value in headers.items()
         ]
@@ -108,7 +114,7 @@ class Port:
             failure = Answer.of_error(Notice("internal", cause))
         if exchange.has_begun:
             # Returning with the reply unfinished closes the connection, so the caller can tell.
-            exchange.log(f"its reply broke off: {_cause(failure.body)}")
+            exchange.log(f"its reply broke off: {_cause(failure.body)[:600]}")
         else:
             await exchange.send(failure)
 
@@ -121,4 +127,4 @@ def _cause(body: bytes) -> str:
         said = f"{error.get('type') or error['code']}{node}: {error['message']}"
     except (ValueError, LookupError, TypeError, AttributeError):
         said = body[:200].decode(errors="replace")
-    return " ".join(said.split())[:600]
+    return " ".join(said.split())

@@ -12,6 +12,8 @@ from ...wire import Notice
 from ..store.catalogue import LiveBuilds, Loaded, Workers
 from .calls import Answerer, Call, WorkerLost, by_size
 from .forms import URL_ENCODED, boundary_of, is_real_form, media_type, with_unique_names
+from .open_inference.inference import Inference
+from .open_inference.metadata import find_build, model_metadata, server_metadata
 from .openapi import openapi
 from .quarantine import Quarantine
 from .queries import OPTION_NAMES, OPTIONS_HEADER, asks_to_describe, escaped, move_options
@@ -30,6 +32,10 @@ class InferencePort(Port):
         super().__init__(access)
         self._budget, self._catalogue, self._engine = budget, catalogue, engine
         self._quarantine = Quarantine()
+
+    def check(self, exchange: Exchange) -> None:
+        exchange.has_plain_errors = exchange.segments[0] == "v2"
+        super().check(exchange)
 
     async def answer(self, exchange: Exchange) -> None:
         if public := await self._public(exchange):
@@ -53,8 +59,37 @@ class InferencePort(Port):
                 await self._pass_on(exchange, call, file, warnings)
             case ["models", name, "invoke"]:  # here the model itself reads the query
                 await self._pass_on(exchange, call, f"{name}.mar", [])
+            case ["v2"] if exchange.method in _READS:
+                await exchange.send(Answer.of_json(server_metadata()))
+            case ["v2", "models", name, "versions", version, *rest]:
+                await self._open_inference(exchange, call, name, version, rest)
+            case ["v2", "models", name, *rest]:
+                await self._open_inference(exchange, call, name, None, rest)
+            case ["v2", *_]:
+                raise Refusal.no_route()
             case _:
                 await self._pass_on(exchange, call, "", [])
+
+    async def _open_inference(
+        self, exchange: Exchange, call: Call, name: str, version: str | None, rest: list[str]
+    ) -> None:
+        """A model's routes in the Open Inference Protocol. `rest` is the end of the path."""
+        build = find_build(self._catalogue, name, version)
+        match exchange.method, rest:
+            case "POST", ["infer"]:
+                warnings, call.query = move_options(call.query, call.headers), ""
+                inference = Inference(call, build)
+                await self._pass_on(exchange, call, build.path.name, warnings, inference)
+            case "GET" | "HEAD", ["ready"]:
+                await self._readiness(name)
+                await exchange.send(Answer.of_json({"name": name, "ready": True}))
+            case "GET" | "HEAD", []:
+                await exchange.send(Answer.of_json(model_metadata(build)))
+            case method, [] | ["ready"] | ["infer"]:
+                message = f"This route takes {'POST' if rest == ['infer'] else 'GET'}, not {method}"
+                raise Refusal(405, "MethodNotAllowedException", message)
+            case _:
+                raise Refusal.no_route()
 
     async def _public(self, exchange: Exchange) -> Answer | None:
         """The answer on a route that needs no token, since it tells nothing of what is served."""
@@ -74,6 +109,11 @@ class InferencePort(Port):
                 return answer
             case ["ready"]:
                 return await self._readiness(None)
+            case ["v2", "health", "live"]:
+                return Answer.of_json({"live": True})
+            case ["v2", "health", "ready"]:
+                await self._readiness(None)
+                return Answer.of_json({"live": True, "ready": True})
         return None
 
     async def _workers(self) -> dict[Loaded, Workers]:
@@ -92,24 +132,37 @@ class InferencePort(Port):
         return Answer.of_json({"status": "Ready"})
 
     async def _pass_on(
-        self, exchange: Exchange, call: Call, file: str, warnings: list[Notice]
+        self,
+        exchange: Exchange,
+        call: Call,
+        file: str,
+        warnings: list[Notice],
+        inference: Inference | None = None,
     ) -> None:
         """Read the body, and ask the live build of `file`, again if a worker is lost meanwhile."""
         reader = BodyReader(self._budget, exchange.receive)
         async with reader.watched(exchange.headers):
-            call.body = await reader.read()
+            if inference:
+                await inference.read(reader)
+            else:
+                call.body = await reader.read()
             while True:
                 try:
                     with self._catalogue.use(file) as call.target:
                         if call.target is None and file in self._catalogue.withheld:
                             raise Refusal.no_model(file[:-4], file.endswith(".war"))
-                        return await self._ask(exchange, call, reader, warnings)
+                        return await self._ask(exchange, call, reader, warnings, inference)
                 except WorkerLost:
                     if exchange.has_begun or call.target is None:
                         raise
 
     async def _ask(
-        self, exchange: Exchange, call: Call, reader: BodyReader, warnings: list[Notice]
+        self,
+        exchange: Exchange,
+        call: Call,
+        reader: BodyReader,
+        warnings: list[Notice],
+        inference: Inference | None,
     ) -> None:
         await by_size(_mend_form, call)
         attempt = self._quarantine.attempt(call) if call.target else nullcontext()
@@ -117,6 +170,8 @@ class InferencePort(Port):
             if call.target:
                 describes = asks_to_describe(call.query, call.headers.get(OPTIONS_HEADER, ""))
                 await amend(answer, call.target, warnings, describes)
+            if inference:
+                await inference.rewrite(answer)
             call.body = b""
             reader.free_memory()
             await exchange.send(answer, is_logged=_worker_logs(call.target, answer))

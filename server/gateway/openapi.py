@@ -74,6 +74,7 @@ def openapi() -> Schema:
             "/ping": _reading("ping", "Whether the server is alive", JSON, _object(status=_TEXT)),
             "/ready": _readiness("ready", "Whether every model has a worker"),
             "/ready/{name}": _readiness("readyByName", "Whether one has") | {"parameters": [_NAME]},
+            **_open_inference(),
             "/openapi.json": _reading("openapi", "This document", JSON, {"type": "object"}),
             "/": _reading("page", "The browser page", "text/html", _TEXT),
         },
@@ -123,6 +124,25 @@ def _asking(name: str, summary: str, reply: Schema) -> Schema:
             "responses": {"200": answered} | _failures(),
         }
     }
+
+
+def _open_inference() -> Schema:
+    """Only the routes, since the protocol has its own document for their bodies."""
+    routes: Schema = {}
+    for path, name, summary in (
+        ("", "v2Server", "The server's metadata"),
+        ("/health/live", "v2Live", "Whether the server is alive"),
+        ("/health/ready", "v2Ready", "Whether every model has a worker"),
+        ("/models/{name}", "v2Model", "A model's inputs and outputs"),
+        ("/models/{name}/ready", "v2ModelReady", "Whether a model has a worker"),
+        ("/models/{name}/infer", "v2Infer", "Ask a model or a workflow"),
+    ):
+        route = _reading(name, f"Open Inference Protocol: {summary}", JSON, {"type": "object"})
+        if path.endswith("infer"):
+            body = {"content": {JSON: {"schema": _object(inputs={"type": "array", "items": {}})}}}
+            route = {"post": route["get"] | {"requestBody": body}}
+        routes[f"/v2{path}"] = route | ({"parameters": [_NAME]} if "{name}" in path else {})
+    return routes
 
 
 def _options() -> Iterator[Schema]:

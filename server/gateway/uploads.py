@@ -13,6 +13,7 @@ from ...web.answers import CallerLeft, Refusal
 from ...web.listener import IDLE_SECONDS
 from ...wire import Limits
 from .calls import SMALL_BYTES, Body
+from .compression import Inflater
 
 # When memory is short, one that has sent nothing for this long gives its place up.
 _STALLED_SECONDS = 2.0
@@ -104,7 +105,7 @@ class BodyReader:
     async def watched(self, headers: Mapping[str, str]) -> AsyncIterator[None]:
         """A block that is broken off, with the cause raised, if the upload or its caller fails."""
         self.expected = int(headers.get("content-length", self.expected))
-        self._check_size(self.expected)
+        self.check_size(self.expected)
         try:
             async with self._scope:
                 yield
@@ -130,13 +131,15 @@ class BodyReader:
             self._budget.queue.remove(self)
             self._budget.free += self.held
 
-    async def read(self) -> Body:
+    async def read(self, inflater: Inflater | None = None) -> Body:
         """The whole body. A small one is always let in, so that no flood keeps a frame out."""
         body, has_more = bytearray(), True
+        if inflater:
+            self.expected = self._budget.limits.request_bytes
         while has_more:
-            piece, has_more = await self._read_piece()
+            piece, has_more = await (self._inflate(inflater) if inflater else self._read_piece())
             size = len(body) + len(piece)
-            self._check_size(size)
+            self.check_size(size)
             if not has_more:
                 self.expected = size
             if size > SMALL_BYTES:
@@ -146,6 +149,13 @@ class BodyReader:
             body += piece
         self._watch = asyncio.create_task(self._notice_leaving())
         return body if len(body) > SMALL_BYTES else bytes(body)
+
+    async def _inflate(self, inflater: Inflater) -> tuple[bytes, bool]:
+        if inflater.needs_input:
+            inflater.feed(*await self._read_piece())
+            self.check_size(inflater.fed)
+        await asyncio.sleep(0)  # a few bytes may unpack to very many
+        return inflater.take()
 
     async def _read_piece(self) -> tuple[bytes, bool]:
         self._waiting_since = time.monotonic()
@@ -161,7 +171,7 @@ class BodyReader:
             raise CallerLeft
         return message.get("body", b""), message.get("more_body", False)
 
-    def _check_size(self, size: int) -> None:
+    def check_size(self, size: int) -> None:
         self._budget.limits.check_bytes("request_bytes", size, "the request", "send it in parts")
 
     async def _notice_leaving(self) -> None:
