@@ -22,6 +22,7 @@ from ..common.terminal import printable, printable_lines
 from ..wire import InputError
 from ..wire.errors import ConfigError
 from . import commands
+from .variables import CommandWithVariables
 
 app = typer.Typer(
     help="Serve models on video: a timed answer for each frame.",
@@ -34,6 +35,8 @@ for module in pkgutil.iter_modules(commands.__path__):
     command = getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name)
     if isinstance(command, typer.Typer):
         app.add_typer(command, name=module.name)
+    elif module.name in ("serve", "watch"):
+        app.command(cls=CommandWithVariables)(command)
     else:
         app.command("eval" if module.name == "evaluate" else module.name)(command)
 

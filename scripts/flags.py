@@ -32,7 +32,7 @@ TokenFile = Annotated[
         help="A file that holds the token, or serve's key file", exists=True, dir_okay=False
     ),
 ]
-Store = Annotated[Path, typer.Option(help="The folder of archives")]
+Store = Annotated[Path, typer.Option(help="The folder of archives", envvar="FRAMELANE_STORE")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON")]
 
 

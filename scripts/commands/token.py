@@ -18,7 +18,9 @@ token = typer.Typer(
 )
 
 TokenName = Annotated[str, typer.Argument(help="Who or what holds the token, such as gate-camera")]
-Tokens = Annotated[Path, typer.Option(help="The file of named tokens", dir_okay=False)]
+Tokens = Annotated[
+    Path, typer.Option(help="The file of named tokens", dir_okay=False, envvar="FRAMELANE_TOKENS")
+]
 
 
 @token.command()

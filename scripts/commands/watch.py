@@ -17,9 +17,12 @@ from ...web.addresses import asks_token, check_allowed, checked_tls
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import Token, TokenFile, Url
 from ..signals import stopped_by_signals, warnings_shown
+from ..variables import is_from_variable
 
 if TYPE_CHECKING:
     from ...watch.config import WatchConfig
+
+_PAGE_FLAGS = ("host", "auth", "tokens", "allow_origin", "allow_host", "tls_cert", "tls_key")
 
 
 def _page(meaning: str, **more: Any) -> Any:
@@ -27,6 +30,7 @@ def _page(meaning: str, **more: Any) -> Any:
 
 
 def watch(
+    context: typer.Context,
     file: Annotated[Path, typer.Argument(help="The YAML file of cameras; see docs/watch.md")],
     *,
     check: Annotated[bool, typer.Option("--check", help="Only check the file")] = False,
@@ -68,7 +72,8 @@ def watch(
         host, tls = host or "127.0.0.1", checked_tls(tls_cert, tls_key)
         named = NamedTokens(tokens or DEFAULT_TOKENS) if asks_token(host, auth, tokens) else None
         site = SiteSettings(host, port, named, origins, hosts, tls)
-    elif host or auth or tokens or origins or hosts or tls_cert or tls_key:
+    # As variables they may be meant for a server beside this, so only the flags are a mistake.
+    elif any(context.params[name] and not is_from_variable(context, name) for name in _PAGE_FLAGS):
         raise UserError("the flags for the site's page need a port for it; add --port 8090")
     server = ServerAddress(url, token, str(token_file) if token_file else None)
     if check:
