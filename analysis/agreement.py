@@ -73,7 +73,9 @@ def pair_boxes(
     """
     if not first or not second:
         return []
-    overlap = _overlaps(*(np.array([box.box for box in some], float) for some in (first, second)))
+    overlap = box_overlaps(
+        *(np.array([box.box for box in some], float) for some in (first, second))
+    )
     rows, columns = np.nonzero(overlap >= least)
     order = np.argsort(-overlap[rows, columns], kind="stable")
     pairs: dict[int, int] = {}
@@ -86,7 +88,7 @@ def pair_boxes(
     return list(pairs.items())
 
 
-def _overlaps(rows: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.float64]:
+def box_overlaps(rows: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.float64]:
     """The intersection over union of each pair. Equal boxes have 1, even if they have no area."""
     a, b = rows[:, None], columns[None]
     sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])

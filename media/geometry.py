@@ -27,6 +27,8 @@ class Fit:
         crop_rounding: Which way a crop moves when it cannot lie exactly in the centre.
         letterbox: "centre" or "top_left". The whole frame is then scaled to lie within `size`,
             and is put at that place with padding around it.
+        stride: With a letterbox, leave out the padding in whole steps of this many pixels. The
+            input then has about the frame's own shape.
     """
 
     size: Size | None = None
@@ -34,6 +36,7 @@ class Fit:
     max_side: int | None = None
     crop_rounding: str = "nearest"
     letterbox: str | None = None
+    stride: int | None = None
 
     def scaled(self, full: Size) -> Size:
         """The size before cropping or padding. Scaling a frame of that size changes nothing."""
@@ -61,6 +64,9 @@ class Fit:
         With a letterbox the window reaches past the frame, so its top and left may be negative.
         """
         height, width = self.size or scaled
+        if self.letterbox and self.stride:
+            height = scaled[0] + (height - scaled[0]) % self.stride
+            width = scaled[1] + (width - scaled[1]) % self.stride
         if self.letterbox == "top_left":
             return 0, 0, height, width
         if self.letterbox:
@@ -78,6 +84,8 @@ class Fit:
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
+        if not self.stride:
+            del fields["stride"]
         if not fields.pop("letterbox"):
             return fields
         # A client that knows no letterbox would stretch frames to `size`. With none, it sends

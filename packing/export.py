@@ -72,7 +72,7 @@ def export(
     else:
         assert module is not None
         trials = _run(lambda batch: named(module(batch)), batches)
-    sized = config.size or not isinstance(config.resize, int)
+    sized = not config.stride and (config.size or not isinstance(config.resize, int))
     model = Exportable(
         module=module,
         example=trials[0][0],
@@ -155,7 +155,7 @@ def _run(model: Callable[[Tensor], Outputs], batches: list[Tensor]) -> list[Tria
     except Exception as error:
         raise UserError(
             f"the model fails on an input of shape {list(batches[0].shape)}: {str(error)[:300]}; "
-            "check size, layout and clip_frames in the config"
+            "check size, stride, layout and clip_frames in the config"
         ) from None
 
 

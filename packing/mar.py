@@ -80,7 +80,7 @@ def pack_model(
             return pack_model(source, name, store, embeds, handler=handler, target=target)
         trials = export(original, config, build.content, target)
         if not hooks & {"inference", "postprocess"}:
-            check_outputs(trials[0][1], config)
+            check_outputs(*trials[0], config)
         if config.task in ("classify", "clip") and "inference" not in hooks:
             if "preprocess" not in hooks:
                 has_config = has_config and bool(settings)

@@ -28,7 +28,9 @@ def settings_from_metadata(
     model = onnx.load(path, load_external_data=False)
     texts = {entry.key: entry.value for entry in model.metadata_props}
     if _RFDETR_KEY not in texts:
-        return _from_ultralytics(path, {key: _literal(text) for key, text in texts.items()}, given)
+        stated = {key: _literal(text) for key, text in texts.items()}
+        settings = _from_ultralytics(path, stated, given)
+        return settings | _own_shape(settings | dict(given), stated.get("stride"), runtime)
     try:
         return _from_rfdetr(path, json.loads(texts[_RFDETR_KEY]), given, runtime)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
@@ -100,6 +102,33 @@ def _from_ultralytics(
         # Such a file accepts any batch, but answers only as many frames as it was made for.
         settings["chunk"] = stated.get("batch", 1)
     return settings
+
+
+def _own_shape(settings: Mapping[str, Any], stride: Any, runtime: Runtime) -> dict[str, Any]:
+    """The `stride` of a dynamic Ultralytics export, which runs at about the frame's own shape."""
+    pads = settings.get("letterbox") != "none" and "resize" not in settings
+    is_yolo = settings.get("family") == "ultralytics" and "size" in settings
+    if not (is_yolo and pads and isinstance(stride, int) and runtime.shape[1:] == (3, None, None)):
+        return {}
+    return {"stride": least_stride(runtime, tuple(settings["size"]), max(stride, 1))}
+
+
+def least_stride(runtime: Runtime, size: tuple[int, ...], first: int) -> int | None:
+    """The least of `first` and its doubles at which a model runs on the thinnest frames, if any.
+
+    A model that keeps its best 300 cells fails on an input that has fewer, for one.
+    """
+    height, width = size
+    while first < max(size):
+        thinnest = (height % first or first, width), (height, width % first or first)
+        try:
+            for sides in thinnest:
+                runtime(torch.zeros(1, 3, *sides, dtype=runtime.dtype))
+        except Exception:  # each runtime has errors of its own
+            first *= 2
+        else:
+            return first
+    return None
 
 
 def _check_channels(path: Path, count: int) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from torch import Tensor
+
 from ..common.errors import UserError
 from ..handlers.config import ModelConfig
 from ..handlers.model.families import FAMILIES, Plain, family_of
@@ -25,35 +27,36 @@ _LABEL_HINTS = {
 }
 
 
-def check_outputs(outputs: Outputs, config: ModelConfig) -> None:
-    """Raise UserError unless the task can make sense of what the model gave for one batch.
+def check_outputs(batch: Tensor, outputs: Outputs, config: ModelConfig) -> None:
+    """Raise UserError unless the task can make sense of what the model gave for `batch`.
 
     It does not apply to a model with a custom handler, which may read any output.
     """
     first = {name: tensor[0] for name, tensor in outputs.items()}
+    size = config.size_of(batch.shape)
     if config.task in ("classify", "clip"):
-        _check_classifier(as_arrays(first), config)
+        _check_classifier(as_arrays(first), config, size)
     elif config.task == "detect":
-        _check_detector(as_arrays(first), config)
+        _check_detector(as_arrays(first), config, size)
 
 
-def _check_classifier(arrays: Arrays, config: ModelConfig) -> None:
+def _check_classifier(arrays: Arrays, config: ModelConfig, size: Size) -> None:
     shapes = shapes_of(arrays)
     main = shapes.get("logits", next(iter(shapes.values())))
     if sum(side > 1 for side in main) <= 1:
         return
     fault = f"the model gives {_listed(shapes)}, which is not one score for each class"
-    if name := _likely_family(arrays, config):
+    if name := _likely_family(arrays, config, size):
         raise UserError(f"{fault}; {_suggestion(name, config)}")
     if Plain(config).fits(shapes, (0, 0)):
         raise UserError(f"{fault}; it looks like a detector, so give `task: detect` with --config")
     raise UserError(f"{fault}; if it is a detector, name its --family. Otherwise {_OTHER_WAYS}")
 
 
-def _check_detector(arrays: Arrays, config: ModelConfig) -> None:
-    family, size, shapes = family_of(config), config.size or (0, 0), shapes_of(arrays)
+def _check_detector(arrays: Arrays, config: ModelConfig, size: Size) -> None:
+    family, shapes = family_of(config), shapes_of(arrays)
     resembles = family.resembles(arrays, size)
-    likely = None if resembles else _likely_family(arrays, config)
+    likely = None if resembles else _likely_family(arrays, config, size)
     # RF-DETR's output has the shapes of a plain detector's, but holds logits and fractions.
     if not config.family and FAMILIES["rfdetr"](config).resembles(arrays, size):
         likely = "rfdetr" if config.box_format == "xyxy" else None
@@ -98,8 +101,7 @@ def _check_plain_boxes(arrays: Arrays, config: ModelConfig, size: Size) -> None:
         )
 
 
-def _likely_family(arrays: Arrays, config: ModelConfig) -> str | None:
-    size = config.size or (0, 0)
+def _likely_family(arrays: Arrays, config: ModelConfig, size: Size) -> str | None:
     return next((n for n, kind in FAMILIES.items() if kind(config).resembles(arrays, size)), None)
 
 

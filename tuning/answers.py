@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import Any
 
@@ -12,7 +13,10 @@ import torch
 from torch import Tensor
 
 from ..analysis.agreement import SAME_BOX, Agreement, pair_boxes
+from ..handlers.model.close_calls import HOVER
+from ..handlers.model.families import family_of
 from ..handlers.model.hooks import Model
+from ..handlers.model.sample import Sample
 from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.runtimes import Outputs, Runtime, named
 from ..handlers.runtimes.comparison import agree
@@ -24,6 +28,8 @@ from ..wire.results import Box
 _SAME_POINT = 0.1
 # Masks are compared on a grid of this many cells each way, laid over the box.
 _GRID = 64
+# The key, in a result's `extra`, of the boxes that just miss the threshold.
+FAINT = "faint boxes"
 
 
 class Recording(Runtime):
@@ -54,10 +60,23 @@ def answer(model: Model, runtime: Runtime, inputs: Sequence[Input], chunk: int =
                 output = model.inference(torch.stack([each.views[0] for each in some]))
             for place, each in enumerate(some):
                 row = {name: tensor[place] for name, tensor in named(output).items()}
-                given = row["output"] if isinstance(output, Tensor) else row
-                fields = model.postprocess(given, each.sample)
-                results.append(Result.from_dict({"index": each.sample.index, **fields}))
+                results.append(_result(model, row, isinstance(output, Tensor), each.sample))
     return results
+
+
+def _result(model: Model, row: Outputs, is_bare: bool, sample: Sample) -> Result:
+    def read(sample: Sample) -> Result:
+        given = {name: tensor.clone() for name, tensor in row.items()}  # a hook may change them
+        fields = model.postprocess(given["output"] if is_bare else given, sample)
+        return Result.from_dict({"index": sample.index, **fields})
+
+    result, threshold = read(sample), sample.options.threshold
+    if result.boxes is None:
+        return result
+    threshold = family_of(model.config).threshold if threshold is None else threshold
+    lower = replace(sample.options, threshold=max(threshold - HOVER, threshold / 2))
+    more = read(replace(sample, options=lower)).boxes or []
+    return replace(result, extra={FAINT: [box for box in more if box.score < threshold]})
 
 
 def measure_of(results: Sequence[Result]) -> str:
@@ -79,17 +98,30 @@ def compare(expected: Sequence[Result], found: Sequence[Result]) -> float:
     pairs = list(zip(expected, found, strict=True))
     if measure_of(expected) == "equal values":
         return sum(_are_equal(a.extra, b.extra) for a, b in pairs) / len(pairs)
+    if measure_of(expected) == "box F1":
+        shared, counted = np.sum([_count_boxes(a, b) for a, b in pairs], axis=0)
+        return float(shared / counted) if counted else 1.0
     total = Agreement()
     for a, b in pairs:
         total.add(a, b)
-    shapes = [
-        _same_shape(a.boxes[first], b.boxes[second])
-        for a, b in pairs
-        if a.boxes and b.boxes
-        for first, second in pair_boxes(a.boxes, b.boxes)
-    ]
-    # A box counts as found only with its mask and its pose.
-    return total.value * (sum(shapes) / len(shapes) if shapes else 1)
+    return total.value
+
+
+def _count_boxes(a: Result, b: Result) -> tuple[int, int]:
+    """How many of two results' boxes are in both, and how many count at all.
+
+    A box is in both only with its mask and its pose. One that hovers at the threshold is left out.
+    """
+    first, second = a.boxes or [], b.boxes or []
+    pairs = dict(pair_boxes(first, second))
+    counted = len(first) + len(second)
+    for boxes, paired, other in ((first, pairs.keys(), b), (second, pairs.values(), a)):
+        alone = [box for place, box in enumerate(boxes) if place not in paired]
+        faint = other.extra.get(FAINT, [])
+        counted -= sum(
+            alone[i].score - faint[j].score <= HOVER for i, j in pair_boxes(alone, faint)
+        )
+    return 2 * sum(_same_shape(first[i], second[j]) for i, j in pairs.items()), counted
 
 
 def _same_shape(a: Box, b: Box) -> bool:

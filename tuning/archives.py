@@ -14,20 +14,24 @@ from ..common.console import note
 from ..common.errors import UserError
 from ..handlers.archive import load_pipeline
 from ..handlers.model.hooks import Model
+from ..handlers.model.tuning import Tuning
 from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.pipeline.metrics import Usage
 from ..handlers.pipeline.runner import Runner
 from ..handlers.runtimes import RUNTIMES
+from ..handlers.runtimes.onnx_runtime import OnnxRuntime
 from ..media.sampling import evenly
 from ..packing.build_folder import build_folder, plan_archive
 from ..packing.mar import try_model
 from .answers import Recording, answer
+from .candidate import Candidate
 from .footage import LEAST_INPUTS, Footage, find_footage, read_inputs, split
 from .repack import unpack_untuned, write_tuned
 from .report import Findings
 from .selection import choose, other_chunks
-from .timing import Stopwatch
-from .trials import Judge
+from .timing import Stopwatch, Workload
+from .trials import Judge, failure
+from .unpadding import may_unpad, padded_to, write_unpadded
 
 # Unless the user says how many, as many inputs are taken as the model answers in this time.
 _PASS_SECONDS = 12
@@ -55,18 +59,31 @@ def tune_archive(
         model = _load(archive.stem, build.content, threads)
         seconds, size = _cost_of_one(model, footage)
         usual = min(int(_PASS_SECONDS / seconds), _MOST_BYTES // size, _USUAL_INPUTS[1])
-        inputs = read_inputs(model, footage, frames or max(usual, _USUAL_INPUTS[0]))
-        calibration, judged = split(_enough(model, inputs))
+        count = frames or max(usual, _USUAL_INPUTS[0])
+        calibration, judged = split(_enough(model, read_inputs(model, footage, count)))
         note(f"Calibrating with {len(calibration)} {_unit(model)}, judging by {len(judged)} others")
         judge = Judge(model, calibration, judged, agreement)
         candidates = list(judge.candidates(build.content, threads))
-
-        note("Timing")
-        chunk = Runner(model, Usage()).chunk_rows(inputs[0].views[0])
+        chunk = Runner(model, Usage()).chunk_rows(judged[0].views[0])
         is_fixed = model.config.chunk or any(model.runtime.shape[:1])
         chunks = [] if is_fixed else other_chunks(chunk, seconds)
-        rows = _timed_rows(judged, max([chunk, *chunks]), seconds)
-        chosen, tried = choose(candidates, chunks, Stopwatch(model, rows, chunk, threads))
+        workloads: dict[int | None, Workload] = {None: _workload(model, judged, chunks, seconds)}
+        if may_unpad(model, build.content) and (stride := write_unpadded(model, build.content)):
+            plain = Tuning(runtime=OnnxRuntime.name, stride=stride, threads=threads)
+            with padded_to(model, stride):
+                inputs = split(read_inputs(model, footage, count, lambda _: None))
+                if _pixels(inputs[1]) < _pixels(judged):
+                    note("Trying without the padding")
+                    try:
+                        model.runtime = plain.load(build.content, threads)
+                        workloads[stride] = _workload(model, inputs[1], chunks, seconds)
+                        unpadded = Judge(model, *inputs, agreement, padded=judge)
+                        candidates += unpadded.candidates(build.content, threads)
+                    except Exception as error:  # such as a hook that counts on the full size
+                        candidates.append(Candidate(plain, refusal=failure(error)))
+
+        note("Timing")
+        chosen, tried = choose(candidates, chunks, Stopwatch(model, workloads, threads))
 
         note("Testing the archive")
         assert chosen.speedup
@@ -75,7 +92,7 @@ def tune_archive(
             chosen.tuning, speedup=round(chosen.speedup, 3), agreement=chosen.agreement
         )
         tuned = write_tuned(build, kept, tuning, archive.stem)
-        batch = judge.recorded.batches[0]
+        batch = (unpadded if tuning.stride else judge).recorded.batches[0]
         measured = batch, tuning.load(build.content, threads)(batch)
         try_model(build, tuned, model.config, [measured], tolerance=0.03)
         if _stamp(archive) != stamp:
@@ -86,7 +103,7 @@ def tune_archive(
         chosen=chosen,
         candidates=tried,
         measure=judge.measure,
-        usual_chunk=chunk,
+        usual_chunks={stride: each.chunk for stride, each in workloads.items()},
         calibrated=len(calibration),
         judged=len(judged),
     )
@@ -137,10 +154,17 @@ def _unit(model: Model) -> str:
     return "clips" if model.config.clip_frames else "frames"
 
 
-def _timed_rows(inputs: Sequence[Input], chunk: int, seconds: float) -> list[torch.Tensor]:
+def _pixels(inputs: Sequence[Input]) -> int:
+    return sum(each.views[0].numel() for each in inputs)
+
+
+def _workload(model: Model, inputs: Sequence[Input], chunks: list[int], seconds: float) -> Workload:
     """Whole chunks of the commonest shape of input, enough of them for a turn."""
     shapes = [each.views[0].shape for each in inputs]
     commonest = max(shapes, key=shapes.count)
     rows = [each.views[0] for each in inputs if each.views[0].shape == commonest]
+    usual = Runner(model, Usage()).chunk_rows(rows[0])
+    chunk = max([usual, *chunks])
     count = chunk * max(1, min(int(_TURN_SECONDS / seconds), len(rows)) // chunk)
-    return list(islice(cycle(rows[place] for place in evenly(len(rows), count)), count))
+    timed = islice(cycle(rows[place] for place in evenly(len(rows), count)), count)
+    return Workload(torch.stack(list(timed)), usual, model.runtime)

@@ -11,6 +11,7 @@ from ..handlers import config, identity
 from ..handlers.model import tuning as tunings
 from ..handlers.model.tuning import Tuning
 from ..handlers.runtimes import RUNTIMES
+from ..handlers.runtimes.onnx_runtime import OnnxRuntime
 from ..handlers.unpacking import check_archive, unpack
 from ..packing.build_folder import BuildFolder
 from ..packing.mar import write_model_entry
@@ -27,7 +28,7 @@ def unpack_untuned(archive: Path, folder: Path) -> list[str]:
     kept = [
         name
         for name in names
-        if name.split("/")[0] not in (*_CODE, tunings.FILE, identity.FILE)
+        if name.split("/")[0] not in (*_CODE, tunings.FILE, tunings.UNPADDED, identity.FILE)
         and not name.startswith(made)
     ]
     unpack(archive, folder, *kept)
@@ -44,21 +45,25 @@ def write_tuned(build: BuildFolder, kept: list[str], tuning: Tuning, name: str) 
     build.copy_code(added)
     tuning.write(added)
     shutil.copy(write_model_entry(build), added)
+    models = tuning.models_in(build.content)
+    files = [*models.glob(f"{OnnxRuntime.file}*")] if tuning.stride else []
     requirements = (build.folder / "requirements.txt").read_text()
     for kind in RUNTIMES:
         if kind.only_when_tuned and kind.name == tuning.runtime:
             # The entry does not import these, since the archive also runs without them.
             requirements += "".join(f"{package}\n" for package in kind.requires.values())
             if kind.source(tuning.precision) == kind.file:
-                for path in build.content.glob(f"{Path(kind.file).stem}.*"):
-                    shutil.copy(path, added)
+                files += models.glob(f"{Path(kind.file).stem}.*")
+    tuning.models_in(added).mkdir(exist_ok=True)
+    for path in files:
+        shutil.copy(path, tuning.models_in(added))
     (added / "requirements.txt").write_text(requirements)
     archive = build.folder / f"{name}.mar"
-    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as files:
+    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as zipped:
         for kept_name in kept:
-            files.write(build.content / kept_name, kept_name)
+            zipped.write(build.content / kept_name, kept_name)
         for path in sorted(added.rglob("*")):
             if path.is_file():
-                files.write(path, path.relative_to(added))
+                zipped.write(path, path.relative_to(added))
     identity.record_identity(archive)
     return archive

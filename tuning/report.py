@@ -19,7 +19,7 @@ class Findings:
         chosen: The candidate that the archive now runs as.
         candidates: All that were tried, with the untuned one first.
         measure: What their answers were compared by.
-        usual_chunk: The size of chunk for a candidate that names none.
+        usual_chunks: For each `stride`, the size of chunk for a candidate that names none.
         calibrated: How many inputs were calibrated with.
         judged: How many other inputs agreement was measured on.
     """
@@ -28,7 +28,7 @@ class Findings:
     chosen: Candidate
     candidates: list[Candidate]
     measure: str
-    usual_chunk: int
+    usual_chunks: dict[int | None, int]
     calibrated: int
     judged: int
 
@@ -52,7 +52,7 @@ class Findings:
         table = [heads] + [
             (
                 row["runtime"],
-                row["precision"],
+                _form(row),
                 str(row["chunk"]),
                 cell(row["milliseconds"], "{:.4g}"),
                 cell(row["speedup"], "{:.2f}x"),
@@ -71,7 +71,7 @@ class Findings:
             return
         row = self._row(self.chosen)
         say(
-            f"{self.name} now runs on {row['runtime']} in {row['precision']}, {row['chunk']} at a "
+            f"{self.name} now runs on {row['runtime']} in {_form(row)}, {row['chunk']} at a "
             f"time: {row['speedup']:.2f}x as fast, with {self.measure} at {row['agreement']:.3f}"
         )
 
@@ -80,7 +80,8 @@ class Findings:
         return {
             "runtime": tuning.runtime,
             "precision": tuning.precision,
-            "chunk": tuning.chunk or self.usual_chunk,
+            "stride": tuning.stride,
+            "chunk": tuning.chunk or self.usual_chunks.get(tuning.stride, self.usual_chunks[None]),
             "speedup": candidate.speedup and round(candidate.speedup, 3),
             "agreement": candidate.agreement,
             "milliseconds": round(candidate.seconds * 1e3, 4) if candidate.times else None,
@@ -96,3 +97,7 @@ class Findings:
             return "untuned"
         is_slower = (candidate.speedup or 0) * LEAST_GAIN < (self.chosen.speedup or 0)
         return candidate.refusal or ("slower" if is_slower else "not clearly faster")
+
+
+def _form(row: dict[str, Any]) -> str:
+    return f"{row['precision']}{', unpadded' if row['stride'] else ''}"

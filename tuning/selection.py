@@ -54,8 +54,8 @@ def choose(
         race([row for each in shortlist for row in (each, *resized[each])], _FIRST_ROUNDS)
     finalists = [
         each
-        for precision in dict.fromkeys(each.tuning.precision for each in candidates)
-        for each in best([each for each in tried[1:] if each.tuning.precision == precision])
+        for form in dict.fromkeys(map(_form, candidates))
+        for each in best([each for each in tried[1:] if _form(each) == form])
         if (each.speedup or 0) > LEAST_GAIN
     ]
     chosen = untuned
@@ -68,6 +68,11 @@ def choose(
         if not each.refusal and is_clearly_faster(each.times, chosen.times):
             chosen = each
     return chosen, tried
+
+
+def _form(candidate: Candidate) -> tuple[int | None, str]:
+    """The settings that move its answers."""
+    return candidate.tuning.stride, candidate.tuning.precision
 
 
 def _gains_only_on_easy_footage(candidate: Candidate) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 import torch
@@ -20,20 +21,34 @@ LEAST_GAIN = 1.03
 _LEAST_SECONDS = 0.05
 
 
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """What a model is timed on, with its padding or without.
+
+    Attributes:
+        rows: What `preprocess` gave for some inputs, stacked.
+        chunk: The number of inputs that share a run, for a candidate that names none.
+        exact: The model in fp32, which answers the close calls.
+    """
+
+    rows: Tensor
+    chunk: int
+    exact: Runtime
+
+
 class Stopwatch:
     """Times a model's `inference` on the same inputs, whichever way it is run.
 
     Args:
         model: The loaded archive.
-        rows: What `preprocess` gave, for the inputs that are timed. They have one shape.
-        chunk: The number of inputs that share a run, for a candidate that names none.
+        workloads: What is timed, for each `stride` that the candidates have.
         threads: How many threads the runtimes were given.
     """
 
-    def __init__(self, model: Model, rows: Sequence[Tensor], chunk: int, threads: int) -> None:
-        self._model, self._chunk = model, chunk
-        self._rows = torch.stack(list(rows))
-        self._exact = model.runtime
+    def __init__(
+        self, model: Model, workloads: Mapping[int | None, Workload], threads: int
+    ) -> None:
+        self._model, self._workloads = model, workloads
         # One thread's CPU time is the same on a busy machine. Several may wait for one another.
         self._clock = time.process_time if threads == 1 else time.perf_counter
 
@@ -47,12 +62,14 @@ class Stopwatch:
                 seconds = self._seconds(candidate.runtime, self._batches(candidate))
                 # Too few inputs are timed to hold the footage's share of close calls.
                 if candidate.repeated:
-                    again = self._seconds(self._exact, [self._rows[:1]])
+                    work = self._workloads[candidate.tuning.stride]
+                    again = self._seconds(work.exact, [work.rows[:1]])
                     seconds += candidate.repeated * again
                 candidate.times.append(seconds)
 
     def _batches(self, candidate: Candidate) -> list[Tensor]:
-        return list(self._rows.split(candidate.tuning.chunk or self._chunk))
+        work = self._workloads[candidate.tuning.stride]
+        return list(work.rows.split(candidate.tuning.chunk or work.chunk))
 
     def _seconds(
         self, runtime: Runtime | None, batches: list[Tensor], least: float = _LEAST_SECONDS

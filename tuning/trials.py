@@ -16,6 +16,7 @@ from ..handlers.model.tuning import Tuning
 from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.runtimes import RUNTIMES, Runtime
 from ..media.sampling import evenly
+from ..wire import Result
 from .answers import Recording, answer, compare, is_blank, measure_of
 from .candidate import Candidate
 from .margins import Risk
@@ -26,6 +27,13 @@ _EXACT_INPUTS = 32
 _WIDENINGS = (1, 1.5, 2.25)
 # The ranges of int8 fit the frames that it was calibrated with, so it errs more on any others.
 _INT8_ELSEWHERE = 2
+_BLANK = "the model finds nothing here to judge it by"
+
+
+def failure(error: Exception) -> str:
+    """The refusal of a candidate that raised `error`."""
+    lines = str(error).strip().splitlines() or [repr(error)]
+    return f"it fails: {lines[-1][:200]}"
 
 
 class Judge:
@@ -36,6 +44,8 @@ class Judge:
         calibration: The inputs from which int8's ranges and the margin of close calls are taken.
         judged: Other inputs, on which agreement is measured.
         agreement: The least agreement that will do.
+        padded: If the inputs lack their padding, the judge of the same inputs with it, whose
+            answers are the ones to keep. `model` must then be set to run without the padding.
 
     Attributes:
         recorded: What the untuned runtime took and gave for the calibration inputs.
@@ -43,28 +53,43 @@ class Judge:
     """
 
     def __init__(
-        self, model: Model, calibration: Sequence[Input], judged: Sequence[Input], agreement: float
+        self,
+        model: Model,
+        calibration: Sequence[Input],
+        judged: Sequence[Input],
+        agreement: float,
+        padded: Judge | None = None,
     ) -> None:
-        self._model, self._judged, self._least = model, judged, agreement
-        self._exact = model.runtime
+        self._model, self._calibration, self._judged = model, calibration, judged
+        self._exact, self._least = model.runtime, agreement
+        self._stride = model.config.stride if padded else None
         self.recorded = Recording(self._exact)
-        answer(model, self.recorded, calibration)
-        self._expected = answer(model, self._exact, judged)
+        self._calibrated = answer(model, self.recorded, calibration)
+        self._expected: list[Result] = (
+            padded._expected if padded else answer(model, self._exact, judged)
+        )
         self.measure = measure_of(self._expected)
 
     def candidates(self, folder: Path, threads: int) -> Iterator[Candidate]:
         """Each runtime and precision for the archive in `folder`, with the untuned one first."""
-        yield Candidate(Tuning(runtime=self._exact.name, threads=threads), self._exact, 1.0)
-        for kind in RUNTIMES:
-            if kind is type(self._exact) or not (folder / kind.source("fp32")).exists():
+        usual = Tuning(runtime=self._exact.name, stride=self._stride, threads=threads)
+        if not self._stride:
+            first = Candidate(usual, self._exact, 1.0)
+        elif is_blank(self._expected):
+            first = Candidate(usual, refusal=_BLANK)
+        else:
+            first = self._judge(usual, self._exact, len(self._judged))
+        yield first
+        for kind in () if first.refusal else RUNTIMES:
+            source = usual.models_in(folder) / kind.source("fp32")
+            if kind is type(self._exact) or not source.exists():
                 continue
             for precision in kind.precisions:
-                tuning = Tuning(runtime=kind.name, precision=precision, threads=threads)
+                tuning = replace(usual, runtime=kind.name, precision=precision)
                 try:
                     yield from self._try(kind, tuning, folder)
                 except Exception as error:  # a runtime need not know every model's operations
-                    lines = str(error).strip().splitlines() or [repr(error)]
-                    yield Candidate(tuning, refusal=f"it fails: {lines[-1][:200]}")
+                    yield Candidate(tuning, refusal=failure(error))
         self._model.runtime = self._exact
 
     def _try(self, kind: type[Runtime], tuning: Tuning, folder: Path) -> list[Candidate]:
@@ -73,14 +98,15 @@ class Judge:
             return [Candidate(tuning, refusal=lack)]
         is_exact = tuning.precision == "fp32"
         if not is_exact and is_blank(self._expected):
-            return [Candidate(tuning, refusal="the model finds nothing here to judge it by")]
+            return [Candidate(tuning, refusal=_BLANK)]
         note(f"Trying {tuning.runtime} in {tuning.precision}")
         if tuning.precision == "int8":
-            kind.calibrate(folder, self.recorded.batches)
+            kind.calibrate(tuning.models_in(folder), self.recorded.batches)
         runtime = tuning.load(folder, tuning.threads)
         if not is_exact and self._gives_class_scores():
             return self._with_close_calls(tuning, runtime)
-        return [self._judge(tuning, runtime, _EXACT_INPUTS if is_exact else len(self._judged))]
+        count = _EXACT_INPUTS if is_exact and not self._stride else len(self._judged)
+        return [self._judge(tuning, runtime, count)]
 
     def _gives_class_scores(self) -> bool:
         """Whether its top label is the best of the scores that the runtime gives."""
@@ -118,7 +144,7 @@ class Judge:
     def _judge(self, tuning: Tuning, runtime: Runtime, count: int) -> Candidate:
         candidate, places = Candidate(tuning, runtime), evenly(len(self._judged), count)
         if tuning.margin:
-            runtime = CloseCalls(runtime, self._exact, tuning.margin, tuning.probabilities)
+            runtime = CloseCalls(runtime, self._exact, tuning.close_calls(self._model.config))
         # In pairs, so that a runtime which is right only for a single input is found out.
         found = answer(self._model, runtime, [self._judged[place] for place in places], 2)
         candidate.agreement = compare([self._expected[place] for place in places], found)

@@ -5,7 +5,7 @@ None of this needs torch.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -136,6 +136,7 @@ class ModelConfig:
     resize: int | Size | None = declare(FIT_CHECKS["resize"])
     max_side: int | None = declare(FIT_CHECKS["max_side"])
     letterbox: str = declare(FIT_CHECKS["letterbox"], "none")
+    stride: int | None = declare(values.whole(0, 16384))
     fill: int = declare(FIT_CHECKS["fill"], FILL)
     interpolation: str = declare(FIT_CHECKS["interpolation"], "bilinear")
     crop_rounding: str = declare(values.one_of("nearest", "down"), "nearest")
@@ -194,6 +195,8 @@ class ModelConfig:
             raise ConfigError("max_side goes with a short side in resize, and without size")
         if self.letterbox != "none" and self.resize:
             raise ConfigError("letterbox scales the whole frame to fit size; leave resize out")
+        if self.stride and (self.letterbox == "none" or over_time):
+            raise ConfigError("stride goes with letterbox, in a model for single frames")
         if self.size and self.resize:
             least = (self.resize,) * 2 if isinstance(self.resize, int) else self.resize
             if least[0] < self.size[0] or least[1] < self.size[1]:
@@ -217,7 +220,12 @@ class ModelConfig:
             max_side=self.max_side,
             crop_rounding=self.crop_rounding,
             letterbox=None if self.letterbox == "none" else self.letterbox,
+            stride=self.stride or None,
         )
+
+    def size_of(self, shape: Sequence[int]) -> Size:
+        """The height and width in the shape of a batch that has the model's layout."""
+        return shape[self.layout.index("H")], shape[self.layout.index("W")]
 
     def model_input(self, own_preprocess: bool = False) -> ModelInput:
         return ModelInput(

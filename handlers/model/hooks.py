@@ -68,6 +68,8 @@ class Model:
         self.framelane_tuning = loaded.facts
         if loaded.chunk and not self.config.chunk:
             self.config = replace(self.config, chunk=loaded.chunk)
+        if loaded.stride:
+            self.config = replace(self.config, stride=loaded.stride)
         self._loaded_from = (folder, device, threads)
         self.framelane_task.check_options(self.config.defaults)
         self.transform = Transform(self.config)

@@ -13,16 +13,19 @@ import torch
 from ...wire import values
 from ...wire.errors import ConfigError
 from ...wire.fields import check_settings, checks_of, declare
+from ..config import ModelConfig
 from ..runtimes import RUNTIMES, Runtime, load_runtime
-from .close_calls import CloseCalls
+from .close_calls import CloseCalls, Test, close_boxes, close_labels
 
 log = logging.getLogger(__name__)
 
 FILE = "tuning.json"
-VERSION = 1
+VERSION = 2
+# The folder, in an archive, of the copy of the model that takes any height and width.
+UNPADDED = "unpadded"
 
 _CPU = torch.device("cpu")
-_SHOWN = ("runtime", "precision", "chunk", "margin", "threads", "speedup", "agreement")
+_SHOWN = ("runtime", "precision", "stride", "chunk", "margin", "threads", "speedup", "agreement")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,9 +36,10 @@ class Tuning:
         version: The version of the file that holds it.
         runtime: The name of the library that runs the model.
         precision: The kind of number that it works in.
+        stride: If the padding is left out, the step in which that is done.
         chunk: How many inputs share a run, or None for the usual number.
-        margin: A classifier's answer is run again in fp32 if its best class leads by less.
-        probabilities: Whether that classifier gives probabilities, and not logits.
+        margin: An answer is run again in fp32 if an error of this size could change it.
+        probabilities: Whether a classifier gives probabilities, and not logits.
         needs: What a processor must have for it.
         threads: How many threads it was measured with.
         speedup: How many times as fast the model was as it is untuned.
@@ -45,6 +49,7 @@ class Tuning:
     version: int = declare(values.whole(1), VERSION)
     runtime: str = declare(str)
     precision: str = declare(str, "fp32")
+    stride: int | None = declare(values.whole(1))
     chunk: int | None = declare(values.whole(1))
     margin: float | None = declare(values.positive)
     probabilities: bool = declare(values.flag, False)
@@ -65,8 +70,20 @@ class Tuning:
     def write(self, folder: Path) -> None:
         (folder / FILE).write_text(json.dumps(asdict(self), indent=2) + "\n")
 
-    def load(self, folder: Path, threads: int) -> Runtime:
+    def models_in(self, archive: Path) -> Path:
+        """The folder of an unpacked archive that holds the model's files for this way."""
+        return archive / UNPADDED if self.stride else archive
+
+    def close_calls(self, config: ModelConfig) -> Test:
+        """What tells the inputs that are run again."""
+        assert self.margin
+        if config.task == "detect":
+            return close_boxes(self.margin, config)
+        return close_labels(self.margin, self.probabilities)
+
+    def load(self, archive: Path, threads: int) -> Runtime:
         """Load the model in this way. Raises ConfigError if this machine lacks something for it."""
+        folder = self.models_in(archive)
         kinds = [
             kind
             for kind in RUNTIMES
@@ -81,9 +98,8 @@ class Tuning:
         fast = kinds[0].open(folder, threads, self.precision)
         if self.margin is None:
             return fast
-        return CloseCalls(
-            fast, load_runtime(folder, threads, _CPU), self.margin, self.probabilities
-        )
+        exact = load_runtime(folder, threads, _CPU)
+        return CloseCalls(fast, exact, self.close_calls(ModelConfig.read(archive)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,11 +110,13 @@ class LoadedModel:
         runtime: What runs it.
         chunk: The tuned number of inputs for each run, if there is one.
         facts: What `describe` gives as `tuning`, or None for an archive that was never tuned.
+        stride: The tuned `stride` for the config, if there is one.
     """
 
     runtime: Runtime
     chunk: int | None = None
     facts: dict[str, Any] | None = None
+    stride: int | None = None
 
 
 def load_as_tuned(folder: Path, threads: int, device: torch.device) -> LoadedModel:
@@ -110,9 +128,8 @@ def load_as_tuned(folder: Path, threads: int, device: torch.device) -> LoadedMod
         tuning = Tuning.read(folder)
         facts = {name: getattr(tuning, name) for name in _SHOWN}
         if device.type == "cpu":
-            return LoadedModel(
-                tuning.load(folder, threads), tuning.chunk, facts | {"fallback": None}
-            )
+            runtime = tuning.load(folder, threads)
+            return LoadedModel(runtime, tuning.chunk, facts | {"fallback": None}, tuning.stride)
         reason = "it was tuned for a CPU, and this worker has a GPU"
     except Exception as error:  # the model as it was packed is slower, but never wrong
         reason = str(error) if isinstance(error, ConfigError) else f"it fails to load: {error!r}"

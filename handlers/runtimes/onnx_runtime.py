@@ -27,9 +27,9 @@ class OnnxRuntime(Runtime):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-        options.log_severity_level = 3
-        # Spinning between chunks would take the cores from the decoder.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.log_severity_level = 4  # whatever fails is raised as well
+        # A thread that spins while it waits for work takes a core from the decoder.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers: list[Any] = ["CPUExecutionProvider"]
         if (
             device.type == "cuda"
@@ -76,7 +76,13 @@ class OnnxRuntime(Runtime):
     def store(cls, given: Path, folder: Path) -> None:
         import onnx
 
-        model = onnx.load(given)  # this brings in weights that lie in a file beside it
+        cls.save(onnx.load(given), folder)  # this brings in weights that lie in a file beside it
+
+    @classmethod
+    def save(cls, model: Any, folder: Path) -> None:
+        """Write an `onnx.ModelProto` into an archive's folder."""
+        import onnx
+
         apart = model.ByteSize() > 2**30
         onnx.save(
             model, folder / cls.file, save_as_external_data=apart, location=f"{cls.file}.data"

@@ -18,7 +18,8 @@ from support.server import Server
 
 def check(pipeline):
     model = pipeline.model
-    check_outputs(model.runtime(torch.zeros(1, 3, SIDE, SIDE)), model.config)
+    batch = torch.zeros(1, 3, SIDE, SIDE)
+    check_outputs(batch, model.runtime(batch), model.config)
 
 
 @pytest.mark.parametrize("name", STAND_INS)

@@ -6,7 +6,7 @@ import sys
 import pytest
 import torch
 
-from framelane.handlers.model.close_calls import CloseCalls
+from framelane.handlers.model.close_calls import CloseCalls, close_labels
 from framelane.handlers.model.tuning import Tuning, load_as_tuned
 from framelane.handlers.runtimes import Runtime, openvino_runtime
 from framelane.handlers.runtimes.openvino_runtime import OpenVinoRuntime
@@ -36,7 +36,7 @@ def test_a_tuned_archive_runs_as_chosen_and_says_so(network, videos, load, ask):
     tuned = load(network)
     assert ask(tuned)["tuning"] == {
         "runtime": "openvino", "precision": "fp32", "chunk": 2, "margin": None, "threads": 1,
-        "speedup": 1.5, "agreement": 1.0, "fallback": None,
+        "speedup": 1.5, "agreement": 1.0, "stride": None, "fallback": None,
     }  # fmt: skip
     before, after = (ask(each, videos[0].read_bytes(), "frames=6") for each in (untuned, tuned))
     assert isinstance(tuned.model.runtime, OpenVinoRuntime)
@@ -61,7 +61,7 @@ def test_openvino_keeps_the_names_of_outputs_and_never_reuses_their_memory(netwo
         ({"precision": "int8", "needs": ("int8", "vnni")}, "file", "this processor has no vnni"),
         ({"precision": "int8"}, "file", "it fails to load"),
         ({}, "package", "the package openvino is not installed"),
-        ({"version": 2}, None, "tuning.json has version 2"),
+        ({"version": 99}, None, "tuning.json has version 99"),
     ],
 )
 def test_a_worker_that_lacks_what_was_chosen_answers_as_packed_and_says_why(
@@ -138,7 +138,7 @@ def test_a_chunk_in_the_config_wins(network, load):
 def test_only_close_calls_are_run_again_and_all_their_outputs_are_replaced():
     fast = Given([[3.0, 1.0, 0.0], [1.0, 1.4, 0.0], [float("nan"), 9.0, 0.0], [0.0, 0.0, 0.5]])
     exact = Given([[7.0, 0.0, 0.0]] * 4)
-    outputs = CloseCalls(fast, exact, 0.5, False)(torch.arange(4))
+    outputs = CloseCalls(fast, exact, close_labels(0.5, False))(torch.arange(4))
     assert exact.asked == [1, 2]
     assert outputs["logits"][:, 0].tolist() == [3, 7, 7, 0]
     assert outputs["features"][:, 0].tolist() == [6, 14, 14, 0]
@@ -146,7 +146,7 @@ def test_only_close_calls_are_run_again_and_all_their_outputs_are_replaced():
 
 def test_probabilities_are_compared_as_logits():
     exact = Given([[1.0, 0.0]] * 2)
-    CloseCalls(Given([[0.02, 0.002], [0.6, 0.4]]), exact, 0.5, True)(torch.arange(2))
+    CloseCalls(Given([[0.02, 0.002], [0.6, 0.4]]), exact, close_labels(0.5, True))(torch.arange(2))
     assert exact.asked == [1]
 
 

@@ -31,6 +31,7 @@ class Candidates:
         boxes: [N, 4], as x1, y1, x2, y2.
         scores: [N].
         classes: [N], the number of each one's class.
+        chances: [N, classes], each one's score for every class, if the best class was chosen here.
         keypoints: For each object, [K, 3] as x, y, score, or [K, 2], if the model gives poses.
         mask: A function from a row to the logits of its mask, on a grid over the whole input.
             Masks are costly, so one is made only for an object that is kept.
@@ -40,6 +41,7 @@ class Candidates:
     boxes: Array
     scores: Array
     classes: Array
+    chances: Array | None = None
     keypoints: Array | Sequence[Array] | None = None
     mask: Callable[[int], Array] | None = None
     final: bool = False
@@ -130,17 +132,21 @@ def has_no_objectness(table: Array) -> bool:
     return bool(np.all(table[:, 4] == 1))
 
 
-def best_with_objectness(table: Array, classes: int, threshold: float) -> tuple[Array, ...]:
-    """The rows of `table` that reach `threshold`, with the score and the class of each.
+def best_with_objectness(table: Array, classes: int, threshold: float) -> tuple[Array, Array]:
+    """The rows of `table` that reach `threshold`, with each one's score for every class.
 
     A row has a box, the chance that it holds an object, and then the chance of each class.
     """
     # A score is the product of two chances, so most rows can be dropped by the first alone.
     rows = reaching(table[:, 4], threshold)
-    chances = table[rows, 5 : 5 + classes]
-    scores = chances.max(axis=1) * table[rows, 4]
-    kept = reaching(scores, threshold)
-    return rows[kept], scores[kept], chances[kept].argmax(axis=1)
+    chances = table[rows, 5 : 5 + classes] * table[rows, 4:5]
+    kept = reaching(chances.max(axis=1), threshold)
+    return rows[kept], chances[kept]
+
+
+def best_class(chances: Array) -> dict[str, Any]:
+    """The fields of `Candidates` that follow from a score [N, classes] for every class."""
+    return {"scores": chances.max(axis=1), "classes": chances.argmax(axis=1), "chances": chances}
 
 
 def table_and_prototypes(shapes: Shapes) -> tuple[tuple[int, ...], int] | None:

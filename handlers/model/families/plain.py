@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ....media.geometry import Size
-from .base import Arrays, Candidates, Family, Shapes, corners, in_pixels, reaching
+from .base import Arrays, Candidates, Family, Shapes, best_class, corners, in_pixels, reaching
 
 T = TypeVar("T")
 
@@ -27,17 +27,20 @@ class Plain(Family):
         boxes, scores, *given = in_order(arrays)
         if given:
             rows = reaching(scores, threshold)
-            scores, classes = scores.ravel()[rows], given[0].ravel()[rows].astype(int)
+            best: dict[str, Any] = {
+                "scores": scores.ravel()[rows],
+                "classes": given[0].ravel()[rows].astype(int),
+            }
         else:
             each = scores.reshape(len(boxes), -1 if len(boxes) else 1)
             rows = reaching(each.max(axis=1), threshold)
-            scores, classes = each[rows].max(axis=1), each[rows].argmax(axis=1)
+            best = best_class(each[rows])
         boxes = boxes[rows]
         if self.config.box_format.startswith("cxcywh"):
             boxes = corners(boxes)
         if self.config.box_format.endswith("fraction"):
             boxes = in_pixels(boxes, size)
-        return Candidates(boxes=boxes, scores=scores, classes=classes)
+        return Candidates(boxes=boxes, **best)
 
 
 def in_order(outputs: Mapping[str, T]) -> list[T]:

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ....media.geometry import Size
-from .base import Arrays, Candidates, Family, Shapes, are_fractions, corners, in_pixels, reaching
+from .base import (
+    Arrays,
+    Candidates,
+    Family,
+    Shapes,
+    are_fractions,
+    best_class,
+    corners,
+    in_pixels,
+    reaching,
+)
 
 
 class RtDetr(Family):
@@ -35,10 +47,9 @@ class RtDetr(Family):
         [table] = arrays.values()
         # With two classes both forms have six columns. A column of scores is never all whole.
         if table.shape[1] == 6 and not np.any(table[:, 5] % 1):
-            scores, classes = table[:, 4], table[:, 5].astype(int)
+            found = table[reaching(table[:, 4], threshold)]
+            best: dict[str, Any] = {"scores": found[:, 4], "classes": found[:, 5].astype(int)}
         else:
-            scores, classes = table[:, 4:].max(axis=1), table[:, 4:].argmax(axis=1)
-        rows = reaching(scores, threshold)
-        return Candidates(
-            boxes=in_pixels(corners(table[rows]), size), scores=scores[rows], classes=classes[rows]
-        )
+            found = table[reaching(table[:, 4:].max(axis=1), threshold)]
+            best = best_class(found[:, 4:])
+        return Candidates(boxes=in_pixels(corners(found), size), **best)

@@ -11,6 +11,7 @@ from .base import (
     Family,
     Shapes,
     are_fractions,
+    best_class,
     corners,
     is_cell_count,
     mixed_masks,
@@ -65,18 +66,17 @@ class Ultralytics(Family):
         if count is None:
             found = table[reaching(table[:, 4], threshold)]
             found = found[found[:, 4] > 0]  # rows of zeros fill up the table
-            boxes, scores, classes = found[:, :4], found[:, 4], found[:, 5].astype(int)
-            last = found[:, 6:]
+            boxes, last = found[:, :4], found[:, 6:]
+            best = {"scores": found[:, 4], "classes": found[:, 5].astype(int)}
         else:
             found = table[:, reaching(table[4 : 4 + count].max(axis=0), threshold)].T
-            each, last = found[:, 4 : 4 + count], found[:, 4 + count :]
-            boxes, scores, classes = corners(found), each.max(axis=1), each.argmax(axis=1)
+            boxes, last = corners(found), found[:, 4 + count :]
+            best = best_class(found[:, 4 : 4 + count])
         pose = self.config.keypoints
         weights = sum(map(len, prototypes))
         return Candidates(
             boxes=boxes,
-            scores=scores,
-            classes=classes,
+            **best,
             keypoints=last[:, weights:].reshape(len(last), *pose) if pose else None,
             mask=mixed_masks(last[:, :weights], prototypes[0]) if prototypes else None,
             final=count is None,

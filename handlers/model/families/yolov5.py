@@ -9,6 +9,7 @@ from .base import (
     Candidates,
     Family,
     Shapes,
+    best_class,
     best_with_objectness,
     corners,
     count_cells,
@@ -46,10 +47,9 @@ class YoloV5(Family):
     def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
         table, *prototypes = sorted(arrays.values(), key=lambda array: array.ndim)
         count = table.shape[1] - 5 - sum(map(len, prototypes))
-        rows, scores, classes = best_with_objectness(table, count, threshold)
+        rows, chances = best_with_objectness(table, count, threshold)
         return Candidates(
             boxes=corners(table[rows, :4]),
-            scores=scores,
-            classes=classes,
+            **best_class(chances),
             mask=mixed_masks(table[rows, 5 + count :], prototypes[0]) if prototypes else None,
         )

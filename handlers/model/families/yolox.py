@@ -14,6 +14,7 @@ from .base import (
     Candidates,
     Family,
     Shapes,
+    best_class,
     best_with_objectness,
     corners,
     count_cells,
@@ -41,7 +42,7 @@ class YoloX(Family):
 
     def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
         [table] = arrays.values()
-        rows, scores, classes = best_with_objectness(table, table.shape[1] - 5, threshold)
+        rows, chances = best_with_objectness(table, table.shape[1] - 5, threshold)
         boxes = table[rows, :4]
         # With --decode_in_inference the shape is the same. The centres are then in pixels, and
         # average half the width. Otherwise they are offsets within a cell or two.
@@ -50,10 +51,10 @@ class YoloX(Family):
             assert grid is not None
             places, strides = grid[rows, :2], grid[rows, 2:]
             boxes = np.hstack([boxes[:, :2] + places, np.exp(boxes[:, 2:])]) * strides
-        return Candidates(boxes=corners(boxes), scores=scores, classes=classes)
+        return Candidates(boxes=corners(boxes), **best_class(chances))
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=64)
 def _cells(size: Size, count: int) -> Array | None:
     """The column, row and stride of each cell, or None if no set of grids has `count` cells."""
     for strides in STRIDES:

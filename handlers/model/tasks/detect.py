@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from torch import Tensor
 
+from ....analysis.agreement import box_overlaps
 from ....media.geometry import Size
 from ....wire import Options
 from ...config import ModelConfig
@@ -46,13 +47,29 @@ class Detect(Task):
         family, options = self._family_for(outputs), sample.options
         threshold = family.threshold if options.threshold is None else options.threshold
         found = family.read(as_arrays(outputs), sample.size, threshold)
-        best = np.argsort(-found.scores, kind="stable")
-        if self.config.nms is not None and not found.final and len(best) > 1:
-            best = self._suppress(found, best, self.config.nms)
+        best = self._best(found)
         if chosen := chosen_classes(options.classes, self.config.labels):
             best = best[np.isin(found.classes[best], chosen)]
         count = min(options.top_k or family.most_boxes or len(best), len(best))
         return {"boxes": list(islice(self._boxes(found, best, sample), count))}
+
+    def threshold(self, options: Options) -> float:
+        """The least score of the boxes that are given with these options."""
+        return self._family.threshold if options.threshold is None else options.threshold
+
+    def leads(self, outputs: Outputs, size: Size, threshold: float) -> tuple[Array, Array]:
+        """The score of each object in one frame, and how far that is ahead of any other label's."""
+        found = self._family_for(outputs).read(as_arrays(outputs), size, threshold)
+        best = self._best(found)
+        rivals = np.zeros(len(best))
+        if found.chances is not None and found.chances.shape[1] > 1:
+            rivals = np.partition(found.chances[best], -2)[:, -2]
+        if self.config.nms_across_classes and self.config.nms and len(best) < len(found.scores):
+            # A box of another class that was dropped for this one could as well have won.
+            is_rival = box_overlaps(found.boxes[best], found.boxes) > self.config.nms
+            is_rival &= found.classes[best, None] != found.classes
+            rivals = np.maximum(rivals, (found.scores * is_rival).max(axis=1))
+        return found.scores[best], found.scores[best] - rivals
 
     def same_answers(
         self, batch: Tensor, expected: Outputs, found: Outputs, tolerance: float
@@ -61,10 +78,7 @@ class Detect(Task):
         rows = {each.shape[:1] for run in (expected, found) for each in run.values()}
         if len(expected) != len(found) or rows != {batch.shape[:1]}:
             return super().same_answers(batch, expected, found, tolerance)
-        size = (
-            batch.shape[self.config.layout.index("H")],
-            batch.shape[self.config.layout.index("W")],
-        )
+        size = self.config.size_of(batch.shape)
         for place in range(len(batch)):
             # An export's outputs have the original's order, but may have other names.
             a, b = (
@@ -91,6 +105,13 @@ class Detect(Task):
         shapes = {name: tuple(tensor.shape) for name, tensor in outputs.items()}
         is_own = isinstance(self._family, Plain) and self._family.fits(shapes, (0, 0))
         return self._plain if {"boxes", "scores"} <= outputs.keys() and not is_own else self._family
+
+    def _best(self, found: Candidates) -> Array:
+        """The rows that stand for an object each, best first."""
+        best = np.argsort(-found.scores, kind="stable")
+        if self.config.nms is not None and not found.final and len(best) > 1:
+            return self._suppress(found, best, self.config.nms)
+        return best
 
     def _suppress(self, found: Candidates, best: Array, overlap: float) -> Array:
         """Non-maximum suppression: the rows of `best` that overlap no better box too much."""
