@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .base import Outputs, Runtime, pad
 from .comparison import Comparison, same_tensors
+from .cuda import end_if_broken, survives_failed_capture
 from .torch_runtime import TorchRuntime
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,9 @@ class Accelerated(Runtime):
         self.shape, self.dtype = plain.shape, plain.dtype
         self.half: bool | None = None
         self._graphs: dict[torch.Size, _Graph] = {}
-        self._captures = device.type == "cuda"
+        self._captures = device.type == "cuda" and survives_failed_capture()
+        if device.type == "cuda" and not self._captures:
+            log.warning("This model runs without CUDA graphs, which need torch 2.14 or later")
         self.channels_last = False
         # Graphs never run at once, and their outputs are copied out, so they can share memory.
         self._pool = torch.cuda.graph_pool_handle() if self._captures else None
@@ -108,14 +111,20 @@ class Accelerated(Runtime):
                     expected = self._forward(example, half)
             torch.cuda.current_stream().wait_stream(warm_up)
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
+            with (
+                # If the capture fails, torch leaves the capture's stream as the current one.
+                torch.cuda.stream(torch.cuda.current_stream()),
+                torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"),
+            ):
                 outputs = self._forward(example, half)
             graph.replay()
             self._captures = self._same_answers(example, expected, outputs, 0.01)
         except torch.OutOfMemoryError:
             self._graphs.clear()
+            self._pool = torch.cuda.graph_pool_handle()  # a pool ends with its last graph
             raise
         except RuntimeError:
+            end_if_broken(self._device)
             self._captures = False
         if not self._captures:
             log.warning("This model runs without CUDA graphs, which it does not allow")

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor
+from torch.torch_version import TorchVersion
 
 from .base import Outputs
 
@@ -78,6 +79,16 @@ def on_side_stream(device: torch.device) -> Iterator[list[Tensor]]:
 @functools.cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
+
+
+def survives_failed_capture() -> bool:
+    """Whether this torch can go on after the capture of a CUDA graph has failed.
+
+    Before pytorch/pytorch#180395, its allocators take that capture to be still under way, and an
+    assertion may end the process at any later time. Before #190348, its memory is never freed. 2.14
+    has both fixes. Only trying shows whether a model can be captured.
+    """
+    return bool(TorchVersion(torch.__version__) >= "2.14")
 
 
 def end_if_broken(device: torch.device) -> None:
