@@ -9,6 +9,7 @@ Nothing of Framelane is imported before the archive is loaded, so its own copy i
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import sys
@@ -133,4 +134,6 @@ def main(archive: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # this process is brief, and most of what it makes is modules
     main(*sys.argv[1:])
+    gc.freeze()  # or Python would go through them all as it exits

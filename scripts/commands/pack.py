@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 from enum import StrEnum
 from pathlib import Path
@@ -11,6 +12,7 @@ import typer
 
 from ...common.console import progress, say
 from ...common.errors import UserError
+from ...common.imports import lasting_imports
 from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
 
 
@@ -52,9 +54,11 @@ def pack(
 ) -> None:
     """Pack a model into a .mar, or a workflow into a .war."""
     need_server_extra("pack")
-    from ...handlers.config import read_settings
-    from ...packing import mar, war
-    from ...packing.build_folder import check_name
+    with lasting_imports():
+        from ...handlers.config import read_settings
+        from ...packing import mar, war
+        from ...packing.build_folder import check_name
+    gc.set_threshold(50_000)  # the model's library and the exporters make millions more objects
 
     name = check_name(name or _default_name(source))
     settings = (read_settings(config) if config else {}) | _from_flags(family, labels)

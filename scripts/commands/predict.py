@@ -28,6 +28,7 @@ from ...client.outputs.printing import in_brief, print_results, print_totals
 from ...client.outputs.tables import Names, Tables
 from ...common.console import note, say, say_json, warn
 from ...common.errors import UserError
+from ...common.imports import lasting_imports
 from ...common.output_files import OutputFiles
 from ...media.datasets.sample import is_video
 from ...media.discovery import find_videos
@@ -183,7 +184,8 @@ def _are_videos(files: Sequence[Path], also_beside_images: bool) -> bool:
 
 def _local_client(store: Path) -> Client:
     need_server_extra("--local")
-    from ...local.client import LocalClient
+    with lasting_imports():
+        from ...local.client import LocalClient
 
     return LocalClient(store)
 

@@ -103,7 +103,8 @@ class RayLoader:
             )
         deadline = time.monotonic() + _STARTUP_SECONDS
         while not _are_running(units):
-            if self._stop.wait(0.3) or is_stale():
+            # Each look costs Ray's controller time for every deployment, on the same cores.
+            if self._stop.wait(0.2 + 0.1 * sum(self._sizes.values())) or is_stale():
                 return False
             if time.monotonic() > deadline:  # Ray would wait for ever for room that never comes
                 message = f"Ray found no room for the workers in {_STARTUP_SECONDS} s"

@@ -18,6 +18,11 @@ QUIET = {
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, on Linux too
 
 
+# By default the controller goes through every deployment, and the log monitor lists every log, ten
+# times a second, which keeps a tenth of a core busy beside the models.
+_CALM = {"RAY_SERVE_CONTROL_LOOP_INTERVAL_S": "0.3", "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0"}
+
+
 def head_environment(folder: Path) -> dict[str, str]:
     """For the processes of a head node.
 
@@ -27,7 +32,7 @@ def head_environment(folder: Path) -> dict[str, str]:
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
     homes = {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
     # Ray's processes rename themselves, which would otherwise hide their variables from psutil.
-    return QUIET | LOOPBACK | homes | {"SPT_NOENV": "1"}
+    return QUIET | LOOPBACK | _CALM | homes | {"SPT_NOENV": "1"}
 
 
 def keep_replica_to_loopback() -> None:

@@ -22,6 +22,7 @@ import ray
 from ray.util.metrics import Counter
 
 from ....common.folders import locked_folder
+from ....common.imports import lasting_imports
 from ....common.janitor import OWNER
 from ....handlers.pipeline.messages import REPLY_BYTES, Reply, Request, split_name
 from ....handlers.pipeline.metrics import Usage, counters
@@ -75,10 +76,11 @@ class Replica:
 
     def _load(self, folder: Path, function: str | None, threads: int) -> Submit:
         # Imported here, so that the command and the gateway do not load torch.
-        from ....handlers import archive, config
-        from ....handlers.torchserve.standalone import StockHandler
-        from ....workflows import packed
-        from ....workflows.base import Node, Place
+        with lasting_imports():
+            from ....handlers import archive, config
+            from ....handlers.torchserve.standalone import StockHandler
+            from ....workflows import packed
+            from ....workflows.base import Node, Place
 
         def stock(entry: str | None = None) -> Submit:
             handler = StockHandler(self._name, folder, entry)

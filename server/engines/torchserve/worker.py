@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import fcntl
 import functools
+import importlib
 import json
 import os
 import runpy
@@ -111,6 +112,14 @@ def use_installed_code() -> None:
     package.__path__ = [str(Path(__file__).parents[3])]
 
 
+def import_torch() -> None:
+    """TorchServe's worker is about to import it, more slowly."""
+    from framelane.common.imports import lasting_imports
+
+    with lasting_imports():
+        importlib.import_module("torch")
+
+
 def report_device() -> None:
     """Make the worker print its model's device, once that has loaded."""
     from ts.model_loader import TsModelLoader
@@ -133,6 +142,7 @@ if __name__ == "__main__":
     if not sys.argv[0].endswith("model_service_worker.py"):  # such as pip, for a stock model
         os.execv(sys.executable, [sys.executable, *sys.argv])
     use_installed_code()
+    import_torch()
     if PREFIX_VARIABLE in os.environ:
         fetch_bodies(os.environ[PREFIX_VARIABLE].encode())
         own_socket = Path(sys.argv[sys.argv.index("--sock-name") + 1])
