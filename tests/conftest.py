@@ -12,6 +12,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 import pytest  # noqa: E402
 
+from framelane.common.imports import lasting_imports  # noqa: E402
 from support.archive_cache import add_archives  # noqa: E402
 from support.server import Server, framelane  # noqa: E402
 
@@ -40,6 +41,12 @@ def store(tmp_path_factory):
 def server(store, tmp_path_factory):
     with Server(store, tmp_path_factory.mktemp("server")) as running:
         yield running
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with lasting_imports():
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)

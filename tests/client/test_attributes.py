@@ -40,7 +40,8 @@ def plates(store, tmp_path_factory):
     server = Server(store, folder, ["bright_box"])
     handler = Path(models.__file__).with_name("plate_handler.py")
     settings = models.SETTINGS["colours"][1]
-    pack_model(f"{models.__file__}:Colours", "plates", server.store, settings, handler=handler)
+    with models.untried():
+        pack_model(f"{models.__file__}:Colours", "plates", server.store, settings, handler=handler)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(os.environ, "PLATES_GATE", str(folder / "gate"))
         with server, Client(server.url) as client:

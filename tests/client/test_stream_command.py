@@ -15,6 +15,7 @@ import pytest
 from framelane.client.outputs.writers import Csv, JsonLines
 from framelane.wire import Box, Label, Notice, Result
 from support.cameras import MjpegCamera, balanced, wait_for
+from support.forking import forked
 from support.videos import jpeg, remux
 
 
@@ -71,7 +72,7 @@ def test_a_terminal_shows_the_live_table(command, video):
 )
 def test_a_mistake_gets_one_line(command, video, words, message):
     words = [video if word == "VIDEO" else word for word in words]
-    done = subprocess.run(command(*words), capture_output=True, text=True)
+    done = subprocess.run(forked(command(*words)), capture_output=True, text=True)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert message in done.stderr
 
@@ -102,7 +103,7 @@ def test_json_lines_stay_valid_for_raw_outputs():
 def test_a_rerun_keeps_the_earlier_files_and_a_failed_run_changes_none(command, video, tmp_path):
     def run(source, *words):
         flags = ("--out", "r.csv", "--summary", "s.json", "--annotate", "a.mp4")
-        done = subprocess.run(command("colours", source, *flags, *words), cwd=tmp_path)
+        done = subprocess.run(forked(command("colours", source, *flags, *words)), cwd=tmp_path)
         return done.returncode, {path.name: path.read_bytes() for path in tmp_path.glob("?.*")}
 
     _, first = run(video, "--every", 30)
@@ -129,7 +130,7 @@ def test_an_output_that_cannot_be_used_is_named(command, video, tmp_path, words,
     (tmp_path / "a.mp4").write_bytes(video.read_bytes())
     (tmp_path / "full.mp4").symlink_to("/dev/full")
     words = command("colours", video, "--every", 30, *words)
-    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(forked(words), cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert message in done.stderr.splitlines()[-1]
     assert sorted(os.listdir(tmp_path)) == ["a.mp4", "full.mp4"]

@@ -17,6 +17,7 @@ from framelane.client.sending.model_facts import ModelFacts
 from framelane.media import decode
 from framelane.wire import Box, InputError, Options, Result
 from support.cameras import Gate, MjpegCamera, Watcher, balanced, wait_for
+from support.forking import forked
 from support.scenes import darting
 from support.server import framelane
 from support.videos import encode_video, jpeg
@@ -146,7 +147,7 @@ def test_the_command_shows_and_saves_what_was_found(command, crossing, tmp_path)
     words = command("bright_box", crossing, "--lines", "gate:0.5,0,0.5,1", "--summary", "s.json")
     with Gate(None, lambda *_: (200, b"")) as hook:
         words += ["--webhook", hook.url]
-        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(forked(words), cwd=tmp_path, capture_output=True, text=True)
     assert "webhook: 1 of 1 events delivered" in done.stderr
     assert "crossing.mp4: line gate: 0 left, 1 right" in done.stderr
     [counts] = json.loads((tmp_path / "s.json").read_text())["sources"].values()
@@ -208,7 +209,7 @@ def test_fast_objects_are_counted_with_no_rate_given_and_a_low_rate_warns(
     [warning] = client.predict("bright_box", video, lines=lines, every=12).warnings
     assert warning.code == "undersampled"
     words = command("bright_box", video, "--lines", lines, "--every", 12)
-    done = subprocess.run(words, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(forked(words), capture_output=True, text=True, timeout=120)
     assert f"warning: undersampled: {warning.message}" in done.stderr
     camera = {"source": str(video), "model": "bright_box", "lines": lines, "every": 12}
     (tmp_path / "c.yaml").write_text(json.dumps({"server": server.url, "cameras": {"a": camera}}))

@@ -35,7 +35,8 @@ SPECK = scene((120, 120, 126, 126), size=(256, 256))
 def archives(store, tmp_path_factory):
     factory, settings = models.SETTINGS["bright_box"]
     folder = tmp_path_factory.mktemp("archives")
-    coarse = pack_model(f"{models.__file__}:{factory}", "spot", folder, settings | {"size": 16})
+    with models.untried():
+        coarse = pack_model(f"{models.__file__}:{factory}", "spot", folder, settings | {"size": 16})
     return {"coarse": coarse, "fine": store / "bright_box.mar"}
 
 
@@ -111,12 +112,12 @@ def test_a_camera_and_a_file_follow_a_model_with_a_larger_input(serving, tmp_pat
 
 def test_a_job_whose_model_is_replaced_midway_ends_with_that_of_one(serving, videos, tmp_path):
     client, serve, _ = serving
-    serve("coarse")
+    serve("fine")  # each test starts with the model that the last one left, which saves a load
 
     requests = count(1)
-    client = spied(client, lambda *_: next(requests) == 2 and serve("fine"))
+    client = spied(client, lambda *_: next(requests) == 2 and serve("coarse"))
     _run_job(lambda: JobModel(client, "spot"), videos, Options(), tmp_path / "out")
-    assert found_in(tmp_path / "out") == [{1}] * 3
+    assert found_in(tmp_path / "out") == [{0}] * 3
 
 
 def test_the_parts_of_a_long_video_are_all_of_one_model(serving, videos):
@@ -138,10 +139,10 @@ def test_the_parts_of_a_long_video_are_all_of_one_model(serving, videos):
 def test_resume_refuses_the_results_of_another_model(serving, videos, tmp_path):
     _, serve, url = serving
     words = ("stream", "spot", videos["a.mp4"], "--url", url, "--out", tmp_path / "r.jsonl")
-    serve("coarse")
+    serve("fine")
     assert framelane(*words).returncode == 0
     before = (tmp_path / "r.jsonl").read_text()
-    serve("fine")
+    serve("coarse")
     assert "another model" in framelane(*words, "--resume").stderr
     (tmp_path / ".r.jsonl.run").unlink()
     assert "another model" in framelane(*words, "--resume").stderr
@@ -158,4 +159,4 @@ def test_with_no_server_new_weights_are_noticed_and_a_touch_is_not(archives, vid
             return sum(bool(outcome.prediction) for _, outcome in job.run(videos))
 
     assert [run("coarse"), run("coarse"), run("fine")] == [3, 0, 3]
-    assert found_in(tmp_path / "out") == [{1}] * 3
+    assert found_in(tmp_path / "out") == [{0}] * 3

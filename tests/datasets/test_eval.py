@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from framelane.client import Client
-from support.server import FRAMELANE
+from support.server import FRAMELANE, framelane
 from support.videos import encode_video, png
 
 COLOURS = {"red": (200, 20, 20), "green": (20, 200, 20), "blue": (20, 20, 200)}
@@ -27,7 +27,7 @@ def command(server):
 @pytest.fixture
 def run(command, tmp_path):
     def run(*arguments, fails=False):
-        done = subprocess.run(command(*arguments), cwd=tmp_path, capture_output=True, text=True)
+        done = framelane(*command(*arguments)[1:], cwd=tmp_path)
         assert bool(done.returncode) == fails, done.stderr
         assert "Traceback" not in done.stderr
         if fails:

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from framelane.packing.mar import pack_model
 from framelane.packing.war import pack_workflow
 from support.detectors import STAND_INS
+from support.models import untried
 from support.server import Server, framelane
 from support.videos import png
 
@@ -27,8 +28,9 @@ def guarded(store, tmp_path_factory):
         for name in ("bright_box.mar", "colours.mar"):
             os.link(store / name, own / name)
         file = STAND_INS["segment"].save(folder / "masks.onnx")
-        pack_model(str(file), "masks", own, {"labels": ["cat", MARKUP, "dog"]})
-        pack_workflow(CROPS, "crops", own, None)
+        with untried():
+            pack_model(str(file), "masks", own, {"labels": ["cat", MARKUP, "dog"]})
+            pack_workflow(CROPS, "crops", own, None)
     tokens = folder / "tokens.json"
     token = framelane("token", "add", "visitor", "--tokens", tokens).stdout.strip()
     with Server(own, folder, flags=["--tokens", tokens]) as running:

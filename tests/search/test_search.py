@@ -15,6 +15,7 @@ from framelane.client import Client
 from framelane.packing.mar import pack_model
 from framelane.scripts.cli import app
 from support import hub_models
+from support.models import untried
 from support.pictures import encode, photos
 from support.server import Server, framelane
 from support.videos import encode_video
@@ -26,7 +27,8 @@ CAT, COFFEE, ROCKET = photos((96, 128))
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("search")
     source = hub_models.save(folder / "source", *hub_models.image_text("Siglip"))
-    pack_model(source, "words", folder / "store", {}, target="cpu")
+    with untried():
+        pack_model(source, "words", folder / "store", {}, target="cpu")
     with Server(folder / "store", folder) as server:
         yield server
 

@@ -29,8 +29,10 @@ def workflows(store):
     factory, settings = models.SETTINGS["bright_box"]
     source, handler = f"{models.__file__}:{factory}", HERE / "flows" / "left_half.py"
     pack_model(source, "left_half", store, settings, handler=handler)
-    for name in ("crops", "both", "own_preprocess"):
-        pack_workflow(HERE / "flows" / f"{name}.yaml", name, store, None)
+    pack_workflow(HERE / "flows" / "both.yaml", "both", store, None)
+    with models.untried():
+        for name in ("crops", "own_preprocess"):
+            pack_workflow(HERE / "flows" / f"{name}.yaml", name, store, None)
     pack_workflow(EXAMPLE / "poster.yaml", "poster", store, EXAMPLE / "nodes.py")
 
 

@@ -1,5 +1,7 @@
 """Small models whose right answers can be seen in the frames."""
 
+from unittest import mock
+
 import torch
 
 
@@ -44,6 +46,14 @@ SETTINGS = {
         {"task": "clip", "size": 16, "clip_frames": 4, "labels": ["brighter", "darker"]},
     ),
 }
+
+
+def untried():
+    """In this block, packing leaves out the archive's test run, which takes a new process.
+
+    It is for a fixture whose kind of archive gets that run in another test.
+    """
+    return mock.patch("framelane.packing.build_folder.BuildFolder.try_out", return_value=[])
 
 
 def pack_small(name, store):
