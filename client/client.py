@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO, Any, Self, cast
 
 from ..analysis.attributes import check_attributes
+from ..drawing.notebook import KEPT_BYTES, InputBytes, InputFile, illustrate
 from ..media.body import Body, empty_body, open_body
-from ..media.decoding import opened
 from ..wire import InputError, Limits, Notice, Options, Prediction
 from ..wire.fields import check_options
 from .attributes.models import second_models
@@ -27,7 +27,7 @@ from .sending.model_facts import ModelFacts
 from .sending.served_model import ServedModel
 from .sources.discovery import Sources, find_sources
 from .stream import Stream
-from .uploads.long_video import ANY_LENGTH, OnProgress, Upload
+from .uploads.long_video import OnProgress, Upload, open_whole
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 _TEXTS_A_REQUEST = 256
@@ -65,9 +65,9 @@ class Client:
 
         Args:
             name: The served model or workflow.
-            source: Bytes, a path, a binary file, a folder of images, a list of paths, bytes or RGB
-                arrays, a uint8 array [T, H, W, 3] or [H, W, 3], or a FrameBatch. What a folder
-                holds beside images is named in the `warnings` of the prediction.
+            source: Bytes, a path, a binary file, a PIL image, a uint8 RGB array [H, W, 3], a list
+                of any of those but files, an array [T, H, W, 3], a folder of images, or a
+                FrameBatch. What a folder holds beside images is named in the `warnings`.
             workflow: Whether `name` is a workflow's.
             attributes: What second models are to say of each object, such as
                 `{"colour": {"model": "siglip", "prompts": ["a red car", "a blue car"]}}`.
@@ -87,6 +87,7 @@ class Client:
         is_file = hasattr(source, "read") and not isinstance(source, io.TextIOBase)
         left_out: list[Notice] = []
         data = cast(IO[bytes], source) if is_file else to_body(source, left_out.append)
+        file = InputFile(data) if isinstance(data, Path) and data.is_file() else None
         with open_body(data, Limits()) as body:
             if isinstance(data, Path) and not body.size:
                 raise empty_body()  # with prompts, the server would answer for the texts
@@ -94,8 +95,12 @@ class Client:
                 lambda: Upload(self._connection, target, body, on_progress).answer(checked)
             )
             if models:
-                with opened(cast(IO[bytes], body.cursor()), None, ANY_LENGTH) as reader:
-                    prediction = with_attributes(prediction, reader, models)
+                prediction = with_attributes(prediction, open_whole(body, self._connection), models)
+            if file or body.size <= KEPT_BYTES:
+                sent = file or InputBytes(
+                    data if isinstance(data, bytes) else body.read(0, body.size)
+                )
+                illustrate(prediction, sent, checked)
         prediction.warnings[:0] = left_out
         return prediction
 
@@ -146,7 +151,7 @@ class Client:
             name: The served model or workflow.
             sources: One source, a list of them, or a dict that names them. A source is a webcam's
                 number or device, an RTSP, MJPEG or HLS address, a video file, a folder or glob of
-                images, "-" for stdin, or an iterable of uint8 arrays.
+                images, "-" for stdin, or an iterable of uint8 arrays or PIL images.
             workflow: Whether `name` is a workflow's.
             **options: The request options, such as `fps=5`, and the stream's own settings:
                 `duration`, `max_latency`, `shrink`, `quality`, `mix_sources`, `passthrough`,
@@ -179,6 +184,13 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def client_over(connection: Connection) -> Client:
+    """A client whose requests go through `connection`, which may stand in for a server."""
+    client = Client.__new__(Client)
+    client._connection = connection
+    return client
 
 
 def open_client(url: str, token: str | None, token_file: Path | None) -> Client:

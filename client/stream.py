@@ -15,6 +15,7 @@ import simplejpeg
 from ..common.output_files import OutputFiles
 from ..common.terminal import printable_record
 from ..drawing import Overlay
+from ..drawing.notebook import InputFile, illustrate_streamed
 from ..wire import InputError, Result
 from .engine import StreamEngine
 from .events import Outboxes, Reporter, Webhook
@@ -146,6 +147,8 @@ def _results(
     settings, options = engine.shared.settings, engine.shared.options
     overlays = {lane.name: Overlay(options.lines, options.zones) for lane in engine.lanes}
     reporter = Reporter(options.lines, options.zones)
+    recorded = {name: source.recorded for name, source in engine.sources.items()}
+    videos = {name: InputFile(files[0]) for name, files in recorded.items() if len(files) == 1}
     with outputs, closing(engine.answers()) as answers:
         try:
             for answer in answers:
@@ -162,6 +165,10 @@ def _results(
                     webhook.send(reporter.messages(result))
                 if result.pixels is not None and not settings.pixels:
                     result = replace(result, pixels=None)  # it was kept for snapshots or crops
+                if result.index < len(images := recorded.get(name, ())) and name not in videos:
+                    illustrate_streamed(result, InputFile(images[result.index]), 0)
+                else:
+                    illustrate_streamed(result, videos.get(name))
                 yield result
         finally:
             # The caller has left if any is still open, but the summary and the webhook have not.

@@ -60,6 +60,11 @@ def check_name(name: str) -> str:
     return name
 
 
+def default_name(source: str) -> str:
+    last = source.removeprefix("workflow:").removeprefix("node:").split(":")[0].rstrip("/")
+    return re.sub(r"[^A-Za-z0-9-]+", "_", Path(last).name.split(".")[0]).strip("_")
+
+
 def plan_archive(path: Path, sources: Iterable[str | Path] = ()) -> OutputFile:
     """Check that an archive can be written to `path`, which must be none of `sources`.
 

@@ -46,11 +46,13 @@ def pack_model(
     handler: Path | None = None,
     target: str | None = None,
     has_config: bool = True,
+    is_temporary: bool = False,
 ) -> Path:
     """Pack the model that `source` names as NAME.mar in `store`, and give the archive's path.
 
     `settings` is the user's config. With "cpu" or "gpu" as `target`, the model is stored once.
-    `has_config` is False if the settings come from flags alone.
+    `has_config` is False if the settings come from flags alone. An archive that `is_temporary` is
+    about to be loaded, so only one with a handler is tried first in a process of its own.
     """
     given = configs.check_config(settings)  # before a long download
     find_task(given.get("task", "classify"))
@@ -93,9 +95,10 @@ def pack_model(
             shutil.copy(handler, build.content / CUSTOM_HANDLER)
         entry = write_model_entry(build)
         archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
-        progress.print("Testing the archive")
-        for line in try_model(build, archive, config, trials, TOLERANCE):
-            note(line)
+        if handler or not is_temporary:
+            progress.print("Testing the archive")
+            for line in try_model(build, archive, config, trials, TOLERANCE):
+                note(line)
         return build.deliver(archive, store)
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from support.source import PACKAGES, ROOT
 
-PUBLIC = ["wire", "media", "analysis", "handlers", "workflows", "client"]
+PUBLIC = ["wire", "media", "analysis", "handlers", "workflows", "client", "local"]
 FILES = [path.relative_to(ROOT) for name in PACKAGES for path in (ROOT / name).rglob("*.py")]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from . import display
 from .errors import Notice
 from .to_supervision import to_detections
 
@@ -114,7 +115,7 @@ class Source:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
+class Result(display.Displayed):
     """The answer for one frame or one clip. Fields that the model does not give are None.
 
     Attributes:
@@ -189,9 +190,12 @@ class Result:
         known, extra = _read(fields, _RESULT_FIELDS)
         return cls(**known, extra=extra)
 
+    def _html_parts(self) -> Iterator[str]:
+        return display.result_html(self)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Prediction:
+class Prediction(display.Displayed):
     """A whole reply: the answers for one video, or for one batch of images.
 
     Attributes:
@@ -230,6 +234,13 @@ class Prediction:
             warnings=[Notice.from_dict(warning) for warning in fields["warnings"]],
             summary=fields.get("summary"),
         )
+
+    def _html_parts(self) -> Iterator[str]:
+        return display.prediction_html(self)
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """IPython's plain text, which a notebook stores too. The repr may be megabytes."""
+        printer.text(f"<Prediction {display.prediction_heading(self)}>")
 
 
 def utc_stamp(moment: datetime) -> str:

@@ -12,18 +12,19 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
+from PIL.Image import Image
 
 from ...media import signatures
 from ...media.body import Body, Buffer
 from ...media.images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
+from ...media.images.pillow import pixels_of
 from ...wire import FrameBatch, InputError, Notice
 from ...wire.batch import Pixels
 from ...wire.errors import Warn, brief
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Sendable: TypeAlias = (
-    Buffer | PathLike | IO[bytes] | Pixels | FrameBatch | Iterable[PathLike | Buffer | Pixels]
-)
+_Item: TypeAlias = PathLike | Buffer | Pixels | Image
+Sendable: TypeAlias = _Item | IO[bytes] | FrameBatch | Iterable[_Item]
 
 
 _PIECE = 2**18
@@ -45,15 +46,24 @@ def to_body(source: Sendable, warn: Warn = _log) -> bytes | Path:
             raise InputError("unsupported", message)
         path = Path(source)
         return _batch([path], warn) if path.is_dir() else path
+    if isinstance(source, Image):
+        source = pixels_of(source)
     if isinstance(source, np.ndarray):
         return _batch(source if source.ndim == 4 else [source], warn)
     if hasattr(source, "read") and not isinstance(source, io.TextIOBase):
         return bytes(source.read())
     if isinstance(source, io.TextIOBase) or not isinstance(source, Iterable):
-        expected = "bytes, a path, a binary file, frames or a FrameBatch"
+        expected = "bytes, a path, a binary file, frames, a PIL image or a FrameBatch"
         raise TypeError(f"expected {expected}, not {type(source).__name__}")
-    items = list(source)
+    items = [_settled(item, isinstance(source, Iterator)) for item in source]
     return to_body(items[0], warn) if len(items) == 1 else _batch(items, warn)
+
+
+def _settled(item: Any, may_change: bool) -> Any:
+    """An item as it is now. An iterator may fill the same array, or seek the same image, again."""
+    if isinstance(item, Image):
+        return pixels_of(item)
+    return item.copy() if may_change and isinstance(item, np.ndarray) else item
 
 
 def images_in(folder: Path, warn: Warn) -> list[Path]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import closing, suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -17,7 +18,7 @@ from ...wire.options import HEADER
 from ...wire.results import IDENTITY_HEADER
 from .addresses import basic_login, escape_login, redact, without_login
 from .bodies import RequestBody
-from .errors import ServerError
+from .errors import Aborted, ServerError
 from .replies import foreign, parse_fields, parse_reply
 from .transport import Transport, new_request, tls_fault
 
@@ -71,6 +72,20 @@ class Connection:
     def close(self) -> None:
         self._transport.close()
 
+    def fork(self) -> Connection:
+        """A connection to the same server that shares no socket with this, and can be aborted."""
+        fork = copy(self)
+        fork._transport = self._transport.fork()
+        return fork
+
+    def abort(self) -> None:
+        """Make the requests of a fork raise `Aborted`: those under way, and all later ones."""
+        self._transport.abort()
+
+    @property
+    def is_aborted(self) -> bool:
+        return self._transport.is_aborted
+
     def predict(
         self, target: Target, body: Body, options: Options, timeout: float | None = None
     ) -> Prediction:
@@ -120,12 +135,14 @@ class Connection:
         headers: dict[str, str],
         body: RequestBody | None = None,
     ) -> httpx2.Response:
+        if self.is_aborted:
+            raise Aborted
         request = new_request(method, self._url + path, headers | self._login, body)
         try:
             with closing(self._transport.send(request, timeout)) as reply:
                 reply.read()
         except httpx2.RequestError as error:
-            raise self._no_reply(error, timeout) from None
+            raise Aborted() if self.is_aborted else self._no_reply(error, timeout) from None
         return reply
 
     def _no_reply(self, error: httpx2.RequestError, timeout: float) -> ServerError:

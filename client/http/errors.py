@@ -1,4 +1,4 @@
-"""The error for a server that does not answer."""
+"""The errors for a request that gets no answer."""
 
 from __future__ import annotations
 
@@ -17,3 +17,10 @@ class ServerError(CodedError, RuntimeError):
         message: What happened, and what to do about it.
         node: The name of the workflow's node that failed, if one did.
     """
+
+
+class Aborted(RuntimeError):
+    """The error for a call whose client was closed, or that was cancelled, while it ran."""
+
+    def __init__(self, message: str = "the client was closed before the answer came") -> None:
+        super().__init__(message)

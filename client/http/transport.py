@@ -6,7 +6,11 @@ import ipaddress
 import os
 import socket
 import ssl
+import threading
+import weakref
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -35,6 +39,7 @@ class Transport:
         # Loading the authorities is slow, so plain HTTP gets a context that trusts no one.
         unused = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context = context or (tls_context() if urlsplit(url).scheme == "https" else unused)
+        self._context = context
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=None)
         try:
             self._pool = httpx2.HTTPTransport(context, proxy=proxy_for(url), limits=limits)
@@ -42,11 +47,38 @@ class Transport:
             message = "the proxy in http_proxy, https_proxy or all_proxy cannot be used"
             advice = f"give an http:// one, or add {urlsplit(url).hostname} to no_proxy"
             raise InputError("bad_option", f"{message}; {advice}") from None
+        self._url, self._sockets = url, weakref.WeakSet[socket.socket]()
+        self._lock = threading.Lock()
+        self.is_aborted = self._may_abort = False
+
+    def fork(self) -> Transport:
+        """Another way to the same host, with connections of its own that `abort` can end."""
+        fork = Transport(self._url, self._context)
+        fork._may_abort = True  # which costs each request a little
+        return fork
+
+    def abort(self) -> None:
+        """Hang up on every request, now and later, without waiting. Any thread may call this."""
+        with self._lock:
+            self.is_aborted = True
+            for each in self._sockets:
+                # Closing would not wake a thread that waits on it. TLS's own method is unsafe here.
+                with suppress(OSError):
+                    socket.socket.shutdown(each, socket.SHUT_RDWR)
+
+    def _note_socket(self, event: str, facts: Mapping[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            with self._lock:
+                self._sockets.add(facts["return_value"].get_extra_info("socket"))
+            if self.is_aborted:
+                self.abort()
 
     def send(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
         """The reply, with its body still to read. `timeout` is for each wait after connecting."""
         limits = httpx2.Timeout(timeout, connect=min(timeout, CONNECT_SECONDS))
         request.extensions["timeout"] = limits.as_dict()
+        if self._may_abort:
+            request.extensions["trace"] = self._note_socket
         reply = self._pool.handle_request(request)
         reply.request = request
         return reply

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import numpy as np
+from PIL.Image import Image
 
 from ...media.sampling import check_incremental
 from ...media.threads import default_threads
@@ -28,7 +29,7 @@ from ..http.bodies import PathLike, images_in, only_images
 from .cameras import read_pipe, read_url, read_webcam
 from .recorded import read_arrays, read_file, read_images
 
-Streamable: TypeAlias = int | PathLike | IO[bytes] | Iterable[Pixels]
+Streamable: TypeAlias = int | PathLike | IO[bytes] | Image | Iterable[Pixels | Image]
 Sources: TypeAlias = Streamable | Iterable[Streamable] | Mapping[str, Streamable]
 Read: TypeAlias = Callable[[Lane], None]
 
@@ -76,7 +77,7 @@ def _each(sources: Any) -> list[Any]:
         return [sources]
     rest = iter(sources)
     first = list(islice(rest, 1))
-    if first and (isinstance(first[0], bytes) or getattr(first[0], "ndim", 4) < 4):
+    if first and (isinstance(first[0], bytes | Image) or getattr(first[0], "ndim", 4) < 4):
         return [chain(first, rest)]
     return [*first, *rest]
 
@@ -86,13 +87,15 @@ def _find(source: Any, options: Options, threads: int) -> tuple[str, FoundSource
         check_incremental(options, name)
         return name, FoundSource(read)
 
+    if isinstance(source, Image):
+        source = [source]
     if isinstance(source, int):
         return incremental(str(source), partial(read_webcam, source))
     if hasattr(source, "read") and hasattr(source, "seekable"):
         return "pipe", _pipe(getattr(source, "buffer", source), threads)
     if not isinstance(source, str | os.PathLike):
         if isinstance(source, bytes) or not isinstance(source, Iterable):
-            expected = "a webcam's number, an address, a path, a binary file or arrays"
+            expected = "a webcam's number, an address, a path, a binary file, arrays or PIL images"
             raise TypeError(f"expected {expected}, not {type(source).__name__}")
         frames = [source] if getattr(source, "ndim", 4) == 3 else source
         return incremental("frames", partial(read_arrays, frames))

@@ -12,11 +12,13 @@ from typing import Any, cast
 
 import cv2
 import numpy as np
+from PIL.Image import Image
 
 from ...analysis.adaptive.change import side_for
 from ...media.decoding import opened
 from ...media.geometry import Size
 from ...media.images.decoding import inspect_image
+from ...media.images.pillow import pixels_of
 from ...media.reader import Frame, HeldFrame, Reader, Sizing
 from ...media.sampling import Sampler, Timeline, choose
 from ...media.video.gops import CannotCut, GopCutter
@@ -161,6 +163,8 @@ def _own_copy(frame: Any, bgr: bool) -> Pixels | bytes | Notice:
     if isinstance(frame, bytes):
         return frame
     try:
+        if isinstance(frame, Image):
+            return pixels_of(frame)
         check_pixels(frame)
     except InputError as error:
         return error.notice

@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
-from typing import IO, cast
 
 from ...analysis.adaptive.checks import Checks
 from ...analysis.replay import through_stages
 from ...media.body import Body
-from ...media.decoding import opened
-from ...media.reader import Reader
+from ...media.opening import open_reader
+from ...media.reader import Budget, Reader
+from ...media.threads import default_threads
 from ...media.video.gops import CannotCut
 from ...media.windows import plan_inputs, with_defaults
 from ...wire import InputError, Limits, Notice, Options, Prediction, Result
 from ...wire.description import Description
 from ...wire.errors import CodedError
-from ...wire.limits import THINNED
+from ...wire.limits import THINNED, Deadline
 from ...wire.options import STAGES
 from ..http.connection import Connection, Target
-from ..http.errors import ServerError
+from ..http.errors import Aborted, ServerError
 from ..http.retries import check_identity, policy_for, retried
 from ..sending.model_facts import for_each_request
 from .parts import FrameCutter, Inputs, PacketCutter, VideoPart
@@ -33,6 +33,22 @@ OnProgress = Callable[[int, int], object]
 _PART_BYTES = 32 * 2**20
 _PART_RESULTS = 512
 ANY_LENGTH = Limits(results=sys.maxsize, video_frames=sys.maxsize)
+
+
+def open_whole(body: Body, connection: Connection) -> Reader:
+    """A reader for a body of any length, which stops decoding once `connection` is aborted."""
+    return open_reader(body, Budget(ANY_LENGTH, default_threads(), _UntilAborted(connection)))
+
+
+class _UntilAborted(Deadline):
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(ANY_LENGTH.seconds)
+        self._connection = connection
+
+    def check(self) -> None:
+        if self._connection.is_aborted:
+            raise Aborted
+        super().check()
 
 
 class Upload:
@@ -64,20 +80,18 @@ class Upload:
             if not thinned or reply.source.kind != "video" or self._model.own_stages:
                 return reply
             refusal = thinned
-        with ExitStack() as stack:
-            try:
-                file = cast(IO[bytes], self._body.cursor())
-                reader = stack.enter_context(opened(file, None, ANY_LENGTH))
-            except InputError as error:
-                is_to_blame = error.code == "damaged" and isinstance(refusal, InputError)
-                raise (error if is_to_blame else refusal) from None
-            if reader.source.kind != "video":
-                raise refusal
-            if self._model.own_stages:
-                reason = "its handler has stages of its own, which must see a video whole"
-                message = f"{refusal.message.partition('; ')[0]}, and {reason}"
-                raise InputError("too_large", f"{message}; raise the limit, or split the video")
-            return self._answer_in_parts(reader, options)
+        try:
+            reader = open_whole(self._body, self._connection)
+        except InputError as error:
+            is_to_blame = error.code == "damaged" and isinstance(refusal, InputError)
+            raise (error if is_to_blame else refusal) from None
+        if reader.source.kind != "video":
+            raise refusal
+        if self._model.own_stages:
+            reason = "its handler has stages of its own, which must see a video whole"
+            message = f"{refusal.message.partition('; ')[0]}, and {reason}"
+            raise InputError("too_large", f"{message}; raise the limit, or split the video")
+        return self._answer_in_parts(reader, options)
 
     def _ask_whole(self, options: Options) -> Prediction:
         # A small body is not worth the round trip of asking for the limit.

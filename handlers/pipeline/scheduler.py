@@ -21,6 +21,9 @@ from .metrics import Usage
 from .runner import Runner
 from .slices import SLICE
 
+# How long `close` waits for a run of the model, which cannot be interrupted.
+_CLOSING_SECONDS = 10
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Submission:
@@ -58,6 +61,7 @@ class Pipeline:
         self._working = threading.Lock()
         self._wanted = threading.Event()
         self._thread: threading.Thread | None = None
+        self._is_closed = False
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """One reply for each request, once all are ready. No request's failure touches another."""
@@ -101,6 +105,15 @@ class Pipeline:
             self._thread.start()
         self._wanted.set()
 
+    def close(self) -> None:
+        """Cancel the open requests and end the pipeline's own thread, which holds the model."""
+        self._is_closed = True
+        for job in [*(job for job, _ in self._arrivals.copy()), *self._open.copy()]:
+            job.cancel()
+        self._wanted.set()
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join(_CLOSING_SECONDS)
+
     @property
     def open_requests(self) -> list[Request]:
         return [job.request for job in list(self._open)]
@@ -120,6 +133,8 @@ class Pipeline:
             with self._working:
                 while self._arrivals or self._open:
                     self._step()
+            if self._is_closed:
+                return
 
     def _step(self) -> None:
         fresh = [self._arrivals.popleft() for _ in range(len(self._arrivals))]

@@ -46,7 +46,7 @@ class Photo:
             size, turn = self._turn_to(page)
             if limits:
                 limits.check_frame(*size)
-            return turn.apply(_to_rgb(self._image))
+            return turn.apply(to_rgb(self._image))
 
     def _list_pages(self, data: Buffer) -> list[int]:
         image = self._image
@@ -112,7 +112,7 @@ def _open(kind: str, body: Body) -> Any:
     return TiffImagePlugin.TiffImageFile(io.BytesIO(file.read()))
 
 
-def _to_rgb(image: Any) -> Pixels:
+def to_rgb(image: Any) -> Pixels:
     if image.mode not in ("I", "F") and not image.mode.startswith("I;16"):
         if image.has_transparency_data:
             return on_white(np.array(image.convert("RGBA")))

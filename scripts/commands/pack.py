@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -57,10 +56,10 @@ def pack(
     with lasting_imports():
         from ...handlers.config import read_settings
         from ...packing import mar, war
-        from ...packing.build_folder import check_name
+        from ...packing.build_folder import check_name, default_name
     gc.set_threshold(50_000)  # the model's library and the exporters make millions more objects
 
-    name = check_name(name or _default_name(source))
+    name = check_name(name or default_name(source))
     settings = (read_settings(config) if config else {}) | _from_flags(family, labels)
     store = store.absolute()
     if source.startswith("workflow:") or source.lower().endswith((".yaml", ".yml")):
@@ -103,8 +102,3 @@ def _from_flags(family: str | None, labels: str | None) -> dict[str, Any]:
         choices = " or ".join(LABEL_SETS)
         raise UserError(f"there is no file {labels}; give --labels a file of names, or {choices}")
     return settings | {"labels": labels}
-
-
-def _default_name(source: str) -> str:
-    last = source.removeprefix("workflow:").removeprefix("node:").split(":")[0].rstrip("/")
-    return re.sub(r"[^A-Za-z0-9-]+", "_", Path(last).name.split(".")[0]).strip("_")

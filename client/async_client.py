@@ -1,0 +1,198 @@
+"""`Client` for asyncio.
+
+A call decodes, cuts, tracks and parses, which must not happen on the event loop. So each one runs
+`Client`'s own code on a thread, over connections that it has to itself. To cancel it is to abort
+those connections: the server sees its caller leave, and the thread wakes with an error.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+from ..wire import Prediction, values
+from ..wire.fields import check_options
+from .async_stream import AsyncSources, AsyncStream, on_loop
+from .client import DEFAULT_URL, client_over
+from .http.bodies import Sendable
+from .http.connection import Connection
+from .http.errors import Aborted
+from .uploads.long_video import OnProgress
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """A connection to a Framelane server for asyncio, with the methods of `Client`.
+
+    No call blocks the event loop. Cancelling a call, as a timeout does, stops its work on the
+    server. Close it, or use it in an `async with` block, to free its sockets.
+
+    Args:
+        url: The server's inference address. It may hold a user and password for a proxy.
+        token: The server's inference token, if it asks for one.
+        timeout: How many seconds an upload may stall, and then how long the reply may take.
+        concurrency: How many calls may be under way. More wait their turn. Streams do not count.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        token: str | None = None,
+        timeout: float = 300,
+        concurrency: int = 100,
+    ) -> None:
+        check_options({"concurrency": concurrency}, {"concurrency": values.whole(1)})
+        self._connection, self._concurrency = Connection(url, token, timeout), concurrency
+        self._threads = ThreadPoolExecutor(concurrency, "framelane-call")
+        self._idle: list[Connection] = []
+        self._running: set[_Call] = set()
+        self._streams = weakref.WeakSet[AsyncStream]()
+
+    async def predict(
+        self,
+        name: str,
+        source: Sendable,
+        *,
+        workflow: bool = False,
+        attributes: Any = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
+    ) -> Prediction:
+        """Send one video or some images, and wait for all the answers, as `Client.predict` does.
+
+        Args:
+            name: The served model or workflow.
+            source: A video or images, in any form that `Client.predict` takes.
+            workflow: Whether `name` is a workflow's.
+            attributes: What second models are to say of each object.
+            on_progress: After each part, is given how many results there are and will be. It is
+                called on the event loop, and may be a coroutine function.
+            **options: The request options, such as `fps=2`. docs/http.md lists them.
+        """
+        loop = asyncio.get_running_loop()
+
+        def work(connection: Connection) -> Prediction:
+            report = on_progress and on_loop(on_progress, loop, lambda: connection.is_aborted)
+            return client_over(connection).predict(
+                name,
+                source,
+                workflow=workflow,
+                attributes=attributes,
+                on_progress=report,
+                **options,
+            )
+
+        # The caller's file must be back at its position before the caller can use it again.
+        return await self._call(work, sees_it_end=getattr(source, "seekable", bool)())
+
+    async def describe(self, name: str, *, workflow: bool = False) -> dict[str, Any]:
+        """What a model takes and gives: its task, input size, labels, defaults and limits.
+
+        Args:
+            name: The served model or workflow.
+            workflow: Whether `name` is a workflow's.
+        """
+        return await self._call(lambda own: client_over(own).describe(name, workflow=workflow))
+
+    async def models(self) -> list[dict[str, Any]]:
+        """The served models and workflows, each with its `name`, `task` and `workflow`."""
+        return await self._call(lambda own: client_over(own).models())
+
+    async def embed_texts(self, name: str, texts: Sequence[str]) -> list[list[float]]:
+        """An embedding for each text, to compare with an image-text model's frame embeddings.
+
+        Args:
+            name: The served image-text model.
+            texts: The texts, in any script.
+        """
+        return await self._call(lambda own: client_over(own).embed_texts(name, texts))
+
+    def stream(
+        self, name: str, sources: AsyncSources, *, workflow: bool = False, **options: Any
+    ) -> AsyncStream:
+        """The results of cameras and files as they come, for `async for`.
+
+        Args:
+            name: The served model or workflow.
+            sources: What `Client.stream` takes. A source may also be an async iterable of frames.
+            workflow: Whether `name` is a workflow's.
+            **options: Those of `Client.stream`. `on_record` is called on the event loop, and may
+                be a coroutine function.
+        """
+        stream = AsyncStream(self._connection.fork(), name, sources, workflow, options)
+        self._streams.add(stream)
+        return stream
+
+    async def close(self) -> None:
+        """End the calls and streams that are under way, and close the connections.
+
+        A later call opens new ones.
+        """
+        threads = self._threads
+        self._threads = ThreadPoolExecutor(self._concurrency, "framelane-call")
+        threads.shutdown(wait=False)
+        for call in list(self._running):
+            call.abort()
+        while self._idle:
+            self._idle.pop().close()
+        await asyncio.gather(*(stream.close() for stream in list(self._streams)))
+
+    aclose = close
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _call(self, work: Callable[[Connection], T], sees_it_end: bool = False) -> T:
+        call = _Call(self._connection, self._idle)
+        self._running.add(call)
+        future = self._threads.submit(call.run, work)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            call.abort()
+            while sees_it_end and not future.done():
+                await asyncio.sleep(0.01)
+            raise
+        finally:
+            self._running.discard(call)
+
+
+class _Call:
+    """One call, which borrows an `idle` connection when its turn comes, or forks the `first`."""
+
+    def __init__(self, first: Connection, idle: list[Connection]) -> None:
+        self._first, self._idle = first, idle
+        self._lock = threading.Lock()
+        self._connection: Connection | None = None
+        self._is_aborted = False
+
+    def run(self, work: Callable[[Connection], T]) -> T:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            connection = self._first.fork()
+        try:
+            with self._lock:
+                if self._is_aborted:
+                    raise Aborted
+                self._connection = connection
+            return work(connection)
+        finally:
+            with self._lock:
+                self._connection = None
+                connection.close() if self._is_aborted else self._idle.append(connection)
+
+    def abort(self) -> None:
+        with self._lock:
+            self._is_aborted = True
+            if self._connection:
+                self._connection.abort()
