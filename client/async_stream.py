@@ -54,7 +54,7 @@ class AsyncStream:
     @property
     def preview_url(self) -> str | None:
         """The address of the preview page, or None if there is none or the stream is not open."""
-        return self._worker.stream and self._worker.stream.preview_url
+        return self._worker.stream.preview_url if self._worker.stream else None
 
     def stop(self) -> None:
         """Read no more, but go on giving the answers for what was read."""

@@ -104,7 +104,8 @@ def _paint_prediction(
     results = sorted(prediction.results, key=lambda result: result.index)
     count = min(len(results), _MOST_FRAMES)
     chosen = {results[round(at)].index for at in np.linspace(0, len(results) - 1, count)}
-    overlay, rest, tiles = Overlay(options.lines, options.zones), iter(results), []
+    overlay, rest = Overlay(options.lines, options.zones), iter(results)
+    tiles: list[tuple[Result, Pixels]] = []
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) in (2, 4) else 3
     for index, pixels in _frames(sent, sorted(chosen)):
         for result in rest:

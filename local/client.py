@@ -30,14 +30,15 @@ from ..media.threads import cores
 from ..wire import Options
 from ..wire.results import IDENTITY_HEADER
 
-_REQUEST_ID = "local"
+# The requests' ids, by which their lines in the log are known.
+_OF_A_PROGRAM, _OF_A_COMMAND = "local", "command"
 _LOADING = threading.RLock()
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """A failed request is raised, so its line in the log would say the same again."""
-    is_local = isinstance(record.args, tuple) and record.args[:1] == (_REQUEST_ID,)
-    return not is_local or record.exc_info is not None
+    """A failed request is raised, so only a handler's traceback adds anything, for a program."""
+    request = record.args[0] if isinstance(record.args, tuple) and record.args else None
+    return bool(record.exc_info) if request == _OF_A_PROGRAM else request != _OF_A_COMMAND
 
 
 failures.log.addFilter(_is_news)
@@ -60,6 +61,8 @@ class Archives(Connection):
     Attributes:
         held: What is let go of when this is closed or collected.
     """
+
+    _request_id = _OF_A_PROGRAM
 
     def __init__(self, store: Path, device: torch.device | None = None) -> None:
         self._store, self._device = store, device
@@ -99,7 +102,7 @@ class Archives(Connection):
             self._check_is_open()
             name = target.name
             pipeline = self._pipelines.get(name) or self.load(self._find(name), name)
-            submission = pipeline.submit(Request(parts=parts, id=_REQUEST_ID))
+            submission = pipeline.submit(Request(parts=parts, id=self._request_id))
         try:
             # In short waits, since a signal that another thread gets does not end a long one.
             while wait([submission.future], 0.1).not_done:
@@ -128,10 +131,11 @@ class Archives(Connection):
 class _CommandArchives(Archives):
     """For a command, which owns its process and prints an error as one line."""
 
+    _request_id = _OF_A_COMMAND
+
     def __init__(self, store: Path) -> None:
         super().__init__(store)
         self._printing = threading.Lock()
-        failures.log.setLevel(logging.CRITICAL)
 
     def _post(
         self, target: Target, body: Body, options: Options, timeout: float
@@ -154,6 +158,10 @@ def leaving_no_trace(handler: Path | None) -> Iterator[None]:
         restoring.enter_context(torch.random.fork_rng(devices=[]))
         restoring.callback(torch.set_num_threads, torch.get_num_threads())
         restoring.callback(cv2.setNumThreads, cv2.getNumThreads())
+        # On its first import, TorchServe's base handler warns of each backend that it lacks.
+        noisy = logging.getLogger("ts.torch_handler.base_handler")
+        restoring.callback(noisy.setLevel, noisy.level)
+        noisy.setLevel(logging.ERROR)
         if handler and handler.stem in sys.modules:
             restoring.callback(sys.modules.update, {handler.stem: sys.modules[handler.stem]})
         elif handler:

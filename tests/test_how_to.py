@@ -1,5 +1,6 @@
 """The how-to pages, run block by block as a reader would, with small stand-ins for their files."""
 
+import base64
 import csv
 import importlib
 import json
@@ -12,10 +13,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import nbclient
+import nbformat
 import pytest
 import requests
 
-from framelane.media import probe
+from framelane.media import decode, probe
 from framelane.server.store.builds import read_build
 from support import hub_models
 from support.cameras import RtspCamera, unused_port, wait_for
@@ -59,6 +62,14 @@ class Reader:
                 if self.server.process:
                     wait_for(self._serves_its_store, 300, what="the store's archives")
         return printed
+
+    def follow_in_jupyter(self, page):
+        """What each block of the page showed last, by its type, as a cell in a real kernel."""
+        text = (DOCS / page).read_text().replace(SHOWN_URL, self.server.url)
+        blocks = re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, blocks)))
+        nbclient.NotebookClient(notebook, timeout=600).execute(**self._surroundings())
+        return [cell.outputs[-1].data for cell in notebook.cells]
 
     def _start_watch(self, code):
         """It is left running, and the reader goes on once there is an event with a clip."""
@@ -135,6 +146,23 @@ def test_count_things_and_get_alerts(reader):
     assert (reader.folder / alert["snapshot_file"]).exists()
 
 
+def test_work_in_a_notebook(reader, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    (reader.folder / "street.jpg").write_bytes(encode(spot((40, 30, 120, 90))))
+    labels, photo, video, again, played, served = reader.follow_in_jupyter("how-to/notebook.md")
+    assert labels["text/plain"] == "['cat', 'red box', 'dog']"
+    assert "1 red box" in photo["text/html"]
+    assert decode(base64.b64decode(photo["image/png"])).frames.shape == (1, 240, 320, 3)
+    assert "<td>gate</td><td>0</td><td>1</td>" in video["text/html"]
+    assert video["text/plain"].startswith("<Prediction yolo11n: ")
+    assert again["text/plain"] == "{'gate': {'up': 0, 'down': 1}}"
+    assert "road.mp4, frame 28" in played["text/html"]
+    assert "image/png" in played
+    assert served["text/plain"] == "[1, 3]"
+    wait_for(lambda: not list(tmp_path.glob("framelane-*")), what="the model's folder to go")
+
+
 def test_watch_a_site(reader, tmp_path, monkeypatch):
     falling = [spot((130, 10 + 6 * n, 190, 50 + 6 * n)) for n in range(30)]
     (tmp_path / "loop.mp4").write_bytes(encode_video([*falling, *[spot((0,) * 4)] * 20], g=10))
@@ -196,7 +224,8 @@ def test_a_traffic_survey(reader):
 
 
 def test_the_python_page_runs_and_names_all_that_is_public(reader):
-    [printed] = reader.follow("python.md")
+    printed, awaited = reader.follow("python.md")
+    assert awaited.split() == ["1", "0.0", "0.5", "1.0", "1.5", "2.0", "2.5"]
     assert printed.startswith("{'gate': {'up': 0, 'down': 1}}")
     assert "[(1, 'red box')]" in printed
     for section in (DOCS / "python.md").read_text().split("\n## ")[1:]:
