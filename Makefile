@@ -66,4 +66,5 @@ soak: setup test-tools
 	$(MEASURE) benchmarks/flood.py --engine torchserve
 	$(MEASURE) benchmarks/flood.py --engine ray
 	$(MEASURE) benchmarks/watch_soak.py
+	@sh scripts/install_tools.sh firefox
 	$(PYTEST) -m slow

@@ -2,6 +2,7 @@
 # Installs the programs that pip cannot.
 #   install_tools.sh java     Java 17 or later, for TorchServe
 #   install_tools.sh tests    curl, ffmpeg, Chromium, mediamtx and mosquitto, for the tests
+#   install_tools.sh firefox  Firefox and its driver, for the slow tests of the page
 set -eu
 
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -58,5 +59,13 @@ tests)
     echo "No mediamtx: the RTSP tests will be skipped. It is on conda-forge."
   have mosquitto || .tools/bin/mosquitto -h 2>/dev/null | grep -q version || unpack_mosquitto ||
     echo "No mosquitto: the MQTT tests will be skipped."
+  ;;
+firefox)
+  { have firefox-esr || apt_install firefox-esr; } && {
+    have geckodriver || [ -x .tools/bin/geckodriver ] || {
+      have micromamba && micromamba create -y -q -p "$PWD/.tools/gecko" -c conda-forge geckodriver &&
+        mkdir -p .tools/bin && ln -sf ../gecko/bin/geckodriver .tools/bin/
+    }
+  } || echo "No firefox-esr, or no geckodriver (it is on conda-forge): the Firefox tests will be skipped."
   ;;
 esac

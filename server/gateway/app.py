@@ -10,6 +10,7 @@ from ...web.exchange import Exchange, Port
 from ...web.static import page_file
 from ...wire import Notice
 from ..store.catalogue import LiveBuilds, Loaded, Workers
+from .analysis import Analyser
 from .calls import Answerer, Call, WorkerLost, by_size
 from .forms import URL_ENCODED, boundary_of, is_real_form, media_type, with_unique_names
 from .open_inference.inference import Inference
@@ -31,7 +32,7 @@ class InferencePort(Port):
     ) -> None:
         super().__init__(access)
         self._budget, self._catalogue, self._engine = budget, catalogue, engine
-        self._quarantine = Quarantine()
+        self._quarantine, self._analyser = Quarantine(), Analyser(budget)
 
     def check(self, exchange: Exchange) -> None:
         exchange.has_plain_errors = exchange.segments[0] == "v2"
@@ -52,6 +53,8 @@ class InferencePort(Port):
                 await exchange.send(Answer.of_json(self._catalogue.listing(await self._workers())))
             case ["ready", name] if exchange.method in _READS:
                 await exchange.send(await self._readiness(name))
+            case ["analyse"] if exchange.method == "POST":
+                await self._analyser.answer(exchange)
             case ["predictions" | "wfpredict" as route, name, *rest]:
                 warnings, call.query = move_options(call.query, call.headers), ""
                 call.version = rest[0] if rest and route == "predictions" else None

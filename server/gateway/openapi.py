@@ -12,11 +12,13 @@ from typing import Any, get_args, get_type_hints
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from ...analysis.replay import OPTIONS
 from ...handlers.pipeline.messages import JSON
 from ...wire import Options, Prediction, codec
 from ...wire.description import Description
 from ...wire.errors import STATUS
 from ...wire.options import HEADER
+from .analysis import CSV
 from .calls import MULTIPART
 
 Schema = dict[str, Any]
@@ -70,6 +72,7 @@ def openapi() -> Schema:
             "/predictions/{name}": _asking("predict", "Ask a model", reply),
             "/models/{name}/invoke": _asking("invoke", "Ask a model, with no spare query", reply),
             "/wfpredict/{name}": _asking("wfpredict", "Ask a workflow", reply),
+            "/analyse": _analysing(),
             "/models": _reading("models", "The live models and workflows", JSON, listing),
             "/ping": _reading("ping", "Whether the server is alive", JSON, _object(status=_TEXT)),
             "/ready": _readiness("ready", "Whether every model has a worker"),
@@ -143,6 +146,23 @@ def _open_inference() -> Schema:
             route = {"post": route["get"] | {"requestBody": body}}
         routes[f"/v2{path}"] = route | ({"parameters": [_NAME]} if "{name}" in path else {})
     return routes
+
+
+def _analysing() -> Schema:
+    reply = {JSON: {"schema": _named("Prediction")}}
+    answered = {
+        "description": "The new reply, or for those who accept CSV the table of its objects",
+        "content": reply | {CSV: {"schema": _TEXT}},
+    }
+    return {
+        "post": {
+            "operationId": "analyse",
+            "summary": "Track and count in a reply, with no model",
+            "parameters": [option for option in _options() if option["name"] in OPTIONS],
+            "requestBody": {"required": True, "content": reply},
+            "responses": {"200": answered} | _failures(),
+        }
+    }
 
 
 def _options() -> Iterator[Schema]:

@@ -18,7 +18,9 @@ def browser():
 def visit(browser):
     """Opens a server's page. It must raise no error, and ask no other address for anything."""
     context = browser.new_context(
-        viewport={"width": 1280, "height": 900}, permissions=["clipboard-read", "clipboard-write"]
+        viewport={"width": 1280, "height": 900},
+        permissions=["clipboard-read", "clipboard-write"],
+        has_touch=True,
     )
     visits = []
 

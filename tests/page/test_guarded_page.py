@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import requests
 from playwright.sync_api import expect
 
 from framelane.packing.mar import pack_model
@@ -70,6 +71,7 @@ def test_a_wrong_token_can_be_put_right_and_no_token_is_ever_shown(visit, guarde
     environment = os.environ | {"FRAMELANE_TOKEN": guarded.token}
     ran = subprocess.run(["sh", "-c", curl], cwd=red.parent, env=environment, capture_output=True)
     assert json.loads(ran.stdout) == page.reply()
+    assert requests.post(f"{guarded.url}/analyse", ran.stdout).json()["code"] == 400
 
 
 def test_a_dropped_image_gets_its_mask_and_its_label_stays_text(visit, guarded, red):

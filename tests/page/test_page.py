@@ -14,26 +14,10 @@ from playwright.sync_api import expect
 
 from framelane.client.outputs.writers import Csv
 from framelane.wire import Result
+from support.browser import blue_in, check_box_is_on_square, yellow_box
 from support.scenes import darting
 from support.server import framelane
 from support.videos import encode_video, ffmpeg, jpeg, png
-
-
-def yellow_box(picture):
-    """The left, top, right and bottom of the yellow square."""
-    ys, xs = np.nonzero((picture[..., :2].min(axis=2) > 200) & (picture[..., 2] < 90))
-    return xs.min(), ys.min(), xs.max(), ys.max()
-
-
-def check_box_is_on_square(picture):
-    """Each side of the square has the first colour of the palette beside it."""
-    left, top, right, bottom = yellow_box(picture)
-    blue = np.abs(picture - (20, 120, 255)).max(axis=2) < 50
-    reach = round(max(picture.shape) / 128) + 3  # the model sees 128 pixels a side
-    for x in (left, right):
-        assert blue[top + reach : bottom - reach, x - reach : x + reach].any(axis=1).all()
-    for y in (top, bottom):
-        assert blue[y - reach : y + reach, left + reach : right - reach].any(axis=0).all()
 
 
 def rotated(frames):
@@ -175,7 +159,7 @@ def test_a_file_that_the_browser_cannot_play_still_shows_its_results(page, squar
     page.tab.mouse.click(*page.point("lanes", 0.5, 0.2))
     expect(page["moment"]).to_contain_text("#1 bright")
     picture = page.picture()
-    columns = np.nonzero(np.abs(picture - (20, 120, 255)).max(axis=2) < 50)[1]
+    columns = np.nonzero(blue_in(picture))[1]
     assert columns.max() * 256 / picture.shape[1] == pytest.approx(76 + 4 * 20, abs=6)
 
 
@@ -185,7 +169,8 @@ def test_images_each_have_their_own_size_and_their_own_answer(page, square_frame
     paths[1].write_bytes(png(square_frames[10]))
     paths[2].write_bytes(png(square_frames[0])[:60])
     page.give(*paths)
-    expect(page["warnings"]).to_contain_text("1 frame failed. The first is image 3")
+    expect(page["warnings"]).to_contain_text("1 image failed. The first is a 11.png")
+    expect(page["rows"].locator(".when")).to_have_text([paths[n].name for n in (1, 0, 2)])
     for path in (paths[1], paths[0]):
         expect(page["file-name"]).to_have_text(path.name)
         check_box_is_on_square(page.picture())
@@ -216,9 +201,12 @@ def test_a_long_request_can_be_cancelled_and_10000_results_stay_light(page, tmp_
     page.choose("resnet18")
     page["fps"].fill("25")
     page.give(tmp_path / "long.mp4", until="Answering")
-    page.button("Cancel").click()
+    saved = []
+    page.tab.on("download", lambda download: saved.append(download))
+    page.button("Cancel").dblclick(delay=50)
     page.wait("Cancelled")
     cut = page.reply()
+    assert len(saved) == 1  # the second click saved nothing
     assert 0 < len(cut["results"]) < 10_000
     assert cut["warnings"][-1]["code"] == "incomplete"
     expect(page["error"]).to_be_hidden()

@@ -1,10 +1,12 @@
 """Chromium, driven by Playwright, and the steps that a user takes on the page."""
 
+import itertools
 import json
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
 # These keep Chromium from calling any host of its own accord.
@@ -19,6 +21,41 @@ QUIET = [
 ]
 PATIENCE_MS = 120_000
 expect.set_options(timeout=PATIENCE_MS)
+
+
+def yellow_box(picture):
+    """The left, top, right and bottom of the yellow square."""
+    ys, xs = np.nonzero((picture[..., :2].min(axis=2) > 200) & (picture[..., 2] < 90))
+    return xs.min(), ys.min(), xs.max(), ys.max()
+
+
+def blue_in(picture):
+    """Which pixels have the first colour of the palette."""
+    return np.abs(picture - (20, 120, 255)).max(axis=2) < 50
+
+
+def check_box_is_on_square(picture):
+    """Each side of the square has the first colour of the palette beside it."""
+    left, top, right, bottom = yellow_box(picture)
+    blue = blue_in(picture)
+    reach = round(max(picture.shape) / 128) + 3  # the model sees 128 pixels a side
+    for x in (left, right):
+        assert blue[top + reach : bottom - reach, x - reach : x + reach].any(axis=1).all()
+    for y in (top, bottom):
+        assert blue[y - reach : y + reach, left + reach : right - reach].any(axis=0).all()
+
+
+def turned_photos(frame, folder, endings, turns):
+    """Files that each show `frame` upright only if their EXIF orientation is applied."""
+    paths = []
+    for ending, turn in itertools.product(endings, turns):
+        exif, stored = Image.Exif(), Image.fromarray(frame)
+        exif[0x0112] = {6: 8, 8: 6}.get(turn, turn)  # the opposite turn
+        stored.info["exif"] = exif.tobytes()
+        stored, exif[0x0112] = ImageOps.exif_transpose(stored), turn
+        paths.append(folder / f"{len(paths)}.{ending}")
+        stored.save(paths[-1], exif=exif, quality=95)
+    return paths
 
 
 class Visitor:
@@ -60,6 +97,30 @@ class Visitor:
         with self.asking():
             self[name].fill(value)
             self[name].press("Enter")
+
+    def sent(self, route):
+        """How many requests have gone to this route, bar those that only describe a model."""
+        return sum(f"/{route}" in each and "describe" not in each for each in self.addresses)
+
+    def draw(self, kind, start, end):
+        self.button(f"Draw a {kind}").click()
+        self.drag(start, end)
+
+    def points(self, kind):
+        return self.tab.get_by_label(f"Points of the {kind}")
+
+    def click(self, *points):
+        for point in points:
+            self.tab.mouse.click(*self.point("picture", *point))
+
+    def swipe(self, start, end):
+        """Drag a finger, which the browser may take for a wish to scroll."""
+        session = self.tab.context.new_cdp_session(self.tab)
+        path = np.linspace(self.point("picture", *start), self.point("picture", *end), 6).tolist()
+        for kind, (x, y) in zip(["touchStart", *["touchMove"] * 5], path, strict=True):
+            touch = {"type": kind, "touchPoints": [{"x": x, "y": y}]}
+            session.send("Input.dispatchTouchEvent", touch)
+        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
 
     def wait(self, state="Done"):
         expect(self["status"]).to_have_text(state)

@@ -1,6 +1,7 @@
-// Saving a reply as JSON or CSV. The CSV has the columns that `framelane stream` writes.
+// Saving a reply as JSON, as the CSV that `framelane stream` writes, or as the table of objects.
 
 import { element } from "./dom.js";
+import { tableOfObjects } from "./server.js";
 
 const COLUMNS = [
   "source", "index", "time", "start", "end", "label", "score", "x1", "y1", "x2", "y2", "error",
@@ -12,10 +13,16 @@ export function saveJson(reply, files) {
 }
 
 export function saveCsv(reply, files) {
-  const rows = reply.results.flatMap((result) => rowsOf(result, files[files.length > 1 ? result.index : 0]?.name));
+  // Where one of several files holds many images, the reply does not say which is whose.
+  const fileOf = ({ index }) => (files.length === 1 ? files[0] : reply.source.frames === files.length && files[index]);
+  const rows = reply.results.flatMap((result) => rowsOf(result, fileOf(result)?.name));
   const lines = [COLUMNS, ...rows.map((row) => COLUMNS.map((name) => row[name]))];
   // Without the mark at its start, Excel does not read the file as UTF-8.
   save(new Blob(["\ufeff", ...lines.map((cells) => `${cells.map(cell).join(",")}\r\n`)]), nameFor(reply, files, "csv"));
+}
+
+export async function saveObjects(reply, files) {
+  save(await tableOfObjects(reply, files.length > 1 ? "images" : files[0].name), nameFor(reply, files, "objects.csv"));
 }
 
 /** Save a reply that is not Framelane's JSON, just as it came. */

@@ -8,7 +8,7 @@ export function showError(error) {
   // Being asked for a token is no fault, but giving a wrong one is.
   $("error").hidden = !error || (asksForToken && !hasToken());
   $("error-text").textContent = error?.message ?? "";
-  $("retry").hidden = Boolean(asksForToken);
+  $("retry").hidden = Boolean(asksForToken || error?.isFinal);
   if (!asksForToken) return;
   $("token-form").hidden = false;
   $("token").focus();

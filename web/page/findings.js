@@ -1,6 +1,6 @@
 // What was found, as text: the counts, the present frame, and the warnings.
 
-import { countsOf } from "./counts.js";
+import { countsOf, totalsByLabel, totalsOf } from "./counts.js";
 import { $, element } from "./dom.js";
 import { boxName, counted, headline, percent } from "./words.js";
 
@@ -14,20 +14,31 @@ export const tile = (name, pairs) => element("li", {}, element("span", {}, name)
   element("span", { className: "muted" }, " ", element("b", {}, number.toLocaleString("en")), ` ${unit}`)
 )));
 
-/** The totals for the lines, zones and tracks that `request` asked for. It may be undefined. */
-export function showCounts(reply, request, frame) {
-  const shapes = request?.shapes ?? [];
-  const tiles = countsOf(shapes, reply, frame).map((pairs, number) => {
-    const { kind, name } = shapes[number];
-    const seconds = kind === "zone" ? reply.summary?.zones?.[name]?.seconds : undefined;
-    return tile(name, seconds === undefined ? pairs : [...pairs, [Number(seconds.toFixed(1)), "s"]]);
-  });
-  const isTracked = shapes.length || reply.ids.size || request?.options.get("track") === "true";
-  if (isTracked) tiles.push(tile("Objects followed", [[reply.ids.size, ""]]));
+/**
+ * The totals for `shapes`. `countedAs` gives the shape under which `reply` has a shape's counts, if it has them.
+ * `run` is the latest, and `holds` says whether its results are those that the form asks for.
+ */
+export function showCounts(reply, shapes, countedAs, { run, holds }) {
+  const tilesOf = (name, own) => {
+    const pairs = own && (reply.isWhole ? totalsOf(own, reply) : countsOf(own, reply));
+    const made = tile(name, pairs ?? []);
+    if (!pairs) made.append(" ", element("span", { className: "muted" }, run?.isBusy ? "counting…" : "not counted"));
+    const labels = pairs ? totalsByLabel(own, reply) : [];
+    return [made, ...labels.map(([label, counts]) => Object.assign(tile(label, counts), { className: "part" }))];
+  };
+  const tiles = shapes.filter(({ kind }) => kind !== "ground").flatMap((shape) => tilesOf(shape.name, countedAs(shape)));
+  // A workflow's own settings may add shapes that the page cannot know of.
+  for (const kind of holds ? ["line", "zone"] : []) {
+    const isKnown = (name) => run.shown.request.shapes.some((shape) => shape.kind === kind && shape.name === name);
+    const others = Object.keys(reply.summary?.[`${kind}s`] ?? {}).filter((name) => !isKnown(name));
+    tiles.push(...others.flatMap((name) => tilesOf(name, { kind, name })));
+  }
+  const hasCounts = holds && reply.marks.length > 0;
+  if (hasCounts && (reply.ids.size || run.shown.request.isTracked)) tiles.push(tile("Objects followed", [[reply.ids.size, ""]]));
   $("counts").replaceChildren(...tiles);
   $("counts-card").hidden = !tiles.length;
-  $("counts-note").textContent = reply.isWhole ? "" : "so far";
-  $("doubt").textContent = reply.warnings.find(isAboutCounts)?.message ?? "";
+  $("counts-note").textContent = !hasCounts || reply.isWhole ? "" : run.isBusy ? "so far" : "of only a part";
+  $("doubt").textContent = (hasCounts && reply.warnings.find(isAboutCounts)?.message) || "";
   $("doubt").hidden = !$("doubt").textContent;
 }
 
@@ -41,7 +52,7 @@ export function showMoment(reply, result) {
   const things = [...(result?.boxes ?? []), ...(result?.labels ?? [])];
   const rows = things.slice(0, MOST_ROWS).map((thing) => {
     const bar = element("i");
-    bar.style.width = percent(thing.score);
+    bar.style.width = `${thing.score * 100}%`;
     bar.style.background = reply.colourOf(thing);
     return element("li", {}, element("span", {}, boxName(thing)), element("span", { className: "muted" }, percent(thing.score)), bar);
   });
@@ -53,12 +64,13 @@ export function showMoment(reply, result) {
 }
 
 /** The server's warnings and failed frames, and a reply that the page cannot draw. */
-export function showRemarks(reply) {
-  const texts = reply.warnings.filter((warning) => !isAboutCounts(warning)).map(({ message }) => message);
+export function showRemarks(reply, player) {
+  const withFileName = (text) => text.replace(/^frame (\d+)/, (said, index) => player.fileAt(index)?.name ?? said);
+  const texts = reply.warnings.filter((warning) => !isAboutCounts(warning)).map(({ message }) => withFileName(message));
   if (reply.failed) {
     const { index, error } = reply.results.find((result) => result.error);
-    const which = reply.isVideo ? `frame ${index}` : `image ${index + 1}`;
-    texts.push(`${counted(reply.failed, "frame")} failed. The first is ${which}: ${error.message}`);
+    const which = reply.isVideo ? `frame ${index}` : player.nameOf(index);
+    texts.push(`${counted(reply.failed, reply.isVideo ? "frame" : "image")} failed. The first is ${which}: ${error.message}`);
   }
   $("warnings").replaceChildren(...texts.map((text) => element("li", {}, text)));
   $("warnings").hidden = !texts.length;

@@ -79,12 +79,8 @@ export class Lists {
   }
 
   #row(place, words) {
-    const onclick = () => {
-      this.#player.pause();
-      this.#player.seek(place);
-      $("picture").scrollIntoView({ block: "nearest" });
-    };
-    const when = element("span", { className: "muted" }, this.#player.nameOf(place));
+    const onclick = () => this.#player.reveal(place);
+    const when = element("span", { className: "muted when" }, this.#player.nameOf(place));
     const button = element("button", { type: "button", onclick }, when, " ", element("span", { className: "said" }, words));
     return element("li", {}, button);
   }

@@ -24,7 +24,7 @@ export function momentAt(reply, place) {
   return { number, result: near.result, boxes, isGuess: Math.abs(place - near.place) > SURE_SECONDS };
 }
 
-/** For each track, its centres in the last seconds up to the mark with this number, latest first. */
+/** For each track, its anchors in the last seconds up to the mark with this number, latest first. */
 export function trailsTo(reply, number) {
   const trails = new Map();
   if (!reply.isVideo) return trails;
@@ -33,13 +33,14 @@ export function trailsTo(reply, number) {
     for (const { id, box } of result.boxes ?? []) {
       if (id == null) continue;
       if (!trails.has(id)) trails.set(id, []);
-      trails.get(id).push(centre(box));
+      trails.get(id).push(anchorOf(box, reply));
     }
   }
   return trails;
 }
 
-export const centre = ([x1, y1, x2, y2]) => [(x1 + x2) / 2, (y1 + y2) / 2];
+/** The point of a box that lines and zones go by. */
+export const anchorOf = ([x1, y1, x2, y2], { isByBottom }) => [(x1 + x2) / 2, isByBottom ? y2 : (y1 + y2) / 2];
 
 /** The same object among `others`: by its id, or else the box with its label that overlaps it most. */
 function partnerOf(box, others) {

@@ -1,14 +1,14 @@
 // Drawing on the picture: boxes, masks, poses, trails and labels, and the lines and zones.
 
 import { INK, RED, inkOn } from "./colours.js";
-import { countsOf } from "./counts.js";
 import { $, clamp, freshContext } from "./dom.js";
-import { centre, trailsTo } from "./moment.js";
+import { anchorOf, trailsTo } from "./moment.js";
 import { boxName, percent, speed } from "./words.js";
 
 const TAG_HEIGHT = 19;
 const SMALLEST_TAGGED = 220; // on a smaller picture, tags would hide what they name
 const LONGEST_TAG = 48;
+const GROUND = "#ffcd00";
 const SEEN = 0.5; // a keypoint that scores less is hidden, and the model has only guessed its place
 // The limbs that join COCO's 17 keypoints: the head, then the arms, the trunk and the legs.
 const SKELETON = [
@@ -16,15 +16,14 @@ const SKELETON = [
   [5, 6], [5, 11], [6, 12], [11, 12], [11, 13], [13, 15], [12, 14], [14, 16],
 ];
 
-/** Draw `moment`, which may be null, and the shapes of `sketch`, on what `player` shows. */
-export function drawOverlay(reply, moment, player, sketch) {
-  const counts = reply.marks.length ? countsOf(sketch.active, reply, player.frame, player.place) : [];
-  const pen = drawFrame($("overlay"), reply, moment, player.frame, sketch.active, counts);
+/** Draw on the page's picture as `drawFrame` does, with handles on the shapes, and the `draft` of a new one. */
+export function drawOverlay(reply, moment, frame, shapes, counts, draft) {
+  const pen = drawFrame($("overlay"), reply, moment, frame, shapes, counts);
   const onPicture = (point) => pen.place(point);
-  const corners = [...sketch.active.flatMap(({ points }) => points), ...(sketch.draft?.outline ?? [])];
-  if (sketch.draft) {
-    const { kind, outline, cursor } = sketch.draft;
-    drawShape(pen, outline.map(onPicture), kind === "zone");
+  const corners = [...shapes.flatMap(({ points, isFixed }) => (isFixed ? [] : points)), ...(draft?.outline ?? [])];
+  if (draft) {
+    const { kind, outline, cursor } = draft;
+    drawShape(pen, kind, outline.map(onPicture));
     const [x, y] = onPicture(cursor);
     for (const arm of [[[x - 12, y], [x + 12, y]], [[x, y - 12], [x, y + 12]]]) pen.outlined(arm, false);
   }
@@ -34,9 +33,13 @@ export function drawOverlay(reply, moment, player, sketch) {
 /** Draw `moment` and `shapes` on `canvas`, which lies over a picture of the size `frame`. Gives the pen. */
 export function drawFrame(canvas, reply, moment, frame, shapes, counts = []) {
   const pen = new Pen(canvas);
-  for (const { kind, points } of shapes) drawShape(pen, points.map((point) => pen.place(point)), kind === "zone");
+  for (const { kind, points } of shapes) drawShape(pen, kind, points.map((point) => pen.place(point)));
   if (moment) drawAnswer(pen, reply, moment, frame);
-  shapes.forEach(({ name, points }, number) => {
+  shapes.forEach(({ kind, name, points }, number) => {
+    if (kind === "ground") {
+      points.map((point) => pen.place(point)).forEach(([x, y], n) => pen.tag(`${n + 1}`, x + 6, y + 4, GROUND));
+      return;
+    }
     const said = counts[number] ? `: ${counts[number].map((pair) => pair.join(" ")).join(", ")}` : "";
     const [x, y] = pen.place(points.reduce((top, point) => (point[1] < top[1] - 0.02 ? point : top)));
     pen.tag(shortened(name) + said, x + 6, y - TAG_HEIGHT - 6, "white");
@@ -56,7 +59,7 @@ function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, heig
       pen.stroke(outline.map(onPicture), colour, 1, true);
     }
     pen.stroke([[x1, y1], [x2, y1], [x2, y2], [x1, y2]].map(onPicture), colour, 2.5, true);
-    if (trails.has(box.id)) pen.stroke([centre(box.box), ...trails.get(box.id)].map(onPicture), colour, 2);
+    if (trails.has(box.id)) pen.stroke([anchorOf(box.box, reply), ...trails.get(box.id)].map(onPicture), colour, 2);
     const joints = (box.keypoints ?? []).map((point) => (point[2] >= SEEN ? onPicture(point) : null));
     for (const [a, b] of joints.length === 17 ? SKELETON : []) {
       if (joints[a] && joints[b]) pen.stroke([joints[a], joints[b]], colour, 2);
@@ -76,9 +79,9 @@ function drawAnswer(pen, reply, { number, result, boxes, isGuess }, [width, heig
   });
 }
 
-function drawShape(pen, points, isClosed) {
-  if (isClosed) pen.fill(points, "#ffffff26");
-  pen.outlined(points, isClosed);
+function drawShape(pen, kind, points) {
+  if (kind === "zone") pen.fill(points, "#ffffff26");
+  pen.outlined(points, kind !== "line", kind === "ground" ? GROUND : "white");
 }
 
 function shortened(name) {
@@ -106,10 +109,10 @@ class Pen {
     Object.assign(this.context, { strokeStyle: colour, lineWidth }).stroke();
   }
 
-  /** A white line with a dark edge, which shows on any picture. */
-  outlined(points, isClosed) {
+  /** A line with a dark edge, which shows on any picture. */
+  outlined(points, isClosed, colour = "white") {
     this.stroke(points, "#0008", 4, isClosed);
-    this.stroke(points, "white", 2, isClosed);
+    this.stroke(points, colour, 2, isClosed);
   }
 
   fill(points, colour) {

@@ -1,17 +1,22 @@
 // Showing the files: a video that plays, images one at a time, or an empty frame for anything else.
 
 import { $, clamp } from "./dom.js";
+import { transformOf, withoutTurn } from "./orientation.js";
 import { clock, counted, sizeOf } from "./words.js";
 
 const STILL_SHOWN = "The results are still shown, on an empty frame. Use the timeline to move through them.";
+const FIRST_SIZE = "The frame has the first image's size. Where sizes differ, give each image as a file of its own.";
 
 /**
  * `place` is the second of the video, on the server's clock, or the number of the image.
  * `onMove` is called when the place changes, and `onChange` when the picture's kind or size does.
+ * `measure` asks the server for the width and height of an image.
  */
 export class Player {
   files = [];
   place = 0;
+  /** The place that was last sought. The frame that shows it may begin a little before. */
+  #sought = null;
   /** What the page can show of the files: "video", "images" or "nothing". */
   #shows = "nothing";
   #source = null;
@@ -23,18 +28,27 @@ export class Player {
   #callback = 0;
   /** The time of the frame that has come on the screen since the last seek began. */
   #landed = null;
+  /** The present image: how to `turn` it, whether it `isBroken`, and its upright `size` once that is known. */
+  #photo = {};
+  #measured = new WeakMap();
 
-  constructor(onMove, onChange) {
-    Object.assign(this, { onMove, onChange });
+  constructor(onMove, onChange, measure) {
+    Object.assign(this, { onMove, onChange, measure });
     const video = this.#video;
     video.onloadedmetadata = () => (video.videoWidth ? this.#changed() : this.#giveUp());
     video.onseeked = () => {
       this.place = this.#landed ?? this.place;
       this.onMove();
     };
+    video.onended = () => {
+      this.#sought = this.length;
+      this.onMove();
+    };
     video.onerror = () => this.#giveUp();
-    video.onplay = video.onpause = () => ($("play").textContent = video.paused ? "Play" : "Pause");
-    this.#image.onload = this.#image.onerror = () => this.#changed();
+    video.onplay = video.onpause = () => {
+      if (!video.paused) this.#sought = null;
+      $("play").textContent = video.paused ? "Play" : "Pause";
+    };
     $("play").onclick = () => this.toggle();
   }
 
@@ -50,17 +64,30 @@ export class Player {
 
   /** The width and height of the frame in whose pixels the boxes are. Each image has its own. */
   get frame() {
-    const { naturalWidth, naturalHeight } = this.#image;
-    if (this.#shows === "images" && naturalWidth) return [naturalWidth, naturalHeight];
+    if (this.#shows === "images" && this.#photo.size) return this.#photo.size;
     if (this.#source?.width) return [this.#source.width, this.#source.height];
     return [this.#video.videoWidth || 16, this.#video.videoHeight || 9];
+  }
+
+  get isFrameKnown() {
+    return this.#shows !== "images" || Boolean(this.#photo.size) || (this.#photo.isBroken && this.place === 0);
+  }
+
+  /** The place up to which things have happened, which includes an event that was sought. */
+  get reached() {
+    return this.#sought >= this.length ? Infinity : Math.max(this.place, this.#sought ?? 0);
+  }
+
+  /** The file that is the image at `place`, where each file is one image. */
+  fileAt(place) {
+    return !this.isVideo && this.length === this.files.length ? this.files[Math.floor(place)] : undefined;
   }
 
   /** Show `files`. Until the server says what they are, `seemsVideo` is the guess. */
   open(files, seemsVideo = files.length === 1 && !files[0].type.startsWith("image/")) {
     this.files = files;
     this.#seemsVideo = seemsVideo;
-    this.#source = this.#origin = null;
+    this.#source = this.#origin = this.#sought = null;
     this.place = 0;
     this.#unload();
     this.#shows = this.#seemsVideo ? "video" : "images";
@@ -88,20 +115,29 @@ export class Player {
   seek(place) {
     const before = this.place;
     this.place = this.isVideo ? clamp(place, 0, this.length) : clamp(Math.floor(place), 0, this.length - 1);
+    this.#sought = this.isVideo ? place : null;
     if (this.#shows === "images" && this.place !== before) this.#loadImage();
     if (this.#shows === "video") {
       this.#origin ??= 0;
       this.#landed = null;
-      // A frame's own time may round down to the frame before, and the very end loops to the start.
+      // A frame's own time may round down to the frame before.
       this.#video.currentTime = Math.min(this.place + 0.001, this.length - 0.005) + this.#origin;
     }
     this.onMove();
   }
 
+  /** Stop at `place`, and bring the picture onto the screen. */
+  reveal(place) {
+    this.pause();
+    this.seek(place);
+    $("picture").scrollIntoView({ block: "nearest" });
+  }
+
   toggle() {
     if (this.#shows !== "video") return;
-    if (!this.#video.paused) this.pause();
-    else this.#video.play().catch(() => {}); // a file that cannot play raises `error` too
+    if (!this.#video.paused) return this.pause();
+    if (this.reached === Infinity) this.seek(0);
+    this.#video.play().catch(() => {}); // a file that cannot play raises `error` too
   }
 
   pause() {
@@ -110,7 +146,7 @@ export class Player {
 
   /** A place in words. */
   nameOf(place) {
-    return this.isVideo ? clock(place) : `image ${Math.floor(place) + 1}`;
+    return this.isVideo ? clock(place) : (this.fileAt(place)?.name ?? `image ${Math.floor(place) + 1}`);
   }
 
   #loadVideo() {
@@ -127,13 +163,26 @@ export class Player {
     this.#callback = video.requestVideoFrameCallback(follow);
   }
 
-  #loadImage() {
-    URL.revokeObjectURL(this.#image.src);
-    this.#image.src = URL.createObjectURL(this.files[this.place]);
-    this.#image.alt = this.files[this.place].name;
+  async #loadImage() {
+    const [image, file, photo] = [this.#image, this.files[this.place], {}];
+    this.#photo = photo;
+    const { blob, turn } = await withoutTurn(file);
+    if (photo !== this.#photo) return;
+    URL.revokeObjectURL(image.src);
+    Object.assign(image, { src: URL.createObjectURL(blob), alt: file.name });
+    await new Promise((done) => (image.onload = image.onerror = done));
+    if (photo !== this.#photo) return;
+    const size = [image.naturalWidth, image.naturalHeight];
+    Object.assign(photo, size[0] ? { turn, size: turn?.transpose ? size.reverse() : size } : { isBroken: true });
+    this.#changed();
+    if (!photo.isBroken || this.place === 0) return;
+    photo.size = this.#measured.get(file) ?? await this.measure(file).catch(() => undefined); // its result says why
+    this.#measured.set(file, photo.size);
+    if (photo === this.#photo) this.#changed();
   }
 
   #unload() {
+    this.#photo = {};
     this.#video.cancelVideoFrameCallback(this.#callback);
     for (const media of [this.#video, this.#image]) {
       URL.revokeObjectURL(media.src);
@@ -154,13 +203,14 @@ export class Player {
     const [file, isBroken] = [this.files[this.#shows === "images" ? this.place : 0], this.#isImageBroken];
     this.#video.hidden = this.#shows !== "video";
     this.#image.hidden = this.#shows !== "images" || isBroken;
+    this.#image.style.transform = transformOf(this.#photo.turn, width / height);
     $("picture").style.setProperty("--shape", width / height);
     $("play").hidden = !this.isVideo;
     $("play").disabled = this.#shows !== "video";
     $("file-name").textContent = file.name;
     $("file-facts").textContent = [
       this.files.length > 1 ? `one of ${counted(this.files.length, "file")}` : sizeOf(file.size),
-      this.#source?.width && !isBroken && `${width} × ${height}`,
+      this.#source?.width && this.isFrameKnown && `${width} × ${height}`,
       this.#source?.frames > this.files.length && counted(this.#source.frames, "frame"),
     ].filter(Boolean).join(" · ");
     $("unplayable").textContent = this.#trouble(file);
@@ -169,12 +219,13 @@ export class Player {
   }
 
   get #isImageBroken() {
-    return this.#shows === "images" && this.#image.complete && !this.#image.naturalWidth;
+    return this.#shows === "images" && Boolean(this.#photo.isBroken);
   }
 
   #trouble(file) {
     const cannot = `This browser cannot ${this.isVideo ? "play" : "show"} ${file.name}.`;
-    if (this.#shows === "nothing" || this.#isImageBroken) return this.#source ? `${cannot} ${STILL_SHOWN}` : cannot;
+    const sized = this.#shows === "nothing" && !this.isVideo && this.length > 1 ? ` ${FIRST_SIZE}` : "";
+    if (this.#shows === "nothing" || this.#isImageBroken) return this.#source ? `${cannot} ${STILL_SHOWN}${sized}` : cannot;
     const { videoWidth, videoHeight } = this.#video;
     const [width, height] = this.frame;
     if (!videoWidth || Math.abs(Math.log((videoWidth * height) / (videoHeight * width))) < 0.05) return "";

@@ -9,6 +9,7 @@ const SLACK = 0.002;
  * A "place" is where a result belongs: a second of a video, or the number of an image.
  * `marks` has each result with its `place`, in order of place.
  * `lanes` has for each label its colour, its weight, and its `best` box or label in each mark.
+ * `records` has the record of each object by its id, once the summary has come.
  */
 export class Reply {
   source = null;
@@ -20,12 +21,17 @@ export class Reply {
   summary = null;
   failed = 0;
   ids = new Set();
+  records = new Map();
   isWhole = false;
   /** The `body` and `text` of a reply that is not Framelane's JSON, such as a stock model's. */
   foreign = null;
 
-  constructor(model = "") {
+  constructor(model = "", request = null) {
     this.model = model;
+    this.isByBottom = Boolean(request?.isByBottom);
+    const prompts = request?.options.get("prompts")?.split("|") ?? request?.facts?.defaults?.prompts;
+    /** The texts that an image-text model was asked to score. Each has a lane, whether or not it is ever on top. */
+    this.prompts = (prompts ?? []).map((text) => text.trim());
   }
 
   get isVideo() {
@@ -47,7 +53,7 @@ export class Reply {
     for (const event of result.events ?? []) {
       this.events.push({ place: this.isVideo ? (event.time ?? place) : place, event });
     }
-    for (const thing of result.boxes ?? result.labels?.slice(0, 1) ?? []) {
+    for (const thing of result.boxes ?? result.labels?.slice(0, this.prompts.length ? undefined : 1) ?? []) {
       if (thing.id != null) this.ids.add(thing.id);
       const lane = this.#lane(thing.label);
       lane.weight += thing.score;
@@ -59,6 +65,10 @@ export class Reply {
   end({ warnings = [], summary = null }) {
     this.warnings.push(...warnings);
     this.summary = summary ?? this.summary;
+    // A custom stage may have `tracks` of another form.
+    const tracks = Array.isArray(this.summary?.tracks) ? this.summary.tracks : [];
+    this.records = new Map(tracks.filter((record) => record?.id != null).map((record) => [record.id, record]));
+    this.#agreeWithRecords();
   }
 
   /** The colour of a box or a label. Where objects are followed, each track has its own. */
@@ -94,6 +104,22 @@ export class Reply {
     const cut = { code: "incomplete", message: "the request ended early, so later results are missing" };
     const warnings = this.isWhole ? this.warnings : [...this.warnings, cut];
     return { model, source, results, warnings, ...(summary && { summary }) };
+  }
+
+  /** Streamed events and boxes have an object's label and speed as they stood then. Give them the final ones. */
+  #agreeWithRecords() {
+    const copy = (thing, names) => {
+      const record = this.records.get(thing.id);
+      for (const name of record ? names : []) {
+        if (name in record) thing[name] = record[name];
+        else if (name !== "label") delete thing[name];
+      }
+    };
+    for (const { event } of this.events) {
+      if (["cross", "enter", "leave"].includes(event.type)) copy(event, ["label", "speed_kmh", "attributes"]);
+    }
+    if (![...this.records.values()].some((record) => "speed_kmh" in record)) return;
+    for (const { boxes } of this.results) for (const box of boxes ?? []) copy(box, ["speed_kmh"]);
   }
 
   #lane(label) {

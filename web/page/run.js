@@ -1,47 +1,61 @@
-// One request on its way, and the status bar that tells of it.
+// One request on its way.
 
-import { $ } from "./dom.js";
-import { saveCsv, saveForeign, saveJson } from "./downloads.js";
 import { Reply } from "./reply.js";
-import { Refusal, predict } from "./server.js";
-import { counted, sizeOf } from "./words.js";
+import { Refusal, analyse, predict } from "./server.js";
+import { sizeOf } from "./words.js";
 
 /**
- * `request` has the `model`, its `facts`, the `options` as text, the `files` and the `shapes`.
- * `state` is "Sending", "Answering", "Done", "Cancelled" or "Failed".
+ * `state` is "Sending", "Answering", "Counting", "Done", "Cancelled" or "Failed".
+ * Given an `earlier` run that is done, it has the server count in that one's results, and sends no file.
  */
 export class Run {
-  state = "Sending";
+  seconds = 0;
   #stopper = new AbortController();
-  #seconds = 0;
+  #earlier;
 
-  constructor(request) {
+  constructor(request, earlier = null) {
     this.request = request;
-    this.reply = new Reply(request.model.name);
+    this.reply = new Reply(request.model.name, request);
+    this.#earlier = earlier;
+    this.isRecount = Boolean(earlier);
+    this.state = earlier ? "Counting" : "Sending";
   }
 
   get isBusy() {
-    return this.state === "Sending" || this.state === "Answering";
+    return ["Sending", "Answering", "Counting"].includes(this.state);
+  }
+
+  /** The run whose results are drawn. The earlier boxes stay while they are counted again. */
+  get shown() {
+    return this.#earlier ?? this;
+  }
+
+  get bytes() {
+    return this.request.files.reduce((sum, file) => sum + file.size, 0);
   }
 
   /** Send the request, calling `onNews` as the reply grows. It throws if that fails, but not if cancelled. */
   async start(onNews) {
-    const { model, facts } = this.request;
+    const { model, facts, stages } = this.request;
     const streams = Boolean(facts) && facts.task !== "raw" && !model.workflow;
-    const began = performance.now();
+    const [began, { signal }] = [performance.now(), this.#stopper];
     try {
-      await predict({ ...this.request, streams }, this.reply, this.#stopper.signal, () => {
-        if (this.isBusy) this.state = "Answering";
-        onNews();
-      });
+      if (this.#earlier) await analyse(this.#earlier.reply, stages, this.reply, signal);
+      else {
+        await predict({ ...this.request, streams }, this.reply, signal, () => {
+          if (this.isBusy) this.state = "Answering";
+          onNews();
+        });
+      }
       this.reply.isWhole = true;
       this.state = "Done";
+      this.#earlier = null;
     } catch (error) {
       if (this.state === "Cancelled") return;
       this.state = "Failed";
       throw error instanceof Refusal ? error : this.#explained(error);
     } finally {
-      this.#seconds = (performance.now() - began) / 1000;
+      this.seconds = (performance.now() - began) / 1000;
     }
   }
 
@@ -51,35 +65,11 @@ export class Run {
     this.#stopper.abort();
   }
 
-  showStatus() {
-    const { reply, state, isBusy, request: { files } } = this;
-    const count = reply.results.length;
-    if ($("status").textContent !== state) $("status").textContent = state;
-    $("tally").textContent = {
-      Sending: `${sizeOf(this.#bytes)}, and waiting for the first result`,
-      Answering: `${counted(count, "result")} so far`,
-      Done: `${reply.foreign ? "" : `${counted(count, "result")} `}in ${this.#seconds.toFixed(1)} s`,
-    }[state] ?? (count ? `after ${counted(count, "result")}` : "");
-    if (state === "Sending") $("progress").removeAttribute("value");
-    else $("progress").value = isBusy && count ? reply.endOf(count - 1) / (reply.length || 1) : 0;
-
-    if (!isBusy && document.activeElement === $("cancel")) $("run").focus({ preventScroll: true });
-    $("cancel").hidden = !isBusy;
-    for (const [id, save] of [["save-json", saveJson], ["save-csv", saveCsv]]) {
-      Object.assign($(id), { hidden: isBusy || Boolean(reply.foreign), disabled: !count, onclick: () => save(reply, files) });
-    }
-    Object.assign($("save-reply"), { hidden: !reply.foreign, onclick: () => saveForeign(reply, files) });
-  }
-
-  get #bytes() {
-    return this.request.files.reduce((sum, file) => sum + file.size, 0);
-  }
-
   /** A browser does not say why a connection broke, and hides a refusal that comes mid-upload. */
   #explained(error) {
     const limit = this.request.facts?.limits?.request_bytes;
-    if (this.#bytes > limit) {
-      return new Error(`The upload is ${sizeOf(this.#bytes)}, and the server takes at most ${sizeOf(limit)}. `
+    if (this.bytes > limit) {
+      return new Error(`The upload is ${sizeOf(this.bytes)}, and the server takes at most ${sizeOf(limit)}. `
         + "Use framelane predict, which sends a long video in parts.");
     }
     return new Error(`The request broke off (${error.message}). Check that the server is running, `

@@ -20,6 +20,7 @@ export class Refusal extends Error {
   constructor(fields) {
     super(fields.node ? `${fields.message} (in the node ${fields.node})` : fields.message);
     this.needsToken = fields.type === "InvalidKeyException";
+    this.isTooLarge = fields.code === "too_large";
     // Only the server can tell that a file holds images, such as a zip or an MJPEG file does.
     this.isForVideoOnly = fields.code === "bad_option" && fields.message.startsWith("these images carry no");
   }
@@ -27,10 +28,14 @@ export class Refusal extends Error {
 
 /** The address that asks `model`. `options` is a Map of names to the text of their values. */
 export function addressOf(model, options) {
+  const route = model.workflow ? "wfpredict" : "predictions";
+  return `${ADDRESS}/${route}/${encodeURIComponent(model.name)}${queryOf(options)}`;
+}
+
+function queryOf(options) {
   const escaped = (text) => encodeURIComponent(text).replace(/%2C|%3A/g, decodeURIComponent);
   const query = [...options].map((pair) => pair.map(escaped).join("=")).join("&");
-  const route = model.workflow ? "wfpredict" : "predictions";
-  return `${ADDRESS}/${route}/${encodeURIComponent(model.name)}${query && "?"}${query}`;
+  return query && `?${query}`;
 }
 
 /** The served `models`, and the files that were `refused`. */
@@ -72,6 +77,24 @@ export async function predict({ model, options, files, streams }, reply, signal,
     }
     onNews();
   }
+}
+
+/** Have the results of `earlier` counted with these `options`, and fill `reply`. No model runs. */
+export async function analyse(earlier, options, reply, signal) {
+  await readWhole(await call(`${ADDRESS}/analyse${queryOf(options)}`, { method: "POST", body: JSON.stringify(earlier), signal }), reply);
+}
+
+/** The records of `reply` as a Blob of CSV, in which the source is called `name`. */
+export async function tableOfObjects({ model, source, summary }, name) {
+  const body = JSON.stringify({ model, source: { ...source, name }, results: [], warnings: [], summary });
+  return (await call(`${ADDRESS}/analyse`, { method: "POST", body, headers: { Accept: "text/csv" } })).blob();
+}
+
+/** The width and height of an image that the browser cannot read. A reply gives only those of its first. */
+export async function measure(model, file) {
+  const body = file.slice(0, file.size, "application/octet-stream");
+  const { source } = await (await call(addressOf(model, []), { method: "POST", body })).json();
+  return [source.width, source.height];
 }
 
 async function readWhole(response, reply) {
@@ -122,7 +145,7 @@ function addressWith(path, query = {}) {
 }
 
 async function call(address, request = {}) {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
+  const headers = { ...request.headers, ...(token && { Authorization: `Bearer ${token}` }) };
   const response = await fetch(address, { ...request, headers, cache: "no-store" });
   if (response.ok) return response;
   const fields = objectIn(await response.text());

@@ -1,6 +1,7 @@
 // The settings form. It shows only what the chosen model acts on, and gives the request's options.
 
 import { $, element } from "./dom.js";
+import { faultOf, groundRows, shapesIn } from "./shapes.js";
 import { counted } from "./words.js";
 
 const ABOUT = {
@@ -20,7 +21,8 @@ export class Settings {
   facts = null;
   #usable = new Set();
 
-  constructor() {
+  constructor(anchor) {
+    if (anchor === "bottom") $("anchor").value = anchor;
     $("classes").oninput = $("classes").onfocus = () => this.#suggestClasses();
   }
 
@@ -36,6 +38,7 @@ export class Settings {
     $("fps").placeholder = isAutomatic ? "automatic" : (defaults.fps ?? "default");
     $("threshold").placeholder = defaults.threshold ?? "default";
     $("threshold").value = $("classes").value = "";
+    if (defaults.anchor) $("anchor").value = defaults.anchor;
     $("prompts").value ||= defaults.prompts?.join("\n") ?? "";
   }
 
@@ -54,7 +57,14 @@ export class Settings {
     return this.#usable.has("lines");
   }
 
-  /** The options as a Map. A value is a number, true, text, a list of texts, or a Map of names to points. */
+  /** Why the form can make no request, or "". The fields that are hidden are disabled, and so have no say. */
+  get fault() {
+    const field = $("settings").querySelector(":is(input, textarea):invalid");
+    if (!field) return "";
+    return `${field.ariaLabel ?? field.labels[0].firstChild.textContent.trim()}: ${field.validationMessage}`;
+  }
+
+  /** The options as a Map. A value is a number, true, text, a list, or a Map of names to points. */
   options(shapes) {
     const prompts = items($("prompts").value, /[\n|]/);
     const classes = $("classes").value;
@@ -70,13 +80,23 @@ export class Settings {
     };
     const isGiven = (value) => value !== false && !Number.isNaN(value) && value.length !== 0;
     const options = new Map(Object.entries(values).filter(([name, value]) => this.#usable.has(name) && isGiven(value)));
-    for (const kind of ["line", "zone"]) {
-      const own = shapes.filter((shape) => shape.kind === kind);
-      if (own.length) options.set(`${kind}s`, new Map(own.map(({ name, points }) => [name, points.flat()])));
-    }
     const more = [...new URLSearchParams($("more").value.trim())].map((pair) => pair.map((text) => text.trim()));
     if (more.some(([name]) => CHOICES.includes(name))) options.delete("fps");
-    for (const [name, value] of more) options.set(name, value);
+
+    // Typed lines and zones are counted beside the drawn ones. The server says what is wrong with one that cannot be read.
+    const shapesOf = ([name, text]) => (["lines", "zones"].includes(name) ? shapesIn(name.slice(0, -1), text) : null);
+    const typed = more.flatMap((pair) => shapesOf(pair) ?? []);
+    for (const kind of ["line", "zone"]) {
+      const own = [...shapes, ...typed].filter((shape) => shape.kind === kind);
+      if (own.length) options.set(`${kind}s`, new Map(own.map(({ name, points }) => [name, points.flat()])));
+    }
+    const ground = shapes.find(({ kind }) => kind === "ground");
+    if (ground && groundRows(ground)) options.set("ground", groundRows(ground));
+    const anchor = $("anchor").value;
+    if (this.takesShapes && anchor !== (this.facts.defaults?.anchor ?? "centre")) options.set("anchor", anchor);
+    const hasTwoGrounds = ground && more.some(([name]) => name === "ground");
+    $("more").setCustomValidity(hasTwoGrounds ? "The ground is also marked on the picture. Remove one of them." : faultAmong(typed, shapes));
+    for (const pair of more) if (!shapesOf(pair)) options.set(...pair);
     return options;
   }
 
@@ -97,12 +117,22 @@ export class Settings {
   }
 }
 
+/** What is wrong with a shape that was `typed` among the other options, or "". */
+function faultAmong(typed, drawn) {
+  for (const shape of typed) {
+    const isTaken = [...drawn, ...typed].some((other) => other !== shape && other.kind === shape.kind && other.name === shape.name);
+    if (isTaken) return `Another ${shape.kind} is called ${shape.name}. Rename one of them.`;
+    if (faultOf(shape)) return `${faultOf(shape)} Check ${shape.name}.`;
+  }
+  return "";
+}
+
 /** `options` with each value as the text that a query holds. */
 export function asText(options) {
   const textOf = (name, value) => {
     if (value instanceof Map) return [...value].map(([key, numbers]) => `${key}:${numbers}`).join("|");
     if (!Array.isArray(value)) return String(value);
-    return name === "prompts" ? value.join("|") : namesAsText(value);
+    return name === "prompts" || name === "ground" ? value.join("|") : namesAsText(value);
   };
   return new Map([...options].map(([name, value]) => [name, textOf(name, value)]));
 }

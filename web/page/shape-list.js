@@ -1,6 +1,7 @@
-// The list in which lines and zones are renamed, moved by their numbers, and removed.
+// The list in which shapes are renamed, moved by their numbers, and removed.
 
 import { $, element } from "./dom.js";
+import { faultOf, inPairs } from "./shapes.js";
 
 /** List `shapes`, which the list then changes in place. Its fields raise the form's `change`. */
 export function listShapes(shapes) {
@@ -9,26 +10,6 @@ export function listShapes(shapes) {
 
 function rowOf(shape, shapes) {
   const { kind } = shape;
-  const name = element("input", { value: shape.name, ariaLabel: `Name of the ${kind}` });
-  checked(name, () => {
-    const text = name.value.trim();
-    if (!text || text.includes("|")) return "Give a name with no | in it";
-    if (shapes.some((other) => other !== shape && other.kind === kind && other.name === text)) {
-      return `Another ${kind} has this name`;
-    }
-    shape.name = text;
-  });
-
-  const points = element("input", { value: shape.points.join(" "), className: "points", ariaLabel: `Points of the ${kind}` });
-  checked(points, () => {
-    const numbers = points.value.split(/[\s,]+/).filter(Boolean).map(Number);
-    const fits = kind === "line" ? numbers.length === 4 : numbers.length >= 6 && numbers.length % 2 === 0;
-    if (!fits || !numbers.every((number) => number >= 0 && number <= 1)) {
-      return `Give x,y for ${kind === "line" ? "two ends" : "three or more corners"}, as fractions from 0 to 1`;
-    }
-    shape.points = numbers.flatMap((x, n) => (n % 2 ? [] : [[x, numbers[n + 1]]]));
-  });
-
   const remove = element("button", { type: "button", ariaLabel: `Remove the ${kind}`, title: "Remove" }, "×");
   remove.onclick = () => {
     shapes.splice(shapes.indexOf(shape), 1);
@@ -36,10 +17,48 @@ function rowOf(shape, shapes) {
     $(`draw-${kind}`).focus({ preventScroll: true });
     $("settings").dispatchEvent(new Event("change"));
   };
-  return element("li", {}, name, points, remove);
+  if (kind !== "ground") return element("li", {}, nameField(shape, shapes), pointsField(shape), remove);
+  const lengths = element("div", { className: "pair" }, lengthField(shape, 0), lengthField(shape, 1));
+  return element("li", {}, element("span", {}, "Ground"), pointsField(shape), remove, lengths);
 }
 
-/** `take` uses a field's new value, or gives the reason why it cannot. */
-function checked(field, take) {
-  field.oninput = () => field.setCustomValidity(take() ?? "");
+function nameField(shape, shapes) {
+  const { kind } = shape;
+  return checked({ value: shape.name, ariaLabel: `Name of the ${kind}` }, ({ value }) => {
+    const text = value.trim();
+    if (!text || text.includes("|")) return "Give a name with no | in it.";
+    if (shapes.some((other) => other !== shape && other.kind === kind && other.name === text)) {
+      return `Another ${kind} has this name.`;
+    }
+    shape.name = text;
+  });
+}
+
+function pointsField(shape) {
+  return checked({ value: shape.points.join(" "), className: "points", ariaLabel: `Points of the ${shape.kind}` }, ({ value }) => {
+    const numbers = value.split(/[\s,]+/).filter(Boolean).map(Number);
+    if (numbers.length % 2 || !numbers.every((number) => number >= 0 && number <= 1)) {
+      return "Give x,y for each point, as fractions from 0 to 1.";
+    }
+    const points = inPairs(numbers);
+    const fault = faultOf({ ...shape, points });
+    if (!fault) shape.points = points;
+    return fault;
+  });
+}
+
+function lengthField(shape, side) {
+  const properties = { type: "number", step: "any", value: shape.metres[side] ?? "", placeholder: "needed" };
+  const field = checked(properties, ({ value, valueAsNumber }) => {
+    if (value && valueAsNumber <= 0) return "Give a length above 0.";
+    shape.metres[side] = value ? valueAsNumber : null;
+  });
+  return element("label", {}, `Metres from ${side + 1} to ${side + 2}`, field);
+}
+
+/** A new field. `take` uses its new value, or gives the reason why it cannot. */
+function checked(properties, take) {
+  const field = element("input", properties);
+  field.oninput = () => field.setCustomValidity(take(field) ?? "");
+  return field;
 }

@@ -32,7 +32,7 @@ function python({ model, options, names }) {
   const keyword = ([name, value]) => (/^[a-z_]+$/.test(name) ? `${name}=${literal(value)}` : `**{${quoted(name)}: ${literal(value)}}`);
   const source = names.length > 1 ? list(names) : quoted(names[0]);
   const given = [quoted(model.name), source, ...(model.workflow ? ["workflow=True"] : []), ...[...options].map(keyword)];
-  const isSummed = ["track", "lines", "zones", "segments"].some((name) => options.has(name));
+  const isSummed = ["track", "lines", "zones", "ground", "segments"].some((name) => options.has(name));
   return [
     ...(hasToken() ? ["import os", ""] : []),
     "from framelane.client import Client",

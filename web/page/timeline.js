@@ -1,17 +1,20 @@
-// The timeline: a lane for each of the commonest labels, which seeks by pointer and by keyboard.
+// The timeline: a lane for each prompt, or each of the commonest labels, which seeks by pointer and by keyboard.
 
 import { GREY, INK, RED } from "./colours.js";
 import { $, clamp, element, freshContext } from "./dom.js";
-import { clock } from "./words.js";
+import { clock, percent } from "./words.js";
 
 const LANE = 20;
+const PROMPT_LANE = 38;
 const AXIS = 18;
 const MOST_LANES = 6;
+const MOST_PROMPT_LANES = 24;
 const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 36000];
 
 export class Timeline {
   #player;
   #reply = null;
+  #names = "";
 
   constructor(player) {
     this.#player = player;
@@ -51,8 +54,9 @@ export class Timeline {
   }
 
   movePlayhead() {
-    const { place, length, isVideo } = this.#player;
-    const said = `${this.#player.nameOf(place)} of ${isVideo ? clock(length) : length}`;
+    const { reached, length, isVideo } = this.#player;
+    const place = Math.min(reached, length);
+    const said = isVideo ? `${clock(place)} of ${clock(length)}` : `image ${place + 1} of ${length}`;
     $("playhead").style.left = `${clamp((place + (isVideo ? 0 : 0.5)) / (length || 1), 0, 1) * 100}%`;
     $("clock").textContent = said;
     for (const [name, value] of [["now", place.toFixed(2)], ["max", length], ["text", said]]) {
@@ -63,20 +67,24 @@ export class Timeline {
   draw(reply) {
     this.#reply = reply;
     const lanes = lanesOf(reply);
-    const names = [...lanes.map((lane) => String(lane.label)), ...(reply.events.length ? ["events"] : [])];
-    $("lane-names").replaceChildren(...names.map((name) => element("div", { title: name }, name)));
-    $("lane-marks").style.height = `${names.length * LANE + AXIS}px`;
+    const names = [...lanes, ...(reply.events.length ? [{ label: "events" }] : [])];
+    const height = lanes[0].peak ? PROMPT_LANE : LANE;
+    $("timeline").classList.toggle("prompts", height === PROMPT_LANE);
+    $("timeline").style.setProperty("--lane", `${height}px`);
+    this.#name(names);
+    $("lane-marks").style.height = `${names.length * height + AXIS}px`;
     const { context, width } = freshContext($("lane-marks"));
     const across = (place) => Math.round((place / (this.#player.length || 1)) * width);
-    const paint = (colour, row, left, right) => {
+    const paint = (colour, row, left, right, share = 1) => {
+      const tall = Math.max(share * (height - 4), 1);
       context.fillStyle = colour;
-      context.fillRect(left, row * LANE + 2, right - left, LANE - 4);
+      context.fillRect(left, (row + 1) * height - 2 - tall, right - left, tall);
     };
     names.forEach((_, row) => paint(INK, row, 0, width));
 
     // Many results may share a column of pixels, which then shows the strongest.
     const spans = new Map(reply.marks.map((mark, n) => [mark, [across(mark.place), across(reply.endOf(n))]]));
-    lanes.forEach(({ best, colour }, row) => {
+    lanes.forEach(({ best, colour, peak }, row) => {
       const columns = new Array(width);
       for (const [mark, thing] of best) {
         const [left, right] = spans.get(mark);
@@ -85,13 +93,27 @@ export class Timeline {
         }
       }
       columns.forEach((thing, x) => {
-        context.globalAlpha = 0.3 + 0.7 * clamp(thing.score, 0, 1);
-        paint(colour ?? reply.colourOf(thing), row, x, x + 1);
+        context.globalAlpha = peak ? 1 : 0.3 + 0.7 * clamp(thing.score, 0, 1);
+        paint(colour ?? reply.colourOf(thing), row, x, x + 1, peak ? clamp(thing.score / (peak.score || 1), 0, 1) : 1);
       });
     });
     context.globalAlpha = 1;
     for (const x of new Set(reply.events.map(({ place }) => across(place)))) paint("white", lanes.length, x - 1, x + 2);
-    this.#drawAxis(context, width, names.length * LANE);
+    this.#drawAxis(context, width, names.length * height);
+  }
+
+  /** Name the lanes. A prompt's name also says what the top of its lane stands for, and leads there. */
+  #name(lanes) {
+    const said = lanes.map(({ label, peak }) => [String(label), peak?.place, peak && (peak.place === undefined
+      ? "no score"
+      : `top ${percent(peak.score)}, ${this.#player.isVideo ? "at" : "in"} ${this.#player.nameOf(peak.place)}`)]);
+    if (JSON.stringify(said) === this.#names) return;
+    this.#names = JSON.stringify(said);
+    $("lane-names").replaceChildren(...said.map(([title, place, top]) => {
+      if (!top) return element("div", { title }, title);
+      const properties = { type: "button", title, disabled: place === undefined, onclick: () => this.#player.reveal(place) };
+      return element("button", properties, element("span", {}, title), " ", element("small", {}, top));
+    }));
   }
 
   /** Go to the next result, or with -1 to the one before. Where there is none, go a second or an image. */
@@ -114,15 +136,24 @@ export class Timeline {
   }
 }
 
-/** The lanes of the weightiest labels in the order in which they came, then the rest, then failures. */
+/** The lanes of the prompts, or of the weightiest labels in the order in which they came. Then the rest, then failures. */
 function lanesOf(reply) {
-  const all = [...reply.lanes.values()];
-  const chosen = new Set([...all].sort((a, b) => b.weight - a.weight).slice(0, MOST_LANES));
-  const lanes = all.filter((lane) => chosen.has(lane)).map(({ label, best }) => ({ label, best }));
+  const prompts = reply.lanes.size && !reply.results.some(({ boxes }) => boxes) ? reply.prompts : [];
+  const unscored = (label) => ({ label, weight: 0, best: new Map() });
+  const all = [...new Set([...prompts, ...reply.lanes.keys()])].map((label) => reply.lanes.get(label) ?? unscored(label));
+  const chosen = new Set([...all].sort((a, b) => b.weight - a.weight).slice(0, prompts.length ? MOST_PROMPT_LANES : MOST_LANES));
+  const lanes = all.filter((lane) => chosen.has(lane)).map(({ label, best }) => ({ label, best, peak: prompts.length ? peakOf(best) : null }));
   const plain = (label, colour, marks) => ({ label, colour, best: marks.map((mark) => [mark, { score: 0.6 }]) });
   const rest = all.filter((lane) => !chosen.has(lane));
   if (rest.length) lanes.push(plain(`${rest.length} more`, GREY, rest.flatMap((lane) => [...lane.best.keys()])));
   if (!lanes.length) lanes.push(plain("results", GREY, reply.marks.filter(({ result }) => !result.error)));
   if (reply.failed) lanes.push(plain("failed", RED, reply.marks.filter(({ result }) => result.error)));
   return lanes;
+}
+
+/** The highest `score` in a lane, and its `place`. */
+function peakOf(best) {
+  let peak = {};
+  for (const [{ place }, { score }] of best) if (!(score <= peak.score)) peak = { score, place };
+  return peak;
 }

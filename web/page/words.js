@@ -1,6 +1,10 @@
 // Numbers, results and events in words.
 
-export const percent = (score) => `${Math.round(score * 100)}%`;
+/** A small score keeps two digits, since an image-text model's best may be far under 1%. */
+export function percent(score) {
+  if (score >= 0.1 || !(score > 0)) return `${Math.round(score * 100)}%`;
+  return score < 1e-8 ? "<0.000001%" : `${Number((score * 100).toPrecision(2))}%`;
+}
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
