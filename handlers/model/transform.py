@@ -1,4 +1,8 @@
-"""From pixels to the tensor that a model takes. Frames stay uint8 until the last step."""
+"""From pixels to the tensor that a model takes. Frames stay uint8 until the last step.
+
+On a CPU, the plain steps are left to numpy. torch would share each among its threads, which then
+spin for several times as long as the step took.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -99,14 +104,16 @@ def letterbox(images: Tensor, fit: Fit, fill: int, interpolation: str, antialias
     rows, columns = fit.scaled((images.shape[-2], images.shape[-1]))
     top, left, height, width = fit.window((rows, columns))
     scaled = scale_for_letterbox(images, (rows, columns), interpolation, antialias)
-    padded = images.new_full((len(images), 3, height, width), fill)
+    shape = (len(images), 3, height, width)
     inner = np.s_[..., -top : rows - top, -left : columns - left]
-    if images.is_cpu:  # OpenCV parts the channels several times as fast as torch does
-        for pixels, planes in zip(scaled.numpy(), padded.numpy()[inner], strict=True):
-            cv2.split(pixels.transpose(1, 2, 0), list(planes))
-    else:
-        padded[inner] = scaled
-    return padded
+    if not images.is_cpu:
+        on_device = images.new_full(shape, fill)
+        on_device[inner] = scaled
+        return on_device
+    padded = np.full(shape, fill, np.uint8)
+    for pixels, planes in zip(scaled.numpy(), padded[inner], strict=True):
+        cv2.split(pixels.transpose(1, 2, 0), list(planes))  # several times as fast as a copy
+    return torch.from_numpy(padded)
 
 
 def crop_sliver(
@@ -191,17 +198,21 @@ class Transform:
 
     def finish(self, batch: Tensor) -> Tensor:
         """Normalise uint8 [B, 3, H, W] or [B, T, 3, H, W], and give it the model's layout."""
-        if batch.dtype == torch.uint8:
-            config = self.config
-            batch = self._in_channel_order(batch).contiguous().float()
-            if (config.pixel_range, config.mean, config.std) != _AS_THEY_ARE:
-                gain, offset = _normaliser(
-                    config.pixel_range, config.mean, config.std, batch.device
-                )
-                batch.mul_(gain)
-                if any(config.mean):
-                    batch.sub_(offset)
-        return self.arrange(batch)
+        if batch.dtype != torch.uint8:
+            return self.arrange(batch)
+        config = self.config
+        values: Any
+        if batch.is_cpu:
+            order = -1 if config.channels == "BGR" else 1
+            values = batch.numpy()[..., ::order, :, :].astype(np.float32, order="C")
+        else:
+            values = self._in_channel_order(batch).contiguous().float()
+        if (config.pixel_range, config.mean, config.std) != _AS_THEY_ARE:
+            gain, offset = _normaliser(config.pixel_range, config.mean, config.std, batch.device)
+            values *= gain.numpy() if batch.is_cpu else gain
+            if any(config.mean):
+                values -= offset.numpy() if batch.is_cpu else offset
+        return self.arrange(torch.as_tensor(values))
 
     def _in_channel_order(self, batch: Tensor) -> Tensor:
         """A uint8 batch is RGB. Any other was made by a custom handler, and is ready as it is."""

@@ -123,7 +123,7 @@ class Runtime(ABC):
         if fixed in (None, len(batch)):
             return self.run(batch)
         assert fixed
-        parts = [self.run(pad(part, fixed)) for part in batch.split(fixed)]
+        parts = [self.run(p if len(p) == fixed else pad(p, fixed)) for p in batch.split(fixed)]
         return {name: torch.cat([part[name] for part in parts])[: len(batch)] for name in parts[0]}
 
 

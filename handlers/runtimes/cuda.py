@@ -12,6 +12,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.torch_version import TorchVersion
@@ -23,6 +24,10 @@ log = logging.getLogger(__name__)
 
 def stack_on(device: torch.device, rows: Sequence[Tensor]) -> Tensor:
     """One tensor on `device`. Rows that are in the CPU's memory go through pinned memory."""
+    if device.type == "cpu" and all(row.is_cpu and row.dtype == torch.uint8 for row in rows):
+        # torch would wake its threads for this, and they spin long afterwards.
+        stacked = np.empty((len(rows), *rows[0].shape), np.uint8)
+        return torch.from_numpy(np.stack([row.numpy() for row in rows], out=stacked))
     if device.type == "cpu":
         return torch.stack([row.cpu() for row in rows])
     if all(row.is_cpu for row in rows):
