@@ -9,17 +9,19 @@ from pathlib import Path
 import torch
 
 from ..common.console import note
-from ..handlers.model.close_calls import CloseCalls, logits_of
+from ..handlers.model.close_calls import HOVER, CloseCalls, logits_of
 from ..handlers.model.hooks import Model
 from ..handlers.model.tasks.base import main_output
+from ..handlers.model.tasks.detect import Detect
 from ..handlers.model.tuning import Tuning
 from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.runtimes import RUNTIMES, Runtime
 from ..media.sampling import evenly
 from ..wire import Result
+from ..wire.errors import ConfigError
 from .answers import Recording, answer, compare, is_blank, measure_of
 from .candidate import Candidate
-from .margins import Risk
+from .margins import Risk, box_margins
 
 # Another runtime in fp32 is either right or plainly wrong, which a few frames show.
 _EXACT_INPUTS = 32
@@ -27,6 +29,8 @@ _EXACT_INPUTS = 32
 _WIDENINGS = (1, 1.5, 2.25)
 # The ranges of int8 fit the frames that it was calibrated with, so it errs more on any others.
 _INT8_ELSEWHERE = 2
+# A margin that runs this share of the frames twice leaves no gain, and neither does a wider one.
+_MOST_REPEATED = 0.6
 _BLANK = "the model finds nothing here to judge it by"
 
 
@@ -105,6 +109,8 @@ class Judge:
         runtime = tuning.load(folder, tuning.threads)
         if not is_exact and self._gives_class_scores():
             return self._with_close_calls(tuning, runtime)
+        if not is_exact and self._gives_objects():
+            return self._with_close_boxes(tuning, runtime)
         count = _EXACT_INPUTS if is_exact and not self._stride else len(self._judged)
         return [self._judge(tuning, runtime, count)]
 
@@ -115,6 +121,27 @@ class Judge:
         return (
             is_classifier and self.measure == "top label" and logits_of(first, False).shape[1] > 1
         )
+
+    def _gives_objects(self) -> bool:
+        """Whether its family can read what the runtime gives, as a custom handler's need not."""
+        task, first = self._model.framelane_task, self.recorded.outputs[0]
+        if not isinstance(task, Detect) or self.measure != "box F1":
+            return False
+        try:
+            size = task.config.size_of(self.recorded.batches[0].shape)
+            task.leads({name: each[0] for name, each in first.items()}, size, HOVER)
+        except (ConfigError, ValueError, IndexError):
+            return False
+        return True
+
+    def _with_close_boxes(self, tuning: Tuning, fast: Runtime) -> list[Candidate]:
+        found, tried = answer(self._model, fast, self._calibration), []
+        for margin in box_margins(self._calibrated, found, self._least):
+            widened = replace(tuning, margin=margin or None)
+            tried.append(self._judge(widened, fast, len(self._judged)))
+            if not tried[-1].refusal or tried[-1].repeated > _MOST_REPEATED:
+                break
+        return tried
 
     def _with_close_calls(self, tuning: Tuning, fast: Runtime) -> list[Candidate]:
         exact = self.recorded.outputs

@@ -39,8 +39,8 @@ def close_labels(margin: float, probabilities: bool) -> Test:
 def close_boxes(margin: float, config: ModelConfig) -> Test:
     """The test for a detector whose scores may be off by `margin`.
 
-    An object's label may change if it leads another by less than that. An object that is so near
-    the threshold may come or go, which matters only where that is more than hovering.
+    An object's label may change if it leads another by less than twice that. An object within
+    `margin` of the threshold may come or go, which matters only where that is more than hovering.
     """
     task = Detect(config)
     threshold = task.threshold(config.defaults)
@@ -51,7 +51,7 @@ def close_boxes(margin: float, config: ModelConfig) -> Test:
             scores, leads = task.leads(outputs, size, max(threshold - reach, threshold / 4))
         except ValueError:  # NaN
             return True
-        return bool(((leads < margin) | (scores < threshold + reach)).any())
+        return bool(((leads < 2 * margin) | (scores < threshold + reach)).any())
 
     def test(batch: Tensor, outputs: Outputs) -> Tensor:
         rows = ({name: each[n] for name, each in outputs.items()} for n in range(len(batch)))
@@ -84,6 +84,8 @@ class CloseCalls(Runtime):
         count = int(is_close.sum())
         self.rows += len(batch)
         self.repeated += count
+        if count == len(batch):  # the two runs of one frame may give different numbers of boxes
+            return self._exact(batch)
         if count:
             for name, rows in self._exact(batch[is_close]).items():
                 outputs[name][is_close] = rows

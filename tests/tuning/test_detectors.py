@@ -1,6 +1,7 @@
 """Tuning detectors: what counts as a disagreement, the padding, and close calls."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,13 @@ import torch
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.close_calls import close_boxes
 from framelane.handlers.model.tuning import Tuning
+from framelane.handlers.runtimes import Runtime
 from framelane.handlers.runtimes.openvino_runtime import OpenVinoRuntime
 from framelane.handlers.unpacking import unpack
 from framelane.packing.build_folder import build_folder
 from framelane.tuning.answers import FAINT, compare
 from framelane.tuning.footage import read_inputs, split
+from framelane.tuning.margins import box_margins
 from framelane.tuning.repack import unpack_untuned, write_tuned
 from framelane.tuning.trials import Judge
 from framelane.tuning.unpadding import may_unpad, padded_to, write_unpadded
@@ -180,3 +183,42 @@ def test_a_frame_is_run_again_if_an_object_could_change(scores, margin, settings
         "scores": torch.tensor([scores, [[0.0, 0]] * 2]),
     }
     assert test(torch.zeros(2, 3, 64, 64), outputs).tolist() == [is_close, False]
+
+
+def test_the_margin_is_as_wide_as_unsure_boxes_move():
+    def run(move):
+        scores = [0.6 + move] + [0.99] * 9
+        return [Result(index=0, boxes=[Box(label="a", score=s, box=[0, 0, 9, 9])]) for s in scores]
+
+    assert box_margins(run(0), run(0.03), 0.99) == [0.03, 0.1, 0.15, 0.25]
+    assert box_margins(run(0), run(-0.2), 0.99) == [0.2, 0.25]
+    assert box_margins(run(0), run(-0.2), 0.9)[0] == 0
+
+
+class Confused(Runtime):
+    """Stands in for bf16. In the first cell of the coarsest grid, the wrong label narrowly wins."""
+
+    def __init__(self, runtime):
+        self._runtime = runtime
+
+    def run(self, batch):
+        outputs = self._runtime(batch)
+        outputs["output"][:, 320, 5:] = torch.tensor([0.85, 0.9])
+        return outputs
+
+
+def test_a_lower_precision_is_taken_with_its_close_calls(wide, load, ask, tmp_path, monkeypatch):
+    monkeypatch.setattr(OpenVinoRuntime, "features", lambda: {"bf16"})
+    real = OpenVinoRuntime.open
+    monkeypatch.setattr(OpenVinoRuntime, "open", lambda path, *_: Confused(real(path, 1, "fp32")))
+    folder = cells(tmp_path)
+    expected = ask(load(folder), wide.read_bytes(), "every=1")
+    model = load(folder).model
+    candidates = Judge(model, *split(read_inputs(model, [wide], 12)), 0.99).candidates(folder, 1)
+    *_, taken = (each for each in candidates if each.tuning.precision == "bf16")
+    assert (taken.refusal, taken.agreement, taken.repeated) == (None, 1, 1 / 4)
+    for tuning, agrees in ((taken.tuning, True), (replace(taken.tuning, margin=None), False)):
+        tuning.write(folder)
+        found = ask(load(folder), wide.read_bytes(), "every=1")
+        labels = [[r["boxes"][0]["label"] for r in each["results"]] for each in (found, expected)]
+        assert (labels[0] == labels[1]) == agrees
