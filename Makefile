@@ -4,7 +4,7 @@ export ORT_DISABLE_TELEMETRY := 1
 PACKAGES := wire common media analysis drawing web handlers workflows client local packing \
 	server watch search evaluation tuning scripts
 
-.PHONY: setup demo test test-quick test-release lint serve bench soak java test-tools
+.PHONY: setup demo test test-quick test-release lint serve bench bench-gpu soak java test-tools
 
 setup: .venv/ready java
 
@@ -59,6 +59,10 @@ bench: setup
 	$(if $(YOLOX),$(BIN)/pip install --quiet --no-deps --upgrade --target .bench/peers trackers==2.6.1 pydeprecate)
 	$(MEASURE) benchmarks/run.py "$(VIDEOS)" --store $(BENCH_STORE) $(if $(YOLOX),--yolox "$(YOLOX)") \
 		$(if $(MOTORWAY),--motorway "$(MOTORWAY)") $(BENCHMARKS)
+
+# It installs nothing, so that it also runs on a machine with its own torch and no network.
+bench-gpu:
+	$(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)) benchmarks/gpu.py $(if $(DRY_RUN),--dry-run)
 
 soak: setup test-tools
 	$(MEASURE) benchmarks/soak.py --engine torchserve

@@ -18,6 +18,7 @@ from support.server import Server, free_ports
 from support.stock import pack_stock
 
 HERE = Path(__file__).resolve().parent
+BATCHING = "batchSize: 8\nmaxBatchDelay: 10\njobQueueSize: 1000\n"
 
 
 def pack_peers(store: Path) -> None:
@@ -26,7 +27,7 @@ def pack_peers(store: Path) -> None:
     labels = [timm.data.ImageNetInfo().index_to_description(number) for number in range(1000)]
     kinds = {
         "stock": {},
-        "tuned": {"settings": "batchSize: 8\nmaxBatchDelay: 10\njobQueueSize: 1000\n"},
+        "tuned": {"settings": BATCHING},
         "base64": {"handler": str(HERE / "base64_handler.py")},
     }
     for name, settings in kinds.items():
