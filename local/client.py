@@ -151,8 +151,8 @@ class _CommandArchives(Archives):
 def leaving_no_trace(handler: Path | None) -> Iterator[None]:
     """Put back what loading a model sets for a whole worker, since this process is not ours.
 
-    That is the numbers of threads, torch's random state, and the module that has the name of the
-    `handler` file.
+    That is the numbers of threads, the random state, the set-up of logging, and the module that has
+    the name of the `handler` file.
     """
     with _LOADING, ExitStack() as restoring:
         restoring.enter_context(torch.random.fork_rng(devices=[]))
@@ -162,6 +162,10 @@ def leaving_no_trace(handler: Path | None) -> Iterator[None]:
         noisy = logging.getLogger("ts.torch_handler.base_handler")
         restoring.callback(noisy.setLevel, noisy.level)
         noisy.setLevel(logging.ERROR)
+        # It also logs through the root logger, which would set that up if it had no handler.
+        if logging.lastResort and not logging.root.handlers:
+            logging.root.addHandler(logging.lastResort)
+            restoring.callback(logging.root.removeHandler, logging.lastResort)
         if handler and handler.stem in sys.modules:
             restoring.callback(sys.modules.update, {handler.stem: sys.modules[handler.stem]})
         elif handler:

@@ -23,7 +23,7 @@ from framelane.server.store.builds import read_build
 from support import hub_models
 from support.cameras import RtspCamera, unused_port, wait_for
 from support.chats import Ntfy
-from support.detectors import STAND_INS
+from support.detectors import CELLS, CENTRED, STAND_INS, numbers, table
 from support.pictures import encode, photos, spot
 from support.server import Server
 from support.videos import encode_video
@@ -55,7 +55,7 @@ class Reader:
             elif language == "python":
                 printed.append(self._run(sys.executable, "-c", code))
             else:
-                lines = re.sub(r"(?m)^(pip install|framelane serve).*", "", code)
+                lines = re.sub(r"(?m)^(pip install|curl -fL|framelane serve).*", "", code)
                 printed.append(self._run("bash", "-e", "-c", lines))
                 if "framelane serve" in code and self.server.process is None:
                     self.server.start()
@@ -120,6 +120,22 @@ def reader(tmp_path_factory):
         reader.server.stop()
 
 
+def test_the_readme_gets_a_count(reader, tmp_path):
+    """Its downloads are left out. The stand-in is a YOLOX that calls the red box a car."""
+    outside = numbers(64, 1, 1, 1, *[0] * 81)
+    rows = dict.fromkeys(range(CELLS), outside) | {0: [*CENTRED, *numbers(1, 0, 0, 0.9, *[0] * 77)]}
+    stand_in = replace(STAND_INS["yolox, decoded"], outputs={"output": table(CELLS, rows)})
+    stand_in.save(tmp_path / "yolox_nano.onnx")
+    shutil.copy(reader.folder / "road.mp4", tmp_path)
+    newcomer = Reader(tmp_path)
+    try:
+        counted, _, served = newcomer.follow("../README.md")
+    finally:
+        newcomer.server.stop()
+    assert "line gate: 0 up, 1 down\nacross gate going down: 1 car" in counted
+    assert json.loads(served)["summary"]["lines"] == {"gate": {"up": 0, "down": 1}}
+
+
 def test_serve_your_yolo_file(reader):
     reply = json.loads(reader.first_page[-2])
     assert len(reply["results"]) == 6
@@ -137,9 +153,9 @@ def test_post_frames_with_requests(reader):
 
 
 def test_count_things_and_get_alerts(reader):
-    table, again, reply, alerts = reader.follow("how-to/count.md")
+    counted, again, reply, alerts = reader.follow("how-to/count.md")
     assert "line gate: 0 up, 1 down" in again
-    assert re.search(r"gate.*1 down", table)
+    assert re.search(r"gate.*1 down", counted)
     assert json.loads(reply)["summary"]["zones"]["lower"]["visits"] == 1
     [alert] = [json.loads(line) for line in alerts.splitlines() if line.startswith("{")]
     assert (alert["alert"], alert["direction"]) == ("arriving", "down")

@@ -151,6 +151,14 @@ def test_two_custom_handlers_on_threads_in_a_running_loop(with_handler, monkeypa
     assert "in postprocess" in caplog.text
 
 
+def test_logging_is_left_for_the_user_to_set_up(with_handler, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(logging.root, "handlers", [])
+        with LocalModel(with_handler("a")) as model:
+            model.predict(plain(0))
+        assert not logging.root.handlers
+
+
 def test_an_interrupt_stops_the_work_and_the_model_goes_on(with_handler, monkeypatch, caplog):
     is_interrupted = threading.Event()
 
