@@ -94,4 +94,4 @@ def test_what_changed_while_it_was_stopped_is_settled_at_the_next_start(server, 
     for name in ("gone", "removed"):
         assert [event["type"] for event in found[name]] == ["enter", "leave"]
         assert datetime.fromisoformat(found[name][1]["at"]).timestamp() < stopped.timestamp() + 2
-    assert sum(row.count for row in hours if row.type == "enter") == 2, "the quiet one counts"
+    assert sum(row[-1] for row in hours if "enter" in row) == 2, "the quiet one counts"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta, tzinfo
-from itertools import chain, pairwise
 from typing import NamedTuple
 
 from ...client.outputs.tables import spreadsheet
@@ -79,17 +78,17 @@ def _table(store: EventStore, exchange: Exchange) -> _Table:
         edges.append(edges[-1] + _HOUR)
     counts: dict[_Counted, list[int]] = defaultdict(lambda: [0] * (len(edges) - 1))
     # No event is stored while the store is being read, so it is read a day at a time.
-    days = pairwise([*edges[:-1:24], edges[-1]])
-    asked = given.get("camera"), given.get("label"), zone
-    for row in chain.from_iterable(store.counts(*day, *asked) for day in days):
-        if row.type in ("cross", "enter"):
-            line, area = (row.place, "") if row.type == "cross" else ("", row.place)
-            counted = _Counted(row.camera, line, area, row.direction, row.label)
-            counts[counted][max(0, (row.hour - edges[0]) // _HOUR)] += row.count
+    for first in range(0, len(edges) - 1, 24):
+        day = edges[first : first + 25]
+        rows = store.counts(day[0], day[-1], given.get("camera"), given.get("label"))
+        for hour, camera, kind, place, direction, label, count in rows:
+            if kind in ("cross", "enter"):
+                line, area = (place, "") if kind == "cross" else ("", place)
+                counts[_Counted(camera, line, area, direction, label)][first + hour] += count
     seen = {counted.camera: [0.0] * (len(edges) - 1) for counted in counts}
-    for quarter, camera, seconds in store.watched(edges[0], edges[-1]):
+    for hour, camera, seconds in store.watched(edges[0], edges[-1]):
         if camera in seen:
-            seen[camera][(quarter - edges[0]) // _HOUR] += seconds
+            seen[camera][hour] = seconds
     rounded = {camera: [min(round(each), 3600) for each in seen[camera]] for camera in seen}
     return _Table([edge.astimezone(zone) for edge in edges], dict(sorted(counts.items())), rounded)
 

@@ -1,5 +1,5 @@
 """What `watch` keeps from one run to the next: one SQLite file, with pictures and clips."""
 
-from .events import EventPage, EventStore, HourCount, StoredEvent
+from .events import EventPage, EventStore, StoredEvent
 
-__all__ = ["EventPage", "EventStore", "HourCount", "StoredEvent"]
+__all__ = ["EventPage", "EventStore", "StoredEvent"]

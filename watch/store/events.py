@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import re
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,18 +41,6 @@ class EventPage(NamedTuple):
 
     events: list[StoredEvent]
     next: str | None
-
-
-class HourCount(NamedTuple):
-    """How many events of one kind there were in an hour. `place` is the line or the zone."""
-
-    hour: datetime
-    camera: str
-    type: str
-    place: str
-    direction: str
-    label: str
-    count: int  # type: ignore[assignment]
 
 
 class EventStore:
@@ -134,24 +121,15 @@ class EventStore:
         return StoredEvent(json.loads(fields), *(p if p and p.is_file() else None for p in paths))
 
     def counts(
-        self,
-        since: datetime,
-        until: datetime,
-        camera: str | None = None,
-        label: str | None = None,
-        zone: tzinfo | None = None,
-    ) -> list[HourCount]:
-        """What happened in each hour of a time `zone`, whether or not it raised an alert."""
-        terms, totals = _terms("quarter", camera, label, since, until), Counter[Any]()
-        query = f"SELECT * FROM counts WHERE {' AND '.join(terms)}"
-        hours: dict[int, float] = {}
-        for quarter, *kind, count in self.database.read(query, *terms.values()):
-            if quarter not in hours:
-                hours[quarter] = quarter / 1000 - 60 * _moment(quarter / 1000, zone).minute
-            totals[hours[quarter], *kind] += count
-        moments = {hour: _moment(hour, zone) for hour in hours.values()}
-        rows = sorted(totals.items())
-        return [HourCount._make((moments[hour], *kind, count)) for (hour, *kind), count in rows]
+        self, since: datetime, until: datetime, camera: str | None = None, label: str | None = None
+    ) -> list[tuple[int, str, str, str, str, str, int]]:
+        """What happened in each hour, whether or not it raised an alert.
+
+        A row has the hours after `since`, the camera, the type of event, its line or zone, its
+        direction, its label, and the count.
+        """
+        terms = _terms("quarter", camera, label, since, until)
+        return self._by_hour("counts", "camera, type, place, direction, label", "count", terms)
 
     def note_watched(self, cameras: Iterable[str], seconds: float) -> None:
         """Record that these cameras have just been watched for so long."""
@@ -160,15 +138,10 @@ class EventStore:
         quarter = round(1000 * time.time()) // _QUARTER * _QUARTER
         self.database.write((statement, (quarter, camera, seconds)) for camera in cameras)
 
-    def watched(self, since: datetime, until: datetime) -> list[tuple[datetime, str, float]]:
-        """For each quarter of an hour and each camera, the seconds for which it was watched."""
+    def watched(self, since: datetime, until: datetime) -> list[tuple[int, str, float]]:
+        """For each hour after `since` and each camera, the seconds for which it was watched."""
         terms = _terms("quarter", None, None, since, until)
-        rows = self.database.read(
-            f"SELECT * FROM watched WHERE {' AND '.join(terms)}", *terms.values()
-        )
-        return [
-            (_moment(quarter / 1000, UTC), camera, seconds) for quarter, camera, seconds in rows
-        ]
+        return self._by_hour("watched", "camera", "seconds", terms)
 
     def cameras(self) -> list[str]:
         """The cameras that have events."""
@@ -200,6 +173,11 @@ class EventStore:
 
     def close(self) -> None:
         self._opened.close()
+
+    def _by_hour(self, table: str, kind: str, amount: str, terms: Mapping[str, Any]) -> list[Any]:
+        query = f"SELECT (quarter - ?) / {4 * _QUARTER} AS hour, {kind}, sum({amount}) "
+        query += f"FROM {table} WHERE {' AND '.join(terms)} GROUP BY hour, {kind}"
+        return self.database.read(query, terms["quarter >= ?"], *terms.values())
 
     def _distinct(self, column: str) -> list[str]:
         """It steps through the column's index, where DISTINCT would read every row."""
@@ -241,11 +219,6 @@ def _time_of(event: Mapping[str, Any]) -> int:
 
 def _milliseconds(moment: datetime) -> int:
     return round(1000 * moment.timestamp())
-
-
-def _moment(seconds: float, zone: tzinfo | None) -> datetime:
-    moment = datetime.fromtimestamp(seconds, zone)
-    return moment if zone else moment.astimezone()
 
 
 def _terms(
