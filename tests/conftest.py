@@ -56,7 +56,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "store" in item.fixturenames or item.path.parent.name in _HEAVY:
             item.add_marker("heavy")
-        for shared in {"server", "engine"}.intersection(item.fixturenames):
+        for shared in {"server", "engine", "live"}.intersection(item.fixturenames):
             groups[item.path] = max(shared, groups.get(item.path, ""))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.path.stem)))

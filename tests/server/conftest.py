@@ -9,6 +9,8 @@ from framelane.packing.mar import pack_model
 from framelane.packing.war import pack_workflow, shipped_spec
 from support import models, stock
 from support.archive_cache import add_archives
+from support.cameras import Site
+from support.live import tokens
 from support.server import Server
 from support.stock import pack_stock
 
@@ -65,3 +67,28 @@ def post(engine):
         return requests.post(url, data=body, headers=headers, timeout=60, **more)
 
     return send
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    with Site(folder) as running:
+        running.root = folder
+        yield running
+
+
+@pytest.fixture(scope="session", params=["torchserve", pytest.param("ray", marks=pytest.mark.slow)])
+def live(request, store, site, tmp_path_factory):
+    """One server with auth on, whose tokens and archives change. Its last test kills it."""
+    flags = ["--engine", request.param, "--tokens", "tokens.json", "--allow-origin", site.url]
+    server = Server(store, tmp_path_factory.mktemp("live"), ["colours"], flags=flags)
+    server.name, server.token = request.param, tokens(server, "add", "camera")
+    with server:
+        yield server
+
+
+@pytest.fixture
+def live_torchserve(live):
+    if live.name != "torchserve":
+        pytest.skip("this does not depend on the engine, or Ray has no such port")
+    return live
