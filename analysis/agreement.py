@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..wire.results import Box, Result
+from .tracking.boxes import shared_areas
 
 # Two boxes with one label and this intersection over union are the same finding.
 SAME_BOX = 0.5
@@ -73,9 +74,7 @@ def pair_boxes(
     """
     if not first or not second:
         return []
-    overlap = box_overlaps(
-        *(np.array([box.box for box in some], float) for some in (first, second))
-    )
+    overlap = box_overlaps([box.box for box in first], [box.box for box in second])
     rows, columns = np.nonzero(overlap >= least)
     order = np.argsort(-overlap[rows, columns], kind="stable")
     pairs: dict[int, int] = {}
@@ -88,13 +87,12 @@ def pair_boxes(
     return list(pairs.items())
 
 
-def box_overlaps(rows: NDArray[np.float64], columns: NDArray[np.float64]) -> NDArray[np.float64]:
+def box_overlaps(rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float64]:
     """The intersection over union of each pair. Equal boxes have 1, even if they have no area."""
-    a, b = rows[:, None], columns[None]
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    both = np.maximum(sides, 0).prod(-1)
-    either = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - both
-    return np.where((a == b).all(-1), 1.0, both / np.maximum(either, 1e-9))
+    a, b = np.asarray(rows, float), np.asarray(columns, float)
+    both, areas = shared_areas(a, b), [(each[:, 2:] - each[:, :2]).prod(1) for each in (a, b)]
+    either = areas[0][:, None] + areas[1] - both
+    return np.where((a[:, None] == b).all(-1), 1.0, both / np.maximum(either, 1e-9))
 
 
 def _tally(a: Result, b: Result) -> tuple[float, float]:

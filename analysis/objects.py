@@ -12,7 +12,7 @@ from ..wire.results import Event, Result, utc_stamp
 from .stage import Chain, Stage, moment
 from .tracking.track import Record, TrackState
 from .tracking.tracker import Tracker
-from .views import keep_if_better, views_in
+from .views import View, keep_if_better, views_in
 
 OBJECT_EVENTS = ("cross", "enter", "leave")
 # An event waits for this many seconds of video for a speed, or for better views of its object.
@@ -23,6 +23,9 @@ _SHARED = ("label", "speed_kmh", "attributes")
 
 class Describer(Stage):
     """A stage that learns something of each object, which its events and its record wait for."""
+
+    def see(self, result: Result, views: Mapping[int, View]) -> None:
+        """Take the view of each object in a result, by its id."""
 
     def is_ready(self, track: TrackState, is_due: bool) -> bool:
         """Whether they can go now. `is_due` says that no more frames are to be waited for."""
@@ -66,13 +69,15 @@ class Objects(Chain):
         earlier = result.events
         result = super().update(replace(result, events=[]) if earlier else result)
         self._now, views = moment(result), views_in(result, self._size)
+        for describer in self._describers:
+            describer.see(result, views)
         for track in self._tracker.seen:
             if track.id in views:
                 keep_if_better(track.views, views[track.id])
             if result.at and not track.at:
                 track.at = _earlier(result.at, self._now - track.start)
         self._hold(result.events)
-        events = earlier + self.release()
+        events = earlier + self.late_events()
         if not (events or result.events):
             return result
         waiting = {track.id for track in self._held}
@@ -81,10 +86,9 @@ class Objects(Chain):
 
     def finish(self) -> list[Event]:
         self._hold(super().finish())
-        return self.release()
+        return self.late_events()
 
-    def release(self) -> list[Event]:
-        """The events that need wait no longer. An answer may come after the last result."""
+    def late_events(self) -> list[Event]:
         events: list[Event] = []
         for track, held in list(self._held.items()):
             is_due = track.has_ended or self._now - held.since >= PATIENCE

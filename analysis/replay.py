@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..wire import Box, InputError, Options, Prediction, Result, Source
+from ..wire import Box, InputError, Label, Options, Prediction, Result, Source
 from ..wire.errors import brief
 from ..wire.fields import check_names
 from ..wire.options import STAGES
@@ -65,7 +65,7 @@ def analyse(
     plain = Prediction(
         model=stored.model,
         source=source,
-        results=[_as_new(result, asked) for result in stored.results],
+        results=[_as_new(filtered(result, asked)) for result in stored.results],
         warnings=[warning for warning in stored.warnings if warning.code != UNDERSAMPLED],
         summary={k: value for k, value in (stored.summary or {}).items() if k not in _OUR_KEYS},
     )
@@ -150,18 +150,21 @@ def _untracked(box: Box) -> Box:
     return box if box.id is None else replace(with_speed(box, None), id=None)
 
 
-def _as_new(result: Result, options: Options) -> Result:
-    """The result as it was before any of our stages saw it, less what the options leave out."""
-    wanted = set(options.classes or ())
-
-    def is_wanted(label: str, score: float) -> bool:
-        is_named = not wanted or label in wanted
-        return is_named and (options.threshold is None or score >= options.threshold)
-
+def _as_new(result: Result) -> Result:
+    """The result as it was before any of our stages saw it."""
+    events = [event for event in result.events if event["type"] not in OBJECT_EVENTS]
     return replace(
-        result,
-        boxes=result.boxes
-        and [_untracked(box) for box in result.boxes if is_wanted(box.label, box.score)],
-        labels=result.labels and [top for top in result.labels if is_wanted(top.label, top.score)],
-        events=[event for event in result.events if event["type"] not in OBJECT_EVENTS],
+        result, boxes=result.boxes and list(map(_untracked, result.boxes)), events=events
     )
+
+
+def filtered(result: Result, options: Options) -> Result:
+    """The result less the boxes and labels that `classes` and `threshold` leave out."""
+
+    def is_wanted(found: Box | Label) -> bool:
+        is_named = not options.classes or found.label in options.classes
+        return is_named and (options.threshold is None or found.score >= options.threshold)
+
+    boxes = result.boxes and [box for box in result.boxes if is_wanted(box)]
+    labels = result.labels and [label for label in result.labels if is_wanted(label)]
+    return replace(result, boxes=boxes, labels=labels)

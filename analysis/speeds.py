@@ -12,10 +12,9 @@ from ..wire.errors import Notice
 from ..wire.ground import Ground, Matrix, homography
 from ..wire.results import Box, Event, Result
 from .objects import Describer
-from .tracking.boxes import sizes
+from .tracking.boxes import cut_edges, sizes
 from .tracking.track import TrackState
 from .tracking.tracker import Tracker
-from .views import is_cut
 
 # No speed comes from fewer whole boxes than this, or from fewer seconds.
 LEAST_BOXES, LEAST_SECONDS = 4, 0.4
@@ -101,9 +100,9 @@ class Speeds(Describer):
         height, width = self._size
         corners = np.array([track.box.box for track in tracks], float)
         # A box that lacks only its top still shows where the object stands.
-        edges = [0, 2, 3]
+        edges, frame = [0, 2, 3], np.array([0, 0, width, height])
         is_hidden = np.abs(corners - [track.corners for track in tracks]) > 1
-        is_whole = ~(is_cut(corners, self._size) | is_hidden)[:, edges].any(1)
+        is_whole = ~(cut_edges(corners, frame) | is_hidden)[:, edges].any(1)
         jitter = JITTER[0] * sizes(corners) + JITTER[1]
         feet = np.column_stack([corners[:, [0, 2]].mean(1), corners[:, 3], jitter, jitter])
         feet /= [width, height, width, height]

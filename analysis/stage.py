@@ -43,6 +43,13 @@ class Stage:
         """
         return []
 
+    def late_events(self) -> list[Event]:
+        """The events that waited for something, such as a model's answer, and need wait no longer.
+
+        A stream asks for these after `finish`, when there is no result for them to come with.
+        """
+        return []
+
     def summary(self) -> dict[str, Any]:
         """This stage's keys of the reply's `summary`, so far. It may be called at any time."""
         return {}
@@ -73,6 +80,9 @@ class Chain(Stage):
 
     def finish(self) -> list[Event]:
         return [event for stage in self.stages for event in stage.finish()]
+
+    def late_events(self) -> list[Event]:
+        return [event for stage in self.stages for event in type(stage).late_events(stage)]
 
     def summary(self) -> dict[str, Any]:
         return {key: value for stage in self.stages for key, value in stage.summary().items()}

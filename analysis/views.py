@@ -9,14 +9,13 @@ import numpy as np
 from ..wire.results import Rectangle, Result
 from .history import stamp
 from .stage import moment
-from .tracking.boxes import AT_BORDER, shared_areas, sizes
+from .tracking.boxes import cut_edges, shared_areas, sizes
 
 MOST_VIEWS = 3
 # Frames that are close together look alike, so only one counts of each span of these seconds.
 _SPAN = 0.2
 # An object was seen, so a box that covers this share of it only surrounds it, as a bridge's may.
 _INSIDE = 0.8
-_INWARD = np.array([1, 1, -1, -1])
 
 
 class View(NamedTuple):
@@ -57,7 +56,7 @@ def views_in(result: Result, size: tuple[int, int] | None) -> dict[int, View]:
     quality = size_of * table[:, 4] * (1 - shared.max(1, where=hides, initial=0) / area)
     is_whole = np.full(len(boxes), not result.estimated)
     if size:
-        is_whole &= ~is_cut(corners, size).any(1)
+        is_whole &= ~cut_edges(corners, np.array([0, 0, size[1], size[0]])).any(1)
     index, time, span = result.index, result.time, int(moment(result) / _SPAN)
     return {
         number: View(whole, good, index, time, box.box, span)
@@ -65,12 +64,6 @@ def views_in(result: Result, size: tuple[int, int] | None) -> dict[int, View]:
             boxes.items(), is_whole.tolist(), quality.tolist(), strict=True
         )
     }
-
-
-def is_cut(corners: Any, size: tuple[int, int]) -> Any:
-    """Which edges of these boxes lie on the border of a frame of this size, or beyond it."""
-    room = np.array([0, 0, size[1], size[0]]) + corners * _INWARD
-    return room <= AT_BORDER * sizes(corners)[:, None]
 
 
 def keep_if_better(views: list[View], view: View) -> bool:

@@ -65,9 +65,7 @@ class StreamEngine:
         """Take another source, from any thread. Say False if it is too late for that."""
         shared, attributes = self.shared, lane.settings.attributes or {}
         models = [self._second_model(lane, *named) for named in attributes.items()]
-        stages = lane.has_stages and SourceStages(
-            lane, Attributes(models, lane) if models else None
-        )
+        stages = lane.has_stages and SourceStages(lane, Attributes(models, lane))
         with shared.lock:
             if self._is_over or shared.stopping:
                 return False

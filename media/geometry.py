@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..wire.batch import Pixels
 from ..wire.results import Rectangle
 
 Size = tuple[int, int]  # height, width
@@ -121,3 +122,14 @@ def map_box(box: Rectangle, size: Size, region: Rectangle) -> Rectangle:
     x1, y1, x2, y2 = region
     across, down = (x2 - x1) / size[1], (y2 - y1) / size[0]
     return x1 + box[0] * across, y1 + box[1] * down, x1 + box[2] * across, y1 + box[3] * down
+
+
+def cut_out(pixels: Pixels, box: Rectangle, region: Rectangle) -> Pixels:
+    """The pixels of `box`, at least one, in a picture that shows `region`. They are no copy."""
+    cuts = []
+    for axis, length in ((1, pixels.shape[0]), (0, pixels.shape[1])):
+        near, far = region[axis], region[axis + 2]
+        low, high = sorted((box[at] - near) * length / (far - near) for at in (axis, axis + 2))
+        first = min(max(math.floor(low), 0), length - 1)
+        cuts.append(slice(first, max(math.ceil(high), first + 1)))
+    return pixels[tuple(cuts)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -28,14 +27,14 @@ from ..handlers.pipeline.upload import Upload
 from ..handlers.pipeline.workflow_results import join, join_summaries
 from ..media import Frame
 from ..media.augment import Augment
-from ..media.geometry import map_box
+from ..media.geometry import cut_out, map_box
 from ..media.model_input import ModelInput
 from ..media.reader import Sizing
 from ..wire import InputError, Notice, Options, Result, values
 from ..wire.batch import Pixels
 from ..wire.errors import ConfigError
 from ..wire.options import STAGES
-from ..wire.results import Rectangle, to_json
+from ..wire.results import to_json
 from .base import Crop, FrameNode, Node, Place, Transfer, parents
 
 # These chose or followed the boxes. They would otherwise act on the crops' answers as well.
@@ -183,22 +182,11 @@ class CropToBoxes(FrameNode):
                 transfer.reader.warn(warning.code, warning.message)
         boxes = {result.index: result.boxes or [] for result in transfer.results}
         crops = (
-            _crop(frame, box.box, number)
+            Crop(frame.index, frame.time, cut_out(frame.pixels, box.box, frame.region), box.box, n)
             for frame in transfer.frames(Sizing())
-            for number, box in enumerate(boxes.pop(frame.index, []))
+            for n, box in enumerate(boxes.pop(frame.index, []))
         )
         return transfer.reply(crops, without=_FOR_THE_DETECTOR)
-
-
-def _crop(frame: Frame, box: Rectangle, number: int) -> Crop:
-    """The box's pixels, at least one."""
-    cuts = []
-    for axis, length in ((1, frame.pixels.shape[0]), (0, frame.pixels.shape[1])):
-        near, far = frame.region[axis], frame.region[axis + 2]
-        low, high = sorted((box[at] - near) / (far - near) * length for at in (axis, axis + 2))
-        first = min(max(math.floor(low), 0), length - 1)
-        cuts.append(slice(first, max(math.ceil(high), first + 1)))
-    return Crop(frame.index, frame.time, frame.pixels[tuple(cuts)], box, number)
 
 
 decode = DecodeNode()

@@ -45,8 +45,8 @@ def shared_areas(rows: Floats, columns: Floats) -> Floats:
 
 
 def cut_edges(boxes: Floats, frame: Floats) -> Flags:
-    """Which edges lie on those of `frame`, so that the object may go on beyond them."""
-    return np.abs(boxes - frame) <= AT_BORDER * sizes(boxes)[:, None]
+    """Which edges lie on or beyond those of `frame`, so that the object may go on there."""
+    return (boxes - frame) * [1, 1, -1, -1] <= AT_BORDER * sizes(boxes)[:, None]
 
 
 def overlaps(boxes: Floats, labels: list[str]) -> tuple[Flags, Flags]:

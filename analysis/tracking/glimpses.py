@@ -10,7 +10,8 @@ from collections import deque
 
 import numpy as np
 
-from .boxes import shared_areas, sizes
+from ..agreement import box_overlaps
+from .boxes import sizes
 from .motion import Motion
 from .track import TrackState
 
@@ -43,9 +44,7 @@ class Glimpses:
             for other in (*self._ended, *tracks):
                 is_before = other.id is None and 0 < track.start - other.end <= REACH
                 if is_before and other.label in track.votes:
-                    earlier, box = own.backwards(), np.array([other.box.box], float)
+                    earlier = own.backwards()
                     earlier.advance(track.end - other.end)
-                    both = shared_areas(earlier.boxes, box)[0, 0]
-                    overlap = both / (sizes(earlier.boxes)[0] ** 2 + sizes(box)[0] ** 2 - both)
-                    if overlap > best:
+                    if (overlap := box_overlaps(earlier.boxes, [other.box.box])[0, 0]) > best:
                         best, track.glimpse = overlap, (other.end, other.box.box)

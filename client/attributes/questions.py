@@ -7,13 +7,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import wait
-from typing import Any, NamedTuple, cast
-
-import cv2
+from typing import Any, NamedTuple
 
 from ...analysis.attributes import pool
 from ...analysis.tracking.track import Record
 from ...analysis.views import MOST_VIEWS, View, keep_if_better
+from ...media.geometry import cut_out
+from ...media.images.decoding import shrunk_copy
 from ...wire import Notice
 from ...wire.batch import Pixels
 from .models import Reply, SecondModel
@@ -44,7 +44,8 @@ class ObjectQuestions:
     def see(self, view: View, pixels: Pixels, size: tuple[int, int]) -> None:
         """Keep a view's crop if it is among the best. Its box is in a frame of this `size`."""
         if keep_if_better(self.views, view):
-            self._crops[view] = _crop(pixels, view, size)
+            crop = cut_out(pixels, view.box, (0, 0, size[1], size[0]))
+            self._crops[view] = shrunk_copy(crop, _LONGEST_SIDE)
             self._crops = {each: self._crops[each] for each in self.views}
 
     def ask(
@@ -124,19 +125,3 @@ class AnswerCounts:
 
 def applies(model: SecondModel, label: str) -> bool:
     return not model.attribute.of or label in model.attribute.of
-
-
-def _crop(pixels: Pixels, view: View, size: tuple[int, int]) -> Pixels:
-    """A copy of the view's pixels, at least one."""
-    cuts = []
-    for length, full, (low, high) in zip(
-        pixels.shape, size, (view.box[1::2], view.box[::2]), strict=False
-    ):
-        first = min(max(math.floor(low * length / full), 0), length - 1)
-        cuts.append(slice(first, max(math.ceil(high * length / full), first + 1)))
-    crop = pixels[tuple(cuts)]
-    scale = _LONGEST_SIDE / max(crop.shape[:2])
-    if scale >= 1:
-        return crop.copy()
-    width, height = (math.ceil(side * scale) for side in crop.shape[1::-1])
-    return cast(Pixels, cv2.resize(crop, (width, height), interpolation=cv2.INTER_AREA))

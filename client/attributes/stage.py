@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...analysis.attributes import STORED_FIELD
 from ...analysis.objects import Describer
 from ...analysis.tracking.track import Record, TrackState
-from ...analysis.views import MOST_VIEWS, views_in
+from ...analysis.views import MOST_VIEWS, View
 from ...wire import Notice, Result
 from ..flow.lane import Lane
 from .models import SecondModel
@@ -25,14 +26,14 @@ class Attributes(Describer):
     In the second case one crop is saved for the end, since the best view may be still to come.
 
     Args:
-        models: The second models.
+        models: The second models. With none, it has nothing to wait for and nothing to add.
         lane: The source's lane.
     """
 
     def __init__(self, models: Sequence[SecondModel], lane: Lane) -> None:
-        self._models, self._lane = models, lane
+        self.models, self._lane = models, lane
         self._counts = AnswerCounts(models)
-        self._objects: dict[int | None, ObjectQuestions] = {}
+        self._objects = defaultdict[int | None, ObjectQuestions](ObjectQuestions)
         self._earlier: dict[str, Record] = {}
         self._final: dict[str, Record] = {}
         self._size = (1, 1)
@@ -40,15 +41,14 @@ class Attributes(Describer):
     def start(self, size: tuple[int, int]) -> None:
         self._size = size
 
-    def update(self, result: Result) -> Result:
+    def see(self, result: Result, views: Mapping[int, View]) -> None:
         if result.pixels is not None:
-            for number, view in views_in(result, self._size).items():
-                self._questions(number).see(view, result.pixels, self._size)
-        return result
+            for number, view in views.items():
+                self._objects[number].see(view, result.pixels, self._size)
 
     def is_ready(self, track: TrackState, is_due: bool) -> bool:
-        questions, label = self._questions(track.id), track.label
-        models = [model for model in self._models if applies(model, label)]
+        questions, label = self._objects[track.id], track.label
+        models = [model for model in self.models if applies(model, label)]
         seconds = LIVE_SECONDS if self._lane.live else math.inf
         if track.has_ended:
             questions.ask(models, label, seconds)
@@ -97,8 +97,3 @@ class Attributes(Describer):
 
     def warnings(self) -> list[Notice]:
         return self._counts.warnings()
-
-    def _questions(self, number: int | None) -> ObjectQuestions:
-        if number not in self._objects:
-            self._objects[number] = ObjectQuestions()
-        return self._objects[number]

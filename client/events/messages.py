@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
-import cv2
 import simplejpeg
 
 from ...drawing import Overlay
+from ...media.images.decoding import shrunk_copy
 from ...wire import Result
 from ...wire.batch import Pixels
 from ...wire.results import Event, to_json, utc_stamp
 from ...wire.shapes import Shapes
-from ..flow.stages import BREAK
+from ..flow.stages import BREAK, event_key
 
 VERSION = 1
 
@@ -110,10 +110,7 @@ class _Frame:
     def small_copy(self) -> Pixels:
         if isinstance(self._picture, bytes):
             return cast(Pixels, simplejpeg.decode_jpeg(self._picture))
-        height, width = self.size
-        scale = min(1.0, _LONGEST_SIDE / max(height, width))
-        size = max(1, round(width * scale)), max(1, round(height * scale))
-        return cast(Pixels, cv2.resize(self._picture, size, interpolation=cv2.INTER_AREA))
+        return shrunk_copy(self._picture, _LONGEST_SIDE)
 
 
 class _View:
@@ -135,14 +132,14 @@ class _View:
     def update(self, result: Result) -> None:
         self._overlay.update(result)
         self._drawn = None
-        come = (key for key in map(_key, result.events) if key in self._held)
+        come = (key for key in map(event_key, result.events) if key in self._held)
         self._released = {key[:-1]: self._held.pop(key) for key in come}
         if result.pixels is not None and not result.error:
             self._see(result, result.pixels)
         for event in result.held_events:
             if frame := self._last_seen.get(event["id"], self._latest):
                 frame.pack()
-                self._held[_key(event)] = frame
+                self._held[event_key(event)] = frame
 
     def _see(self, result: Result, pixels: Pixels) -> None:
         seen = _ids(result)
@@ -157,19 +154,13 @@ class _View:
     def snapshot(self, event: Event) -> bytes | None:
         track = event.get("track", event.get("id"))
         frame = self._last_seen.get(track, self._latest) if isinstance(track, int) else self._latest
-        if (frame := self._released.get(_key(event)[:-1], frame)) is None:
+        if (frame := self._released.get(event_key(event)[:-1], frame)) is None:
             return None
         if self._drawn is None or self._drawn[0] is not frame:
             # Drawing an earlier frame must not turn back the overlay's trails and counts.
             drawn = copy.deepcopy(self._overlay).draw(frame.small_copy(), frame.result, frame.size)
             self._drawn = frame, simplejpeg.encode_jpeg(drawn, _QUALITY, colorsubsampling="420")
         return self._drawn[1]
-
-
-def _key(event: Event) -> tuple[Any, ...]:
-    """What tells an event from others. Its time comes last. A custom field may be a list."""
-    track = event.get("track", event.get("id"))
-    return tuple(map(repr, (track, *map(event.get, ("type", "line", "zone", "time")))))
 
 
 def _ids(result: Result) -> set[int]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...analysis import Chain, Stage, stages_for
-from ...analysis.objects import OBJECT_EVENTS, Objects
+from ...analysis.objects import OBJECT_EVENTS
 from ...analysis.tracking.undersampling import UNDERSAMPLED
 from ...media.geometry import Size
 from ...wire import InputError, Notice, Result
@@ -33,7 +33,7 @@ class SourceStages:
     each run.
     """
 
-    def __init__(self, lane: Lane, attributes: Attributes | None = None) -> None:
+    def __init__(self, lane: Lane, attributes: Attributes) -> None:
         self._lane, self._attributes = lane, attributes
         self._own = _own_stages(lane)
         self._chain = self._new_chain()
@@ -49,12 +49,12 @@ class SourceStages:
     @property
     def is_open(self) -> bool:
         """Whether `close` has work to do: a run to finish, or answers that came after it."""
-        return self._is_running or bool(self._attributes and self._attributes.has_answers)
+        return self._is_running or self._attributes.has_answers
 
     @property
     def is_settled(self) -> bool:
         """Whether no more events can come without more results."""
-        return not (self._is_running or (self._attributes and self._attributes.has_objects))
+        return not (self._is_running or self._attributes.has_objects)
 
     def take(self, answer: Answered, ends_run: bool) -> list[Answered]:
         """The answer as the stages leave it, after a closing one if it starts a new run."""
@@ -64,14 +64,10 @@ class SourceStages:
                 self._replay(answer.size)
             closing = self.close() if answer.infos[0].run != self._run else []
             self._run = answer.infos[0].run
-            result = self._update(answer.result, answer.size)
-            if ends_run:
-                self._is_running = False
-                result = replace(result, events=[*result.events, *self._chain.finish()])
-            if self._attributes:
-                events, self._untold = [*self._untold, *result.events], []
-                extra = result.extra | self._attributes.take_final()
-                result = replace(result, events=events, extra=extra)
+            result, self._is_running = self._update(answer.result, answer.size), not ends_run
+            events = [*self._untold, *result.events, *(self._chain.finish() if ends_run else ())]
+            extra, self._untold = result.extra | self._attributes.take_final(), []
+            result = replace(result, events=events, extra=extra)
             self._pass_on_warnings()
             return [*closing, replace(answer, result=result)]
 
@@ -79,9 +75,8 @@ class SourceStages:
         """End a run whose last result has gone. Any events get a result that counts as no frame."""
         with self._lock:
             was_running, self._is_running, last = self._is_running, False, self._last
-            events, final = self._chain.finish() if was_running else [], {}
-            if self._attributes and isinstance(objects := self._chain.stages[0], Objects):
-                events, final = events + objects.release(), self._attributes.take_final()
+            events = (self._chain.finish() if was_running else []) + self._chain.late_events()
+            final = self._attributes.take_final()
             self._pass_on_warnings()
         if not (events or final) or last is None:
             return []
@@ -100,10 +95,8 @@ class SourceStages:
     def end(self, is_patient: bool) -> list[Answered]:
         """Close for good. Attributes that are on their way are waited for, or else given up."""
         answers = self.close()
-        if self._attributes:
-            self._attributes.settle(is_patient)
-            answers += self.close()
-        return answers
+        self._attributes.settle(is_patient)
+        return answers + self.close()
 
     def summary(self) -> dict[str, Any]:
         with self._lock:
@@ -130,15 +123,14 @@ class SourceStages:
         if resumed is None:
             return
         told = set()
-        for stored in resumed.results() if self._attributes else ():
-            assert self._attributes
+        for stored in resumed.results() if self._attributes.models else ():
             self._attributes.remember(stored)
-            told |= set(map(_key, stored.events))
+            told |= set(map(event_key, stored.events))
         for stored in resumed.results():
             again = self._update(replace(stored, events=[]), lane.size_of(stored.index) or size)
-            if self._attributes:  # an event may have been waiting for its answer at the stop
+            if self._attributes.models:  # an event may have been waiting for its answer
                 ours = (event for event in again.events if event["type"] in OBJECT_EVENTS)
-                self._untold += [event for event in ours if _key(event) not in told]
+                self._untold += [event for event in ours if event_key(event) not in told]
             if [box.id for box in again.boxes or ()] != [box.id for box in stored.boxes or ()]:
                 raise resumed.refusal(f"its ids for {lane.name} are not those that this run gives")
 
@@ -157,14 +149,16 @@ class SourceStages:
             **{name: getattr(lane.options, name) for name in STAGES},
             endless=lane.total is None,
             first_id=lane.settings.first_id,
-            describers=[self._attributes] if self._attributes else [],
+            describers=[self._attributes] if self._attributes.models else [],
             on_record=on_record and partial(on_record, lane.name),
         )
         return Chain([*asked, *self._own])
 
 
-def _key(event: Event) -> str:
-    return repr([event.get(name) for name in ("type", "id", "line", "zone", "time")])
+def event_key(event: Event) -> tuple[str, ...]:
+    """What tells an event from others. Its time comes last. A custom field may be a list."""
+    track = event.get("track", event.get("id"))
+    return tuple(map(repr, (track, *map(event.get, ("type", "line", "zone", "time")))))
 
 
 def _own_stages(lane: Lane) -> list[Stage]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from ...wire import InputError, values
-from ...wire.errors import brief
+from ...wire.fields import check_options, checks_of, declare
 from ..sampling import spread
 
 
@@ -15,21 +15,14 @@ from ..sampling import spread
 class ClipSampler:
     """With no `step` and no `stride`, a clip's frames are spread over the whole sample."""
 
-    frames: int | None = None
-    step: int | None = None
-    stride: int | None = None
-    placement: str = "even"
+    frames: int | None = declare(values.whole(1))
+    step: int | None = declare(values.whole(1))
+    stride: int | None = declare(values.whole(1))
+    placement: str = declare(values.one_of("even", "random"), "even")
 
     def __post_init__(self) -> None:
-        for name in self.__dataclass_fields__:
-            value = getattr(self, name)
-            check = values.one_of("even", "random") if name == "placement" else values.whole(1)
-            try:
-                if value is not None or name == "placement":
-                    object.__setattr__(self, name, check(value))
-            except ValueError as error:
-                message = f"{name} is {brief(value)}, but must be {error}"
-                raise InputError("bad_option", message) from None
+        for name, value in check_options(asdict(self), checks_of(ClipSampler)).items():
+            object.__setattr__(self, name, value)
         if self.stride and not self.frames:
             raise InputError("bad_option", "stride needs a clip length; give frames too")
 

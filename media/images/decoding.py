@@ -131,3 +131,10 @@ def _decode_with_opencv(data: bytes, header: Header) -> Pixels:
 def _damaged(header: Header, reason: str) -> InputError:
     message = f"the {header.kind.upper()} does not decode: {reason}; send the whole file again"
     return InputError("damaged", message)
+
+
+def shrunk_copy(pixels: Pixels, longest: int) -> Pixels:
+    """A copy of a picture, scaled down if a side of it is over `longest`."""
+    scale = min(1.0, longest / max(pixels.shape[:2]))
+    width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
+    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), np.uint8)

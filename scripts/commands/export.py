@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from ...analysis.replay import filtered
 from ...client.outputs.predictions import read_predictions
 from ...common.console import note, say
 from ...common.errors import UserError
@@ -68,7 +69,8 @@ def export(
         elif not video and not (form == Format.MOT and out.suffix.lower() == ".txt"):
             _check_size(prediction, file, form)
         title = video.resolve().name if video else name or prediction.source.name or file.stem
-        sources.append(StoredSource(title, _filtered(prediction, options), video))
+        results = [filtered(result, options) for result in prediction.results]
+        sources.append(StoredSource(title, replace(prediction, results=results), video))
     outputs = OutputFiles(filter(None, [file, video, labels]), note)
     classes = read_class_names(labels) if labels else None
     frames = write_dataset(sources, form, out, outputs, classes=classes, pick=pick)
@@ -85,14 +87,3 @@ def _check_size(prediction: Prediction, file: Path, form: Format) -> None:
         if form == Format.YOLO:  # its boxes are fractions of that
             raise UserError(f"{message}; {way}")
         note(f"warning: {message}, which is written for them all; give their folder as --video")
-
-
-def _filtered(prediction: Prediction, options: Options) -> Prediction:
-    def is_wanted(label: str, score: float) -> bool:
-        return label in (options.classes or [label]) and score >= (options.threshold or score)
-
-    results = [
-        replace(each, boxes=each.boxes and [b for b in each.boxes if is_wanted(b.label, b.score)])
-        for each in prediction.results
-    ]
-    return replace(prediction, results=results)

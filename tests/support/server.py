@@ -19,7 +19,8 @@ FRAMELANE = str(Path(sys.executable).with_name("framelane"))
 def framelane(*arguments, program=FRAMELANE, **options):
     command = [str(word) for word in (program, *arguments)]
     # A benchmark times the whole command, and some variables are read as Python starts.
-    if "PYTEST_CURRENT_TEST" in os.environ and program == FRAMELANE and "env" not in options:
+    is_plain = "env" not in options or "--help" in command
+    if "PYTEST_CURRENT_TEST" in os.environ and program == FRAMELANE and is_plain:
         command = forked(command)
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 

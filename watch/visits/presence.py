@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...analysis.agreement import box_overlaps
 from ...wire import Box
 from ...wire.batch import Pixels
 from ...wire.results import Event, Rectangle
@@ -133,9 +134,4 @@ class Presence:
 
 
 def overlap(a: Rectangle | None, b: Rectangle | None) -> float:
-    if a is None or b is None:
-        return 0.0
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    shared = max(width, 0) * max(height, 0)
-    joint = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    return shared / joint if joint > 0 else 0.0
+    return float(box_overlaps([a], [b])[0, 0]) if a and b else 0.0
