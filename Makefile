@@ -27,7 +27,7 @@ test-tools:
 demo: setup
 	$(BIN)/python examples/demo.py $(if $(VIDEO),"$(VIDEO)")
 
-PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup
+PYTEST := PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 test: setup test-tools
 	$(PYTEST)

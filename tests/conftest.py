@@ -13,6 +13,7 @@ os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 import pytest  # noqa: E402
 
 from framelane.common.imports import lasting_imports  # noqa: E402
+from framelane.media.threads import cores  # noqa: E402
 from support.archive_cache import add_archives  # noqa: E402
 from support.server import Server, framelane  # noqa: E402
 
@@ -43,6 +44,12 @@ def server(store, tmp_path_factory):
         yield running
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a camera or a server."""
+    return cores() + 1
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
     with lasting_imports():
@@ -51,12 +58,18 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark the heavy tests, and keep all those that share a server in one process."""
+    """Mark the heavy tests, and keep those that share a server in one process.
+
+    The tests of `server` would outlast all the rest, so those of the pages and of `watch`, which
+    mostly wait, may go to another process with a server of its own.
+    """
     groups = {}
     for item in items:
         if "store" in item.fixturenames or item.path.parent.name in _HEAVY:
             item.add_marker("heavy")
         for shared in {"server", "engine", "live"}.intersection(item.fixturenames):
+            if shared == "server" and item.path.parent.name in ("page", "watch"):
+                shared = "server-for-sites"
             groups[item.path] = max(shared, groups.get(item.path, ""))
     for item in items:
         item.add_marker(pytest.mark.xdist_group(groups.get(item.path, item.path.stem)))
