@@ -1,6 +1,7 @@
 """Away from the checkout: the wheel, and an archive on a TorchServe that has no Framelane."""
 
 import base64
+import json
 import os
 import shutil
 import subprocess
@@ -16,11 +17,22 @@ import pytest
 import requests
 
 from framelane.server.setup import private_folder
-from support.pictures import encode, plain, tops
+from support.detectors import STAND_INS
+from support.pictures import encode, plain, spot, tops
 from support.server import Server, framelane, free_ports
 from support.source import PACKAGES
+from support.videos import encode_video
+from support.watching import Run
 
 ROOT = Path(__file__).parents[2]
+PAGE = ROOT / "web" / "page"
+LEFT_OUT = shutil.ignore_patterns(".*", "*.[mw]ar", "build", "*.egg-info", "tests")
+CAMERAS = """
+model: yolo
+file: events.jsonl
+cameras:
+  road: {source: road.mp4, lines: {gate: [0, 0.5, 1, 0.5]}}
+"""
 
 
 def environment_without_framelane(folder):
@@ -34,8 +46,7 @@ def environment_without_framelane(folder):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    left_out = shutil.ignore_patterns(".*", "*.[mw]ar", "build", "*.egg-info", "tests")
-    shutil.copytree(ROOT, folder / "source", ignore=left_out)
+    shutil.copytree(ROOT, folder / "source", ignore=LEFT_OUT)
     command = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", folder, "source"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     return next(folder.glob("*.whl"))
@@ -56,23 +67,56 @@ def test_the_client_side_loads_no_torch():
     assert framelane("-c", code, program=sys.executable).stdout == "set()\n"
 
 
+@pytest.fixture(scope="module")
+def git_url(tmp_path_factory):
+    """A repository of the source, which like any lacks what .gitignore names."""
+    folder = tmp_path_factory.mktemp("git") / "source"
+    shutil.copytree(ROOT, folder, ignore=LEFT_OUT)
+    shutil.copy(ROOT / ".gitignore", folder)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Source"]):
+        subprocess.run([*git, *words], cwd=folder, check=True, capture_output=True)
+    return f"git+{folder.as_uri()}"
+
+
+def assert_page_loads(url, index):
+    """The page, and every file that either page may ask for."""
+    assert requests.get(url, timeout=60).content == (PAGE / index).read_bytes()
+    for path in PAGE.rglob("*.*"):
+        reply = requests.get(f"{url}/page/{path.relative_to(PAGE)}", timeout=60)
+        assert reply.content == path.read_bytes()
+
+
 @pytest.mark.release
-def test_the_installed_wheel_packs_serves_and_predicts(wheel, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git_url"])
+def test_once_installed_it_packs_serves_counts_and_has_both_pages(source, request, tmp_path):
     python = environment_without_framelane(tmp_path / "env")
-    command = [python, "-m", "pip", "install", "--no-deps", "--ignore-installed", wheel]
+    command = [python, "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
+    command += ["--ignore-installed", request.getfixturevalue(source)]
     subprocess.run(command, check=True, capture_output=True)
     program = python.with_name("framelane")
-    done = framelane("pack", "workflow:video_classify", program=program, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
+
+    def run(*words):
+        done = framelane(*words, program=program, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    STAND_INS["raw"].save(tmp_path / "yolo.onnx")
+    falling = [spot((130, 10 + 6 * n, 190, 50 + 6 * n)) for n in range(30)]
+    (tmp_path / "road.mp4").write_bytes(encode_video(falling, rate=10))
+    run("pack", "yolo.onnx", "--name", "yolo")
+    if has_workflow := source == "wheel":  # it takes long, so once is enough
+        run("pack", "workflow:video_classify")
     with Server(tmp_path / "model_store", tmp_path, program=program) as server:
-        words = [
-            "video_classify",
-            ROOT / "tests/awkward/plain.mp4",
-            "--workflow",
-            "--url",
-            server.url,
-        ]
-        assert "30 frames" in framelane("predict", *words, program=program, cwd=tmp_path).stdout
+        asking = ["road.mp4", "--url", server.url]
+        reply = json.loads(run("predict", "yolo", *asking, "--lines", "gate:0,0.5,1,0.5", "--json"))
+        assert reply["summary"]["lines"] == {"gate": {"up": 0, "down": 1}}
+        if has_workflow:
+            assert "30 frames" in run("predict", "video_classify", *asking, "--workflow")
+        assert_page_loads(server.url, "index.html")
+        with Run(tmp_path, CAMERAS, "--url", server.url, "--port", "0", program=program) as watch:
+            assert_page_loads(watch.url, "cameras/index.html")
+            watch.wait(lambda: "cross" in watch.types("road"))
 
 
 def test_an_archive_serves_on_a_plain_torchserve_without_framelane(store, tmp_path):

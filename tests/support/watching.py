@@ -20,10 +20,10 @@ from support.server import FRAMELANE
 class Run:
     """The command, and what it has written so far."""
 
-    def __init__(self, folder, text, *flags, **variables):
+    def __init__(self, folder, text, *flags, program=FRAMELANE, **variables):
         self.folder, self.config = folder, folder / "cameras.yaml"
         self.config.write_text(text)
-        command = [FRAMELANE, "watch", self.config, "--summary", folder / "summary.json", *flags]
+        command = [program, "watch", self.config, "--summary", folder / "summary.json", *flags]
         with (folder / "watch.log").open("w") as log:
             self.process = subprocess.Popen(command, stderr=log, env=os.environ | variables)
 
