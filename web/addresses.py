@@ -42,6 +42,16 @@ def own_names(host: str, allowed: Iterable[str], has_auth: bool) -> list[str]:
     return [*allowed, host, socket.gethostname(), "*.local", "*.internal"]
 
 
+def check_own_address(host: str) -> None:
+    """Refuse a `--host` on which no port at all can be opened."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
+            trial.bind((host, 0))
+    except (OSError, TypeError):
+        message = f"--host is {host}, which is not an address of this machine"
+        raise UserError(f"{message}; give 127.0.0.1, or 0.0.0.0 for the network") from None
+
+
 def check_allowed(origins: Iterable[str], hosts: Iterable[str]) -> None:
     for origin in origins:
         if not as_origin(origin):

@@ -14,7 +14,7 @@ from ...common.console import note, safe_printing
 from ...common.errors import UserError
 from ...server.engines.torchserve.socket_trust import has_unix_sockets
 from ...server.setup import Setup, busy_port, default_workers, find_builds
-from ...web.addresses import asks_token, check_allowed, checked_tls
+from ...web.addresses import asks_token, check_allowed, check_own_address, checked_tls
 from ...web.keys import plan_key_file
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
@@ -80,6 +80,7 @@ def serve(
     if direct and (tokens or allow_origin or allow_host):
         flags = "--tokens, --allow-origin and --allow-host"
         raise UserError(f"{flags} need the gateway, which --direct leaves out")
+    check_own_address(host)
     has_auth = asks_token(host, auth, tokens)
     check_allowed(allow_origin or (), allow_host or ())
     if engine != EngineName.RAY and (ray_address or max_workers):

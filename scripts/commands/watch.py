@@ -13,7 +13,7 @@ import typer
 from ...client.client import DEFAULT_URL
 from ...common.console import note, say
 from ...common.errors import UserError
-from ...web.addresses import asks_token, check_allowed, checked_tls
+from ...web.addresses import asks_token, check_allowed, check_own_address, checked_tls
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import Token, TokenFile, Url
 from ..signals import stopped_by_signals, warnings_shown
@@ -70,6 +70,7 @@ def watch(
     if port is not None:
         check_allowed(origins, hosts)
         host, tls = host or "127.0.0.1", checked_tls(tls_cert, tls_key)
+        check_own_address(host)
         named = NamedTokens(tokens or DEFAULT_TOKENS) if asks_token(host, auth, tokens) else None
         site = SiteSettings(host, port, named, origins, hosts, tls)
     # As variables they may be meant for a server beside this, so only the flags are a mistake.

@@ -76,7 +76,13 @@ def test_a_value_of_the_wrong_kind_names_its_variable(name, text):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("allow_origin", "app.test"), ("max_workers", "3"), ("store", "empty")]
+    ("name", "text"),
+    [
+        ("allow_origin", "app.test"),
+        ("max_workers", "3"),
+        ("store", "empty"),
+        ("host", "127.0.0.1:8080"),
+    ],
 )
 def test_so_does_one_that_the_command_refuses(name, text):
     with pytest.raises(UserError, match=rf"\(the environment sets FRAMELANE_{name.upper()}\)$"):
