@@ -9,11 +9,14 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..analysis.attributes import Attribute
 from ..media.geometry import Size
 from ..media.threads import default_threads
+from ..web.addresses import is_loopback
 from ..wire import InputError
+from ..wire.description import this_machine
 from .attributes.models import SecondModel
 from .attributes.stage import Attributes
 from .flow.lane import Lane
@@ -47,6 +50,9 @@ class StreamEngine:
     ) -> None:
         self.shared, self.served = shared, served
         self._connection, self._target = connection, target
+        is_near = is_loopback(urlsplit(connection.shown).hostname or "localhost")
+        is_here = is_near and served.described.get("machine") == this_machine()
+        shared.sends_pixels = is_here and not (shared.settings.compress or shared.settings.quality)
         # Other threads go through these two, so they are replaced and never changed.
         self.lanes: list[Lane] = []
         self.sources: dict[str, FoundSource] = {}

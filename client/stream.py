@@ -163,7 +163,7 @@ def _results(
                     preview.show(result, answer.pictures[-1])
                 if webhook:
                     webhook.send(reporter.messages(result))
-                if result.pixels is not None and not settings.pixels:
+                if result.pixels is not None and not (settings.pixels or settings.shared_pixels):
                     result = replace(result, pixels=None)  # it was kept for snapshots or crops
                 if result.index < len(images := recorded.get(name, ())) and name not in videos:
                     illustrate_streamed(result, InputFile(images[result.index]), 0)

@@ -15,6 +15,7 @@ from ..wire.results import Rectangle
 from .geometry import Size
 from .images.thumbnail import thumbnail
 from .sampling import Timeline, choose
+from .video.stillness import IsAlike
 
 _MOST_WARNINGS = 20
 
@@ -126,8 +127,14 @@ class Reader(ABC):
                 found = dict(zip(rising, frames, strict=True))
             yield from (found[position] for position in group)
 
-    def hold(self, positions: Sequence[int], sizing: Sizing, side: int) -> HeldFrames:
-        """Like `read_rising`, with thumbnails whose longer side is from `side` to twice that."""
+    def hold(
+        self, positions: Sequence[int], sizing: Sizing, side: int, is_alike: IsAlike | None = None
+    ) -> HeldFrames:
+        """Like `read_rising`, with thumbnails whose longer side is from `side` to twice that.
+
+        Given `is_alike`, a video's still stretches are not decoded. Their frames repeat the one
+        before them, and have its very thumbnail. The last frame is never such a one.
+        """
         with closing(self.read_rising(positions, sizing)) as frames:
             for frame in frames:
                 yield frame if isinstance(frame, Result) else _held(frame, side)

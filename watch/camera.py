@@ -170,7 +170,7 @@ class WatchedCamera:
         return keywords | {
             "stages": lambda: [*[LabelVisits(first_id)] * by_labels, Breaks()],
             "first_id": first_id,
-            "pixels": True,
+            "shared_pixels": True,
             "on_packet": self._events.add_packet,
             "needs_attributes": False,
         }

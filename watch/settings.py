@@ -37,6 +37,7 @@ _FRIGATES = {
 }
 _NOT_SETTINGS = (
     "pixels",
+    "shared_pixels",
     "stages",
     "bgr",
     "on_record",

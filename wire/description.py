@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import hashlib
+import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from .limits import Limits
 from .options import Options
 
 _SENT_LIMITS = ("request_bytes", "results", "frame_pixels")
-_LEFT_OUT_IF_NONE = ("tuning", "build", "packed")
+_LEFT_OUT_IF_NONE = ("tuning", "machine", "build", "packed")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +35,7 @@ class Description:
         limits: The most that one request may cost.
         identity: The digest by which the model is known again.
         tuning: What `tune` chose for it.
+        machine: The `this_machine` of where it runs.
         build: The digest of its archive's file, which the gateway adds.
         packed: When that was packed, which the gateway adds.
     """
@@ -48,6 +53,7 @@ class Description:
     limits: Limits = field(default_factory=Limits)
     identity: str | None = None
     tuning: Mapping[str, Any] | None = None
+    machine: str | None = None
     build: str | None = None
     packed: str | None = None
 
@@ -63,6 +69,14 @@ class Description:
         known["defaults"] = Options.parse(_fields_of(Options, known.get("defaults", {})))
         known["limits"] = Limits(**_fields_of(Limits, known.get("limits", {})))
         return cls(**known)
+
+
+@cache
+def this_machine() -> str:
+    """A digest by which a client tells a server beside it from a tunnel to one elsewhere."""
+    boot = Path("/proc/sys/kernel/random/boot_id")  # which containers share with their host
+    name = boot.read_text() if boot.exists() else socket.gethostname()
+    return hashlib.sha256(name.encode()).hexdigest()[:8]
 
 
 def sent_limits(limits: Limits) -> dict[str, int]:

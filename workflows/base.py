@@ -153,7 +153,7 @@ class Transfer:
         if whole.auto_rate:  # a detector further on will choose among the frames that are passed
             self.options = replace(self.options, auto_rate=True)
             self._positions = sorted(set(self._positions))
-            self._thinning = Thinning(self.reader, place.reply_bytes)
+            self._thinning = Thinning(self.reader, place.reply_bytes, bool(whole.tile))
         else:
             self._limits.check_results(len(self._positions))
         self.results = list(batch_of(self.reader).results)

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 import simplejpeg
 
-from ..analysis.adaptive.change import SIDE, Look
+from ..analysis.adaptive.change import SIDE, Look, is_alike
 from ..analysis.adaptive.rate import LONGEST_STEP
 from ..media import Frame
 from ..media.reader import Reader, Sizing
@@ -31,9 +31,11 @@ class Thinning:
     Args:
         reader: The request's frames. It gets a warning if frames had to go that were not still.
         reply_bytes: The largest transfer. Half of that is used, since the server holds copies.
+        tiled: Whether the detector looks at tiles, so that even still stretches are decoded.
     """
 
-    def __init__(self, reader: Reader, reply_bytes: int) -> None:
+    def __init__(self, reader: Reader, reply_bytes: int, tiled: bool) -> None:
+        self._is_alike = None if tiled else is_alike
         self._reader, self._most_bytes = reader, reply_bytes // 2
         self._least_step = 0.0
 
@@ -42,13 +44,15 @@ class Thinning:
     ) -> Generator[Frame | Result | None, None, None]:
         """One item for each position, which is None for a frame that is left out."""
         last: Look | None = None
-        with closing(self._reader.hold(positions, sizing, SIDE)) as frames:
+        before: Look | None = None
+        with closing(self._reader.hold(positions, sizing, SIDE, self._is_alike)) as frames:
             for count, frame in enumerate(frames, 1):
                 if isinstance(frame, Result):
                     yield frame
                     continue
                 look = Look(frame.index, frame.time, frame.region, frame.thumbnail)
-                if last and count < len(positions) and self._is_spare(look, last):
+                is_repeat, before = look.repeats(before), look
+                if is_repeat or (last and count < len(positions) and self._is_spare(look, last)):
                     yield None
                 else:
                     last = look

@@ -61,6 +61,10 @@ class Look:
         """Whether the two thumbnails show the same region, and so can be compared."""
         return self.region == other.region and self.thumbnail.shape == other.thumbnail.shape
 
+    def repeats(self, earlier: Look | None) -> bool:
+        """Whether this frame was never decoded, and stands for `earlier` in a still stretch."""
+        return earlier is not None and self.thumbnail is earlier.thumbnail
+
     def shows_all(self, others: Iterable[Look]) -> bool:
         """Whether the picture has stood still, so that `others` show nothing that this does not."""
         expected = Expected(self, self, None)
@@ -96,6 +100,22 @@ class Look:
             rows = slice(max(0, int(y1 - pad)), max(0, int(y2 + pad) + 1))
             mask[rows, max(0, int(x1 - pad)) : max(0, int(x2 + pad) + 1)] = 1
         return mask
+
+
+def is_alike(first: Pixels, second: Pixels) -> bool:
+    """Whether two thumbnails of one region show the same."""
+    if first.shape != second.shape:
+        return False
+    change = cast(Pixels, cv2.absdiff(first, second))
+    if change.max() > LEVELS:
+        return False
+    return cv2.countNonZero(_above(change, LEVELS // 2)) <= FAINT_SHARE * change[..., 0].size
+
+
+def decoded_among(looks: Sequence[Look], before: Look | None) -> list[int]:
+    """The places of those `looks` that do not repeat the one before them."""
+    pairs = enumerate(pairwise([before, *looks]))
+    return [place for place, (earlier, look) in pairs if look and not look.repeats(earlier)]
 
 
 def chance_to_cross(margins: ArrayLike, variance: ArrayLike) -> NDArray[np.float64]:

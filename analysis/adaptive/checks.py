@@ -30,10 +30,11 @@ class Checks:
         frames: How many frames have been answered.
         runs: How many of them went through the model, the checks among them.
         saved: How many were estimated instead.
+        undecoded: How many of those were not even decoded.
     """
 
     def __init__(self) -> None:
-        self.frames = self.runs = self.saved = 0
+        self.frames = self.runs = self.saved = self.undecoded = 0
         self._found = Agreement()
         self._care = 0.0
         self._until_check = FIRST_CHECK
@@ -68,8 +69,9 @@ class Checks:
         self._care = min(max(self._care + 2 * miss - RELIEF, 0), MOST_CARE + 1)
         self._until_check = min(self._until_check, CHECK_EVERY // (1 + self.care))
 
-    def count(self, result: Result) -> None:
+    def count(self, result: Result, is_decoded: bool = True) -> None:
         """Count one frame's final answer."""
+        self.undecoded += result.estimated and not is_decoded
         self.frames += 1
         self.saved += result.estimated
         self.runs += not (result.estimated or result.error)
@@ -81,10 +83,12 @@ class Checks:
         self.frames += counts["frames"]
         self.runs += counts["runs"]
         self.saved += counts["saved"]
+        self.undecoded += counts.get("undecoded", 0)
         self._found.add_mean(counts["agreement"] or 0, counts["checks"])
 
     def summary(self) -> dict[str, Any]:
         """The `adaptive` key of a summary. `agreement` is None until there has been a check."""
         checks = self._found.frames
         counts = {"frames": self.frames, "runs": self.runs, "saved": self.saved, "checks": checks}
+        counts |= {"undecoded": self.undecoded} if self.undecoded else {}
         return {"adaptive": counts | {"agreement": round(self._found.value, 4) if checks else None}}

@@ -34,13 +34,20 @@ class Holder:
         self.checks = Checks()
         self._threshold, self._intermittent = threshold, IntermittentBoxes(threshold)
         self._seen: Look | None = None
+        self._before: Look | None = None
         self._expected: Expected | None = None
         self._steps = 0
         self._margins: list[float] = []
         self._boxes: list[Box] = []
 
-    def choose(self, look: Look) -> Literal["run", "check", "hold"]:
-        """What to do with the next frame. A check is a run of one that could have been held."""
+    def choose(self, look: Look) -> Literal["run", "check", "hold", "repeat"]:
+        """What to do with the next frame. A check is a run of one that could have been held.
+
+        A repeat was never decoded, so it is held however long ago the model ran.
+        """
+        before, self._before = self._before, look
+        if self._seen and look.repeats(before):
+            return "repeat"
         self._steps += 1
         holds = self._holds_for(look)
         if holds and not self.checks.is_due():

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...wire.results import Result
-from .change import SHIFT, Expected, Look, Mask, chance_to_cross
+from .change import SHIFT, Expected, Look, Mask, chance_to_cross, decoded_among
 from .checks import STRIDE, Checks
+from .holder import held
 from .intermittent import INTERMITTENT_MARGIN, IntermittentBoxes
 from .interpolation import Bridge
 
@@ -64,8 +65,25 @@ class Planner:
         """Return a result for each of `looks`, the next frames in order.
 
         It yields the places in `looks` of frames that the model must see, and is then sent their
-        results.
+        results. A frame that repeats the one before it gets that one's answer.
         """
+        places = decoded_among(looks, self._last[0] if self._last else None)
+        latest = self._cut(self._last[1]) if self._last else None
+        found = (yield from self._plan(looks, places)) if places else {}
+        answers = []
+        for place, look in enumerate(looks):
+            if place not in found:
+                assert latest
+                found[place] = replace(held(latest), index=look.index, time=look.time)
+                self.checks.count(found[place], is_decoded=False)
+            answers.append(latest := found[place])
+        return answers
+
+    def _plan(
+        self, given: Sequence[Look], places: list[int]
+    ) -> Generator[list[int], list[Result], dict[int, Result]]:
+        """The results for the frames at these places, which are the ones that were decoded."""
+        looks = [given[place] for place in places]
         self._looks = [self._last[0], *looks] if self._last else list(looks)
         self._known = known = {0: self._last[1]} if self._last else {}
         carried, end = len(known), len(self._looks) - 1
@@ -77,7 +95,7 @@ class Planner:
         settled: list[tuple[int, int]] = []
         to_check: list[int] = []
         while wanted:
-            results = yield [place - carried for place in wanted]
+            results = yield [places[place - carried] for place in wanted]
             for place, result in zip(wanted, results, strict=True):
                 known[place] = result
                 self._intermittent.learn(result, self.checks.frames + place)
@@ -95,7 +113,7 @@ class Planner:
         for result in answers:
             self.checks.count(result)
         self._last, self._looks = (looks[-1], answers[-1]), []
-        return [self._cut(result) for result in answers]
+        return dict(zip(places, map(self._cut, answers), strict=True))
 
     def skip(self, result: Result) -> None:
         """Count a frame that was answered outside a block. Nothing is estimated across it."""

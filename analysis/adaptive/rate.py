@@ -12,7 +12,7 @@ from ...wire.results import Box, Result
 from ..agreement import pair_boxes
 from ..tracking.boxes import Floats, centres, sizes
 from ..tracking.undersampling import STRONG
-from .change import LEVELS, Expected, Look
+from .change import LEVELS, Expected, Look, decoded_among
 
 # The seconds from one frame to the next where nothing moves.
 LONGEST_STEP = 1.0
@@ -56,13 +56,14 @@ class RatePlanner:
         It yields the places in `looks` of frames that the model must see, and is then sent their
         results.
         """
-        self._looks = [self._last[0], *looks] if self._last else list(looks)
+        places = decoded_among(looks, self._last[0] if self._last else None)
+        self._looks = [*(self._last or ())[:1], *(looks[place] for place in places)]
         self._known = known = {0: self._last[1]} if self._last else {}
         carried, end = len(known), len(self._looks) - 1
         doubts: dict[tuple[int, int], _Doubt | None] = {}
         wanted = sorted({0, end} - known.keys())
         while wanted:
-            results = yield [place - carried for place in wanted]
+            results = yield [places[place - carried] for place in wanted]
             known.update(zip(wanted, results, strict=True))
             doubts = {
                 ends: doubts[ends] if ends in doubts else self._doubt(*ends)
@@ -73,8 +74,9 @@ class RatePlanner:
                 for ends, doubt in doubts.items()
                 if doubt and not (doubt.is_slight and self._is_close_enough(*ends))
             ]
-        self._last, self._looks = (looks[-1], known[end]), []
-        return [known.get(place) for place in range(carried, end + 1)]
+        self._last, self._looks = (self._looks[end], known[end]), []
+        found = {place: known.get(at) for at, place in enumerate(places, carried)}
+        return [found.get(place) for place in range(len(looks))]
 
     def skip(self, result: Result) -> None:
         """Take a frame that was answered outside a block. Nothing is compared across it."""

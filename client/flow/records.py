@@ -84,7 +84,7 @@ class Encoded:
     """A frame as it is sent. `size` is the source frame's, and `pixels` is it, if it is kept."""
 
     info: FrameInfo
-    data: bytes
+    data: bytes | Pixels = field(compare=False)
     size: Size
     pixels: Pixels | None = field(default=None, compare=False)
 
@@ -117,7 +117,8 @@ class WorkItem:
 
     @property
     def size(self) -> int:
-        return len(self.gop.data) if self.gop else sum(len(frame.data) for frame in self.frames)
+        parts = [self.gop] if self.gop else self.frames
+        return sum(memoryview(part.data).nbytes for part in parts)
 
 
 @dataclass(frozen=True, slots=True)

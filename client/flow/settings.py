@@ -87,6 +87,7 @@ class StreamSettings:
         values.several(_fingerprint), (), "Trust the certificate with this SHA-256; may repeat"
     )
     shrink: bool = _sending(values.flag, True, "Scale frames to the model's size first")
+    compress: bool = _sending(values.flag, False, "Compress frames for this machine's server too")
     quality: int | None = _sending(values.whole(1, 100), None, "Always send JPEGs of this quality")
     mix_sources: bool = _sending(values.flag, True, "Let cameras' frames share requests")
     passthrough: bool = _sending(values.flag, False, "Send H.264 or HEVC as it is, a GOP at a time")
@@ -104,7 +105,9 @@ class StreamSettings:
     attributes: Mapping[str, Attribute] | None = declare(check_attributes)
     on_record: Callable[[str, dict[str, Any]], object] | None = declare(_record_taker)
 
-    # These three are for `watch`. `on_packet` is given all of a camera's packets, chosen or not.
+    # These are for `watch`. `on_packet` is given all of a camera's packets, chosen or not.
+    # `shared_pixels` is `pixels`, but the frames of a still stretch may share one picture.
+    shared_pixels: bool = declare(values.flag, False)
     first_id: int = declare(values.whole(1), 1)
     on_packet: Callable[[VideoPacket], object] | None = declare(_function("takes a packet"))
     needs_attributes: bool = declare(values.flag, True)
@@ -127,7 +130,9 @@ class StreamSettings:
     @property
     def keeps_pixels(self) -> bool:
         """Whether each whole frame must be kept until its answer comes."""
-        return self.pixels or self.webhook is not None or bool(self.attributes)
+        return bool(
+            self.pixels or self.shared_pixels or self.webhook is not None or self.attributes
+        )
 
 
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:

@@ -46,6 +46,8 @@ class Shared:
         self.fault: BaseException | None = None
         self.any_captured = False
         self.sources = 0
+        # Whether frames travel as bare pixels, since no network lies on their way.
+        self.sends_pixels = False
 
     @property
     def stopping(self) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import av
 
@@ -160,16 +161,16 @@ class _Planning(_Adapter):
             self._planner.forget()
         rounds = self._planner.answer([frame.look for frame in block])
         ran: dict[int, Answered] = {}
-        wanted = next(rounds)
+        given: Any = None
         while True:
-            ran.update(
-                zip(wanted, self._run([block[p].captured_frame for p in wanted]), strict=True)
-            )
             try:
-                wanted = rounds.send([ran[place].result for place in wanted])
+                wanted = rounds.send(given)
             except StopIteration as end:
                 results: list[Result] = end.value
                 break
+            answers = self._run([block[place].captured_frame for place in wanted])
+            ran.update(zip(wanted, answers, strict=True))
+            given = [answer.result for answer in answers]
         self._wait_for_room(2 * len(block) + 8)
         self._lane.answer(
             [
@@ -192,12 +193,16 @@ class _Planning(_Adapter):
         return answers
 
 
+# A frame that is not sent, and whether it was decoded.
+_Follower = tuple[Answered, bool]
+
+
 @dataclass(slots=True)
 class _Run:
     """A frame that was sent, and those that take its answer. `answers` is None until that comes."""
 
     is_check: bool
-    followers: list[Answered]
+    followers: list[_Follower]
     answers: list[Answered] | None = None
 
 
@@ -229,8 +234,8 @@ class _Holding(_Adapter):
                 holder.forget()
             self._connection = captured_frame.info.run
         choice = holder.choose(frame.look) if frame else "run"
-        if frame and choice == "hold":
-            unsent = self._unsent(frame)
+        if frame and choice in ("hold", "repeat"):
+            unsent = self._unsent(frame), choice == "hold"
             with lane.shared.lock:
                 if lane.live and (lane.stats.pending > self._backlog or lane.outbox.is_unread):
                     lane.drop("stale", 1)
@@ -262,15 +267,15 @@ class _Holding(_Adapter):
                 self._lane.answer(run.answers)
             self._follow(run.followers)
 
-    def _follow(self, unsent: list[Answered]) -> None:
+    def _follow(self, unsent: list[_Follower]) -> None:
         """Give the latest answer to frames that look like its frame. They share its fate."""
         if self._latest is None:
             self._lane.drop("stale", len(unsent))
             return
         result = held(self._latest)
-        for _ in unsent:
-            self._holder.checks.count(result)
-        self._lane.answer([self._with_result(answer, result) for answer in unsent])
+        for _, is_decoded in unsent:
+            self._holder.checks.count(result, is_decoded)
+        self._lane.answer([self._with_result(answer, result) for answer, _ in unsent])
 
 
 def _pixels_of(captured_frame: CapturedFrame) -> Pixels:

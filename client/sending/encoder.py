@@ -23,6 +23,8 @@ from .model_facts import ModelFacts
 from .served_model import ServedModel
 
 _PICTURE_SIDE = 1280
+# The largest frame that is sent as bare pixels to a server on this machine: 720p, or 960x960.
+_BARE_BYTES = 3 * 1280 * 720
 _CELLS = (36, 64)
 # How often an image is encoded again only to see whether that has become the cheaper way.
 _TRIAL_EVERY = 100
@@ -40,6 +42,8 @@ class Encoder:
         self.model = model
         self._shrinker = model.shrinker()
         self._takes = model.takes
+        # A whole window must fit in one request.
+        self._most_bare = min(_BARE_BYTES, model.request_bytes // (4 * (model.window or 1)))
         self._compressor = Compressor(
             self._settings.quality,
             exact=model.takes.own_preprocess,
@@ -106,12 +110,14 @@ class Encoder:
     ) -> WorkItem | None:
         if self._settings.only_changes and not self._has_changed(pixels):
             return None
+        sent: bytes | Pixels = data
         if not forward:
-            small = self._shrinker.shrink(pixels, self._shrinker.size_for(full))
-            made = self._compressor.compress(small, pixels, full, len(data))
-            self._trial = full, len(made)
-            data = data if 0 < len(data) <= len(made) else made
-        encoded = Encoded(info, data, full, pixels if self._settings.keeps_pixels else None)
+            sent = self._shrinker.shrink(pixels, self._shrinker.size_for(full))
+            if not (self._lane.shared.sends_pixels and sent.nbytes <= self._most_bare):
+                sent = self._compressor.compress(sent, pixels, full, len(data))
+            self._trial = full, memoryview(sent).nbytes
+            sent = data if 0 < len(data) <= self._trial[1] else sent
+        encoded = Encoded(info, sent, full, pixels if self._settings.keeps_pixels else None)
         pictures = self.pictures(info, pixels)
         return WorkItem(infos=[info], frames=[encoded], pictures=pictures, shape=self.model.shape)
 

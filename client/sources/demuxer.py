@@ -4,24 +4,21 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, cast
 
 import av
 from av.container import InputContainer
 
 from ...media.sampling import Sampler
-from ...media.threads import default_threads
 from ...media.video import gops
 from ...media.video.aperture import stream_aperture
-from ...media.video.container import Packet, has_side_alpha, video_streams
-from ...media.video.decoder import with_alpha
-from ...media.video.picture import Geometry, Painter
+from ...media.video.container import Packet, video_streams
 from ...wire import InputError
 from ..flow.lane import Lane
 from ..flow.records import CapturedFrame, Coding, FrameInfo, Gop, VideoPacket
 from ..http.addresses import ESCAPES
 from .clock import LiveClock
+from .decoding import StreamDecoder
 
 # FFmpeg invents 25 frames a second for these.
 _UNTIMED = ("mpjpeg", "mjpeg", "jpeg_pipe", "image2", "image2pipe", "h264", "hevc")
@@ -175,35 +172,14 @@ class Demuxer:
                 self._lane.put(CapturedFrame(info, bytes(packet)))
 
     def _as_frames(self) -> None:
-        context, lane = self._stream.codec_context, self._lane
-        if has_side_alpha(self._stream):
-            context = with_alpha(context)
-        # By default each decoder would start a thread for every core.
-        context.thread_count = max(1, default_threads() // lane.shared.sources)
-        painter: tuple[tuple[int, int], Painter] | None = None
-
-        def decode(packet: Packet | None) -> None:
-            nonlocal painter
-            arrived = time.monotonic()
-            for frame in context.decode(packet):
-                if painter is None or painter[0] != (frame.height, frame.width):
-                    aspect = self._stream.sample_aspect_ratio or context.sample_aspect_ratio
-                    size = (frame.height, frame.width)
-                    coded = (context.coded_height, context.coded_width)
-                    aperture = self._aperture and self._aperture.unless_done(coded, size)
-                    painter = size, Painter(Geometry.of(frame, aspect, aperture), None)
-                if info := self._info(frame.pts, frame.key_frame, arrived):
-                    if frame.is_corrupt:
-                        lane.warn("data was lost, so some frames are wrong in part")
-                    lane.put(CapturedFrame(info, partial(painter[1].paint, frame)))
-
+        lane, decoder = self._lane, StreamDecoder(self._stream, self._lane, self._info)
         started = behind = False
         since = time.monotonic()
         for packet in self._packets():
             if lane.live and (spent := time.monotonic() - since) > 1:
                 # If packets never have to be waited for, they are piling up in the socket.
-                behind |= self._waited < 0.05 * spent
-                since, self._waited = time.monotonic(), 0.0
+                behind |= self._waited + decoder.catching_up < 0.05 * spent
+                since, self._waited, decoder.catching_up = time.monotonic(), 0.0, 0.0
             if packet.is_keyframe:
                 started, behind = True, False
             if behind or (not started and lane.live):
@@ -211,10 +187,10 @@ class Demuxer:
                     self._lose("decoder_behind", packet)
                 continue
             try:
-                decode(packet)
+                decoder.take(packet)
             except av.InvalidDataError:
                 self._lose("undecodable", packet)
-        decode(None)
+        decoder.take(None)
 
     def _as_gops(self) -> None:
         held: list[tuple[bytes, int, float]] = []

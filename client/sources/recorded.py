@@ -75,7 +75,7 @@ def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> N
     if options.adaptive and all(earlier < later for earlier, later in pairwise(positions)):
         # Most frames will not be sent, so none is converted yet, and primers would not help.
         side = side_for((source.height or 0, source.width or 0), options.tile)
-        with closing(reader.hold(positions, Sizing(), side)) as frames:
+        with closing(reader.hold(positions, Sizing(), side, lane.is_alike)) as frames:
             for frame in islice(frames, primers, None):
                 info = FrameInfo(frame.index, frame.time, time.monotonic())
                 if isinstance(frame, HeldFrame):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...media.model_input import ModelInput
-from ...wire.description import Description
+from ...wire.description import Description, this_machine
 from ...wire.results import to_json
 from .. import identity
 from ..model.hooks import Model, input_of, overrides
@@ -32,6 +32,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         limits=config.limits,
         identity=model.framelane_identity,
         tuning=model.framelane_tuning,
+        machine=this_machine(),
     )
     return Reply(to_json(join_facts(earlier, description.to_dict())))
 

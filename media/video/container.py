@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import islice
@@ -273,6 +273,14 @@ def _inspector(codec: str, context: Any) -> Inspector | None:
         return kind(context.extradata or b"") if kind else None
     except _BITSTREAM_ERRORS:
         return None
+
+
+def stands_alone(context: Any, packet: Packet) -> bool:
+    """Whether a packet's picture is sure to need no earlier one. Not all keyframes are so."""
+    inspector = _inspector(context.codec.canonical_name, context)
+    with suppress(*_BITSTREAM_ERRORS):
+        return bool(inspector and inspector.inspect(memoryview(packet)) and inspector.stands_alone)
+    return False
 
 
 def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:

@@ -26,13 +26,23 @@ Feed = tuple[int, Packet, bool]
 
 
 class Decoder:
-    """Each frame's `pts` is its packet's number. `faults` counts errors and patched frames."""
+    """Each frame's `pts` is its packet's number. `faults` counts errors and patched frames.
+
+    If frames are known to be stored `in_order`, none is held back to be put in order.
+    """
 
     def __init__(
-        self, body: Body, track: Track, budget: Budget, *, threads: int = 1, rough: bool = False
+        self,
+        body: Body,
+        track: Track,
+        budget: Budget,
+        *,
+        threads: int = 1,
+        rough: bool = False,
+        in_order: bool = False,
     ) -> None:
         self._body, self._track, self._budget = body, track, budget
-        self._threads, self._rough = threads, rough
+        self._threads, self._rough, self._in_order = threads, rough, in_order
         self._skips = track.codec in _SKIPPING_CODECS
         self._header_version = 0
         self.faults = 0
@@ -60,7 +70,7 @@ class Decoder:
             options["err_detect"] = "explode"  # it reports bad slices in no other way
         if self._rough:
             options |= {"skip_loop_filter": "all", "skip_idct": "all"}
-        if track.codec == "h264":
+        if track.codec == "h264" and not self._in_order:
             # Where the stream does not state its depth, FFmpeg learns it by dropping a frame.
             context.reorder_depth = max(context.reorder_depth, 4)
         context.options = options
@@ -97,6 +107,10 @@ class Decoder:
             orphan = record.hidden and key is not None and (record.pts or 0) < (key.pts or 0)
             yield from self._decode(packet, excused=pictureless or orphan)
         yield from self._drain()
+
+    def abandon(self) -> None:
+        """Give up a run part of the way. The decoder can then start at a keyframe."""
+        self.context.flush_buffers()
 
     def _drain(self) -> list[av.VideoFrame]:
         frames = self._decode(None, excused=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TypeVar
 
 import av
@@ -35,7 +35,8 @@ class OffPlan(Exception):
 class Plan:
     """`order` holds the packets that give a frame, as they are shown, hidden ones too.
 
-    `first` is the frame of the first keyframe, if that has been decoded already.
+    `first` is the frame of the first keyframe, if that has been decoded already. `rank` gives each
+    packet's place in `order`, and `entries` are the packets at which decoding can start.
     """
 
     def __init__(
@@ -52,21 +53,21 @@ class Plan:
         self.start = min(order)
         records = track.records
         later = (n for n in sorted(order)[1:] if records[n].entry and track.codec != "gif")
-        self._entries = [self.start, *later]
+        self.entries = [self.start, *later]
         self._top_layer = max((r.picture.layer for r in records if r.picture), default=0)
 
     def read(
         self, wanted: Sequence[int], new_painter: NewPainter[T], size: Size
     ) -> Generator[T, None, None]:
         """The frames of the `wanted` packets, which come in display order, painted at `size`."""
-        runs = plan_runs(self.rank, self._entries, wanted)
+        runs = plan_runs(self.rank, self.entries, wanted)
         if self._first and runs and runs[0].last == self.start:
             yield new_painter()(self._first)
             del runs[0]
         if not runs:
             return
         threads = self._budget.threads
-        with closing(packets_of(self._body, self._track)) as packets:
+        with closing(self.packets()) as packets:
             if threads > 1 and self._suits_threads(runs, size):
                 tools = threading.local()
 
@@ -74,17 +75,24 @@ class Plan:
                     if not hasattr(tools, "decoder"):
                         tools.decoder = Decoder(self._body, self._track, self._budget)
                         tools.painter = new_painter()
-                    return list(self._decode(*job, tools.decoder, tools.painter))
+                    return list(self.decode(*job, tools.decoder, tools.painter))
 
                 jobs = ((run, list(taken)) for run, taken in _split(runs, packets))
                 with closing(ordered_map(work, jobs, threads)) as batches:
                     for batch in batches:
                         yield from batch
             else:
-                decoder = Decoder(self._body, self._track, self._budget, threads=threads)
-                painter = new_painter()
+                decoder, painter = self.new_decoder(), new_painter()
                 for run, taken in _split(join_adjacent(runs), packets):
-                    yield from self._decode(run, taken, decoder, painter)
+                    yield from self.decode(run, taken, decoder, painter)
+
+    def packets(self) -> Generator[tuple[int, Packet], None, None]:
+        return packets_of(self._body, self._track)
+
+    def new_decoder(self) -> Decoder:
+        """One that uses FFmpeg's own threads."""
+        budget, in_order = self._budget, all(a < b for a, b in pairwise(self.rank))
+        return Decoder(self._body, self._track, budget, threads=budget.threads, in_order=in_order)
 
     def feed(self, run: Run, packets: Numbered, *, skip: bool) -> Iterator[Feed]:
         wanted = set(run.wanted)
@@ -103,18 +111,19 @@ class Plan:
         last = len(self._track.records) - 1
         if not (self._track.codec == "hevc" and self._track.open_ended and last in self.rank):
             return False
-        [run] = plan_runs(self.rank, self._entries, [last])
+        [run] = plan_runs(self.rank, self.entries, [last])
         decoder, pictures = Decoder(self._body, self._track, self._budget), []
-        with closing(packets_of(self._body, self._track)) as packets:
+        with closing(self.packets()) as packets:
             *head, (_, end, _) = self.feed(run, islice(packets, run.first, None), skip=True)
             for filler in (b"\x55", b"\xc3"):
                 frames = decoder.run([*head, (last, copy_packet(end, filler * 256), False)])
                 pictures += [f.to_ndarray(format="rgb24") for f in frames if f.pts == last]
         return len(pictures) < 2 or not np.array_equal(pictures[0], pictures[1])
 
-    def _decode(
+    def decode(
         self, run: Run, packets: Numbered, decoder: Decoder, painter: Callable[[av.VideoFrame], T]
     ) -> Iterator[T]:
+        """The run's wanted frames, from its `packets`. Raises OffPlan if they do not come."""
         done, latest = 0, -1
         for frame in decoder.run(self.feed(run, packets, skip=True)):
             place = self.rank.get(-1 if frame.pts is None else frame.pts, -1)

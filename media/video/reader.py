@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from itertools import islice, pairwise
 from typing import TypeVar
 
@@ -25,6 +25,8 @@ from .decoder import Decoder
 from .picture import Geometry, Painter, plane_thumbnail
 from .plan import Run, display_order
 from .planned import NewPainter, OffPlan, Plan
+from .skipping import Kept, Skipping
+from .stillness import IsAlike, Stillness
 
 _AGAIN = "send the whole file again if you have it"
 _FALLBACK_RATE = 25
@@ -32,8 +34,8 @@ _FALLBACK_RATE = 25
 T = TypeVar("T")
 # The frames for some positions. None stands for one that does not decode.
 Pictures = Generator[T | None, None, None]
-# A thumbnail, the bytes that its frame holds, and the way to paint that frame.
-_Kept = tuple[Pixels, int, Callable[[], Pixels]]
+# A way to read the frames at some positions. It raises OffPlan where it can go no further.
+Way = Callable[[Sequence[int], NewPainter[T]], Pictures[T]]
 
 
 class VideoReader(Reader):
@@ -75,27 +77,37 @@ class VideoReader(Reader):
         def new_painter() -> Callable[[av.VideoFrame], Pixels]:
             return Painter(self.geometry, sizing.size).paint
 
-        with closing(self._pictures(positions, new_painter, sizing.size)) as pictures:
+        quickest = partial(self._by_plan, size=sizing.size)
+        with closing(self._pictures(positions, new_painter, quickest)) as pictures:
             for position, pixels in pictures:
                 if pixels is None:
                     yield self._damaged(position)
                 else:
                     yield Frame(position, self._time(position), pixels, self._region)
 
-    def hold(self, positions: Sequence[int], sizing: Sizing, side: int) -> HeldFrames:
+    def hold(
+        self, positions: Sequence[int], sizing: Sizing, side: int, is_alike: IsAlike | None = None
+    ) -> HeldFrames:
         later = Painter(self.geometry, sizing.size)  # for the one thread that takes the frames
 
-        def keep(painter: Painter, frame: av.VideoFrame) -> _Kept:
+        def keep(painter: Painter, frame: av.VideoFrame) -> Kept:
             small = plane_thumbnail(frame, self.geometry, side)
             if small is not None:
-                return small, sum(p.buffer_size for p in frame.planes), lambda: later.paint(frame)
+                nbytes = sum(plane.buffer_size for plane in frame.planes)
+                return Kept(small, nbytes, cache(partial(later.paint, frame)))
             pixels = painter.paint(frame)
-            return thumbnail(pixels, side), pixels.nbytes, lambda: pixels
+            return Kept(thumbnail(pixels, side), pixels.nbytes, lambda: pixels)
 
-        def new_painter() -> Callable[[av.VideoFrame], _Kept]:
+        def new_painter() -> Callable[[av.VideoFrame], Kept]:
             return partial(keep, Painter(self.geometry, sizing.size))
 
-        with closing(self._pictures(positions, new_painter, None)) as pictures:
+        ways: list[Way[Kept]] = [partial(self._by_plan, size=None)]
+        if self._plan and is_alike:
+            wanted = [self._shown[position] for position in positions]
+            stillness = Stillness(self.geometry.size, is_alike)
+            if (skipping := Skipping(self._plan, self.track, wanted, stillness)).may_pay:
+                ways.insert(0, lambda *_: skipping.read(new_painter()))
+        with closing(self._pictures(positions, new_painter, *ways)) as pictures:
             for position, kept in pictures:
                 if kept is None:
                     yield self._damaged(position)
@@ -103,11 +115,11 @@ class VideoReader(Reader):
                     yield HeldFrame(position, self._time(position), self._region, *kept)
 
     def _pictures(
-        self, positions: Sequence[int], new_painter: NewPainter[T], size: Size | None
+        self, positions: Sequence[int], new_painter: NewPainter[T], *quickest: Way[T]
     ) -> Generator[tuple[int, T | None], None, None]:
         done = 0
         # Each way takes over where the one before it failed.
-        ways = (partial(self._by_plan, size=size), self._by_plan_in_order, self._by_count)
+        ways: tuple[Way[T], ...] = (*quickest, self._by_plan_in_order, self._by_count)
         for way in ways if self._plan else ways[-1:]:
             try:
                 with closing(way(positions[done:], new_painter)) as pictures:

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
-from ....analysis.adaptive.change import Look, side_for
+from ....analysis.adaptive.change import Look, is_alike, side_for
 from ....analysis.adaptive.planner import BLOCK, BLOCK_BYTES, REACH, Planner
 from ....analysis.adaptive.rate import LONGEST_STEP, RatePlanner
 from ....media.reader import HeldFrame, HeldFrames, Reader
@@ -70,7 +70,11 @@ class AdaptiveFeeder(Feeder):
         due = (slots[position] for position in rising)
         if self._options.auto_rate:
             self._quota = FrameQuota(self._reader.budget.limits, len(rising), self._slicer.began)
-        with closing(self._blocks(self._reader.hold(rising, self._sizing, side))) as blocks:
+        # Tiles find things so small that the sizes of packets do not show them.
+        held = self._reader.hold(
+            rising, self._sizing, side, None if self._options.tile else is_alike
+        )
+        with closing(self._blocks(held)) as blocks:
             for block in blocks:
                 if block is None:
                     yield None
@@ -127,19 +131,20 @@ class AdaptiveFeeder(Feeder):
         if not frames:
             return []
         rounds = self._planner.answer([_look(frame) for frame in frames])
-        wanted = next(rounds)
+        given: Any = None
         while True:
+            try:
+                wanted = rounds.send(given)
+            except StopIteration as end:
+                results: Sequence[Result | None] = end.value
+                break
             for place in wanted:
                 self._slicer.check()
                 yield from self.inputs_for(place, [frames[place].frame()])
             self._awaited = wanted
             while self.awaits_results:
                 yield None
-            try:
-                wanted = rounds.send([self._as_result(self._answered[place]) for place in wanted])
-            except StopIteration as end:
-                results: Sequence[Result | None] = end.value
-                break
+            given = [self._as_result(self._answered[place]) for place in wanted]
         answered, self._answered, self._awaited = self._answered, {}, []
         return [
             self._cut(answered.get(place) or result.to_dict(), result) if result else None
