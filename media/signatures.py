@@ -73,5 +73,12 @@ def refuse_known(head: bytes) -> None:
 
 
 def unsupported(head: bytes) -> InputError:
-    message = f"this is not an image or video (it starts with {head[:16]!r}); {ACCEPTED}"
-    return InputError("unsupported", message)
+    return InputError("unsupported", f"this is not an image or video ({start(head)}); {ACCEPTED}")
+
+
+def start(head: bytes) -> str:
+    """Says how a file begins, as text if it is that."""
+    text = " ".join(head[:16].decode("latin-1").split())
+    if text.isascii() and text.isprintable():
+        return f'it starts with "{text}"'
+    return f"it starts with the bytes {head[:8].hex(' ')}"

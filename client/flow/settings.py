@@ -130,9 +130,8 @@ class StreamSettings:
     @property
     def keeps_pixels(self) -> bool:
         """Whether each whole frame must be kept until its answer comes."""
-        return bool(
-            self.pixels or self.shared_pixels or self.webhook is not None or self.attributes
-        )
+        is_given = self.pixels or self.shared_pixels
+        return is_given or self.webhook is not None or bool(self.attributes)
 
 
 def split_settings(given: Mapping[str, Any]) -> tuple[StreamSettings, Options]:

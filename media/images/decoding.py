@@ -31,9 +31,10 @@ def inspect_image(data: bytes, limits: Limits, known: Header | None = None) -> t
         raise InputError("bad_request", "the image is empty; send its bytes")
     if kind is None or kind not in signatures.IMAGES:
         signatures.refuse_known(head)
+        what = "it is a video or a sound" if kind == "media" else signatures.start(head)
         raise InputError(
             "unsupported",
-            f"this is not a {signatures.IMAGE_NAMES} image (it starts with {head[:16]!r}); "
+            f"this is not a {signatures.IMAGE_NAMES} image ({what}); "
             "convert it, and send a video in a request of its own",
         )
     if kind in photos.KINDS:

@@ -63,7 +63,7 @@ class Stillness:
         return self._pixels >= LEAST_PIXELS and size <= self._pixels / _PIXELS_A_BYTE
 
     def begin_gop(self, keyframe: Pixels) -> bool:
-        """Take the next keyframe's thumbnail. Say whether the GOP before it was still throughout."""
+        """Take the next keyframe's thumbnail. Say whether the GOP before was still throughout."""
         before = (self._keyframe, self._latest)
         is_still = not self._has_changed and all(
             each is not None and self._is_alike(each, keyframe) for each in before

@@ -71,10 +71,8 @@ class AdaptiveFeeder(Feeder):
         if self._options.auto_rate:
             self._quota = FrameQuota(self._reader.budget.limits, len(rising), self._slicer.began)
         # Tiles find things so small that the sizes of packets do not show them.
-        held = self._reader.hold(
-            rising, self._sizing, side, None if self._options.tile else is_alike
-        )
-        with closing(self._blocks(held)) as blocks:
+        alike = None if self._options.tile else is_alike
+        with closing(self._blocks(self._reader.hold(rising, self._sizing, side, alike))) as blocks:
             for block in blocks:
                 if block is None:
                     yield None
