@@ -51,7 +51,7 @@ serve: setup
 MEASURE := PYTHONPATH=tests PATH="$(CURDIR)/.tools/bin:$$PATH" $(BIN)/python
 BENCH_STORE := .bench/store
 BENCHMARKS ?= decoding memory shards jpegs agreement serving workflow streaming \
-	tracking counting search events fleet fairness detector adaptive tuning
+	tracking counting search events fleet fairness detector adaptive cost tuning
 
 bench: setup
 	@test -d "$(VIDEOS)" || { echo "Name a folder of videos: make bench VIDEOS=folder"; exit 1; }

@@ -8,17 +8,13 @@ The usual script needs a tracker whose own requirements clash with ours, so inst
 from __future__ import annotations
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from peers.scripts import Script, usual_script
 from timing import print_machine, print_table, videos_in
 
 from framelane.analysis.agreement import Agreement
@@ -33,30 +29,6 @@ SHAPES: dict[str, Any] = {
 }
 
 
-@contextmanager
-def usual_script(
-    model: Path, threshold: float, peers: Path | None
-) -> Iterator[Callable[[Path], tuple[int, float]]]:
-    """A function that gives the frames and the seconds for a video. Start-up is not counted."""
-    script = Path(__file__).parent / "peers" / "usual_script.py"
-    command = [sys.executable, str(script), str(model), str(threshold), str(cores())]
-    environment = os.environ | ({"PYTHONPATH": str(peers)} if peers else {})
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
-    ) as process:
-
-        def run(video: Path) -> tuple[int, float]:
-            assert process.stdin
-            assert process.stdout
-            print(video, file=process.stdin, flush=True)
-            if not (line := process.stdout.readline()):
-                raise SystemExit("the usual script failed; see --help for what it needs")
-            frames, seconds = line.split()
-            return int(frames), float(seconds)
-
-        yield run
-
-
 def counts(prediction: Prediction) -> str:
     summary = prediction.summary or {}
     line, zone = summary["lines"]["middle"], summary["zones"]["centre"]
@@ -66,7 +38,7 @@ def counts(prediction: Prediction) -> str:
 def compare(
     client: Client,
     video: Path,
-    script: Callable[[Path], tuple[int, float]],
+    script: Script,
     given: argparse.Namespace,
 ) -> list[object]:
     def timed(**options: bool) -> tuple[Prediction, float]:
@@ -76,7 +48,7 @@ def compare(
         )
         return reply, time.perf_counter() - began
 
-    rounds = [(script(video), timed(), timed(adaptive=True)) for _ in range(given.rounds)]
+    rounds = [(script(video, 0)[:2], timed(), timed(adaptive=True)) for _ in range(given.rounds)]
     script_frames, plain, quick = (answer for answer, _ in rounds[0])
     script_seconds, plain_seconds, seconds = (
         median(took for _, took in runs) for runs in zip(*rounds, strict=True)
@@ -118,7 +90,7 @@ def main() -> None:
         settings = ("--name", "yolox", "--family", "yolox", "--labels", "coco", "--store", store)
         framelane("pack", model, *settings).check_returncode()
         with (
-            usual_script(model, threshold, arguments.peers) as script,
+            usual_script(model, threshold, cores(), arguments.peers) as script,
             Server(store, Path(folder, "server"), workers=arguments.workers) as server,
             Client(server.url) as client,
         ):

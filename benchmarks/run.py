@@ -44,11 +44,12 @@ def main() -> None:
         if name in NEEDS_NO_MODEL:
             script(name, *([folder] if name == "decoding" else []))
             continue
-        if name == "counting":
+        if name in ("counting", "cost"):
             if arguments.yolox and arguments.motorway:
-                script(name, arguments.motorway, arguments.yolox)
+                more = (folder, *peers, "--made", store.parent) if name == "cost" else ()
+                script(name, arguments.motorway, arguments.yolox, *more)
             else:
-                print("\ncounting is left out: give YOLOX and MOTORWAY=path/to/Traffic.mp4")
+                print(f"\n{name} is left out: give YOLOX and MOTORWAY=path/to/Traffic.mp4")
             continue
         if name in NEEDS_YOLOX:
             if arguments.yolox:

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 
 from framelane.media.threads import cores
@@ -39,7 +40,7 @@ def take_turns(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
 
 def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n### {title}\n")
-    for row in (head, ["---"] * len(head), *rows):
+    for row in chain([head, ["---"] * len(head)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
