@@ -97,13 +97,8 @@ def watched(
                     for pid, began in zip(pids, before, strict=True)
                 )
                 events = tally(run.events()[earlier:])
-        total = client + served
-        row = [
-            scene.name,
-            "`adaptive`" if adaptive else "Default",
-            f"{client:.1f}",
-            f"{served:.1f}",
-        ]
+        total, mode = client + served, "`adaptive`" if adaptive else "Default"
+        row = [scene.name, mode, f"{client:.1f}", f"{served:.1f}"]
         yield [*row, *against(theirs, total), f"{60 / total:.1f}", events]
 
 

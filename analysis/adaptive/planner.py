@@ -50,8 +50,9 @@ class Planner:
         checks: The counts so far, for the summary.
     """
 
-    def __init__(self, threshold: float = 0.0, reach: float = 0.0) -> None:
+    def __init__(self, threshold: float = 0.0, reach: float = 0.0, weights=(1, 1, 1)) -> None:
         self.checks = Checks()
+        self._weights = weights
         self._threshold, self._reach = threshold, reach
         self._last: tuple[Look, Result] | None = None
         self._intermittent = IntermittentBoxes(threshold)
@@ -197,10 +198,9 @@ class Planner:
         margins = np.reshape([*bridge.margins, *hidden], (-1, 2))
         before, change = margins[:, :1], margins[:, 1:] - margins[:, :1]
         noise = SHIFT**2 * (self._stirred[last] - self._stirred[first]) + (change / 2) ** 2
-        chances: Floats = chance_to_cross(
-            before + change * shifts, noise * shifts * (1 - shifts)
-        ).sum(0)
-        return chances
+        chances = chance_to_cross(before + change * shifts, noise * shifts * (1 - shifts))
+        weights = np.take(self._weights, (margins >= 0).sum(1))
+        return np.asarray(weights @ chances)
 
 
 def _cut_at(places: list[int], stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -1,7 +1,7 @@
 """`adaptive=true` through a real server: in an upload, in a workflow, and in a stream."""
 
 import time
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -9,9 +9,10 @@ import pytest
 from framelane.analysis.agreement import agreement
 from framelane.client import Client
 from framelane.wire import InputError
-from support.cameras import Gate, MjpegCamera, balanced
-from support.scenes import passing, scene
+from support.cameras import Gate, MjpegCamera, Watcher, balanced, wait_for
+from support.scenes import passing, room, scene
 from support.videos import encode_video, jpeg
+from support.watching import StagedCamera
 
 GATE = {"lines": {"gate": [0, 0.5, 1, 0.5]}}
 
@@ -91,6 +92,43 @@ def test_a_camera_never_holds_an_answer_past_a_change_that_was_dropped(server):
     assert [r.at for r in results] == sorted(r.at for r in results)
     assert not any("adaptive" in options for options in requests)
     balanced(stream)
+
+
+def test_still_stretches_go_undecoded_and_a_brief_visit_is_still_found(client, tmp_path):
+    video, visit = tmp_path / "room.mp4", [65, 66, 67]
+    coding = {"g": 10, "bf": 0, "sc_threshold": 0, "preset": "superfast"}
+    video.write_bytes(encode_video(room(120, visit), **coding))
+    upload = client.predict("bright_box", video, every=1, adaptive=True)
+    stream = client.stream("bright_box", video, adaptive=True)
+    for results in upload.results, list(stream):
+        assert [r.index for r in results] == list(range(120))
+        assert [r.index for r in results if r.boxes] == visit
+    assert found_by(stream) == upload.summary
+    assert 50 < upload.summary["adaptive"]["undecoded"] <= upload.summary["adaptive"]["saved"]
+    tracked = client.predict("bright_box", video, track=True)
+    assert {r.index for r in tracked.results if r.boxes} & set(visit)
+    # A caller who asks for each frame's pixels gets that frame's own.
+    stream = client.stream("bright_box", video, adaptive=True, pixels=True)
+    assert (len(list(stream)), "undecoded" in found_by(stream)["adaptive"]) == (120, False)
+
+
+def test_a_still_camera_goes_undecoded_until_something_comes(client, tmp_path):
+    empty, visited = room(2, [1])
+    with (
+        StagedCamera(empty, tmp_path) as camera,
+        Watcher(client.stream("bright_box", camera.url, adaptive=True, fps=5)) as watcher,
+    ):
+
+        def counts():
+            [source] = watcher.stream.summary()["sources"].values()
+            return source["summary"]["adaptive"]
+
+        wait_for(lambda: counts().get("undecoded"), 60, "a frame that is not decoded")
+        assert not any(result.boxes for result in watcher.results)
+        camera.picture = visited
+        wait_for(lambda: watcher.results[-1].boxes, 60, "the visitor")
+    assert all(a.index < b.index and a.time < b.time for a, b in pairwise(watcher.results))
+    balanced(watcher.stream)
 
 
 @pytest.mark.parametrize(("name", "more"), [("motion", {}), ("colours", {"only_changes": True})])

@@ -12,6 +12,12 @@ def scene(*boxes, size=(144, 256)):
     return frame
 
 
+def room(count, visit):
+    """Frames large enough for still ones to go undecoded. Those of `visit` show a small thing."""
+    empty, visited = scene(size=(480, 640)), scene((301, 203, 325, 227), size=(480, 640))
+    return [visited if number in visit else empty for number in range(count)]
+
+
 def passing(count=150):
     """A square that waits above the middle, goes down across it, and waits again."""
     tops = np.interp(range(count), [0.3 * count, 0.7 * count], [8, 96]).astype(int)
