@@ -154,11 +154,11 @@ class Client:
                 images, "-" for stdin, or an iterable of uint8 arrays or PIL images.
             workflow: Whether `name` is a workflow's.
             **options: The request options, such as `fps=5`, and the stream's own settings:
-                `duration`, `max_latency`, `shrink`, `quality`, `mix_sources`, `passthrough`,
-                `only_changes`, `min_change`, `live`, `bgr`, `transport`, `camera_timeout`,
-                `verify_tls`, `ca_file`, `tls_fingerprint`, `annotate`, `preview`, `preview_port`,
-                `pixels`, `stages`, `webhook`, `attributes` and `on_record`. docs/streaming.md
-                describes them.
+                `duration`, `max_latency`, `shrink`, `compress`, `quality`, `mix_sources`,
+                `passthrough`, `only_changes`, `min_change`, `live`, `bgr`, `transport`,
+                `camera_timeout`, `verify_tls`, `ca_file`, `tls_fingerprint`, `annotate`, `preview`,
+                `preview_port`, `pixels`, `stages`, `webhook`, `attributes` and `on_record`.
+                docs/streaming.md describes them.
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)

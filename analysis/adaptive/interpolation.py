@@ -73,6 +73,11 @@ class Bridge:
         """The boxes that only one end has."""
         return [box.box for box in self._gone + self._new]
 
+    def objects(self, in_place: bool) -> list[tuple[Box, Box]]:
+        """The two boxes of each object that counts at both ends, and stays `in_place` or not."""
+        firm = ((a, b) for a, b in self._pairs if min(a.score, b.score) >= self._threshold)
+        return [(a, b) for a, b in firm if _is_in_place(a, b) == in_place]
+
     def moving(self, steps: int) -> list[Rectangle]:
         """Where those objects may be that can be followed across this many steps."""
         return [

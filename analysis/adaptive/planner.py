@@ -10,9 +10,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from ...wire import Options
 from ...wire.results import Result
 from .change import SHIFT, Expected, Look, Mask, chance_to_cross, decoded_among
 from .checks import STRIDE, Checks
+from .edges import Edges
 from .holder import held
 from .intermittent import INTERMITTENT_MARGIN, IntermittentBoxes
 from .interpolation import Bridge
@@ -29,6 +31,9 @@ BRIEFEST = 3
 MOST_LOOSE = 0.4
 # A stretch is split while it is expected to hold more wrong findings than this.
 MOST_WRONG = 1.2
+# One stray box can start a track, or join two. So where there are tracks, a wrong finding counts
+# this many times, if it is over the threshold at neither end of its stretch, at one, or at both.
+TRACKED_WEIGHTS = (3, 100, 1)
 # How far below the threshold it helps to know of boxes.
 REACH = 0.06
 
@@ -45,14 +50,19 @@ class Planner:
         threshold: The score below which boxes are left out.
         reach: How far below that the model's results still have boxes, which shows what is about
             to appear. No result that is returned has them.
+        options: The request's options. If they ask for tracks, no event is left to an estimate.
 
     Attributes:
         checks: The counts so far, for the summary.
     """
 
-    def __init__(self, threshold: float = 0.0, reach: float = 0.0, weights=(1, 1, 1)) -> None:
+    def __init__(
+        self, threshold: float = 0.0, reach: float = 0.0, options: Options | None = None
+    ) -> None:
         self.checks = Checks()
-        self._weights = weights
+        tracked = options if options and options.tracks else None
+        self._weights = TRACKED_WEIGHTS if tracked else (1, 1, 1)
+        self._edges = Edges(tracked) if tracked else None
         self._threshold, self._reach = threshold, reach
         self._last: tuple[Look, Result] | None = None
         self._intermittent = IntermittentBoxes(threshold)
@@ -163,6 +173,10 @@ class Planner:
         looks, middle = self._looks, (first + last) // 2
         if not bridge.holds or not all(map(looks[first].is_like, looks[first + 1 : last + 1])):
             return middle
+        if (edges := self._edges) and any(
+            edges.is_near(*pair, looks[first].region) for pair in bridge.objects(in_place=False)
+        ):
+            return middle
         wrong = np.cumsum(self._chances_of_error(first, last, bridge, shifts))
         if wrong[-1] > MOST_WRONG / (1 + self.checks.care):
             return first + 1 + int(np.searchsorted(wrong, wrong[-1] / 2))
@@ -194,7 +208,11 @@ class Planner:
         much as the picture is stirred.
         """
         missing = self._intermittent.missing_from(self._known[first], self._known[last])
-        hidden = [(-INTERMITTENT_MARGIN - self._reach,) * 2] * missing
+        below = -INTERMITTENT_MARGIN - self._reach
+        hidden = [(below, below)] * missing
+        if self._edges:  # a box that stands by a zone's edge may jitter across it
+            for pair in bridge.objects(in_place=True):
+                hidden += self._edges.margins(*pair, self._looks[first].region)
         margins = np.reshape([*bridge.margins, *hidden], (-1, 2))
         before, change = margins[:, :1], margins[:, 1:] - margins[:, :1]
         noise = SHIFT**2 * (self._stirred[last] - self._stirred[first]) + (change / 2) ** 2

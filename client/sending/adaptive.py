@@ -133,7 +133,7 @@ class _Planning(_Adapter):
 
     def __init__(self, lane: Lane, served: ServedModel) -> None:
         super().__init__(lane, served)
-        self._planner = Planner(self._model.threshold)
+        self._planner = Planner(self._model.threshold, options=lane.options)
         lane.checks = self._planner.checks
         self._block: list[_Viewed] = []
         self._nbytes = 0

@@ -25,7 +25,8 @@ class Job:
     """One request on its way through a model.
 
     The scheduler takes its inputs one at a time and hands back their outputs. `reply` is None until
-    the request has been answered or has failed.
+    the request has been answered or has failed. `may_be_long` is set once it is known to be more
+    than one small frame.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class Job:
     ) -> None:
         self.request, self.hurried = request, hurried
         self.reply: Reply | None = None
-        self.has_begun = self.is_spent = False
+        self.has_begun = self.is_spent = self.may_be_long = False
         self._name, self._model, self._reply_bytes = name, model, reply_bytes
         self._slicer = Slicer(model.config.limits.seconds, request.gone)
         self._budget = Budget(model.config.limits, threads, self._slicer)
@@ -108,9 +109,14 @@ class Job:
         if upload.options.prompts and upload.is_empty:
             self.reply = self._embed_texts(upload.options, upload.warnings)
             return
-        reader, options = yield from self._slicer.run(lambda: upload.open(self._budget))
+        if upload.opens_at_once:
+            reader, options = upload.open(self._budget)
+        else:
+            self.may_be_long = True
+            reader, options = yield from self._slicer.run(lambda: upload.open(self._budget))
         options = self._usable(with_defaults(options, reader, config.defaults), reader)
         plan = plan_inputs(reader, options, config.clip_frames, config.limits)
+        self.may_be_long |= reader.source.frames > 1
         self._builder = ReplyBuilder(
             self._name,
             reader,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, InvalidStateError
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -31,6 +31,7 @@ class Submission:
 
     future: Future[Reply] = field(default_factory=Future)
     cancel: Callable[[], None] = lambda: None
+    may_be_long: Callable[[], bool] = lambda: True
 
 
 class Pipeline:
@@ -69,7 +70,7 @@ class Pipeline:
         futures = [self.admit(request, hurried=False).future for request in requests]
         for future in futures:
             while not future.done():
-                self.work()
+                self.work([future])
         return [future.result() for future in futures]
 
     def submit(self, request: Request) -> Submission:
@@ -86,17 +87,19 @@ class Pipeline:
         if send := request.send:
             request = replace(request, send=lambda piece: send(self._signed(piece)))
         job = Job(self.name, request, self.model, self._threads, self._reply_bytes, hurried)
-        submission = Submission(cancel=job.cancel)
+        submission = Submission(cancel=job.cancel, may_be_long=lambda: job.may_be_long)
         self._arrivals.append((job, submission.future))
         return submission
 
-    def work(self) -> None:
-        """Give one request its turn on this thread, or wait a moment if another is at work."""
-        if self._working.acquire(timeout=0.001):
-            try:
-                self._step()
-            finally:
-                self._working.release()
+    def work(self, awaited: Iterable[Future[Reply]]) -> None:
+        """Give one request its turn here. If another thread is at work, await a reply briefly."""
+        if not self._working.acquire(blocking=False):
+            wait([each for each in awaited if not each.done()], SLICE / 2, FIRST_COMPLETED)
+            return
+        try:
+            self._step()
+        finally:
+            self._working.release()
 
     def carry_on(self) -> None:
         """Leave the requests that are still open to the pipeline's own thread."""

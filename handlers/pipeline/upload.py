@@ -18,7 +18,7 @@ from ...wire.options import HEADER, IGNORED_HEADER, ignored, query_pairs
 from ...wire.results import to_json
 from .messages import Request
 
-_OPTION_BYTES = 2**20
+_OPTION_BYTES = _SMALL_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +73,13 @@ class Upload:
     @property
     def is_empty(self) -> bool:
         return all(isinstance(file, Buffer) and not len(file) for file in self.files)
+
+    @property
+    def opens_at_once(self) -> bool:
+        """Whether it is one small JPEG or frame batch, which takes less to open than a thread."""
+        [file, *others] = self.files or [None]
+        is_small = isinstance(file, Buffer) and len(file) <= _SMALL_BYTES and not others
+        return is_small and _kind(file) in ("jpeg", "safetensors")
 
     @property
     def earlier_facts(self) -> Mapping[str, Any]:

@@ -18,6 +18,9 @@ from ..pipeline.scheduler import Pipeline
 
 # A request that is answered sooner than this goes back through TorchServe.
 _CLAIM_SECONDS = 0.015
+# So do single frames, which keep each other waiting in a batch, until this time. A claim costs
+# a tenth of what a small model's run does.
+_FRAMES_SECONDS = 0.4
 _POLL_SECONDS = 0.005
 # With this many requests open, or this many bytes, a worker takes no more until some are done.
 _MOST_OPEN, _MOST_BYTES = 8, 2**30
@@ -134,10 +137,11 @@ def answer_in_turns(pipeline: Pipeline, requests: Sequence[Request]) -> list[Rep
     """
     seconds = pipeline.model.config.limits.seconds
     links = [GatewayLink.of(request) for request in requests]
-    futures = [
-        pipeline.admit(_through_link(request, link, seconds) if link else request).future
+    admitted = [
+        pipeline.admit(_through_link(request, link, seconds) if link else request)
         for request, link in zip(requests, links, strict=True)
     ]
+    futures = [each.future for each in admitted]
     routed: dict[GatewayLink, Future[Reply]] = {}
 
     def route(link: GatewayLink, future: Future[Reply]) -> None:
@@ -147,9 +151,11 @@ def answer_in_turns(pipeline: Pipeline, requests: Sequence[Request]) -> list[Rep
 
     began = time.monotonic()
     while True:
-        pipeline.work()
+        pipeline.work(futures)
         waiting = [link for link, future in zip(links, futures, strict=True) if not future.done()]
-        is_long = bool(waiting) and time.monotonic() - began > _CLAIM_SECONDS
+        may_be_long = any(each.may_be_long() and not each.future.done() for each in admitted)
+        patience = _CLAIM_SECONDS if may_be_long else _FRAMES_SECONDS
+        is_long = bool(waiting) and time.monotonic() - began > patience
         for link, future in zip(links, futures, strict=True):
             if link and link not in routed and (is_long or link.is_claimed):
                 route(link, future)

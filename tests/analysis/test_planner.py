@@ -1,10 +1,13 @@
 """The planner by itself, with answers that are written out."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from framelane.analysis import analyse
 from framelane.analysis.adaptive.change import Look
 from framelane.analysis.adaptive.planner import Planner
-from framelane.wire import Box, Result
+from framelane.wire import Box, Options, Result
 
 PLACE = (10, 10, 30, 30)
 
@@ -54,3 +57,37 @@ def test_frames_that_all_differ_are_all_run():
 def test_a_box_under_the_supposed_threshold_is_followed_exactly():
     found, _ = answered(keyframes(25, 25), [0.2] * 11 + [0] * 14, least=0.1)
     assert found == [True] * 11 + [False] * 14
+
+
+def what_happened(truth, **shapes):
+    """The summaries from every frame and from the planner's answers, and the planner's runs."""
+    looks = [Look(n, n / 10, (0, 0, 128, 72), p) for n, p in enumerate(keyframes(len(truth), 6))]
+    truth = [Result(index=n, time=n / 10, boxes=boxes) for n, boxes in enumerate(truth)]
+    planner, given = Planner(0.3, 0.06, Options.parse(shapes)), None
+    rounds = planner.answer(looks)
+    try:
+        while True:
+            given = [truth[place] for place in rounds.send(given)]
+    except StopIteration as end:
+        plain = [replace(r, boxes=[b for b in r.boxes if b.score >= 0.3]) for r in truth]
+        both = (analyse(each, size=(72, 128), **shapes).summary for each in (plain, end.value))
+        return *both, planner.checks.runs
+
+
+def test_an_object_that_swerves_into_a_zone_between_two_runs_has_its_visit():
+    def way(top):
+        lows = [top + 10 * (7 <= n <= 10) for n in range(25)]
+        return [[Box("cat", 0.9, (30 + n / 2, y, 70 + n / 2, y + 30))] for n, y in enumerate(lows)]
+
+    zones = {"bed": [0, 0.5, 1, 0.5, 1, 1, 0, 1]}
+    plain, planned, _ = what_happened(way(17), zones=zones)
+    assert planned["zones"] == plain["zones"]
+    assert plain["zones"]["bed"]["visits"] == 1
+    assert what_happened(way(0), zones=zones)[2] < 6
+
+
+def test_a_box_that_hovers_at_the_threshold_makes_the_same_tracks():
+    scores = np.repeat([0.26, 0.26, 0.31, 0.26, 0.26, 0.26, 0.26, 0.26, 0.26], 6)[:49]
+    plain, planned, _ = what_happened([[Box("cup", s, PLACE)] for s in scores], track=True)
+    spans = [[(t["start"], t["end"]) for t in each["tracks"]] for each in (plain, planned)]
+    assert spans[0] == spans[1] != []

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from framelane.client import Client, engine
 from framelane.client.flow.settings import StreamSettings
 from framelane.client.sending.model_facts import ModelFacts
-from framelane.wire import Options
+from framelane.wire import FrameBatch, Options
+from support.cameras import Gate
 
 FRAME = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
 
@@ -27,3 +29,18 @@ def test_a_model_with_no_antialiasing_gets_none(interpolation):
 def test_frames_for_a_custom_preprocess_keep_their_size():
     assert shrinker().size_for((360, 640)) == (100, 100)
     assert shrinker(own_preprocess=True).size_for((360, 640)) == (360, 640)
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_tunnel", "is_bare"),
+    [({}, False, True), ({}, True, False), ({"compress": True}, False, False)],
+)
+def test_only_a_server_on_this_machine_gets_bare_pixels(
+    server, colours, monkeypatch, settings, is_tunnel, is_bare
+):
+    if is_tunnel:
+        monkeypatch.setattr(engine, "this_machine", lambda: "another")
+    with Gate(server.url) as gate, Client(gate.url) as client:
+        colours.check(list(client.stream("colours", colours.frames(4), **settings)), range(4))
+    sent = [frame for body in gate.bodies for frame in FrameBatch.from_bytes(body).frames]
+    assert [isinstance(frame, np.ndarray) for frame in sent] == [is_bare] * 4

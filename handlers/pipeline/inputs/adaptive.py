@@ -49,7 +49,7 @@ class AdaptiveFeeder(Feeder):
         asked = replace(options, threshold=threshold - reach) if reach else options
         super().__init__(model, reader, asked, slicer, self._take)
         self._reply, self._reach = store, reach
-        self._planner = Planner(threshold, reach) if options.adaptive else RatePlanner()
+        self._planner = Planner(threshold, reach, options) if options.adaptive else RatePlanner()
         self._answered: dict[int, Fields] = {}
         self._quota: FrameQuota | None = None
         self._awaited: list[int] = []

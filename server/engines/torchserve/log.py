@@ -22,7 +22,7 @@ _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b")
 # TorchServe raises these on top of the real cause.
 _MASKS = re.compile(r"RuntimeError: 50\d - |No module named 'ts\.torch_handler\.|^java\.|^org\.")
 _CHATTER = re.compile(
-    r"Backend received inference|^$|s_name_part0|Listening on port|Successfully loaded|\[PID\]"
+    r"^$|s_name_part0|Listening on port|Successfully loaded|\[PID\]"
     r"|Torch worker started|Python runtime|Connection accepted|model_name: "
     r"|not enabled|ONNX enabled|OpenVINO backend enabled|inline_inbuilt_nn_modules"
     r"|WORKER_SCALED_DOWN|Frontend disconnected"

@@ -1,8 +1,8 @@
-"""What TorchServe starts in place of its worker: the same worker, with four things added.
+"""What TorchServe starts in place of its worker: the same worker, with a few things added.
 
 It runs the installed Framelane in place of an archive's own copy. For stock models too, it fetches
 the large bodies that the gateway has kept out of the JVM, shows when it is at work, and says on
-which device its model runs.
+which device its model runs. It also logs less.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import fcntl
 import functools
 import importlib
 import json
+import logging
 import os
 import runpy
 import socket
@@ -112,6 +113,11 @@ def use_installed_code() -> None:
     package.__path__ = [str(Path(__file__).parents[3])]
 
 
+def log_less() -> None:
+    """Leave out the line that comes with each batch, and would wake the JVM and the gateway."""
+    logging.getLogger().addFilter(lambda line: not str(line.msg).startswith("Backend received"))
+
+
 def import_torch() -> None:
     """TorchServe's worker is about to import it, more slowly."""
     from framelane.common.imports import lasting_imports
@@ -148,4 +154,5 @@ if __name__ == "__main__":
         own_socket = Path(sys.argv[sys.argv.index("--sock-name") + 1])
         show_when_busy(busy_file(own_socket.parent, own_socket.suffix[1:]))
     report_device()
+    log_less()
     runpy.run_path(sys.argv[0], run_name="__main__")
