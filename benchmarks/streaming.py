@@ -32,7 +32,8 @@ MODEL = "resnet18"
 
 
 def streamed(client: Client, video: Path, **options: Any) -> tuple[list[str], dict[str, Any]]:
-    with client.stream(MODEL, video, **options) as stream:
+    # Frames are compressed as for a server elsewhere, since their bytes are measured too.
+    with client.stream(MODEL, video, compress=True, **options) as stream:
         return [result.labels[0].label for result in stream], stream.summary()
 
 

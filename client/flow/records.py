@@ -118,7 +118,7 @@ class WorkItem:
     @property
     def size(self) -> int:
         parts = [self.gop] if self.gop else self.frames
-        return sum(memoryview(part.data).nbytes for part in parts)
+        return sum(bytes_in(part.data) for part in parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +151,10 @@ class Resumed:
     next: int
     results: Callable[[], Iterator[Result]]
     refusal: Callable[[str], Exception]
+
+
+def bytes_in(data: bytes | Pixels) -> int:
+    return len(data) if isinstance(data, bytes) else data.nbytes
 
 
 def age(item: CapturedFrame | Gop | WorkItem) -> float:

@@ -17,7 +17,7 @@ from ...media.reader import Frame, Sizing
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import CapturedFrame, Encoded, FrameInfo, Gop, PreviewImage, WorkItem
+from ..flow.records import CapturedFrame, Encoded, FrameInfo, Gop, PreviewImage, WorkItem, bytes_in
 from .compressor import Compressor, to_jpeg
 from .model_facts import ModelFacts
 from .served_model import ServedModel
@@ -115,7 +115,7 @@ class Encoder:
             sent = self._shrinker.shrink(pixels, self._shrinker.size_for(full))
             if not (self._lane.shared.sends_pixels and sent.nbytes <= self._most_bare):
                 sent = self._compressor.compress(sent, pixels, full, len(data))
-            self._trial = full, memoryview(sent).nbytes
+            self._trial = full, bytes_in(sent)
             sent = data if 0 < len(data) <= self._trial[1] else sent
         encoded = Encoded(info, sent, full, pixels if self._settings.keeps_pixels else None)
         pictures = self.pictures(info, pixels)

@@ -130,7 +130,7 @@ def test_frames_are_shrunk_and_boxes_come_back_in_source_pixels(server):
     with Gate(server.url) as gate:
         [shrunk] = Client(gate.url).stream("bright_box", [frame])
         [whole] = Client(gate.url).stream("bright_box", [frame], shrink=False)
-    sent = [probe(FrameBatch.from_bytes(body).frames[0]).width for body in gate.bodies]
+    sent = [FrameBatch.from_bytes(body).frames[0].shape[1] for body in gate.bodies]
     assert sent[0] < sent[1] == 640
     assert shrunk.boxes[0].box == pytest.approx(whole.boxes[0].box, abs=1)
     assert shrunk.boxes[0].box == pytest.approx((280, 120, 400, 240), abs=20)

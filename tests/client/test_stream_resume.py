@@ -92,7 +92,7 @@ def test_frames_are_compressed_as_in_one_whole_run(server, tmp_path):
     for _ in range(2):
         with (
             Gate(server.url) as gate,
-            Client(gate.url).stream("bright_box", video) as stream,
+            Client(gate.url).stream("bright_box", video, compress=True) as stream,
             closing(stream.open_results(out, resume=True)) as saved,
         ):
             for result in stream:
