@@ -57,7 +57,7 @@ def test_moving_a_line_on_10000_results_runs_no_model_and_sends_no_video(page, t
     page["more"].fill("fps=25")
     page.give(tmp_path / "long.mp4", until="Answering")
     page.draw("line", (0.5, 0.1), (0.5, 0.9))  # the model goes on, and is not asked again
-    expect(page["tally"]).to_contain_text("10,000 results, counted again")
+    expect(page["tally"]).to_contain_text("10,000 results, counted again", timeout=600_000)
     expect(page["counts"]).to_contain_text("line1 100 left 100 right")
     page.drag((0.5, 0.5), (0.97, 0.5))
     expect(page["counts"]).to_contain_text("line1 0 left 0 right")

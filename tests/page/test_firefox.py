@@ -32,6 +32,11 @@ QUIET = {
     "toolkit.telemetry.enabled": False,
     "toolkit.telemetry.unified": False,
 }
+HEAR_FAULTS = """
+    window.faults = [];
+    window.addEventListener("error", (event) => window.faults.push(event.message));
+    window.addEventListener("unhandledrejection", (event) => window.faults.push(`${event.reason}`));
+"""
 
 
 class Tab:
@@ -43,9 +48,7 @@ class Tab:
 
     def open(self, url):
         self.driver.get(url)
-        self.driver.execute_script(
-            "faults = []; onerror = onunhandledrejection = (e) => faults.push(`${e.reason ?? e}`)"
-        )
+        self.driver.execute_script(HEAR_FAULTS)
         self.wait("code", "curl")
         Select(self["model"]).select_by_value("model/bright_box")
         self.wait("code", "bright_box")
@@ -84,7 +87,7 @@ def tab(server, tmp_path):
         opened = Tab(driver)
         opened.open(server.url)
         yield opened
-        assert driver.execute_script("return faults") == []
+        assert driver.execute_script("return window.faults") == []
 
 
 def test_a_video_is_counted_again_and_old_results_do_not_pass_for_new(
