@@ -26,7 +26,8 @@ from ..uploads.long_video import OnProgress
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# The options that a description of e543a52 could list.
+# The facts that a description of e543a52 lacked, and the options that it could list.
+_LATER_FACTS = ("identity", "machine")
 _FIRST_OPTIONS = {"top_k", "threshold", "views", "classes", "prompts", "tile", "track", "lines",
                   "zones", "segments", "adaptive"}  # fmt: skip
 
@@ -61,7 +62,9 @@ class JobModel:
 
     def without_identity(self) -> dict[str, Any]:
         """The facts whose digest stands for the model in a stored record that has no identity."""
-        facts = {key: value for key, value in self.facts.items() if key != "identity"}
+        facts = {key: fact for key, fact in self.facts.items() if key not in _LATER_FACTS}
+        if tuning := facts.get("tuning"):
+            facts["tuning"] = {k: v for k, v in tuning.items() if (k, v) != ("stride", None)}
         if "options" in facts:
             facts["options"] = [name for name in facts["options"] if name in _FIRST_OPTIONS]
         return facts
