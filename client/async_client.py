@@ -52,6 +52,7 @@ class AsyncClient:
         self._threads = ThreadPoolExecutor(concurrency, "framelane-call")
         self._idle: list[Connection] = []
         self._running: set[_Call] = set()
+        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
         self._streams = weakref.WeakSet[AsyncStream]()
 
     async def predict(
@@ -154,16 +155,28 @@ class AsyncClient:
     async def _call(self, work: Callable[[Connection], T], sees_it_end: bool = False) -> T:
         call = _Call(self._connection, self._idle)
         self._running.add(call)
-        future = self._threads.submit(call.run, work)
+        future = None
         try:
+            # Starting a thread holds the loop up, so a burst of calls starts one in each round.
+            async with self._turn():
+                await asyncio.sleep(0)
+                future = self._threads.submit(call.run, work)
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
             call.abort()
-            while sees_it_end and not future.done():
+            while sees_it_end and future and not future.done():
                 await asyncio.sleep(0.01)
             raise
         finally:
             self._running.discard(call)
+
+    def _turn(self) -> asyncio.Lock:
+        """A lock belongs to one loop, and the client may outlive that."""
+        loop = asyncio.get_running_loop()
+        turns = self._turns
+        if turns is None or turns[0] is not loop:
+            self._turns = turns = (loop, asyncio.Lock())
+        return turns[1]
 
 
 class _Call:
