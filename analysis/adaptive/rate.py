@@ -14,20 +14,20 @@ from ..tracking.boxes import Floats, centres, sizes
 from ..tracking.undersampling import STRONG
 from .change import LEVELS, Expected, Look, decoded_among
 
-# The seconds from one frame to the next where nothing moves.
-LONGEST_STEP = 1.0
+# The seconds from one frame to the next where little moves, and where only keyframes are decoded.
+LONGEST_STEP, STILL_STEP = 1.0, 6.0
 # What may be only leaves in the wind, or a detector's flicker, gets frames this far apart.
 CAUTIOUS_STEP = 0.25
+# Near something that moves this many sizes a second, they are this far apart.
+FAST, FAST_STEP = 2.5, 0.07
 # An object is easy to follow if its boxes in two frames have this intersection over union.
 EASY = 0.45
-# Near something that moves this many sizes a second, every doubt is worth a frame.
-FAST = 2.5
 # A box that fills more than this share of the picture says nothing of where things move.
 VAST = 0.4
 
 
 class _Doubt(NamedTuple):
-    """The frame to look at between two others, and whether that can wait in a slow scene."""
+    """The frame to look at between two others, and whether that is only for caution."""
 
     place: int
     is_slight: bool
@@ -43,6 +43,7 @@ class RatePlanner:
 
     def __init__(self) -> None:
         self._last: tuple[Look, Result] | None = None
+        self._before: Look | None = None
         self._fast_until = -np.inf
         # The block in hand, by place. The last frame of the one before it comes first.
         self._looks: list[Look] = []
@@ -56,7 +57,11 @@ class RatePlanner:
         It yields the places in `looks` of frames that the model must see, and is then sent their
         results.
         """
-        places = decoded_among(looks, self._last[0] if self._last else None)
+        places, self._before = decoded_among(looks, self._before), looks[-1]
+        if self._last and len(looks) - 1 not in places:  # the rest of a GOP goes undecoded
+            seen, decoded = self._last[0], [looks[place] for place in places]
+            if looks[-1].moment - seen.moment < STILL_STEP and seen.shows_all(decoded):
+                return [None] * len(looks)
         self._looks = [*(self._last or ())[:1], *(looks[place] for place in places)]
         self._known = known = {0: self._last[1]} if self._last else {}
         carried, end = len(known), len(self._looks) - 1
@@ -80,14 +85,14 @@ class RatePlanner:
 
     def skip(self, result: Result) -> None:
         """Take a frame that was answered outside a block. Nothing is compared across it."""
-        self._last = None
+        self._last = self._before = None
 
     def _time(self, place: int) -> float:
         return self._looks[place].moment
 
     def _is_close_enough(self, first: int, last: int) -> bool:
         is_slow = self._time(first) > self._fast_until
-        return is_slow and self._time(last) - self._time(first) <= CAUTIOUS_STEP
+        return self._time(last) - self._time(first) <= (CAUTIOUS_STEP if is_slow else FAST_STEP)
 
     def _doubt(self, first: int, last: int) -> _Doubt | None:
         """Why the model should see a frame between these two, if it should."""

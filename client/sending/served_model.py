@@ -14,7 +14,7 @@ from .model_facts import ModelFacts
 Description = dict[str, Any]
 
 # With no reply for this many seconds, a stream that skips frames asks which model is served.
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS = 2.0
 
 
 class ServedModel:
