@@ -48,7 +48,7 @@ def compare(
         )
         return reply, time.perf_counter() - began
 
-    rounds = [(script(video, 0)[:2], timed(), timed(adaptive=True)) for _ in range(given.rounds)]
+    rounds = [(script(video)[:2], timed(), timed(adaptive=True)) for _ in range(given.rounds)]
     script_frames, plain, quick = (answer for answer, _ in rounds[0])
     script_seconds, plain_seconds, seconds = (
         median(took for _, took in runs) for runs in zip(*rounds, strict=True)

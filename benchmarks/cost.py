@@ -77,11 +77,16 @@ def against(scripts: Sequence[float], ours: float) -> list[str]:
 def watched(
     scene: Scene, server: Server, scripts: Sequence[Script], scratch: Path
 ) -> Iterable[list[object]]:
-    """About a minute of the video in a loop over RTSP. The script has it easier, with the file."""
+    """About a minute of the video in a loop over RTSP.
+
+    The script on one thread reads the file, which is as cheap as it can be made.
+    """
     with av.open(scene.video) as container:
         length = container.duration / av.time_base
     seconds = length * round(60 / length)
-    theirs = [script(scene.video, FPS)[2] * 60 / length for script in scripts]
+    with RtspCamera(scene.video, scratch) as camera:
+        theirs = [scripts[0](camera.url, FPS, seconds)[2] * 60 / seconds]
+    theirs.append(scripts[1](scene.video, FPS)[2] * 60 / length)
     for adaptive in False, True:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         with RtspCamera(scene.video, folder) as camera:
@@ -117,7 +122,7 @@ def recorded(scene: Scene, server: Server, scripts: Sequence[Script], rounds: in
         theirs, ours = [], []
         for script in scripts:
             ours += [predict() for _ in range(rounds)]
-            theirs.append(script(scene.video, 0)[2])
+            theirs.append(script(scene.video)[2])
     spent, (_, runs, events) = median(each[0] for each in ours), ours[0]
     return [scene.name, runs, f"{spent:.2f}", *against(theirs, spent), events, plain]
 
@@ -157,7 +162,7 @@ def main() -> None:
         with Client(server.url) as client:  # so that every worker is warm
             for _ in range(4 * cores()):
                 client.predict("yolox", cars.video, end=1, **cars.options)
-        peers = ["Against the script (its seconds)", "Against it on one thread"]
+        peers = ["Against the script (its seconds)", "Against it on one thread, on the file"]
         if given.only != "cameras":
             scenes = (quiet, constant, Scene("People", people, TABLE), cars, motorway)
             head = ["Video", "Runs", "Seconds", *peers, "Events", "Events from every frame"]

@@ -28,6 +28,13 @@ def default_threads() -> int:
     return min(cores(), 16)  # FFmpeg's decoders gain nothing from more
 
 
+def spare_opencv_threads() -> None:
+    """For a command whose sources have their own threads. OpenCV's would spin after each frame."""
+    import cv2
+
+    cv2.setNumThreads(1)
+
+
 def ordered_map(
     work: Callable[[In], Out], items: Iterable[In], threads: int
 ) -> Generator[Out, None, None]:

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,7 +122,14 @@ def listening(
         around: Is entered in their event loop before any request, and left after the last.
         run: Runs that loop.
     """
-    servers = [uvicorn.Server(_config(listener)) for listener in listeners]
+    stopped = Future[None]()
+
+    class Server(uvicorn.Server):
+        async def main_loop(self) -> None:
+            """Uvicorn's own would wake ten times a second, to see whether it must stop."""
+            await asyncio.wrap_future(stopped)
+
+    servers = [Server(_config(listener)) for listener in listeners]
 
     async def serve() -> None:
         async with around or nullcontext():
@@ -140,8 +148,7 @@ def listening(
             time.sleep(0.01)
         yield check
     finally:
-        for server in servers:
-            server.should_exit = True
+        stopped.set_result(None)
         thread.join(_GOODBYE_SECONDS + 2)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import subprocess
 import sys
@@ -9,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-# Takes a video and the frames a second to use, or 0 for all of them. Gives the frames that were
-# used, the seconds taken, and the processor seconds. Start-up is not counted.
-Script = Callable[[Path, float], tuple[int, float, float]]
+# Takes a video, and then perhaps the frames a second to use and the most seconds to read. Gives the
+# frames that were used, the seconds taken, and the processor seconds. Start-up is not counted.
+Script = Callable[..., tuple[int, float, float]]
 
 
 @contextmanager
@@ -26,10 +27,12 @@ def usual_script(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment
     ) as process:
 
-        def run(video: Path, fps: float) -> tuple[int, float, float]:
+        def run(
+            video: Path | str, fps: float = 0, most: float = math.inf
+        ) -> tuple[int, float, float]:
             assert process.stdin
             assert process.stdout
-            print(video, fps, sep="\t", file=process.stdin, flush=True)
+            print(video, fps, most, sep="\t", file=process.stdin, flush=True)
             if not (line := process.stdout.readline()):
                 raise SystemExit("the usual script failed; see --help for what it needs")
             frames, seconds, spent = line.split()

@@ -1,8 +1,9 @@
 """The script that most people write for tracks in a video, with nothing of Framelane in it.
 
 It reads with OpenCV, runs YOLOX in ONNX Runtime on every core, drops overlapping boxes, and tracks
-with roboflow/trackers' ByteTrack. Each line of its input is a path, a tab, and the frames a second
-to use, or 0 for all. It answers with the frames used, the seconds taken, and the processor seconds.
+with roboflow/trackers' ByteTrack. Each line of its input has, between tabs, a path or an address,
+the frames a second to use or 0 for all, and the most seconds to read.
+It answers with the frames used, the seconds taken, and the processor seconds.
 """
 
 import os
@@ -50,17 +51,18 @@ def main():
     for _ in range(3):
         detect(session, np.zeros((SIDE, SIDE, 3), np.uint8), threshold)
     for line in sys.stdin:
-        path, wanted = line.split("\t")
-        began, spent = time.perf_counter(), time.process_time()
+        path, wanted, seconds = line.split("\t")
         video = cv2.VideoCapture(path)
+        began, spent = time.perf_counter(), time.process_time()
         rate = video.get(cv2.CAP_PROP_FPS)
         step = round(rate / float(wanted)) if float(wanted) else 1
         tracker, results, count = ByteTrackTracker(frame_rate=rate / step), [], 0
-        while (frame := video.read()[1]) is not None:
+        while count < rate * float(seconds) and (frame := video.read()[1]) is not None:
             if count % step == 0:
                 results.append(tracker.update(detect(session, frame, threshold)))
             count += 1
         print(len(results), time.perf_counter() - began, time.process_time() - spent, flush=True)
+        video.release()
 
 
 if __name__ == "__main__":

@@ -106,10 +106,13 @@ class _Adapter:
         assert work_item
         return work_item
 
-    def _unsent(self, frame: _Viewed) -> Answered:
-        """The answer for a frame that is not sent, with all but its result."""
-        info, pixels = frame.captured_frame.info, None
-        if self._settings.watched or self._settings.keeps_pixels:
+    def _unsent(self, frame: _Viewed, pixels: Pixels | None = None) -> Answered:
+        """The answer for a frame that is not sent, with all but its result.
+
+        `pixels` may stand in for its own.
+        """
+        info = frame.captured_frame.info
+        if pixels is None and (self._settings.watched or self._settings.keeps_pixels):
             pixels = _pixels_of(frame.captured_frame)
         pictures = self._encoder.pictures(info, pixels)
         kept = pixels if self._settings.keeps_pixels else None
@@ -215,6 +218,8 @@ class _Holding(_Adapter):
         lane.checks = self._holder.checks
         self._backlog = _WHOLE_BACKLOG if self._settings.keeps_pixels else _BACKLOG
         self._connection = 0
+        # The frame that the model last saw, if the frames that take its answer may show it too.
+        self._seen_pixels: Pixels | None = None
         # Both need the stream's lock, since the sending threads bring the answers.
         self._open: deque[_Run] = deque()
         self._latest: Result | None = None
@@ -235,7 +240,7 @@ class _Holding(_Adapter):
             self._connection = captured_frame.info.run
         choice = holder.choose(frame.look) if frame else "run"
         if frame and choice in ("hold", "repeat"):
-            unsent = self._unsent(frame), choice == "hold"
+            unsent = self._unsent(frame, self._seen_pixels), choice == "hold"
             with lane.shared.lock:
                 if lane.live and (lane.stats.pending > self._backlog or lane.outbox.is_unread):
                     lane.drop("stale", 1)
@@ -248,6 +253,8 @@ class _Holding(_Adapter):
             _Run(choice == "check", []),
             self._work_item(frame.captured_frame if frame else captured_frame),
         )
+        may_share = work_item.frames and lane.is_alike and not self._settings.watched
+        self._seen_pixels = work_item.frames[0].pixels if may_share else None
         with lane.shared.lock:
             self._open.append(run)
             lane.add(replace(work_item, then=partial(self._settle, run)))

@@ -1,4 +1,4 @@
-"""Decoding one connection's packets, and holding back those of a picture that stands still."""
+"""Decoding one connection's packets, and holding back those whose frames are not needed yet."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from ...media.video.stillness import Stillness
 from ..flow.lane import Lane
 from ..flow.records import CapturedFrame, FrameInfo
 
-# Held packets must all be decoded when something moves. This many take under a second.
+# Held packets must all be decoded before the next frame can be. This many take under a second.
 _MOST_HELD = 300
 
 # Takes a frame's timestamp, whether it is a keyframe, and when it came. None if it is not chosen.
@@ -32,12 +32,15 @@ Choose = Callable[[int | None, bool, float], FrameInfo | None]
 class StreamDecoder:
     """Puts the chosen frames of a stream into its lane. None is converted until it is needed.
 
-    With `adaptive`, a camera's small packets are held while its picture stands still, and their
-    frames repeat the latest decoded one. They are decoded if a large packet comes, and dropped if
-    a keyframe does. That needs a camera with no B-frames, whose keyframes lean on nothing.
+    A camera's packets are held until a frame is needed that leans on them, and are dropped if a
+    keyframe comes first. Decoding several in a row also costs far less than waking for each.
+    With `adaptive`, no frame is needed while the picture stands still and the packets are small.
+    The chosen ones then repeat the latest that was decoded.
+
+    All that takes a camera with no B-frames, whose keyframes lean on nothing.
 
     Attributes:
-        catching_up: The seconds spent on decoding held packets. The caller may reset it.
+        catching_up: The seconds spent on decoding repeated frames after all. It may be reset.
     """
 
     def __init__(self, stream: VideoStream, lane: Lane, choose: Choose) -> None:
@@ -53,55 +56,72 @@ class StreamDecoder:
         self._held: list[Packet] = []
         # The frame to repeat. There is none from a large packet until a later frame is chosen.
         self._latest: HeldFrame | None = None
-        self._in_gop, self._may_hold = 0, False
+        self._in_gop, self._gop_length = 0, 0
+        self._may_hold = self._has_repeated = False
         self.catching_up = 0.0
 
     def take(self, packet: Packet | None) -> None:
         """Take the next packet, or None at the end."""
         if packet is None:
             self._held.clear()
-        elif packet.is_keyframe and self._stillness:
-            is_entry = stands_alone(self._context, packet)
-            self._may_hold, self._in_gop = is_entry and self._in_gop <= _MOST_HELD, 0
-            if is_entry and self._held:
-                self._held.clear()
-                self._context.flush_buffers()
-        elif self._holds(packet):
-            return
-        self._catch_up()
-        arrived, frames = time.monotonic(), self._context.decode(packet)
-        # Repeats would overtake frames that the decoder keeps back to put them in order.
-        self._may_hold &= [frame.pts for frame in frames] == [packet and packet.pts]
+        elif packet.is_keyframe:
+            self._begin_gop(packet)
+        else:
+            self._in_gop += 1
+            if self._stillness is None or self._stillness.is_large(packet.size):
+                self._latest = None
+            if self._may_hold:
+                self._take_lazily(packet)
+                return
+        arrived, frames = time.monotonic(), self._decode(packet)
         for frame in frames:
-            self._put(frame, arrived)
+            self._put(frame, self._choose(frame.pts, frame.key_frame, arrived))
 
-    def _holds(self, packet: Packet) -> bool:
-        stillness, self._in_gop = self._stillness, self._in_gop + 1
-        if stillness is None or stillness.is_large(packet.size):
-            self._latest = None
-        latest = self._latest
-        may_hold = self._may_hold and len(self._held) < _MOST_HELD
-        if not (latest and may_hold and stillness and stillness.may_skip):
+    def _take_lazily(self, packet: Packet) -> None:
+        info = self._choose(packet.pts, False, time.monotonic())
+        if len(self._held) < _MOST_HELD and (info is None or self._repeat(info)):
+            self._held.append(packet)
+            return
+        frames = []
+        with suppress(av.InvalidDataError):
+            frames = self._decode(packet)
+        if info and frames:  # its wait for the held packets must not make it stale
+            self._put(frames[-1], replace(info, captured=time.monotonic()))
+        elif info:
+            self._lane.lose("undecodable")
+
+    def _decode(self, packet: Packet | None) -> list[av.VideoFrame]:
+        """The frames that `packet` gives, once those that are held have been decoded."""
+        held, self._held, began = self._held, [], time.monotonic()
+        for earlier in held:
+            with suppress(av.InvalidDataError):
+                self._context.decode(earlier)
+        self.catching_up += (time.monotonic() - began) * self._has_repeated
+        self._has_repeated, frames = False, self._context.decode(packet)
+        # A decoder that keeps frames back, to put them in order, must be given each packet at once.
+        self._may_hold &= [frame.pts for frame in frames] == [packet and packet.pts]
+        return frames
+
+    def _begin_gop(self, keyframe: Packet) -> None:
+        self._may_hold = self._lane.live and stands_alone(self._context, keyframe)
+        self._gop_length, self._in_gop = self._in_gop, 0
+        if self._may_hold and self._held:
+            self._held.clear()
+            self._context.flush_buffers()
+
+    def _repeat(self, info: FrameInfo) -> bool:
+        """Put the latest decoded frame again as `info`, if the picture stands still."""
+        latest, is_short = self._latest, self._gop_length <= _MOST_HELD
+        if not (latest and is_short and self._stillness and self._stillness.may_skip):
             return False
-        self._held.append(packet)
-        if info := self._choose(packet.pts, False, time.monotonic()):
-            repeat = replace(latest, index=info.index, time=info.time, nbytes=0)
-            self._lane.put(CapturedFrame(info, repeat.paint, held=repeat))
+        again = replace(latest, index=info.index, time=info.time, nbytes=0)
+        self._lane.put(CapturedFrame(info, again.paint, held=again))
+        self._has_repeated = True
         return True
 
-    def _catch_up(self) -> None:
-        """Decode the held packets, whose frames have been answered, for those that lean on them."""
-        if held := self._held:
-            self._held, began = [], time.monotonic()
-            for packet in held:
-                with suppress(av.InvalidDataError):
-                    self._context.decode(packet)
-            self.catching_up += time.monotonic() - began
-
-    def _put(self, frame: av.VideoFrame, arrived: float) -> None:
-        lane, options = self._lane, self._lane.options
+    def _put(self, frame: av.VideoFrame, info: FrameInfo | None) -> None:
+        lane, options, small = self._lane, self._lane.options, None
         geometry, painter = self._painter_for(frame)
-        info, small = self._choose(frame.pts, frame.key_frame, arrived), None
         if options.adaptive and (info or (self._stillness and frame.key_frame)):
             small = plane_thumbnail(frame, geometry, side_for(geometry.size, options.tile))
         if self._stillness and frame.key_frame and small is not None:

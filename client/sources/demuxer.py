@@ -115,6 +115,8 @@ class Demuxer:
         self._lane, self._counter = lane, counter
         self._format = container.format.name
         self._timed = self._format not in _UNTIMED
+        base = self._stream.time_base if self._timed else None
+        self._tick = base.as_integer_ratio() if base else None
         self._aperture = stream_aperture(self._stream)
         self._waited = 0.0
 
@@ -153,8 +155,7 @@ class Demuxer:
             asked = time.monotonic()
 
     def _seconds(self, stamp: int | None) -> float | None:
-        base = self._stream.time_base
-        return float(stamp * base) if self._timed and stamp is not None and base else None
+        return stamp * self._tick[0] / self._tick[1] if self._tick and stamp is not None else None
 
     def _info(
         self, stamp: int | None, key: bool, captured: float | None = None

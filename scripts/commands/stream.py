@@ -21,6 +21,7 @@ from ...client.outputs.writers import JsonLines
 from ...common.console import progress
 from ...common.errors import UserError
 from ...common.output_files import naming
+from ...media.threads import spare_opencv_threads
 from ...wire import Options, Result
 from ..flags import (
     Attributes,
@@ -78,6 +79,7 @@ def stream(
     if resume and out is None:
         raise UserError("--resume carries on in a file of results; name it with --out")
     tables = Tables(objects, counts, interval, start_time)
+    spare_opencv_threads()
     with ExitStack() as stack:
         stack.enter_context(warnings_shown())
         running = stack.enter_context(open_client(url, token, token_file)).stream(

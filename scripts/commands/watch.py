@@ -13,6 +13,7 @@ import typer
 from ...client.client import DEFAULT_URL
 from ...common.console import note, say
 from ...common.errors import UserError
+from ...media.threads import spare_opencv_threads
 from ...web.addresses import asks_token, check_allowed, check_own_address, checked_tls
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import Token, TokenFile, Url
@@ -82,6 +83,7 @@ def watch(
         _describe(config)
         say(config.variables.hide(f"events are stored in {store_folder(file, config)}"))
         return
+    spare_opencv_threads()
     counts = OutputFiles([file], note).add(summary, "--summary") if summary else None
     with (
         warnings_shown(),

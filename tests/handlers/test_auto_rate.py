@@ -49,6 +49,15 @@ def test_a_slow_object_and_a_still_one_cost_few_frames(pipeline, ask):
     assert max(b - a for a, b in pairwise(indices(reply))) <= 30
 
 
+def test_a_still_stretch_costs_a_run_in_several_seconds_and_keeps_its_object(pipeline, ask):
+    frames = [scene((300, 200, 400, 300), size=(480, 640))] * 300
+    video = encode_video(frames, g=10, bf=0, preset="superfast")
+    [(_, reply)] = ask(pipeline("bright_box"), video, options="zones=all:0,0,1,0,1,1,0,1")
+    assert reply["summary"]["zones"] == {"all": {"visits": 1, "seconds": 29.9}}
+    assert (len(reply["results"]) <= 12, reply["warnings"]) == (True, [])
+    assert max(b - a for a, b in pairwise(indices(reply))) <= 80
+
+
 @pytest.mark.parametrize(
     ("options", "defaults", "step"),
     [

@@ -10,7 +10,7 @@ from framelane.handlers.model.hooks import Model
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.media.video import container
 from support.pictures import NAMES, encode, plain, tops
-from support.videos import encode_video
+from support.videos import encode_video, jpeg
 
 VIDEO = encode_video([plain(number) for number in range(60)], rate=1)
 
@@ -104,3 +104,10 @@ def test_no_thread_outlasts_its_request(pipeline, ask):
         if thread.name.startswith("framelane-read_"):
             thread.join(30)
             assert not thread.is_alive()
+
+
+def test_only_a_single_frame_is_known_to_be_short_and_so_needs_no_hand_over(pipeline):
+    shared, frame = pipeline(), jpeg(plain(0))
+    submissions = [shared.submit(request(body)) for body in (frame, frame * 2, VIDEO)]
+    assert [reply_of(each)[0] for each in submissions] == [200] * 3
+    assert [each.may_be_long() for each in submissions] == [False, True, True]

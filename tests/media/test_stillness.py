@@ -12,13 +12,13 @@ import pytest
 from framelane.analysis.adaptive.change import SIDE, is_alike
 from framelane.client.flow.records import FrameInfo
 from framelane.client.sources.decoding import StreamDecoder
-from framelane.media.decoding import opened
+from framelane.media.decoding import decode, opened
 from framelane.media.reader import Sizing
 from framelane.media.video.decoder import Decoder
 from framelane.media.video.stillness import CHECK_EVERY, Stillness
 from framelane.wire import Options
 from support.scenes import room
-from support.videos import encode_video
+from support.videos import encode_video, numbered
 
 GOP = 12
 CODINGS = {
@@ -27,6 +27,7 @@ CODINGS = {
     "open gops": {"bf": 3, "x264-params": "open-gop=1:b-adapt=0"},
     "hevc": {"codec": "libx265", "x265-params": f"keyint={GOP}:scenecut=0"},
 }
+HEVC_IN_ORDER = {"codec": "libx265", "x265-params": f"keyint={GOP}:scenecut=0:bframes=0"}
 
 
 def video_of(frames, **coding):
@@ -71,37 +72,57 @@ def test_a_gop_is_decoded_after_all_if_the_next_keyframe_differs(monkeypatch):
 
 
 def test_skipped_frames_cost_no_decoding(monkeypatch):
-    video, fed, decode = video_of(room(10 * GOP, ()), bf=0), [], Decoder._decode
+    video, fed, own = video_of(room(10 * GOP, ()), bf=0), [], Decoder._decode
 
     def spy(self, packet, **more):
         fed.append(packet)
-        return decode(self, packet, **more)
+        return own(self, packet, **more)
 
     monkeypatch.setattr(Decoder, "_decode", spy)
     frames = held(video)
     assert sum(isinstance(packet, av.Packet) for packet in fed) <= decoded(frames) + 1 < 5 * GOP
 
 
+def from_camera(video, every=1, adaptive=None):
+    """The frames that a camera's decoder puts into its lane, if one in `every` is chosen."""
+    frames, numbers = [], count()
+    lane = SimpleNamespace(live=True, options=Options(adaptive=adaptive), put=frames.append)
+    lane.is_alike, lane.shared = is_alike if adaptive else None, SimpleNamespace(sources=1)
+
+    def choose(*_):
+        return None if (number := next(numbers)) % every else FrameInfo(number, None, 0)
+
+    with av.open(io.BytesIO(video)) as container:
+        decoder = StreamDecoder(container.streams.video[0], lane, choose)
+        for packet in container.demux(video=0):
+            decoder.take(packet if packet.size else None)
+    return frames
+
+
+@pytest.mark.parametrize("every", [5, 17])
+@pytest.mark.parametrize(
+    "coding",
+    [*CODINGS.values(), {"bf": 0, "x264-params": "intra-refresh=1"}, HEVC_IN_ORDER],
+)
+def test_packets_that_wait_for_a_chosen_frame_change_none_of_its_pixels(coding, every):
+    video = video_of(map(numbered, range(5 * GOP)), **coding)
+    frames, whole = from_camera(video, every), decode(video, every=every).frames
+    assert [frame.info.index for frame in frames] == list(range(0, 5 * GOP, every))
+    assert np.array_equal([frame.content() for frame in frames], whole)
+
+
 @pytest.mark.parametrize(
     ("coding", "holds"),
     [
         ({"bf": 0}, True),
-        ({"codec": "libx265", "x265-params": f"keyint={GOP}:scenecut=0:bframes=0"}, True),
+        (HEVC_IN_ORDER, True),
         ({"bf": 3}, False),
         ({"bf": 0, "x264-params": "intra-refresh=1"}, False),
     ],
 )
 def test_a_cameras_held_packets_are_decoded_when_a_large_one_comes(coding, holds):
-    visit, frames, numbers = range(4 * GOP + 5, 4 * GOP + 8), [], count()
-    lane = SimpleNamespace(
-        live=True, is_alike=is_alike, options=Options(adaptive=True), put=frames.append
-    )
-    lane.shared = SimpleNamespace(sources=1)
-    with av.open(io.BytesIO(video_of(room(7 * GOP, visit), **coding))) as container:
-        stream = container.streams.video[0]
-        decoder = StreamDecoder(stream, lane, lambda *_: FrameInfo(next(numbers), None, 0))
-        for packet in container.demux(stream):
-            decoder.take(packet if packet.size else None)
+    visit = range(4 * GOP + 5, 4 * GOP + 8)
+    frames = from_camera(video_of(room(7 * GOP, visit), **coding), adaptive=True)
     assert len(frames) == 7 * GOP
     assert [frame.info.index for frame in frames if frame.content().max() > 220] == list(visit)
     assert all(is_alike(frames[0].held.thumbnail, f.held.thumbnail) for f in frames[visit.stop :])
