@@ -1,8 +1,9 @@
-"""Keeping a quick workflow node's reply from being lost.
+"""Keeping a quick workflow node's reply from being lost by a plain `torchserve`.
 
 TorchServe queues a node's job first, and only then says where its reply goes. A reply that comes
 in between is dropped, and the request hangs until its timeout. That gap is
 open only while the thread that queued the job is waiting for a core, which Linux lets us see.
+`framelane serve` closes the gap in TorchServe itself, for every kind of node.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ import typer
 
 from ...common.console import note, safe_printing
 from ...common.errors import UserError
-from ...server.engines.torchserve.socket_trust import has_unix_sockets
+from ...server.engines.torchserve.jvm import has_unix_sockets
 from ...server.setup import Setup, busy_port, default_workers, find_builds
 from ...web.addresses import asks_token, check_allowed, check_own_address, checked_tls
 from ...web.keys import plan_key_file

@@ -159,4 +159,4 @@ def test_with_no_server_new_weights_are_noticed_and_a_touch_is_not(archives, vid
             return sum(bool(outcome.prediction) for _, outcome in job.run(videos))
 
     assert [run("coarse"), run("coarse"), run("fine")] == [3, 0, 3]
-    assert found_in(tmp_path / "out") == [{0}] * 3
+    assert found_in(tmp_path / "out") == [{1}] * 3

@@ -35,17 +35,16 @@ def relabel(archive, labels):
     rewrite(archive, change)
 
 
-def write_workflow(path):
-    """A workflow whose one node is colours.mar."""
+def write_workflow(path, function=None):
+    """A workflow whose one node is colours.mar, or else the code of a `function` named a."""
     workflow = {"workflowName": path.stem, "specFile": "spec.yaml", "handler": "handler.py"}
     manifest = {"createdOn": "-", "archiverVersion": "0.2.15", "workflow": workflow}
     tuning = "timeout-ms: 60000, retry-attempts: 0, min-workers: 1, max-workers: 1"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("WAR-INF/MANIFEST.json", json.dumps(manifest))
-        archive.writestr(
-            "spec.yaml", f"models: {{{tuning}, a: {{url: colours.mar}}}}\ndag: {{a: []}}"
-        )
-        archive.writestr("handler.py", "")
+        model = "" if function else ", a: {url: colours.mar}"
+        archive.writestr("spec.yaml", f"models: {{{tuning}{model}}}\ndag: {{a: []}}")
+        archive.writestr("handler.py", function or "")
 
 
 @contextmanager
@@ -102,6 +101,20 @@ def test_archives_come_change_and_go_with_no_failed_request(live, request):
     wait_for(lambda: len(workers(live)) == 1, PATIENCE)
     assert ask(live, "wfpredict/flow").status_code == 404
     assert "refused" not in listing(live)
+
+
+def test_no_reply_of_a_node_that_answers_at_once_is_lost(live_torchserve):
+    """On a busy machine, TorchServe by itself drops about one of these in two hundred."""
+    live, flow = live_torchserve, live_torchserve.store / "echo.war"
+    write_workflow(flow, "def a(rows, context):\n    return rows and [b'heard'] * len(rows)")
+    try:
+        wait_for(lambda: "echo" in builds(live), PATIENCE)
+        with ThreadPoolExecutor(4) as pool:
+            replies = pool.map(lambda _: ask(live, "wfpredict/echo", b"x").content, range(600))
+            assert set(replies) == {b"heard"}
+    finally:
+        flow.unlink()
+        wait_for(lambda: len(workers(live)) == 1, PATIENCE)
 
 
 def versions(server):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import platform
 import shlex
 import signal
 import subprocess
@@ -23,11 +24,17 @@ from ...gpus import visible_devices
 from ...setup import Setup
 from ...telemetry import quiet_environment
 from . import worker
-from .socket_trust import has_unix_sockets, write_trusting_classes
+from .patches import write_patched_classes
 
 _PR_SET_PDEATHSIG = 1
 # A batch must fit in one of Netty's buffers, which hold less than 2 GiB.
 _MOST_HEAP_MIB = 2000
+
+
+def has_unix_sockets() -> bool:
+    """Whether TorchServe ships the native code that Unix sockets need on this machine."""
+    machines = {"linux": ("x86_64", "aarch64"), "darwin": ("x86_64",)}
+    return platform.machine() in machines.get(sys.platform, ())
 
 
 def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
@@ -78,9 +85,8 @@ def launch(
     assert package
     assert package.origin
     home = Path(package.origin).parent
-    classes = [home / "frontend" / "*"]
-    if not setup.direct:
-        classes.insert(0, write_trusting_classes(home / "frontend", folder / "classes"))
+    patched = write_patched_classes(home / "frontend", folder / "classes", not setup.direct)
+    classes = [patched, home / "frontend" / "*"]
     for_jvm, for_workers = visible_devices()
     python = _write_python(folder, for_workers)
     command = [
