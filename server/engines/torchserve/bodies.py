@@ -13,10 +13,12 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from ...gateway.calls import SMALL_BYTES, Body, Call
+from ...gateway.calls import Body, Call, by_size
 from ...gateway.forms import URL_ENCODED, boundary_of, find_parts, media_type, spliced
 from .worker import LENGTH, PREFIX_VARIABLE, SOCKET_VARIABLE
 
+# A body above this size costs less to fetch than to pass through the JVM.
+_KEPT_BYTES = 2**18
 # A part of a multipart body that is shorter than this stays where it is.
 _SMALL_PART_BYTES = 1024
 _PIECE_BYTES = 2**20
@@ -44,7 +46,7 @@ class BodyStore:
     @asynccontextmanager
     async def holding(self, call: Call) -> AsyncIterator[Body]:
         """What to send for the body of `call`. Its references hold until the block ends."""
-        spans = await asyncio.to_thread(_contents, call) if len(call.body) > SMALL_BYTES else []
+        spans = await by_size(_contents, call) if len(call.body) > _KEPT_BYTES else []
         references = [f"{self._prefix}{secrets.token_hex(12)}".encode() for _ in spans]
         place = AsyncExitStack()
         if call.target and len(call.body) > _HUGE_BYTES:
