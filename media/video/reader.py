@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from fractions import Fraction
-from functools import cache, partial
+from functools import partial
 from itertools import islice, pairwise
 from typing import TypeVar
 
@@ -94,7 +94,7 @@ class VideoReader(Reader):
             small = plane_thumbnail(frame, self.geometry, side)
             if small is not None:
                 nbytes = sum(plane.buffer_size for plane in frame.planes)
-                return Kept(small, nbytes, cache(partial(later.paint, frame)))
+                return Kept(small, nbytes, partial(later.paint, frame))
             pixels = painter.paint(frame)
             return Kept(thumbnail(pixels, side), pixels.nbytes, lambda: pixels)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
@@ -85,7 +86,8 @@ class Skipping:
                 keyframe = next(pictures)
                 was_still = stillness.begin_gop(keyframe.thumbnail)
                 if skipped and was_still and latest:
-                    yield from [latest._replace(nbytes=0)] * len(skipped[0].wanted)
+                    repeat = Kept(latest.thumbnail, 0, cache(latest.paint))
+                    yield from [repeat] * len(skipped[0].wanted)
                 elif skipped:
                     spare_decoder = spare_decoder or plan.new_decoder()
                     yield from plan.decode(*skipped, spare_decoder, keep)
