@@ -87,7 +87,7 @@ def serve_rows(
             link.close()
     for place, reply in enumerate(replies):
         _describe(reply, context, place)
-    if is_node:
+    if is_node and not any(links):  # behind the gateway, TorchServe itself waits
         wait_until_caller_listens(began)
     return [reply.body for reply in replies]
 
