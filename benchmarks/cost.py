@@ -21,9 +21,8 @@ from statistics import median
 from typing import Any, NamedTuple
 
 import av
-import psutil
 from peers.scripts import Script, usual_script
-from timing import print_machine, print_table
+from timing import cpu_seconds, print_machine, print_table
 
 from framelane.client import Client
 from framelane.media.threads import cores
@@ -59,12 +58,6 @@ def quiet_camera(people: Path, folder: Path, kind: str) -> Path:
     return path
 
 
-def spent_by(pid: int) -> float:
-    """The processor seconds so far of a process and all below it."""
-    top = psutil.Process(pid)
-    return sum(sum(each.cpu_times()[:4]) for each in (top, *top.children(recursive=True)))
-
-
 def tally(events: Iterable[dict[str, Any]]) -> str:
     kinds = Counter(event.get("direction") or event["type"] for event in events)
     return ", ".join(f"{kinds[k]} {k}" for k in ("enter", "up", "down") if kinds[k]) or "none"
@@ -95,10 +88,10 @@ def watched(
             with Run(folder, json.dumps(config | {"cameras": {"a": own | scene.options}})) as run:
                 run.wait(lambda run=run: "watching" in run.log)
                 pids, earlier = (run.process.pid, server.process.pid), len(run.events())
-                before = [spent_by(pid) for pid in pids]
+                before = [cpu_seconds(pid) for pid in pids]
                 time.sleep(seconds)
                 client, served = (
-                    (spent_by(pid) - began) * 60 / seconds
+                    (cpu_seconds(pid) - began) * 60 / seconds
                     for pid, began in zip(pids, before, strict=True)
                 )
                 events = tally(run.events()[earlier:])
@@ -112,9 +105,9 @@ def recorded(scene: Scene, server: Server, scripts: Sequence[Script], rounds: in
     with Client(server.url) as client:
 
         def predict(**more: int) -> tuple[float, int, str]:
-            before = spent_by(server.process.pid) + time.process_time()
+            before = cpu_seconds(server.process.pid) + time.process_time()
             reply = client.predict("yolox", scene.video, **scene.options, **more)
-            spent = spent_by(server.process.pid) + time.process_time() - before
+            spent = cpu_seconds(server.process.pid) + time.process_time() - before
             events = (event for result in reply.results for event in result.events)
             return spent, len(reply.results), tally(events)
 

@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import median
@@ -22,8 +22,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-import psutil
-from timing import print_machine, print_table
+from timing import cpu_seconds, print_machine, print_table
 
 from framelane.client import Client
 
@@ -67,16 +66,8 @@ def mjpeg_cameras(frame: np.ndarray, rate: float, count: int) -> Iterator[list[s
         player.join()
 
 
-def cpu_seconds(serve: psutil.Process) -> float:
-    total = 0.0
-    for process in (serve, *serve.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:2])
-    return total
-
-
 def measure(
-    client: Client, serve: psutil.Process, count: int, rate: int, given: argparse.Namespace
+    client: Client, pid: int, count: int, rate: int, given: argparse.Namespace
 ) -> list[float]:
     frame, phases = scene(given.height), random.Random(0)
     with ExitStack() as stack:
@@ -86,10 +77,10 @@ def measure(
             settings["duration"] = given.seconds
         else:
             sources = [camera(frame, rate, given.seconds, phases.random()) for _ in range(count)]
-        server, own = cpu_seconds(serve), time.process_time()
+        server, own = cpu_seconds(pid), time.process_time()
         with client.stream(MODEL, dict(enumerate(sources)), live=True, **settings) as stream:
             answered = sum(not result.error for result in stream)
-        server, own = cpu_seconds(serve) - server, time.process_time() - own
+        server, own = cpu_seconds(pid) - server, time.process_time() - own
     summary = stream.summary()
     worst = min(one["answered"] / max(one["captured"], 1) for one in summary["sources"].values())
     costs = [1000 * seconds / answered for seconds in (server, own)]
@@ -97,13 +88,13 @@ def measure(
     return [summary["captured"], *shares, *summary["latency_ms"].values(), *costs]
 
 
-def compare(url: str, serve: psutil.Process, given: argparse.Namespace) -> None:
+def compare(url: str, pid: int, given: argparse.Namespace) -> None:
     runs: dict[tuple[int, int], list[list[float]]] = {fleet: [] for fleet in FLEETS}
     with Client(url) as client:
         # The first round warms the JVM up, and who goes first changes with each round.
         for turn in range(given.rounds + 1):
             for fleet in FLEETS[:: -1 if turn % 2 else 1]:
-                runs[fleet].append(measure(client, serve, *fleet, given))
+                runs[fleet].append(measure(client, pid, *fleet, given))
     middles = [[median(column) for column in zip(*runs[f][1:], strict=True)] for f in FLEETS]
     forms = ("{:.0f}", "{:.1f}%", "{:.1f}%", "{:.0f}", "{:.0f}", "{:.2f}", "{:.2f}")
     rows = [
@@ -134,7 +125,7 @@ def main() -> None:
 
             pack_small(MODEL, Path(name))
         with Server(given.store or name, Path(name, "server"), [MODEL], given.workers) as server:
-            compare(server.url, psutil.Process(server.process.pid), given)
+            compare(server.url, server.process.pid, given)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,12 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
+
+import psutil
 
 from framelane.media.threads import cores
 from framelane.server.telemetry import silence_here
@@ -36,6 +39,15 @@ def take_turns(runs: Mapping[str, Callable[[], object]], rounds: int) -> dict[st
             runs[name]()
             seconds[name].append(time.perf_counter() - began)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def cpu_seconds(pid: int) -> float:
+    """The processor seconds so far of a process and all below it."""
+    top, total = psutil.Process(pid), 0.0
+    for process in (top, *top.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def print_table(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,9 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import psutil
 from frames import hd_video
-from timing import print_machine, print_table, take_turns
+from timing import cpu_seconds, print_machine, print_table, take_turns
 
 from framelane.client import Client
 from framelane.media.threads import cores
@@ -40,10 +39,6 @@ def main() -> None:
         def ask(name: str) -> Prediction:
             return client.predict(name, video, workflow=name in wanted[2:], frames=16)
 
-        def processor_seconds() -> float:
-            processes = [psutil.Process(server.process.pid), *server.family()]  # with the gateway
-            return sum(sum(process.cpu_times()[:2]) for process in processes)
-
         runs = {
             "ResNet-18, plain": partial(ask, "resnet18"),
             "workflow:video_classify": partial(ask, "video_classify"),
@@ -52,10 +47,10 @@ def main() -> None:
         }
         times, work = take_turns(runs, 7), {}
         for name, run in runs.items():
-            before = processor_seconds()
+            before = cpu_seconds(server.process.pid)
             for _ in range(3):
                 run()
-            work[name] = (processor_seconds() - before) / 3
+            work[name] = (cpu_seconds(server.process.pid) - before) / 3
         tops = [[r.labels[0].label for r in ask(name).results] for name in (wanted[0], wanted[3])]
     rows, order = [], list(runs)
     for place, name in enumerate(order):
