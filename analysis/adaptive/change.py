@@ -104,12 +104,8 @@ class Look:
 
 def is_alike(first: Pixels, second: Pixels) -> bool:
     """Whether two thumbnails of one region show the same."""
-    if first.shape != second.shape:
-        return False
-    change = cast(Pixels, cv2.absdiff(first, second))
-    if change.max() > LEVELS:
-        return False
-    return cv2.countNonZero(_above(change, LEVELS // 2)) <= FAINT_SHARE * change[..., 0].size
+    earlier, later = (Look(0, None, (0, 0, 1, 1), each) for each in (first, second))
+    return earlier.shows_all([later])
 
 
 def decoded_among(looks: Sequence[Look], before: Look | None) -> list[int]:

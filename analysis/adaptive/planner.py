@@ -50,7 +50,7 @@ class Planner:
         threshold: The score below which boxes are left out.
         reach: How far below that the model's results still have boxes, which shows what is about
             to appear. No result that is returned has them.
-        options: The request's options. If they ask for tracks, no event is left to an estimate.
+        options: The request's options. With tracks, the frames that may decide an event are run.
 
     Attributes:
         checks: The counts so far, for the summary.
@@ -95,7 +95,7 @@ class Planner:
     ) -> Generator[list[int], list[Result], dict[int, Result]]:
         """The results for the frames at these places, which are the ones that were decoded."""
         looks = [given[place] for place in places]
-        self._looks = [self._last[0], *looks] if self._last else list(looks)
+        self._looks = [self._last[0], *looks] if self._last else looks
         self._known = known = {0: self._last[1]} if self._last else {}
         carried, end = len(known), len(self._looks) - 1
         steps = (later.stir(earlier) + 1e-9 for earlier, later in pairwise(self._looks))

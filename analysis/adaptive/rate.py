@@ -58,11 +58,12 @@ class RatePlanner:
         results.
         """
         places, self._before = decoded_among(looks, self._before), looks[-1]
+        decoded = [looks[place] for place in places]
         if self._last and len(looks) - 1 not in places:  # the rest of a GOP goes undecoded
-            seen, decoded = self._last[0], [looks[place] for place in places]
+            seen = self._last[0]
             if looks[-1].moment - seen.moment < STILL_STEP and seen.shows_all(decoded):
                 return [None] * len(looks)
-        self._looks = [*(self._last or ())[:1], *(looks[place] for place in places)]
+        self._looks = [self._last[0], *decoded] if self._last else decoded
         self._known = known = {0: self._last[1]} if self._last else {}
         carried, end = len(known), len(self._looks) - 1
         doubts: dict[tuple[int, int], _Doubt | None] = {}

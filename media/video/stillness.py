@@ -25,7 +25,7 @@ _LEAST_MARGIN, _PIXELS_A_MARGIN_BYTE = 3, 4000
 _RUN = 8
 # How many packets of a still picture it takes to know their sizes, and how many are remembered.
 _LEAST_KNOWN, _MOST_KNOWN = 12, 200
-# One in this many GOPs that could be skipped is decoded, to check the others.
+# After this many GOPs that could be skipped, one is decoded whole, to check the others.
 CHECK_EVERY = 16
 
 
