@@ -102,13 +102,16 @@ def pack_model(
         return build.deliver(archive, store)
 
 
-def pack_node(kind: str, name: str, store: Path, settings: Mapping[str, Any]) -> Path:
+def pack_node(
+    kind: str, name: str, store: Path, settings: Mapping[str, Any], setup: str = ""
+) -> Path:
+    """`setup` has lines for the entry point to run first."""
     node = packed.make_node(kind, dict(settings))
     with build_folder() as build:
         fields = {"version": configs.VERSION, "node": kind, "settings": dict(settings)}
         (build.content / packed.FILE).write_text(yaml.safe_dump(fields, sort_keys=False), "utf-8")
         imports = ["from pathlib import Path", "from framelane.workflows.packed import load_node"]
-        entry = build.write_entry(imports, "handle = load_node(Path(HERE))")
+        entry = build.write_entry(imports, f"{setup}handle = load_node(Path(HERE))")
         archive = _archive(build, name, entry, 1, node.limits.seconds)
         build.try_out(archive)
         return build.deliver(archive, store)

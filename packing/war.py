@@ -16,6 +16,7 @@ from ..common.errors import UserError
 from ..handlers import config as configs
 from ..handlers.archive import read_config, read_input
 from ..handlers.config import ModelConfig
+from ..handlers.config.model_defaults import VARIABLE, model_defaults
 from ..handlers.unpacking import check_archive
 from ..media.windows import as_asked
 from ..wire import values
@@ -50,6 +51,8 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
             )
     plan_archive(store / f"{name}.war")
     models = _gather_models(spec, path.parent, store)
+    defaults = model_defaults(store / spec.models[node].url for node in spec.dag if node in models)
+    tell_nodes = f"os.environ[{VARIABLE!r}] = {defaults!r}\n"
     for node, model in spec.models.items():
         if model.pack and model.pack.startswith("node:"):
             progress.print(f"Packing the node {node}")
@@ -58,7 +61,7 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
             own = dict(model.settings)
             if own.get("defaults"):
                 own["defaults"] = as_asked(make_node(kind, own).settings["defaults"]).given()
-            pack_node(kind, model.url.removesuffix(".mar"), store, implied | own)
+            pack_node(kind, model.url.removesuffix(".mar"), store, implied | own, tell_nodes)
     with build_folder() as build:
         spec_file = build.folder / "workflow.yaml"
         spec_file.write_text(yaml.safe_dump(_standard(spec, models), sort_keys=False))
@@ -71,7 +74,7 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
             extras.append(str(shutil.copy(handler, build.folder / f"{USER_NODES}.py")))
             imports.append(f"import {USER_NODES}")
             rest = _TAKE_USER_NODES
-        entry = build.write_entry(imports, rest)
+        entry = build.write_entry(imports, tell_nodes + rest)
         extras.append(str(build.folder / "requirements.txt"))
         build.run(
             "torch-workflow-archiver failed",
@@ -122,21 +125,13 @@ def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConf
 def _decode_settings(
     spec: Spec, node: str, models: dict[str, ModelConfig], store: Path
 ) -> dict[str, Any]:
-    """Choose and scale frames as the next models would, so that no spare pixels are passed on."""
-    later = list(spec.dag)[list(spec.dag).index(node) :]
-    first = next((models[name] for name in later if name in models), None)
-    if first is None:
-        return {}
-    defaults = (
-        {"frames": first.clip_frames} if not first.defaults.chooses else {}
-    ) | first.defaults.given()
-    settings: dict[str, Any] = {"defaults": defaults}
+    """Scale frames as the next models would, so that no spare pixels are passed on."""
     wishes = [
         read_input(store / spec.models[name].url).early_scaling() if name in models else {}
         for name in spec.dag[node]
     ]
     # Scaling twice changes close calls, so frames stay whole unless every child wants the same.
-    return settings | wishes[0] if all(wish == wishes[0] for wish in wishes) else settings
+    return wishes[0] if wishes and all(wish == wishes[0] for wish in wishes) else {}
 
 
 def _standard(spec: Spec, models: dict[str, ModelConfig]) -> dict[str, Any]:

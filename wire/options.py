@@ -126,6 +126,10 @@ class Options:
         """A copy in which the options in `names` are not given."""
         return Options(**{key: value for key, value in self.given().items() if key not in names})
 
+    def only(self, *names: str) -> Options:
+        """A copy in which no options but those in `names` are given."""
+        return Options(**{name: getattr(self, name) for name in names})
+
     def over(self, defaults: Options) -> Options:
         """These options, with what they leave open taken from `defaults`."""
         base = defaults.without(*CHOICES, "keyframes", "auto_rate") if self.chooses else defaults

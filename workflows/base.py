@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ import cv2
 import torch
 
 from ..handlers import config, identity
+from ..handlers.config import model_defaults
 from ..handlers.pipeline.description import join_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
 from ..handlers.pipeline.messages import Reply, Request, split_name
@@ -27,6 +29,7 @@ from ..media.windows import STOCK_RATE, as_asked, with_defaults
 from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
 from ..wire.description import sent_limits
 from ..wire.fields import check_settings
+from ..wire.options import query_pairs
 from ..wire.results import to_json
 from .thinning import Thinning, content_of
 
@@ -111,9 +114,11 @@ class FrameNode(Node):
 
     def work(self, request: Request, place: Place) -> Reply:
         upload = Upload.of(request, self.limits)
+        defaults = self.defaults_for(request)
         if upload.options.describe:
-            return Reply(to_json(join_facts(upload.earlier_facts, self.facts())))
-        return self.reply(Transfer(upload, self, place))
+            facts = self.facts() | {"defaults": defaults.given()}
+            return Reply(to_json(join_facts(upload.earlier_facts, facts)))
+        return self.reply(Transfer(upload, defaults, self.limits, place))
 
     def reply(self, transfer: Transfer) -> Reply:
         return transfer.reply(self.frames(transfer))
@@ -125,14 +130,16 @@ class FrameNode(Node):
     def takes(self) -> ModelInput:
         return ModelInput.from_dict(self.settings)
 
-    @property
-    def defaults(self) -> Options:
-        return self.settings.get("defaults") or Options(fps=STOCK_RATE)
+    def defaults_for(self, request: Request) -> Options:
+        """The node's own defaults, with what they leave open taken from the workflow's models."""
+        told = request.headers.get(model_defaults.HEADER) or os.environ.get(model_defaults.VARIABLE)
+        theirs = Options.parse(query_pairs(told)) if told else Options(fps=STOCK_RATE)
+        own: Options | None = self.settings.get("defaults")
+        return own.over(theirs) if own else theirs
 
     def facts(self) -> dict[str, Any]:
         return {
             "input": self.takes.to_dict(),
-            "defaults": self.defaults.given(),
             "limits": sent_limits(self.limits),
             "identity": identity.joined(type(self).__name__, repr(sorted(self.settings.items()))),
         }
@@ -141,21 +148,20 @@ class FrameNode(Node):
 class Transfer:
     """The frames that come into a node, and the batch that leaves it."""
 
-    def __init__(self, upload: Upload, node: FrameNode, place: Place) -> None:
-        self._limits, self._place = node.limits, place
-        budget = Budget(
-            node.limits, place.threads, RequestDeadline(node.limits.seconds, upload.gone)
-        )
+    def __init__(self, upload: Upload, defaults: Options, limits: Limits, place: Place) -> None:
+        self._place = place
+        budget = Budget(limits, place.threads, RequestDeadline(limits.seconds, upload.gone))
         self.reader, self.options = upload.open(budget)
-        whole = with_defaults(self.options, self.reader, node.defaults)
+        whole = with_defaults(self.options, self.reader, defaults)
+        self.tile = whole.tile
         self._positions = self.reader.choose(whole)
         self._thinning: Thinning | None = None
         if whole.auto_rate:  # a detector further on will choose among the frames that are passed
             self.options = replace(self.options, auto_rate=True)
             self._positions = sorted(set(self._positions))
-            self._thinning = Thinning(self.reader, place.reply_bytes, bool(whole.tile))
+            self._thinning = Thinning(self.reader, place.reply_bytes, whole.tile)
         else:
-            self._limits.check_results(len(self._positions))
+            limits.check_results(len(self._positions))
         self.results = list(batch_of(self.reader).results)
         self.summary = batch_of(self.reader).summary
 

@@ -84,8 +84,7 @@ class DecodeNode(FrameNode):
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
         # Tiles are cut from the frame at its full size.
-        tiled = transfer.options.tile or self.defaults.tile
-        return transfer.frames(Sizing()) if tiled else self._scaled(transfer)
+        return transfer.frames(Sizing()) if transfer.tile else self._scaled(transfer)
 
     def _scaled(self, transfer: Transfer) -> Iterator[Frame]:
         takes = self.takes
@@ -173,7 +172,7 @@ class CropToBoxes(FrameNode):
             return Reply(to_json(join_facts(*sorted(documents, key=len, reverse=True))))
         if len(batches) != 1 or not documents:
             raise ValueError("crop_to_boxes needs two parents: a node with frames, and a detector")
-        transfer = Transfer(Upload(Options(), batches), self, place)
+        transfer = Transfer(Upload(Options(), batches), Options(), self.limits, place)
         found = join(document["results"] for document in documents)
         transfer.results = [Result.from_dict(fields) for fields in found]
         transfer.summary = join_summaries(documents)

@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 import simplejpeg
 
-from ..analysis.adaptive.change import SIDE, Look, is_alike
+from ..analysis.adaptive.change import Look, side_for, stillness_test
 from ..analysis.adaptive.rate import LONGEST_STEP
 from ..media import Frame
 from ..media.reader import Reader, Sizing
@@ -31,11 +31,12 @@ class Thinning:
     Args:
         reader: The request's frames. It gets a warning if frames had to go that were not still.
         reply_bytes: The largest transfer. Half of that is used, since the server holds copies.
-        tiled: Whether the detector looks at tiles, so that even still stretches are decoded.
+        tile: The side of the detector's tiles, in which it finds much smaller things.
     """
 
-    def __init__(self, reader: Reader, reply_bytes: int, tiled: bool) -> None:
-        self._is_alike = None if tiled else is_alike
+    def __init__(self, reader: Reader, reply_bytes: int, tile: int | None) -> None:
+        self._side = side_for((reader.source.height or 0, reader.source.width or 0), tile)
+        self._is_alike = stillness_test(tile)
         self._reader, self._most_bytes = reader, reply_bytes // 2
         self._least_step = 0.0
 
@@ -45,7 +46,7 @@ class Thinning:
         """One item for each position, which is None for a frame that is left out."""
         last: Look | None = None
         before: Look | None = None
-        with closing(self._reader.hold(positions, sizing, SIDE, self._is_alike)) as frames:
+        with closing(self._reader.hold(positions, sizing, self._side, self._is_alike)) as frames:
             for count, frame in enumerate(frames, 1):
                 if isinstance(frame, Result):
                     yield frame

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import cast
@@ -106,6 +106,14 @@ def is_alike(first: Pixels, second: Pixels) -> bool:
     """Whether two thumbnails of one region show the same."""
     earlier, later = (Look(0, None, (0, 0, 1, 1), each) for each in (first, second))
     return earlier.shows_all([later])
+
+
+def stillness_test(tile: int | None) -> Callable[[Pixels, Pixels], bool] | None:
+    """What lets a reader leave still stretches undecoded, or None if it must decode them.
+
+    Tiles find things so small that the sizes of packets do not show them.
+    """
+    return None if tile else is_alike
 
 
 def decoded_among(looks: Sequence[Look], before: Look | None) -> list[int]:

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from ...analysis.adaptive.change import is_alike
+from ...analysis.adaptive.change import stillness_test
 from ...analysis.adaptive.checks import Checks
 from ...media.geometry import Size
 from ...media.video.stillness import IsAlike
@@ -76,12 +76,11 @@ class Lane:
     def is_alike(self) -> IsAlike | None:
         """What compares thumbnails, if still stretches may go undecoded.
 
-        They may not where the caller gets each frame's own picture, or where tiles find things so
-        small that the sizes of packets do not show them.
+        They may not where the caller gets each frame's own picture.
         """
         settings, options = self.settings, self.options
-        needs_all = settings.pixels or settings.annotate or settings.passthrough or options.tile
-        return is_alike if options.adaptive and not needs_all else None
+        needs_all = settings.pixels or settings.annotate or settings.passthrough
+        return stillness_test(options.tile) if options.adaptive and not needs_all else None
 
     def put(self, item: CapturedFrame | Gop) -> None:
         with self._changed:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import nullcontext
 
+from ...handlers.config import model_defaults
 from ...web.access import Access
 from ...web.answers import Answer, Refusal
 from ...web.exchange import Exchange, Port
@@ -22,6 +23,7 @@ from .replies import amend, error_in
 from .uploads import BodyReader, MemoryBudget
 
 _READS = ("GET", "HEAD")
+_LONGEST_HEADER = 2000
 
 
 class InferencePort(Port):
@@ -168,6 +170,9 @@ class InferencePort(Port):
         inference: Inference | None,
     ) -> None:
         await by_size(_mend_form, call)
+        # A long list of indices would not fit in a header, so the node then goes by its own copy.
+        if call.target and 0 < len(told := call.target.build.model_defaults) <= _LONGEST_HEADER:
+            call.headers[model_defaults.HEADER] = told
         attempt = self._quarantine.attempt(call) if call.target else nullcontext()
         async with attempt, self._engine.ask(call) as answer:
             if call.target:

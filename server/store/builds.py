@@ -15,6 +15,7 @@ import yaml
 from ...common.stamps import Stamp, stamp_of
 from ...common.yaml_files import BoundedLoader
 from ...handlers.config import FILE
+from ...handlers.config.model_defaults import model_defaults
 from ...handlers.identity import identity_of_archive, joined
 from ...handlers.unpacking import check_archive, read_serving_file
 from ...packing.spec import parents_first
@@ -40,6 +41,7 @@ class Build:
         version: The version in a model's manifest.
         graph: A workflow's nodes, parents first, each with its children.
         members: The archive of each node of a workflow that is not a function.
+        model_defaults: What a workflow's first node is told of its models.
     """
 
     path: Path
@@ -51,6 +53,7 @@ class Build:
     version: str = "1.0"
     graph: dict[str, list[str]] = field(default_factory=dict)
     members: dict[str, Path] = field(default_factory=dict)
+    model_defaults: str = ""
 
     @property
     def name(self) -> str:
@@ -119,6 +122,7 @@ def read_build(archive: Path) -> Build | None:
         version="1.0" if is_workflow else _version(archive),
         graph=parents_first(read_serving_file(archive)["dag"]) if is_workflow else {},
         members=members,
+        model_defaults=model_defaults(members.values()),
     )
 
 

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
 
-from ....analysis.adaptive.change import Look, is_alike, side_for
+from ....analysis.adaptive.change import Look, side_for, stillness_test
 from ....analysis.adaptive.planner import BLOCK, BLOCK_BYTES, REACH, Planner
 from ....analysis.adaptive.rate import LONGEST_STEP, RatePlanner
 from ....media.reader import HeldFrame, HeldFrames, Reader
@@ -70,8 +70,7 @@ class AdaptiveFeeder(Feeder):
         due = (slots[position] for position in rising)
         if self._options.auto_rate:
             self._quota = FrameQuota(self._reader.budget.limits, len(rising), self._slicer.began)
-        # Tiles find things so small that the sizes of packets do not show them.
-        alike = None if self._options.tile else is_alike
+        alike = stillness_test(self._options.tile)
         with closing(self._blocks(self._reader.hold(rising, self._sizing, side, alike))) as blocks:
             for block in blocks:
                 if block is None:
