@@ -17,14 +17,13 @@ from .attributes.models import second_models
 from .attributes.reply import with_attributes
 from .engine import StreamEngine
 from .flow.lane import Lane
+from .flow.served_model import ServedModel
 from .flow.settings import split_settings, tracked
 from .flow.shared import Shared
 from .http.bodies import Sendable, to_body
 from .http.connection import Connection, Target
 from .http.retries import on_one_model, retried
 from .http.tokens import read_token
-from .sending.model_facts import ModelFacts
-from .sending.served_model import ServedModel
 from .sources.discovery import Sources, find_sources
 from .stream import Stream
 from .uploads.long_video import OnProgress, Upload, open_whole
@@ -162,17 +161,10 @@ class Client:
         """
         settings, checked = split_settings(options)
         reads = find_sources(sources, checked)
-        connection, target = self._connection, Target(name, workflow)
-        served = ServedModel(
-            name,
-            self.describe(name, workflow=workflow),
-            partial(connection.describe, target),
-            lambda described: ModelFacts.of(described, settings, checked, workflow),
-        )
-        shared = Shared(settings, served.facts.options, served.facts.window is not None)
-        engine = StreamEngine(connection, target, served, shared)
+        served = ServedModel(self._connection, Target(name, workflow), settings, checked)
+        engine = StreamEngine(Shared(settings, served))
         for source_name, source in reads.items():
-            engine.add(Lane(source_name, shared), source)
+            engine.add(Lane(source_name, source, engine.shared))
         return Stream(engine)
 
     def close(self) -> None:

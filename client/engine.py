@@ -4,35 +4,28 @@ from __future__ import annotations
 
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Generator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlsplit
 
 from ..analysis.attributes import Attribute
 from ..media.geometry import Size
 from ..media.threads import default_threads
-from ..web.addresses import is_loopback
 from ..wire import InputError
-from ..wire.description import this_machine
 from .attributes.models import SecondModel
 from .attributes.stage import Attributes
 from .flow.lane import Lane
+from .flow.model_facts import ModelFacts
 from .flow.records import Answered
 from .flow.settings import CHANGE_RESULTS, split_settings
 from .flow.shared import POLL, Shared, Stopped
 from .flow.stages import SourceStages
 from .flow.stats import total
-from .http.connection import Connection, Target
 from .http.errors import ServerError
-from .sending.adaptive import adapt
 from .sending.encoders import Encoders
-from .sending.model_facts import ModelFacts
 from .sending.senders import Senders
-from .sending.served_model import ServedModel
-from .sources.discovery import FoundSource, Read
+from .sources.discovery import Streamable, find_sources
 
 # After a stop, how long to wait for a server that has gone silent.
 _DRAIN_SECONDS = 5.0
@@ -45,52 +38,45 @@ class StreamEngine:
         on_lane_end: If it is set, each lane is passed to it after its last answer, and forgotten.
     """
 
-    def __init__(
-        self, connection: Connection, target: Target, served: ServedModel, shared: Shared
-    ) -> None:
-        self.shared, self.served = shared, served
-        self._connection, self._target = connection, target
-        is_near = is_loopback(urlsplit(connection.shown).hostname or "localhost")
-        is_here = is_near and served.described.get("machine") == this_machine()
-        shared.sends_pixels = is_here and not (shared.settings.compress or shared.settings.quality)
-        # Other threads go through these two, so they are replaced and never changed.
-        self.lanes: list[Lane] = []
-        self.sources: dict[str, FoundSource] = {}
+    def __init__(self, shared: Shared) -> None:
+        self.shared = shared
+        self.lanes: list[Lane] = []  # other threads go through it, so it is never changed in place
         self.on_lane_end: Callable[[Lane], None] | None = None
-        self._encoders = Encoders(served, shared)
-        self._senders = Senders(connection, target, served, shared)
+        self._encoders, self._senders = Encoders(shared), Senders(shared)
         self._second_models: dict[tuple[str, Attribute], SecondModel] = {}
         self._stages: dict[Lane, SourceStages] = {}
-        self._turns: deque[Lane] = deque()
         self._threads: list[threading.Thread] = []
         self._started: Counter[str] = Counter()
+        self._cores, self._turn = max(2, default_threads()), 0
         self._is_running = self._is_over = False
         self._ended: float | None = None
 
-    def add(self, lane: Lane, source: FoundSource) -> bool:
-        """Take another source, from any thread. Say False if it is too late for that."""
+    def add(self, lane: Lane) -> bool:
+        """Take another lane, from any thread. Say False if it is too late for that."""
         shared, attributes = self.shared, lane.settings.attributes or {}
         models = [self._second_model(lane, *named) for named in attributes.items()]
         stages = lane.has_stages and SourceStages(lane, Attributes(models, lane))
         with shared.lock:
             if self._is_over or shared.stopping:
                 return False
-            self.lanes, self.sources = [*self.lanes, lane], self.sources | {lane.name: source}
+            self.lanes = [*self.lanes, lane]
             shared.sources, concurrency = len(self.lanes), shared.concurrency
             concurrency.most_work_items = max(concurrency.most_work_items, shared.sources)
             if stages:
                 self._stages[lane] = stages
-            self._turns.append(lane)
+            self._encoders.add(lane)
             self._senders.add(lane)
             if self._is_running:
-                self._start(lane)
+                self._start(lane, time.monotonic())
         return True
 
-    def new_lane(self, name: str, keywords: Mapping[str, Any]) -> Lane:
-        """A lane for `add`, whose `keywords` differ from the stream's only in `PER_SOURCE`."""
-        settings, options = split_settings(keywords)
-        facts = ModelFacts.of(self.served.described, settings, options, self._target.workflow)
-        return Lane(name, self.shared, settings, facts.options)
+    def add_source(self, name: str, source: Streamable, keywords: Mapping[str, Any]) -> Lane | None:
+        """`add`, for a source whose `keywords` differ from the stream's only in `PER_SOURCE`."""
+        served, (settings, asked) = self.shared.served, split_settings(keywords)
+        options = ModelFacts(served.described, settings, asked, served.target.workflow).options
+        found = find_sources({name: source}, options)[name]
+        lane = Lane(name, found, self.shared, settings, options)
+        return lane if self.add(lane) else None
 
     def stop(self, lane: Lane | None = None) -> None:
         """Read no more of one source, or of any. This takes no lock."""
@@ -127,13 +113,9 @@ class StreamEngine:
             if shared.closed:
                 return
             for lane in self.lanes:
-                if not lane.finished:
-                    lane.drop("stopped", lane.stats.pending)
-            shared.closed, self._ended = True, time.monotonic()
-            shared.sendable.notify_all()
-            shared.encodable.notify_all()
-            for lane in self.lanes:
-                lane.wake()
+                lane.close()
+            self._ended = time.monotonic()
+            shared.close()
         # A thread that waits on a frozen peer cannot be woken. It ends at its own timeout.
         until = time.monotonic() + 1
         for thread in self._threads:
@@ -165,7 +147,7 @@ class StreamEngine:
 
     def recipe(self) -> dict[str, Any]:
         """The model, and each option and setting that changes a result."""
-        settings, target = self.shared.settings, self._target
+        settings, target = self.shared.settings, self.shared.served.target
         chosen = {name: getattr(settings, name) for name in CHANGE_RESULTS}
         if settings.attributes:
             chosen["attributes"] = {name: a.to_dict() for name, a in settings.attributes.items()}
@@ -195,11 +177,10 @@ class StreamEngine:
         shared, asked = self.shared, time.monotonic()
         with shared.answered:
             while not shared.closed:
-                while self._started["send"] < shared.concurrency.requests:
-                    self._spawn("send", self._senders.run)
-                for _ in range(len(self._turns)):
-                    self._turns.rotate(-1)
-                    lane = self._turns[0]
+                self._add_threads()
+                for _ in self.lanes:
+                    self._turn += 1
+                    lane = self.lanes[self._turn % len(self.lanes)]
                     answer, stages = lane.next_answer(), self._stages.get(lane)
                     if answer or (stages and stages.is_open and lane.is_between_runs):
                         return lane, answer, lane.is_between_runs
@@ -224,8 +205,6 @@ class StreamEngine:
     def _hand_over(self, lane: Lane, take: Callable[[Lane], None]) -> None:
         with self.shared.lock:
             self.lanes = [each for each in self.lanes if each is not lane]
-            self.sources = {each.name: self.sources[each.name] for each in self.lanes}
-            self._turns.remove(lane)
             self._senders.remove(lane)
         take(lane)
         self._stages.pop(lane, None)
@@ -240,7 +219,7 @@ class StreamEngine:
                 lane.warn(f"{error.message}; events go without the attribute {name}")
 
         if (name, attribute) not in self._second_models:
-            model = SecondModel(self._connection, name, attribute)
+            model = SecondModel(self.shared.served.connection, name, attribute)
             model.check() if lane.settings.needs_attributes else self._spawn("check", check_aside)
             self._second_models[name, attribute] = model
         return self._second_models[name, attribute]
@@ -251,28 +230,32 @@ class StreamEngine:
             shared.began, self._is_running = time.monotonic(), True
             if settings.duration and not self.on_lane_end:
                 shared.reads_until = min(shared.reads_until, shared.began + settings.duration)
-            if self.served.facts.adapts or settings.only_changes:
-                self._spawn("ask", self.served.keep_asking, shared)
+            if shared.served.facts.adapts or settings.only_changes:
+                self._spawn("ask", shared.served.keep_asking, shared.sleep)
             for lane in self.lanes:
                 self._start(lane, shared.began)
 
-    def _start(self, lane: Lane, now: float | None = None) -> None:
-        lane.began = now or time.monotonic()
+    def _start(self, lane: Lane, now: float) -> None:
+        lane.began = now
         if lane.settings.duration:
-            lane.reads_until = min(lane.reads_until, lane.began + lane.settings.duration)
-        self._spawn("read", self._read, lane, self.sources[lane.name].read)
-        if self.served.facts.adapts:  # which may wait for answers, so it needs its own thread
-            self._spawn("adapt", adapt, lane, self.served)
-            return
-        self._encoders.add(lane)
-        if self._started["encode"] < min(len(self.lanes), max(2, default_threads())):
-            self._spawn("encode", self._encoders.run)
+            lane.reads_until = min(lane.reads_until, now + lane.settings.duration)
+        self._spawn("read", self._read, lane)
+
+    def _add_threads(self) -> None:
+        encoders = self._cores
+        if self.shared.served.facts.adapts:  # each of these lanes may keep its thread waiting
+            encoders += sum(lane.stats.captured > 0 and not lane.live for lane in self.lanes)
+        while self._started["encode"] < min(encoders, len(self.lanes)):
+            self._spawn("encode", _repeat, self._encoders.encode_next)
+        while self._started["send"] < self.shared.concurrency.requests:
+            self._spawn("send", _repeat, self._senders.send_next)
 
     def _spawn(self, role: str, work: Callable[..., None], *arguments: Any) -> None:
         def run() -> None:
             try:
-                with suppress(Stopped):
-                    work(*arguments)
+                work(*arguments)
+            except Stopped:
+                pass
             except BaseException as error:  # raised again in the caller's thread
                 self.shared.fault = self.shared.fault or error
 
@@ -282,9 +265,9 @@ class StreamEngine:
             self._threads = [*(each for each in self._threads if each.is_alive()), thread]
             self._started[role] += 1
 
-    def _read(self, lane: Lane, read: Read) -> None:
+    def _read(self, lane: Lane) -> None:
         try:
-            read(lane)
+            lane.source.read(lane)
         except Stopped:
             pass
         except Exception as error:  # the other sources carry on
@@ -295,3 +278,9 @@ class StreamEngine:
                 lane.warn(str(error).removeprefix(f"{lane.name}: "))
         finally:
             lane.end_reading()
+
+
+def _repeat(step: Callable[[], None]) -> None:
+    """Until the step raises `Stopped`. Between steps, a thread holds no frames."""
+    while True:
+        step()

@@ -50,7 +50,7 @@ class Stream:
         self.engine = engine
         settings, names = engine.shared.settings, [lane.name for lane in engine.lanes]
         self.preview_url: str | None = None
-        read = [source.file for source in engine.sources.values() if source.file is not None]
+        read = [lane.source.file for lane in engine.lanes if lane.source.file is not None]
         self.files = OutputFiles(read, log.info)
         self._webhook, options = None, engine.shared.options
         with ExitStack() as opened:  # if one output is refused, those before it are closed
@@ -104,12 +104,12 @@ class Stream:
             resume: Carry on from the results that are in it, and leave their frames out.
         """
         engine, output = self.engine, self.files.add(path, "--out")
-        recorded = {name: source.recorded for name, source in engine.sources.items()}
+        recorded = {lane.name: lane.source.recorded for lane in engine.lanes}
         for name in (name for name in recorded if resume and not recorded[name]):
             message = f"--resume is for files and folders, and {name} is read as it comes"
             raise InputError("bad_option", f"{message}; leave it out")
         note = RunNote(
-            output.target, engine.recipe(), recorded, engine.sizes, engine.served.identities
+            output.target, engine.recipe(), recorded, engine.sizes, engine.shared.served.identities
         )
         results = ResultsOut(output, note)
         with ExitStack() as opened:
@@ -147,7 +147,7 @@ def _results(
     settings, options = engine.shared.settings, engine.shared.options
     overlays = {lane.name: Overlay(options.lines, options.zones) for lane in engine.lanes}
     reporter = Reporter(options.lines, options.zones)
-    recorded = {name: source.recorded for name, source in engine.sources.items()}
+    recorded = {lane.name: lane.source.recorded for lane in engine.lanes}
     videos = {name: InputFile(files[0]) for name, files in recorded.items() if len(files) == 1}
     with outputs, closing(engine.answers()) as answers:
         try:

@@ -7,7 +7,6 @@ import threading
 
 from ..client import Client, Stream
 from ..client.flow.lane import Lane
-from ..client.sources.discovery import find_sources
 from .camera import WatchedCamera
 from .config import Feed
 
@@ -90,12 +89,11 @@ class SharedStream:
     def _join(self, stream: Stream, camera: WatchedCamera, feed: Feed) -> None:
         engine = stream.engine
         try:
-            lane = engine.new_lane(camera.name, camera.keywords(feed, engine.served.described))
-            source = find_sources({camera.name: feed.source}, lane.options)[camera.name]
-            is_added = engine.add(lane, source)
+            keywords = camera.keywords(feed, engine.shared.served.described)
+            lane = engine.add_source(camera.name, feed.source, keywords)
         except Exception as error:  # the other cameras carry on
             return camera.end(error)
-        if not is_added:
+        if lane is None:
             self._is_over = True
             return camera.end(None)
         self._running[camera.name] = camera

@@ -6,7 +6,9 @@ import math
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 from ...analysis.adaptive.change import stillness_test
 from ...analysis.adaptive.checks import Checks
@@ -25,6 +27,21 @@ _WAITING_CAPTURED_FRAMES, _LIVE_CAPTURED_FRAMES = 4, 32
 _PAUSE_SECONDS = 1.0
 
 
+@dataclass(frozen=True, slots=True)
+class FoundSource:
+    """One source of a stream.
+
+    Attributes:
+        read: Puts its frames into a lane, until it ends.
+        file: The path or the descriptor that it is read from, if it has one.
+        recorded: Its file or its images, if it can be read again from any frame.
+    """
+
+    read: Callable[[Lane], None]
+    file: Path | int | None = None
+    recorded: Sequence[Path] = ()
+
+
 class Lane:
     """One source's state, counts and queues, where its reader, its encoder and the senders meet.
 
@@ -36,11 +53,12 @@ class Lane:
     def __init__(
         self,
         name: str,
+        source: FoundSource,
         shared: Shared,
         settings: StreamSettings | None = None,
         options: Options | None = None,
     ) -> None:
-        self.name, self.shared = name, shared
+        self.name, self.source, self.shared = name, source, shared
         self.settings, self.options = settings or shared.settings, options or shared.options
         staged = (getattr(self.options, option) for option in STAGES)
         self.has_stages = bool(self.settings.stages or any(staged))
@@ -64,7 +82,9 @@ class Lane:
         self.outbox = Outbox(shared)
         # Set when an encoded frame gets no answer, so only_changes must not compare with it.
         self.missed = False
-        self._changed = threading.Condition(shared.lock)
+        # How many workers its frames have killed since its last answer, and when the last died.
+        self.crashes, self.crashed_at = 0, -math.inf
+        self._room = threading.Condition(shared.lock)
         self._captured_frames: deque[CapturedFrame | Gop] = deque()
         self._warned: deque[str] = deque(maxlen=32)
         self._read_all = False
@@ -83,21 +103,21 @@ class Lane:
         return stillness_test(options.tile) if options.adaptive and not needs_all else None
 
     def put(self, item: CapturedFrame | Gop) -> None:
-        with self._changed:
+        with self.shared.lock:
             while not self.live and len(self._captured_frames) >= _WAITING_CAPTURED_FRAMES:
                 self.check()
-                self._changed.wait(POLL)
+                self._room.wait(POLL)
             self.check()
             self.shared.any_captured, self.state = True, "reading"
             self.stats.captured += len(item.infos)
             self._captured_frames.append(item)
             self._put_at = time.monotonic()
             self._trim_captured_frames()
-            self._wake_encoder()
+            self.shared.encodable.notify()
 
     def lose(self, reason: str, count: int = 1) -> None:
         """Count frames that arrived but cannot be put."""
-        with self._changed:
+        with self.shared.lock:
             self.check()
             self.stats.captured += count
             self.drop(reason, count)
@@ -113,43 +133,36 @@ class Lane:
             time.sleep(min(left, POLL))
 
     def end_reading(self) -> None:
-        with self._changed:
+        with self.shared.lock:
             self._read_all = True
-            self._wake_encoder()
+            self.shared.encodable.notify()
 
     # For the encoder.
 
     def can_encode(self) -> bool:
-        """Whether `next_captured_frame` would not wait. The caller holds the lock."""
+        """Whether it has a frame and room for it, or has ended. The caller holds the lock."""
         self._trim_captured_frames()
         return self._has_room() if self._captured_frames else self._read_all or self.stopping
 
     def next_captured_frame(self) -> CapturedFrame | Gop | None:
-        """The next to encode, once there is room for it. None at the end."""
-        with self._changed:
-            while not (self.shared.closed or self.can_encode()):
-                # A reader wakes this for each frame and at its end, unless it is stuck itself.
-                self._changed.wait(POLL if self._captured_frames else 5 * POLL)
-            if self.shared.closed or not self._captured_frames:
-                return None
-            self._changed.notify_all()
-            return self._captured_frames.popleft()
+        """The next to encode, or None at the end. The caller has just asked `can_encode`."""
+        self._room.notify()
+        return self._captured_frames.popleft() if self._captured_frames else None
 
     def add(self, work_item: WorkItem) -> None:
-        with self._changed:
+        with self.shared.lock:
             self.outbox.waiting.append(work_item)
             self.trim_work_items()
             self.shared.sendable.notify()
 
     def answer(self, answers: list[Answered]) -> None:
         """Pass on answers that were made or gathered here, for `adaptive`."""
-        if answers:
-            with self._changed:
-                self.outbox.ready.extend(answers)
-                self.shared.answered.notify()
+        with self.shared.lock:
+            self.outbox.ready.extend(answers)
+            self.shared.answered.notify()
 
     def end_encoding(self) -> None:
-        with self._changed:
+        with self.shared.lock:
             self.outbox.is_complete = True
             self.shared.sendable.notify()
             self.shared.answered.notify()
@@ -162,7 +175,7 @@ class Lane:
 
     def take_work_item(self) -> WorkItem:
         if self._captured_frames:  # the encoder may be waiting for this room
-            self._wake_encoder()
+            self.shared.encodable.notify()
         return self.outbox.waiting.popleft()
 
     def next_answer(self) -> Answered | None:
@@ -203,13 +216,15 @@ class Lane:
     def finished(self) -> bool:
         return self.outbox.finished
 
-    def wake(self) -> None:
-        """Make its threads look at once whether the stream has closed."""
-        with self._changed:
-            self._changed.notify_all()
+    def close(self) -> None:
+        """Count all that is unanswered as dropped, and have its reader look up at once."""
+        with self._room:
+            if not self.finished:
+                self.drop("stopped", self.stats.pending)
+            self._room.notify()
 
     def drop(self, reason: str, count: int) -> None:
-        with self._changed:
+        with self.shared.lock:
             if count and not self.shared.closed:
                 self.stats.dropped[reason] += count
 
@@ -218,14 +233,9 @@ class Lane:
             self._warned.append(message)
             log.warning("%s: %s", self.name, message)
 
-    def _wake_encoder(self) -> None:
-        """That is one of the shared ones, or with `adaptive` its own."""
-        self.shared.encodable.notify()
-        self._changed.notify_all()
-
     def _has_room(self) -> bool:
         # A window needs every frame encoded, so whole windows are dropped instead.
-        if self.live and self.shared.clips:
+        if self.live and self.shared.served.facts.window:
             return True
         if len(self.outbox.waiting) < max(self.shared.concurrency.batch, 2):
             return True
@@ -234,7 +244,7 @@ class Lane:
     def _trim_captured_frames(self) -> None:
         oldest = ENCODED_BY * self.shared.settings.max_latency
         while self.live and len(self._captured_frames) > 1:
-            late = not self.shared.clips and age(self._captured_frames[0]) > oldest
+            late = not self.shared.served.facts.window and age(self._captured_frames[0]) > oldest
             if not late and len(self._captured_frames) <= _LIVE_CAPTURED_FRAMES:
                 break
             self.drop("stale", len(self._captured_frames.popleft().infos))

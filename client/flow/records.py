@@ -5,9 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from ...media.geometry import Size
-from ...media.reader import HeldFrame
+from ...media.reader import Frame, HeldFrame
 from ...wire import Notice, Result
 from ...wire.batch import Pixels
 
@@ -40,6 +41,19 @@ class CapturedFrame:
     @property
     def infos(self) -> Sequence[FrameInfo]:
         return () if self.is_primer else (self.info,)
+
+    def load(self) -> Pixels | bytes | Notice:
+        return self.content() if callable(self.content) else self.content
+
+    @classmethod
+    def of(
+        cls, info: FrameInfo, read: Frame | HeldFrame | Result, is_primer: bool = False
+    ) -> CapturedFrame:
+        """From what a `Reader` gives."""
+        if isinstance(read, HeldFrame):
+            return cls(info, read.paint, is_primer, read)
+        content = read.pixels if isinstance(read, Frame) else cast(Notice, read.error)
+        return cls(info, content, is_primer)
 
 
 @dataclass(frozen=True, slots=True)

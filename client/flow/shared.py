@@ -1,4 +1,4 @@
-"""What all threads of one stream share: the lock, the concurrency, and whether to stop."""
+"""What all threads of one stream share: the model, the lock, the concurrency, and when to stop."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import math
 import threading
 import time
 
-from ...wire import Options
 from .concurrency import ConcurrencyControl
+from .served_model import ServedModel
 from .settings import StreamSettings
 
 log = logging.getLogger("framelane.client")
@@ -25,14 +25,14 @@ _WHOLE_FRAMES = 32
 
 
 class Stopped(Exception):
-    """Raised in a reader when the stream takes no more frames."""
+    """Ends a reader when the stream takes no more frames, and any thread when it has closed."""
 
 
 class Shared:
     """The state that belongs to a whole stream. Its one lock guards every queue and count."""
 
-    def __init__(self, settings: StreamSettings, options: Options, clips: bool) -> None:
-        self.settings, self.options, self.clips = settings, options, clips
+    def __init__(self, settings: StreamSettings, served: ServedModel) -> None:
+        self.settings, self.served, self.options = settings, served, served.facts.options
         self.lock = threading.RLock()
         self.sendable = threading.Condition(self.lock)
         self.encodable = threading.Condition(self.lock)
@@ -42,13 +42,29 @@ class Shared:
         )
         self.began = time.monotonic()
         self.reads_until = math.inf
-        self.closed = False
+        self._closed = threading.Event()
         self.fault: BaseException | None = None
         self.any_captured = False
         self.sources = 0
-        # Whether frames travel as bare pixels, since no network lies on their way.
-        self.sends_pixels = False
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
 
     @property
     def stopping(self) -> bool:
         return self.closed or time.monotonic() >= self.reads_until
+
+    def close(self) -> None:
+        """The caller holds the lock."""
+        self._closed.set()
+        self.sendable.notify_all()
+        self.encodable.notify_all()
+
+    def check(self) -> None:
+        if self.closed:
+            raise Stopped
+
+    def sleep(self, seconds: float) -> None:
+        if self._closed.wait(seconds):
+            raise Stopped

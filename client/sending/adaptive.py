@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from queue import Empty, SimpleQueue
-from typing import Any
 
 import av
 
@@ -21,11 +20,10 @@ from ...media.images.thumbnail import thumbnail
 from ...wire import InputError, Limits, Notice, Result
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
-from ..flow.records import Answered, CapturedFrame, WorkItem
-from ..flow.shared import POLL, Stopped
+from ..flow.records import Answered, CapturedFrame, Gop, WorkItem, bytes_in
+from ..flow.shared import POLL
 from .batches import placed
 from .encoder import Encoder
-from .served_model import ServedModel
 
 # The most frames that may wait for their answers to be taken, and the same if they keep pixels.
 _BACKLOG, _WHOLE_BACKLOG = 512, 48
@@ -33,54 +31,53 @@ _BACKLOG, _WHOLE_BACKLOG = 512, 48
 _GLANCE = 0.005
 
 
-def adapt(lane: Lane, served: ServedModel) -> None:
-    """Do the work of a lane's encoding thread, for `adaptive=true`."""
-    captured_frame = lane.next_captured_frame()
-    # Only a source of known length is sure to have its next frames ready.
-    adapter = (_Holding if lane.total is None else _Planning)(lane, served)
-    while isinstance(captured_frame, CapturedFrame):
-        if not captured_frame.is_primer:
-            adapter.take(captured_frame)
-        captured_frame = lane.next_captured_frame()
-    adapter.end()
-    lane.end_encoding()
-
-
 @dataclass(frozen=True, slots=True)
 class _Viewed:
-    """A captured frame with its thumbnail, the source frame's size, and the bytes that it holds."""
+    """A captured frame with its thumbnail, and the bytes that it holds."""
 
-    captured_frame: CapturedFrame
+    captured: CapturedFrame
     look: Look
-    size: Size
     nbytes: int
 
+    @property
+    def size(self) -> Size:
+        return int(self.look.region[3]), int(self.look.region[2])
 
-class _Adapter:
-    """What the two ways share: looking at a frame, sending it, and answering it unsent."""
 
-    def __init__(self, lane: Lane, served: ServedModel) -> None:
-        self._lane, self._served, self._encoder = lane, served, Encoder(lane, served)
-        self._model = served.facts
-        self._settings = lane.settings
+class Adapter:
+    """What the two ways share: looking at a frame, sending it, and answering it unsent.
+
+    For a source that is not live, `take` may wait for the server and for the caller.
+    """
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane, self._settings, self._encoder = lane, lane.settings, Encoder(lane)
+        self._model = lane.shared.served.facts
+
+    def take(self, item: CapturedFrame | Gop) -> None:
+        assert isinstance(item, CapturedFrame), "the server chooses among the frames of a GOP"
+        frame = self._view(item)
+        self._take(frame.captured if frame else item, frame)
 
     def end(self) -> None:
         """Answer the frames that are still in hand."""
 
+    def _take(self, captured: CapturedFrame, frame: _Viewed | None) -> None:
+        raise NotImplementedError
+
     def _is_replaced(self) -> bool:
         """Whether there is another model than at the last call, so that no answer carries over."""
-        known, self._model = self._model, self._served.facts
+        known, self._model = self._model, self._lane.shared.served.facts
         return self._model is not known
 
-    def _view(self, captured_frame: CapturedFrame) -> _Viewed | None:
+    def _view(self, captured: CapturedFrame) -> _Viewed | None:
         """None for a frame with a fault, which the usual way of sending then reports."""
-        info, content = captured_frame.info, captured_frame.content
-        if frame := captured_frame.held:
+        info = captured.info
+        if frame := captured.held:
             look = Look(info.index, info.time, frame.region, frame.thumbnail)
-            return _Viewed(
-                captured_frame, look, (int(frame.region[3]), int(frame.region[2])), frame.nbytes
-            )
+            return _Viewed(captured, look, frame.nbytes)
         with suppress(InputError, av.FFmpegError, ValueError):
+            content = captured.load()
             if isinstance(content, Notice):
                 return None
             if isinstance(content, bytes):
@@ -88,32 +85,26 @@ class _Adapter:
                 pixels, fault = decode_image(content, header, self._model.takes.least(size))
                 if fault or header.animated:
                     return None
-                nbytes = len(content)
             else:
-                pixels = content() if callable(content) else content
-                captured_frame, size, nbytes = (
-                    CapturedFrame(info, pixels),
-                    pixels.shape[:2],
-                    pixels.nbytes,
-                )
+                pixels, size = content, content.shape[:2]
             small = thumbnail(pixels, side_for(size, self._model.options.tile))
             look = Look(info.index, info.time, (0, 0, size[1], size[0]), small)
-            return _Viewed(captured_frame, look, size, nbytes)
+            return _Viewed(CapturedFrame(info, content), look, bytes_in(content))
         return None
 
-    def _work_item(self, captured_frame: CapturedFrame) -> WorkItem:
-        work_item = self._encoder.encode(captured_frame)
+    def _encode(self, captured: CapturedFrame, then: Callable[[list[Answered]], None]) -> WorkItem:
+        work_item = self._encoder.encode(captured)
         assert work_item
-        return work_item
+        return replace(work_item, then=then)
 
     def _unsent(self, frame: _Viewed, pixels: Pixels | None = None) -> Answered:
         """The answer for a frame that is not sent, with all but its result.
 
         `pixels` may stand in for its own.
         """
-        info = frame.captured_frame.info
+        info = frame.captured.info
         if pixels is None and (self._settings.watched or self._settings.keeps_pixels):
-            pixels = _pixels_of(frame.captured_frame)
+            pixels = _pixels_of(frame.captured)
         pictures = self._encoder.pictures(info, pixels)
         kept = pixels if self._settings.keeps_pixels else None
         return Answered(Result(index=info.index), [info], pictures, frame.size, kept)
@@ -122,30 +113,27 @@ class _Adapter:
         return replace(answer, result=placed(result, self._lane, answer.infos[0]))
 
     def _wait_for_room(self, most: int) -> None:
-        shared = self._lane.shared
-        while not shared.closed:
-            with shared.lock:
+        while True:
+            with self._lane.shared.lock:
                 if self._lane.stats.pending <= most:
                     return
-            time.sleep(_GLANCE)
-        raise Stopped
+            self._lane.shared.sleep(_GLANCE)
 
 
-class _Planning(_Adapter):
+class Planning(Adapter):
     """For files and folders. It chooses frames as the server does, a block at a time."""
 
-    def __init__(self, lane: Lane, served: ServedModel) -> None:
-        super().__init__(lane, served)
+    def __init__(self, lane: Lane) -> None:
+        super().__init__(lane)
         self._planner = Planner(self._model.threshold, options=lane.options)
         lane.checks = self._planner.checks
         self._block: list[_Viewed] = []
         self._nbytes = 0
 
-    def take(self, captured_frame: CapturedFrame) -> None:
-        frame = self._view(captured_frame)
+    def _take(self, captured: CapturedFrame, frame: _Viewed | None) -> None:
         if frame is None:
             self.end()
-            [answer] = self._run([captured_frame])
+            [answer] = self._run([captured])
             self._planner.skip(answer.result)
             self._lane.answer([answer])
             return
@@ -164,16 +152,14 @@ class _Planning(_Adapter):
             self._planner.forget()
         rounds = self._planner.answer([frame.look for frame in block])
         ran: dict[int, Answered] = {}
-        given: Any = None
-        while True:
-            try:
-                wanted = rounds.send(given)
-            except StopIteration as end:
-                results: list[Result] = end.value
-                break
-            answers = self._run([block[place].captured_frame for place in wanted])
-            ran.update(zip(wanted, answers, strict=True))
-            given = [answer.result for answer in answers]
+        try:
+            wanted = next(rounds)
+            while True:
+                answers = self._run([block[place].captured for place in wanted])
+                ran.update(zip(wanted, answers, strict=True))
+                wanted = rounds.send([answer.result for answer in answers])
+        except StopIteration as end:
+            results: list[Result] = end.value
         self._wait_for_room(2 * len(block) + 8)
         self._lane.answer(
             [
@@ -182,18 +168,14 @@ class _Planning(_Adapter):
             ]
         )
 
-    def _run(self, captured_frames: list[CapturedFrame]) -> list[Answered]:
+    def _run(self, frames: list[CapturedFrame]) -> list[Answered]:
         """Send these frames, and wait for their answers."""
-        boxes: list[SimpleQueue[list[Answered]]] = [SimpleQueue() for _ in captured_frames]
-        for captured_frame, box in zip(captured_frames, boxes, strict=True):
-            self._lane.add(replace(self._work_item(captured_frame), then=box.put))
-        answers: list[Answered] = []
-        while len(answers) < len(boxes):
-            if self._lane.shared.closed:
-                raise Stopped
-            with suppress(Empty):
-                answers += boxes[len(answers)].get(timeout=POLL)
-        return answers
+        replies = [Future[list[Answered]]() for _ in frames]
+        for frame, reply in zip(frames, replies, strict=True):
+            self._lane.add(self._encode(frame, reply.set_result))
+        while wait(replies, POLL).not_done:
+            self._lane.shared.check()
+        return [answer for reply in replies for answer in reply.result()]
 
 
 # A frame that is not sent, and whether it was decoded.
@@ -209,11 +191,11 @@ class _Run:
     answers: list[Answered] | None = None
 
 
-class _Holding(_Adapter):
+class Holding(Adapter):
     """For cameras, pipes and iterables. A frame that has not changed takes the last answer."""
 
-    def __init__(self, lane: Lane, served: ServedModel) -> None:
-        super().__init__(lane, served)
+    def __init__(self, lane: Lane) -> None:
+        super().__init__(lane)
         self._holder = Holder(self._model.threshold)
         lane.checks = self._holder.checks
         self._backlog = _WHOLE_BACKLOG if self._settings.keeps_pixels else _BACKLOG
@@ -224,20 +206,15 @@ class _Holding(_Adapter):
         self._open: deque[_Run] = deque()
         self._latest: Result | None = None
 
-    def take(self, captured_frame: CapturedFrame) -> None:
-        lane, holder, frame = self._lane, self._holder, self._view(captured_frame)
+    def _take(self, captured: CapturedFrame, frame: _Viewed | None) -> None:
+        lane, holder = self._lane, self._holder
         if not lane.live:
             self._wait_for_room(self._backlog)
         with lane.shared.lock:
             is_lost = not self._open and (self._latest is None or self._latest.error)
-            if (
-                self._is_replaced()
-                or frame is None
-                or is_lost
-                or captured_frame.info.run != self._connection
-            ):
-                holder.forget()
-            self._connection = captured_frame.info.run
+        has_reconnected, self._connection = captured.info.run != self._connection, captured.info.run
+        if self._is_replaced() or frame is None or is_lost or has_reconnected:
+            holder.forget()
         choice = holder.choose(frame.look) if frame else "run"
         if frame and choice in ("hold", "repeat"):
             unsent = self._unsent(frame, self._seen_pixels), choice == "hold"
@@ -249,15 +226,13 @@ class _Holding(_Adapter):
                 else:
                     self._follow([unsent])
             return
-        run, work_item = (
-            _Run(choice == "check", []),
-            self._work_item(frame.captured_frame if frame else captured_frame),
-        )
+        run = _Run(choice == "check", [])
+        work_item = self._encode(captured, partial(self._settle, run))
         may_share = work_item.frames and lane.is_alike and not self._settings.watched
         self._seen_pixels = work_item.frames[0].pixels if may_share else None
         with lane.shared.lock:
             self._open.append(run)
-            lane.add(replace(work_item, then=partial(self._settle, run)))
+            lane.add(work_item)
 
     def _settle(self, run: _Run, answers: list[Answered]) -> None:
         """Take a sent frame's answer, or none if it was dropped. Answers leave in frame order."""
@@ -285,9 +260,9 @@ class _Holding(_Adapter):
         self._lane.answer([self._with_result(answer, result) for answer, _ in unsent])
 
 
-def _pixels_of(captured_frame: CapturedFrame) -> Pixels:
-    content = captured_frame.content
+def _pixels_of(captured: CapturedFrame) -> Pixels:
+    content = captured.load()
     assert not isinstance(content, Notice)
     if isinstance(content, bytes):
         return decode_image(content, inspect_image(content, Limits())[0], None)[0]
-    return content() if callable(content) else content
+    return content

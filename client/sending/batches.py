@@ -17,9 +17,9 @@ from ...wire import Box, FrameBatch, Notice, Prediction, Result
 from ...wire.batch import Pixels
 from ...wire.results import utc_stamp
 from ..flow.lane import Lane
+from ..flow.model_facts import ModelFacts
 from ..flow.records import Answered, CapturedFrame, FrameInfo, Gop, WorkItem
 from .encoder import captured_frames_of
-from .model_facts import ModelFacts
 
 
 class BatchEntry(NamedTuple):
@@ -34,7 +34,7 @@ def go_together(entries: Sequence[BatchEntry], model: ModelFacts) -> bool:
     hop, work_items = model.hop, (entry.work_item for entry in entries)
     overlap = max(0, (model.window or 0) - hop)
     follow = all(a.frames[hop:] == b.frames[:overlap] for a, b in pairwise(work_items) if overlap)
-    return follow and len(entries) <= model.results
+    return follow and len(entries) <= model.limits.results
 
 
 class Batch:

@@ -8,19 +8,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ...wire import InputError, Notice, Prediction
+from ..flow.lane import Lane
+from ..flow.model_facts import ModelFacts
 from ..flow.records import Answered, age
+from ..flow.served_model import ServedModel
 from ..http.errors import ServerError
 from ..http.retries import Attempts, policy_for
 from .batches import Batch, BatchEntry, failed, go_together
-from .crashes import HELD_BACK, CrashGuard
 from .encoder import Encoder, captured_frames_of
 from .link import Link
-from .model_facts import ModelFacts
-from .served_model import ServedModel
 
 _BATCH_BYTES = 4 * 2**20
 _REPLACED = Notice(
     "model_replaced", "the frame was scaled for a model that has just been replaced; send it again"
+)
+# A source whose frames keep killing the worker is held back, since other callers need that too.
+# One bad frame costs up to four workers, and that must not hold back the frames after it.
+_MOST_CRASHES, _HOLD_SECONDS = 6, 60
+_HELD_BACK = Notice(
+    "internal",
+    f"its frames keep killing the worker, so none is sent for {_HOLD_SECONDS} s; "
+    "see the server's log",
 )
 
 
@@ -32,9 +40,8 @@ class Delivery:
 
     def __init__(self, link: Link, served: ServedModel) -> None:
         self._link, self._served = link, served
-        self._crashes = CrashGuard()
         # The rest is room for the batch's own header.
-        self.most_bytes = min(_BATCH_BYTES, int(served.facts.request_bytes * 0.9))
+        self.most_bytes = min(_BATCH_BYTES, int(served.facts.limits.request_bytes * 0.9))
 
     def settle(self, entries: Sequence[BatchEntry]) -> list[list[Answered]]:
         """The answers for each work item. One that has none has been counted as dropped."""
@@ -52,8 +59,8 @@ class Delivery:
         batch, first, attempts = Batch(entries, model), entries[0], Attempts()
         lanes = {entry.lane for entry in entries}
         while True:
-            if any(map(self._crashes.is_held_back, lanes)):
-                return self._failed(entries, HELD_BACK)
+            if any(map(_is_held_back, lanes)):
+                return self._failed(entries, _HELD_BACK)
             began = time.monotonic()
             try:
                 prediction = self._link.post(batch)
@@ -65,7 +72,7 @@ class Delivery:
                 policy, has_tries = policy_for(error), attempts.allow_another(error)
                 is_lost = error.code == "worker_lost"
                 if is_lost and len(lanes) == 1:
-                    self._crashes.note_crash(first.lane, began)
+                    _note_crash(first.lane, began)
                 if not (has_tries or policy.patience or policy.fatal):
                     return self._failed(entries, Notice("internal", error.message, error.node))
                 self._link.pause(error, attempts.failures)
@@ -73,7 +80,8 @@ class Delivery:
                 if is_lost and len(entries) > 1:
                     return [self._send([entry])[0] for entry in entries]
             else:
-                self._crashes.note_answer(lanes)
+                for lane in lanes:
+                    lane.crashes = 0
                 now = self._served.facts
                 is_foreign = prediction.identity != model.identity or not prediction.identity
                 if is_foreign and (now.shape, now.sent) != (model.shape, model.sent):
@@ -100,7 +108,7 @@ class Delivery:
             return []
         if lane.read_again is None or len(work_item.frames) > 1 or self._served.facts.window:
             return failed(entry, _REPLACED)
-        made = Encoder(lane, self._served).encode(lane.read_again(work_item.infos[0]))
+        made = Encoder(lane).encode(lane.read_again(work_item.infos[0]))
         assert made
         return self.settle([BatchEntry(lane, made)])[0]
 
@@ -130,12 +138,8 @@ class Delivery:
         lane, gop = entry.lane, entry.work_item.gop
         assert gop
         lane.warn(f"a GOP is sent as images, because {reason}")
-        encoder = Encoder(lane, self._served)
-        entries = [
-            BatchEntry(lane, made)
-            for captured_frame in captured_frames_of(gop)
-            if (made := encoder.encode(captured_frame))
-        ]
+        work_items = map(Encoder(lane).encode, captured_frames_of(gop))
+        entries = [BatchEntry(lane, work_item) for work_item in work_items if work_item]
         return [answer for answers in self.settle(entries) for answer in answers]
 
     def _answers(self, batch: Batch, prediction: Prediction) -> list[list[Answered]]:
@@ -149,6 +153,19 @@ class Delivery:
             with first.lane.shared.lock:
                 first.lane.checks.add_part(counts)
         return batch.answers(prediction)
+
+
+def _note_crash(lane: Lane, sent_at: float) -> None:
+    """Count a lost worker. Requests that were in flight together have met the same death."""
+    with lane.shared.lock:
+        if sent_at >= lane.crashed_at:
+            lane.crashes, lane.crashed_at = lane.crashes + 1, time.monotonic()
+    if _is_held_back(lane):
+        lane.warn(_HELD_BACK.message)
+
+
+def _is_held_back(lane: Lane) -> bool:
+    return lane.crashes >= _MOST_CRASHES and time.monotonic() - lane.crashed_at < _HOLD_SECONDS
 
 
 def _pass_on(warning: Notice, batch: Batch) -> None:

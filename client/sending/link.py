@@ -9,12 +9,10 @@ from collections.abc import Iterable
 from ...media.body import Body
 from ...wire import Prediction
 from ..flow.lane import Lane
-from ..flow.shared import POLL, TRIP_SHARE, Shared, Stopped, log
-from ..http.connection import Connection, Target
+from ..flow.shared import TRIP_SHARE, Shared, log
 from ..http.errors import ServerError
 from ..http.retries import backoff, policy_for
 from .batches import Batch
-from .served_model import ServedModel
 
 _FILE_TRIP = 1.0
 _LIVE_TIMEOUT = 6.0
@@ -27,38 +25,28 @@ class Link:
     `in_flight` is the number of batches that are being sent.
     """
 
-    def __init__(
-        self,
-        connection: Connection,
-        target: Target,
-        served: ServedModel,
-        lanes: Iterable[Lane],
-        shared: Shared,
-    ) -> None:
-        self._served = served
-        self._connection, self._target, self._lanes = connection, target, lanes
-        self._shared = shared
+    def __init__(self, shared: Shared, lanes: Iterable[Lane]) -> None:
+        self._shared, self._lanes = shared, lanes
         self.in_flight = 0
         self._failures = 0
-        self._least_timeout = max(_LIVE_TIMEOUT, 4 * self._shared.settings.max_latency)
+        self._least_timeout = max(_LIVE_TIMEOUT, 4 * shared.settings.max_latency)
         self._live_timeout = self._least_timeout
         self._failing_since: dict[str, float] = {}
 
     def post(self, batch: Batch) -> Prediction:
         """Send a batch once."""
         lane, count = batch.entries[0].lane, len(batch.entries)
-        shared, began = self._shared, time.monotonic()
+        shared, served, began = self._shared, self._shared.served, time.monotonic()
+        connection, concurrency = served.connection, shared.concurrency
         # A broken link gives no sign, and a live frame is not worth waiting minutes for.
-        timeout = min(self._live_timeout if lane.live else math.inf, self._connection.timeout)
+        timeout = min(self._live_timeout if lane.live else math.inf, connection.timeout)
         reached, alone = True, count == self.in_flight == 1
         try:
-            prediction = self._connection.predict(
-                self._target, Body(batch.body), batch.options, timeout
-            )
+            prediction = connection.predict(served.target, Body(batch.body), batch.options, timeout)
             seconds = time.monotonic() - began
             if self._failures and not prediction.identity:  # it may be back with another model
-                self._served.ask_again()
-            self._served.note_reply(prediction.identity, batch.model)
+                served.ask_again()
+            served.note_reply(prediction.identity, batch.model)
         except ServerError as error:
             reached = error.code != "unreachable"
             if error.code == "timeout":
@@ -70,15 +58,13 @@ class Link:
                     _count_bytes(batch)
         with shared.lock:
             if self._failures:
-                log.warning("%s answers again", self._connection.shown)
+                log.warning("%s answers again", connection.shown)
             self._failures, self._failing_since = 0, {}
             self._live_timeout = max(self._least_timeout, 4 * seconds)
             hurried = any(other.live and not other.finished for other in self._lanes)
             budget = TRIP_SHARE * shared.settings.max_latency if hurried else _FILE_TRIP
-            backlog = (
-                count >= shared.concurrency.batch or self.in_flight >= shared.concurrency.requests
-            )
-            shared.concurrency.note(seconds, budget, backlog=backlog, alone=alone)
+            backlog = count >= concurrency.batch or self.in_flight >= concurrency.requests
+            concurrency.note(seconds, budget, backlog=backlog, alone=alone)
         return prediction
 
     def pause(self, error: ServerError, failures: int) -> None:
@@ -93,11 +79,7 @@ class Link:
             if not self._failures:
                 log.warning("%s; trying again", error.message.partition("; ")[0])
             self._failures += 1
-            until = now + backoff(max(self._failures, failures))
-        while not shared.closed and time.monotonic() < until:
-            time.sleep(POLL / 2)
-        if shared.closed:
-            raise Stopped
+        shared.sleep(backoff(max(self._failures, failures)))
 
 
 def _count_bytes(batch: Batch) -> None:

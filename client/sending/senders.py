@@ -10,11 +10,9 @@ from ..flow.lane import Lane
 from ..flow.outbox import Dispatch
 from ..flow.records import age
 from ..flow.shared import POLL, Shared
-from ..http.connection import Connection, Target
 from .batches import BatchEntry
 from .delivery import Delivery
 from .link import Link
-from .served_model import ServedModel
 
 # The share of max_latency for which a work item waits for its batch to fill.
 _FILLED_BY = 0.15
@@ -24,20 +22,16 @@ _SPACING = 0.05
 
 
 class Senders:
-    """The work of a stream's sending threads, each of which calls `run`.
+    """The work of a stream's sending threads, each of which calls `send_next` until it closes.
 
     The lanes take turns. Live ones form one group, whose frames share requests where the model
     allows that. Any other lane is a group by itself.
     """
 
-    def __init__(
-        self, connection: Connection, target: Target, served: ServedModel, shared: Shared
-    ) -> None:
+    def __init__(self, shared: Shared) -> None:
         self._turns: dict[Lane, None] = {}  # the lane whose turn is next comes first
-        self._shared = shared
-        self._link = Link(connection, target, served, self._turns, shared)
-        self._delivery = Delivery(self._link, served)
-        self._served = served
+        self._shared, self._link = shared, Link(shared, self._turns)
+        self._delivery = Delivery(self._link, shared.served)
         self._last_taken = -math.inf
 
     def add(self, lane: Lane) -> None:
@@ -49,15 +43,15 @@ class Senders:
 
     @property
     def _mixes(self) -> bool:
-        return self._shared.settings.mix_sources and self._served.facts.may_mix(len(self._turns))
+        return self._shared.served.facts.may_mix and len(self._turns) > 1
 
-    def run(self) -> None:
-        while taken := self._next_batch():
-            self._send(*taken)
-            del taken  # an idle thread must not hold frames
-
-    def _send(self, entries: list[BatchEntry], dispatches: dict[Lane, Dispatch]) -> None:
-        shared, answers = self._shared, self._delivery.settle(entries)
+    def send_next(self) -> None:
+        shared = self._shared
+        with shared.sendable:
+            entries, dispatches = self._take(self._wait_for_group())
+            self._link.in_flight += 1
+            shared.sendable.notify()
+        answers = self._delivery.settle(entries)
         with shared.lock:
             for (lane, work_item), own in zip(entries, answers, strict=True):
                 dispatches[lane].is_done = True
@@ -66,22 +60,17 @@ class Senders:
             shared.answered.notify()
             shared.sendable.notify()
 
-    def _next_batch(self) -> tuple[list[BatchEntry], dict[Lane, Dispatch]] | None:
+    def _wait_for_group(self) -> list[Lane]:
+        """The lanes of the next request, once that is due and there is room for it."""
         shared = self._shared
-        with shared.sendable:
-            while not shared.closed:
-                wait = 5 * POLL
-                for group in (
-                    self._groups() if self._link.in_flight < shared.concurrency.requests else ()
-                ):
-                    due = self._seconds_until_due(group)
-                    if due <= 0:
-                        self._link.in_flight += 1
-                        shared.sendable.notify()
-                        return self._take(group)
-                    wait = min(wait, due)
-                shared.sendable.wait(wait)
-        return None
+        while True:
+            shared.check()
+            wait, has_room = 5 * POLL, self._link.in_flight < shared.concurrency.requests
+            for group in self._groups() if has_room else ():
+                if (due := self._seconds_until_due(group)) <= 0:
+                    return group
+                wait = min(wait, due)
+            shared.sendable.wait(wait)
 
     def _groups(self) -> list[list[Lane]]:
         """The lanes that have something to send, by the request that they would share."""
@@ -96,15 +85,13 @@ class Senders:
         """A batch is due on count, on bytes or on age. A live one is also due on an idle link."""
         shared = self._shared
         work_items = [work_item for lane in group for work_item in lane.outbox.waiting]
-        if len(work_items) >= shared.concurrency.batch or work_items[0].gop:
-            return 0
         if (
-            work_items[0].then and not group[0].live
-        ):  # the next work items may depend on these answers
-            return 0
-        if any(lane.outbox.is_complete for lane in group):
-            return 0
-        if sum(work_item.size for work_item in work_items) >= self._delivery.most_bytes:
+            len(work_items) >= shared.concurrency.batch
+            or work_items[0].gop
+            or (work_items[0].then and not group[0].live)  # the next depend on their answers
+            or any(lane.outbox.is_complete for lane in group)
+            or sum(work_item.size for work_item in work_items) >= self._delivery.most_bytes
+        ):
             return 0
         latency = shared.settings.max_latency
         due = _FILLED_BY * latency - max(age(lane.outbox.waiting[0]) for lane in group)
@@ -124,9 +111,8 @@ class Senders:
                 lane.trim_work_items()
             work_item = lane.outbox.waiting[0]
             size += work_item.size
-            if entries and (
-                work_item.gop or entries[0].work_item.gop or size > self._delivery.most_bytes
-            ):
+            is_over = size > self._delivery.most_bytes
+            if entries and (is_over or work_item.gop or entries[0].work_item.gop):
                 break
             if lane not in dispatches:
                 dispatches[lane] = lane.outbox.start_dispatch()

@@ -10,7 +10,8 @@ import av.filter
 import cv2
 import numpy as np
 
-from ...media.geometry import Fit, Size
+from ...media.geometry import Size
+from ...media.model_input import ModelInput
 from ...wire.batch import Pixels
 
 # swscale widens its filters when it shrinks, as torch does with antialias=True. With these
@@ -27,10 +28,10 @@ _BLOCK = 8
 class Shrinker:
     """Each thread needs its own. `crop` says that only the centre crop reaches the model."""
 
-    def __init__(self, fit: Fit, interpolation: str, *, crop: bool, antialias: bool = True) -> None:
-        self._plain_filter = None if antialias else _PLAIN_FILTERS.get(interpolation)
-        self._fit, self._crop = fit, crop and not fit.letterbox
-        self._filter = _FILTERS.get(interpolation)
+    def __init__(self, takes: ModelInput, *, crop: bool) -> None:
+        self._fit, self._crop = takes.early_fit, crop and not takes.early_fit.letterbox
+        self._filter = _FILTERS.get(takes.interpolation)
+        self._plain_filter = None if takes.antialias else _PLAIN_FILTERS.get(takes.interpolation)
         self._scaler: _Scaler | None = None
 
     def size_for(self, full: Size) -> Size:

@@ -6,9 +6,8 @@ import errno
 import glob
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -23,7 +22,7 @@ from ...media.sampling import check_incremental
 from ...media.threads import default_threads
 from ...wire import InputError, Notice, Options
 from ...wire.batch import Pixels
-from ..flow.lane import Lane
+from ..flow.lane import FoundSource, Lane
 from ..http.addresses import escape_login, lacks_scheme, redact_typed, source_name
 from ..http.bodies import PathLike, images_in, only_images
 from .cameras import read_pipe, read_url, read_webcam
@@ -31,24 +30,8 @@ from .recorded import read_arrays, read_file, read_images
 
 Streamable: TypeAlias = int | PathLike | IO[bytes] | Image | Iterable[Pixels | Image]
 Sources: TypeAlias = Streamable | Iterable[Streamable] | Mapping[str, Streamable]
-Read: TypeAlias = Callable[[Lane], None]
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "udp", "tcp")
-
-
-@dataclass(frozen=True, slots=True)
-class FoundSource:
-    """One source of a stream.
-
-    Attributes:
-        read: Puts its frames into a lane, until it ends.
-        file: The path or the descriptor that it is read from, if it has one.
-        recorded: Its file or its images, if it can be read again from any frame.
-    """
-
-    read: Read
-    file: Path | int | None = None
-    recorded: Sequence[Path] = ()
 
 
 def find_sources(sources: Sources, options: Options) -> dict[str, FoundSource]:
@@ -83,7 +66,7 @@ def _each(sources: Any) -> list[Any]:
 
 
 def _find(source: Any, options: Options, threads: int) -> tuple[str, FoundSource]:
-    def incremental(name: str, read: Read) -> tuple[str, FoundSource]:
+    def incremental(name: str, read: Callable[[Lane], None]) -> tuple[str, FoundSource]:
         check_incremental(options, name)
         return name, FoundSource(read)
 

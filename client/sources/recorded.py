@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, suppress
 from functools import partial
-from itertools import groupby, islice, pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -19,7 +19,7 @@ from ...media.decoding import opened
 from ...media.geometry import Size
 from ...media.images.decoding import inspect_image
 from ...media.images.pillow import pixels_of
-from ...media.reader import Frame, HeldFrame, Reader, Sizing
+from ...media.reader import Frames, HeldFrames, Reader, Sizing
 from ...media.sampling import Sampler, Timeline, choose
 from ...media.video.gops import CannotCut, GopCutter
 from ...wire import InputError, Limits, Notice
@@ -32,7 +32,8 @@ from ..flow.shared import CHOICE_FRAMES, Stopped
 def read_file(file: Path, threads: int, lane: Lane) -> None:
     """Through the server's own decoder, so that indices and times are the server's."""
     with opened(file, threads, None) as reader:
-        lane.read_again = partial(_frame_at, file)
+        if lane.source.recorded:  # a pipe's copy is gone once it has been read
+            lane.read_again = partial(_frame_at, file)
         chosen = reader.choose(lane.options)
         positions, primers = _to_read(chosen, reader.timeline.indices, lane)
         try:
@@ -46,7 +47,7 @@ def read_file(file: Path, threads: int, lane: Lane) -> None:
 def _frame_at(file: Path, info: FrameInfo) -> CapturedFrame:
     with opened(file, 1, None) as reader:
         [item] = reader.read([reader.timeline.indices.index(info.index)], Sizing())
-    return CapturedFrame(info, item.pixels if isinstance(item, Frame) else cast(Notice, item.error))
+    return CapturedFrame.of(info, item)
 
 
 def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[list[int], int]:
@@ -60,37 +61,30 @@ def _to_read(chosen: list[int], indices: Sequence[int], lane: Lane) -> tuple[lis
         frames, stored = [indices[position] for position in chosen], [*resumed.done, resumed.next]
         if frames[: len(stored)] == stored:
             done = len(resumed.done)
-        elif (shared.clips or settings.only_changes) and set(stored) <= set(frames):
+        elif (shared.served.facts.window or settings.only_changes) and set(stored) <= set(frames):
             done = frames.index(resumed.next)  # not every frame has a result of its own
         else:
             shared.fault = resumed.refusal(f"it holds other frames of {lane.name} than are chosen")
             raise Stopped
     lane.total = len(chosen) - done
-    primers = 0 if settings.passthrough or settings.only_changes else done % CHOICE_FRAMES
+    sends_each = not (settings.passthrough or settings.only_changes or lane.options.adaptive)
+    primers = done % CHOICE_FRAMES if sends_each else 0
     return chosen[done - primers :], primers
 
 
 def _decode(reader: Reader, positions: list[int], primers: int, lane: Lane) -> None:
     options, source = lane.options, reader.source
+    frames: Frames | HeldFrames
     if options.adaptive and all(earlier < later for earlier, later in pairwise(positions)):
-        # Most frames will not be sent, so none is converted yet, and primers would not help.
+        # Most frames will not be sent, so none is converted yet.
         side = side_for((source.height or 0, source.width or 0), options.tile)
-        with closing(reader.hold(positions, Sizing(), side, lane.is_alike)) as frames:
-            for frame in islice(frames, primers, None):
-                info = FrameInfo(frame.index, frame.time, time.monotonic())
-                if isinstance(frame, HeldFrame):
-                    lane.put(CapturedFrame(info, frame.paint, held=frame))
-                else:
-                    lane.put(CapturedFrame(info, cast(Notice, frame.error)))
-        return
-    with closing(reader.read(positions, Sizing())) as items:
-        for number, item in enumerate(items):
-            content = item.pixels if isinstance(item, Frame) else cast(Notice, item.error)
-            lane.put(
-                CapturedFrame(
-                    FrameInfo(item.index, item.time, time.monotonic()), content, number < primers
-                )
-            )
+        frames = reader.hold(positions, Sizing(), side, lane.is_alike)
+    else:
+        frames = reader.read(positions, Sizing())
+    with closing(frames):
+        for number, frame in enumerate(frames):
+            info = FrameInfo(frame.index, frame.time, time.monotonic())
+            lane.put(CapturedFrame.of(info, frame, number < primers))
 
 
 def _remux(reader: Reader, positions: list[int], lane: Lane) -> bool:

@@ -21,10 +21,10 @@ from ...wire.description import Description
 from ...wire.errors import CodedError
 from ...wire.limits import THINNED, Deadline
 from ...wire.options import STAGES
+from ..flow.model_facts import for_each_request
 from ..http.connection import Connection, Target
 from ..http.errors import Aborted, ServerError
 from ..http.retries import check_identity, policy_for, retried
-from ..sending.model_facts import for_each_request
 from .parts import FrameCutter, Inputs, PacketCutter, VideoPart
 
 # It is given how many results there are so far, and how many there will be.

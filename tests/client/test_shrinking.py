@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from framelane.client import Client, engine
+from framelane.client import Client
+from framelane.client.flow import served_model
+from framelane.client.flow.model_facts import ModelFacts
 from framelane.client.flow.settings import StreamSettings
-from framelane.client.sending.model_facts import ModelFacts
+from framelane.client.sending.shrinker import Shrinker
 from framelane.wire import FrameBatch, Options
 from support.cameras import Gate
 
@@ -15,7 +17,8 @@ FRAME = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
 
 def shrinker(**takes):
     described = {"model": "m", "task": "classify", "input": {"size": [100, 100]} | takes}
-    return ModelFacts.of(described, StreamSettings(), Options(), False).shrinker()
+    facts = ModelFacts(described, StreamSettings(), Options(), False)
+    return Shrinker(facts.takes, crop=facts.centre_only)
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
@@ -39,7 +42,7 @@ def test_only_a_server_on_this_machine_gets_bare_pixels(
     server, colours, monkeypatch, settings, is_tunnel, is_bare
 ):
     if is_tunnel:
-        monkeypatch.setattr(engine, "this_machine", lambda: "another")
+        monkeypatch.setattr(served_model, "this_machine", lambda: "another")
     with Gate(server.url) as gate, Client(gate.url) as client:
         colours.check(list(client.stream("colours", colours.frames(4), **settings)), range(4))
     sent = [frame for body in gate.bodies for frame in FrameBatch.from_bytes(body).frames]

@@ -5,17 +5,18 @@ import shutil
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from framelane.client import Client
 from framelane.client.flow.lane import Lane
+from framelane.client.flow.model_facts import ModelFacts
 from framelane.client.flow.records import Encoded, FrameInfo, WorkItem
 from framelane.client.flow.settings import StreamSettings
 from framelane.client.flow.shared import Shared
 from framelane.client.sending.batches import Batch, BatchEntry
-from framelane.client.sending.model_facts import ModelFacts
 from framelane.wire import FrameBatch, Options, Prediction, Result, Source
 from support.cameras import Gate, balanced
 from support.server import Server
@@ -87,15 +88,15 @@ def test_clips_and_those_who_ask_keep_requests_of_their_own(server, colours, mod
 
 
 def test_what_may_be_mixed():
-    def may_mix(sources, workflow=False, **described):
-        model = ModelFacts.of(
+    def may_mix(workflow=False, **described):
+        model = ModelFacts(
             {"model": "m", "task": "detect"} | described, StreamSettings(), Options(), workflow
         )
-        return model.may_mix(sources)
+        return model.may_mix
 
     own = {"input": {"own_preprocess": True}}
-    assert may_mix(2)
-    assert not any([may_mix(64, own_stages=True), may_mix(64, workflow=True), may_mix(64, **own)])
+    assert may_mix()
+    assert not any([may_mix(own_stages=True), may_mix(workflow=True), may_mix(**own)])
 
 
 @pytest.mark.slow
@@ -118,13 +119,13 @@ def test_archives_and_workflows_of_the_first_release_answer_each_camera(colours,
 
 
 def test_a_workflow_gets_distinct_indices_and_may_answer_in_any_order():
-    facts = ModelFacts.of({"model": "m", "task": "detect"}, StreamSettings(), Options(), True)
-    shared = Shared(StreamSettings(), Options(), False)
+    facts = ModelFacts({"model": "m", "task": "detect"}, StreamSettings(), Options(), True)
+    shared = Shared(StreamSettings(), SimpleNamespace(facts=facts))
     entries = []
     for name, index in (("a", 7), ("b", 7), ("c", 2), ("a", 8), ("b", 8)):
         info = FrameInfo(index, index / 5, 0)
         frame = Encoded(info, f"{name}{index}".encode(), (4, 4))
-        entries.append(BatchEntry(Lane(name, shared), WorkItem(infos=[info], frames=[frame])))
+        entries.append(BatchEntry(Lane(name, None, shared), WorkItem(infos=[info], frames=[frame])))
     batch = Batch(entries, facts)
     sent = FrameBatch.from_bytes(batch.body)
     assert sent.indices == [7, 9, 2, 8, 10]

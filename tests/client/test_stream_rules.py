@@ -21,6 +21,7 @@ from framelane.client.sending.shrinker import Shrinker
 from framelane.client.sources.clock import LiveClock
 from framelane.media import decode
 from framelane.media.geometry import Fit
+from framelane.media.model_input import ModelInput
 from framelane.media.sampling import Sampler
 from framelane.wire import Options
 
@@ -38,7 +39,7 @@ def test_shrinking_gives_the_model_what_the_server_would(full, interpolation):
     size = fit.scaled(full)
     tensor = torch.from_numpy(frame).permute(2, 0, 1)[None]
     scaled = torch.nn.functional.interpolate(tensor, size, mode=interpolation, antialias=True)
-    shrinker = Shrinker(fit, interpolation, crop=True)
+    shrinker = Shrinker(ModelInput(fit=fit, interpolation=interpolation), crop=True)
     assert shrinker.size_for(full) == size
     difference = shrinker.shrink(frame, size).astype(int) - scaled[0].permute(1, 2, 0).numpy()
     top, left, height, width = fit.window(size)
@@ -48,7 +49,7 @@ def test_shrinking_gives_the_model_what_the_server_would(full, interpolation):
 def test_a_smooth_frame_goes_lossless_and_a_grainy_one_as_a_third_of_its_jpeg():
     rng, shrinker = (
         np.random.default_rng(0),
-        Shrinker(Fit(size=(224, 224), resize=235), "bicubic", crop=True),
+        Shrinker(ModelInput(fit=Fit(size=(224, 224), resize=235)), crop=True),
     )
     ramp = np.linspace(40, 200, 1280)[None, :, None] * np.ones((720, 1, 3))
     blobs = cv2.resize(rng.normal(0, 9, (240, 426, 3)), (1280, 720), interpolation=cv2.INTER_CUBIC)
@@ -69,7 +70,8 @@ def test_a_grainy_frame_goes_lossless_for_a_model_that_wants_it():
 
 
 def test_a_small_frame_is_never_enlarged():
-    assert Shrinker(Fit(resize=235), "bicubic", crop=True).size_for((90, 160)) == (90, 160)
+    shrinker = Shrinker(ModelInput(fit=Fit(resize=235)), crop=True)
+    assert shrinker.size_for((90, 160)) == (90, 160)
 
 
 @pytest.mark.parametrize(

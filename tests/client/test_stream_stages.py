@@ -11,9 +11,10 @@ import pytest
 
 from framelane.analysis import Stage
 from framelane.client import Client, ServerError
+from framelane.client.flow.model_facts import ModelFacts
 from framelane.client.flow.settings import StreamSettings
 from framelane.client.sending.batches import _rescaled
-from framelane.client.sending.model_facts import ModelFacts
+from framelane.client.sending.shrinker import Shrinker
 from framelane.media import decode
 from framelane.wire import Box, InputError, Options, Result
 from support.cameras import Gate, MjpegCamera, Watcher, balanced, wait_for
@@ -170,7 +171,7 @@ def test_stages_that_cannot_work_are_refused(client, video, options, message):
 def facts(options, **described):
     usual = {"model": "m", "task": "detect", "options": ["track", "lines", "zones"]}
     described = usual | {"input": {"size": [100, 100]}} | described
-    return ModelFacts.of(described, StreamSettings(), Options.parse(options), False)
+    return ModelFacts(described, StreamSettings(), Options.parse(options), False)
 
 
 def test_an_archives_default_stages_move_to_the_client(caplog):
@@ -185,7 +186,7 @@ def test_an_archives_default_stages_move_to_the_client(caplog):
 
 def test_frames_for_tiles_are_not_shrunk():
     for model in (facts({"tile": 320}), facts({}, defaults={"tile": 320})):
-        assert model.shrinker().size_for((720, 1280)) == (720, 1280)
+        assert Shrinker(model.takes, crop=True).size_for((720, 1280)) == (720, 1280)
 
 
 def test_a_gops_poses_and_masks_are_scaled_with_its_boxes():

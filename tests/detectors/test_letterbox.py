@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 import pytest
 
+from framelane.client.flow.model_facts import ModelFacts
 from framelane.client.flow.settings import StreamSettings
-from framelane.client.sending.model_facts import ModelFacts
+from framelane.client.sending.shrinker import Shrinker
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
 from framelane.handlers.model.transform import Transform
@@ -62,7 +63,8 @@ def test_scaling_early_changes_nothing(family, size):
     config, frame = config_of(family), noise(size)
     takes, prepare = config.model_input(), Transform(config)
     described = {"model": family, "task": "detect", "input": takes.to_dict()}
-    shrinker = ModelFacts.of(described, StreamSettings(), Options(), False).shrinker()
+    facts = ModelFacts(described, StreamSettings(), Options(), False)
+    shrinker = Shrinker(facts.takes, crop=facts.centre_only)
     from_client = shrinker.shrink(frame, shrinker.size_for(size))
     [from_node] = FrameBatch.from_bytes(
         through(decode.using(**takes.early_scaling()), frame)

@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import pytest
 
+from framelane.client.flow.model_facts import ModelFacts
 from framelane.client.flow.settings import StreamSettings
-from framelane.client.sending.model_facts import ModelFacts
+from framelane.client.sending.shrinker import Shrinker
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.model.hooks import Model
 from framelane.handlers.model.transform import Transform
@@ -98,7 +99,8 @@ def test_a_client_or_a_node_may_shrink_the_frame_first(size):
     frame = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
     takes, prepare = config.model_input(), Transform(config)
     described = {"model": "yolox", "task": "detect", "input": takes.to_dict()}
-    shrinker = ModelFacts.of(described, StreamSettings(), Options(), False).shrinker()
+    facts = ModelFacts(described, StreamSettings(), Options(), False)
+    shrinker = Shrinker(facts.takes, crop=facts.centre_only)
     request = Request(parts=[Part("body", encode(frame, ".png"))], headers={})
     body = decode.using(**takes.early_scaling()).answer(request, Place("a__b", 1, 2**28)).body
     for early in (
