@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import logging
 import os
-import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 from PIL.Image import Image
 
 from ...media import signatures
-from ...media.body import Body, Buffer
+from ...media.body import Buffer
 from ...media.images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
 from ...media.images.pillow import pixels_of
 from ...wire import FrameBatch, InputError, Notice
@@ -25,9 +24,6 @@ from ...wire.errors import Warn, brief
 PathLike: TypeAlias = str | os.PathLike[str]
 _Item: TypeAlias = PathLike | Buffer | Pixels | Image
 Sendable: TypeAlias = _Item | IO[bytes] | FrameBatch | Iterable[_Item]
-
-
-_PIECE = 2**18
 
 
 def _log(notice: Notice) -> None:
@@ -116,30 +112,3 @@ def _batch(items: Iterable[Any], warn: Warn) -> bytes:
     if not frames:
         raise InputError("no_frames", "there are no frames to send; give at least one")
     return FrameBatch(frames=frames).to_bytes()
-
-
-class RequestBody:
-    """A body of known length that is read in pieces, and read again for each try."""
-
-    def __init__(self, body: Body, options_field: str | None = None) -> None:
-        self._body = body
-        self._head = self._tail = b""
-        self.content_type = "application/octet-stream"
-        if options_field is not None:
-            boundary = secrets.token_hex(16)
-            part = f"--{boundary}\r\nContent-Disposition: form-data; name="
-            self._head = (
-                f'{part}"options"\r\n\r\n{options_field}\r\n'
-                f'{part}"data"; filename="data"\r\nContent-Type: {self.content_type}\r\n\r\n'
-            ).encode()
-            self._tail = f"\r\n--{boundary}--\r\n".encode()
-            self.content_type = f"multipart/form-data; boundary={boundary}"
-
-    def __len__(self) -> int:
-        return len(self._head) + self._body.size + len(self._tail)
-
-    def __iter__(self) -> Iterator[bytes]:
-        yield self._head
-        for offset in range(0, self._body.size, _PIECE):
-            yield self._body.read(offset, _PIECE)
-        yield self._tail

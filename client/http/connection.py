@@ -17,13 +17,13 @@ from ...wire.errors import in_units
 from ...wire.options import HEADER
 from ...wire.results import IDENTITY_HEADER
 from .addresses import basic_login, escape_login, redact, without_login
-from .bodies import RequestBody
 from .errors import Aborted, ServerError
 from .replies import foreign, parse_fields, parse_reply
 from .transport import Transport, new_request, tls_fault
 
 # TorchServe refuses a request whose headers pass 8 KB together.
 _LONGEST_HEADER = 6000
+_PIECE_BYTES, _BINARY = 2**18, "application/octet-stream"
 # The statuses with which the server says that a body is at fault.
 _BAD_INPUT = {400: "bad_request", 415: "unsupported", 422: "damaged"}
 
@@ -103,7 +103,7 @@ class Connection:
         return fields
 
     def models(self) -> list[dict[str, Any]]:
-        reply = self._request("GET", "/models", self.timeout, {})
+        reply = self._send(new_request("GET", f"{self._url}/models", self._login), self.timeout)
         if reply.status_code not in (200, 404, 405):
             raise self._refusal(Target(""), reply, 0)
         with suppress(LookupError, TypeError, ValueError):
@@ -116,28 +116,23 @@ class Connection:
     def _post(
         self, target: Target, body: Body, options: Options, timeout: float
     ) -> httpx2.Response:
-        query = options.to_query()
-        fits = len(query) <= _LONGEST_HEADER
-        upload = RequestBody(body, None if fits else query)
-        headers = {"Content-Type": upload.content_type, "Content-Length": str(len(upload))}
-        if query and fits:
-            headers[HEADER] = query
-        reply = self._request("POST", target.path, timeout, headers, upload)
+        url, query = self._url + target.path, options.to_query()
+        if len(query) <= _LONGEST_HEADER:
+            headers = {"Content-Type": _BINARY, "Content-Length": str(body.size)}
+            headers |= {HEADER: query} if query else {}
+            pieces = (body.read(at, _PIECE_BYTES) for at in range(0, body.size, _PIECE_BYTES))
+            request = new_request("POST", url, headers | self._login, pieces)
+        else:
+            files = {"data": ("data", body.cursor(), _BINARY)}
+            request = new_request("POST", url, self._login, data={"options": query}, files=files)
+        reply = self._send(request, timeout)
         if reply.status_code != 200:
-            raise self._refusal(target, reply, len(upload))
+            raise self._refusal(target, reply, int(request.headers["Content-Length"]))
         return reply
 
-    def _request(
-        self,
-        method: str,
-        path: str,
-        timeout: float,
-        headers: dict[str, str],
-        body: RequestBody | None = None,
-    ) -> httpx2.Response:
+    def _send(self, request: httpx2.Request, timeout: float) -> httpx2.Response:
         if self.is_aborted:
             raise Aborted
-        request = new_request(method, self._url + path, headers | self._login, body)
         try:
             with closing(self._transport.send(request, timeout)) as reply:
                 reply.read()

@@ -8,7 +8,7 @@ import socket
 import ssl
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -88,12 +88,12 @@ class Transport:
 
 
 def new_request(
-    method: str, url: str, headers: Mapping[str, str], body: bytes | Iterable[bytes] | None = None
+    method: str, url: str, headers: Mapping[str, str], content: Any = None, **form: Any
 ) -> httpx2.Request:
-    """A request with the usual headers, which `headers` may replace."""
+    """A request with the usual headers, which `headers` may replace. Its body is as httpx's."""
     merged = httpx2.Headers(_HEADERS)
     merged.update(headers)
-    return httpx2.Request(method, url, headers=merged, content=body)
+    return httpx2.Request(method, url, headers=merged, content=content, **form)
 
 
 def proxy_for(url: str) -> str | None:
