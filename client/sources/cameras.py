@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import shutil
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -22,13 +22,14 @@ from ..flow.lane import Lane
 from ..flow.records import JPEGS, CapturedFrame, VideoPacket
 from ..flow.shared import log
 from ..http.retries import backoff
-from .demuxer import Demuxer, Ended, FrameCounter, Lost, Refused
+from .demuxer import Demuxer, Ended, FrameCounter, Lost, PiecesFile, Refused
 from .network import NetworkSource
 from .recorded import read_file
 
 # With no source up after this long, the addresses are more likely wrong than the cameras down.
 FIRST_FRAME_SECONDS = 15.0
 _OPENCV_ERRORS_ONLY = 2
+_PIPE_BYTES = 2**16
 
 
 def read_url(url: str, lane: Lane) -> None:
@@ -114,21 +115,17 @@ def read_pipe(pipe: IO[bytes], threads: int, lane: Lane) -> None:
             return read_file(path, threads, lane)
     lane.live = lane.settings.live
     options = {"protocol_whitelist": "none", "analyzeduration": "500000", "fpsprobesize": "0"}
-    counter = FrameCounter(lane)
+    file_format, counter = None, FrameCounter(lane)
+    if kind == "jpeg":
+        file_format, options["probesize"] = "mjpeg", "32"
+    # read1 gives what has come, where read would wait for a whole buffer.
+    rest = iter(partial(getattr(pipe, "read1", pipe.read), _PIPE_BYTES), b"")
+    rewound = PiecesFile(chain([head], rest))
     try:
-        file_format = "mjpeg" if kind == "jpeg" else None
-        if file_format:
-            options["probesize"] = "32"
-        with (
-            suppress(Ended),
-            av.open(
-                _Rewound(head, pipe),
-                "r",
-                file_format,
-                container_options=options,
-                metadata_errors="ignore",
-            ) as container,
-        ):
+        opened = av.open(
+            rewound, "r", file_format, container_options=options, metadata_errors="ignore"
+        )
+        with suppress(Ended), opened as container:
             Demuxer(container, lane, counter).run()
     except av.FFmpegError as error:
         if not counter.count:
@@ -137,18 +134,3 @@ def read_pipe(pipe: IO[bytes], threads: int, lane: Lane) -> None:
     if not counter.count:
         raise InputError("no_frames", "no frame of it decodes; check what writes to the pipe")
     return None
-
-
-class _Rewound(io.RawIOBase):
-    """A pipe with the bytes that were read to tell its kind put back."""
-
-    def __init__(self, head: bytes, pipe: IO[bytes]) -> None:
-        self._head = io.BytesIO(head)
-        # read1 gives what has come, where read would wait for a whole buffer.
-        self._read: Callable[[int], bytes] = getattr(pipe, "read1", pipe.read)
-
-    def read(self, size: int = -1, /) -> bytes:
-        return self._head.read(size) or self._read(size)
-
-    def readable(self) -> bool:
-        return True

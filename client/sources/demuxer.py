@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import time
 from collections.abc import Iterator
 from typing import Any, cast
@@ -40,6 +41,26 @@ class Lost(Exception):
 
 class Refused(Lost):
     """The login or the certificate is refused. That ends a source which has given no frame yet."""
+
+
+class PiecesFile(io.RawIOBase):
+    """Pieces of bytes as a file for FFmpeg, which gets each as soon as it has come."""
+
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._held = filter(None, pieces), io.BytesIO()
+
+    def read(self, size: int = -1, /) -> bytes:
+        if data := self._held.read(size):
+            return data
+        self._held = io.BytesIO(next(self._pieces, b""))
+        return self._held.read(size)
+
+    def readable(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._pieces = filter(None, ())  # Dropping the generator closes its reply.
+        super().close()
 
 
 class FrameCounter:

@@ -7,7 +7,6 @@ password to whoever answers.
 from __future__ import annotations
 
 import base64
-import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -24,7 +23,7 @@ from ..http.addresses import basic_login, origin_of, without_login
 from ..http.retries import backoff
 from ..http.transport import Transport, new_request
 from .certificates import camera_context, certificate_fault
-from .demuxer import WRONG_LOGIN, Lost, Refused
+from .demuxer import WRONG_LOGIN, Lost, PiecesFile, Refused
 from .tunnel import route
 
 _OPTIONS = {
@@ -78,8 +77,8 @@ class _Fetcher:
         self._cookies = httpx2.Cookies()
         self.fault: Exception | None = None
 
-    def open(self, url: str, _flags: int, options: dict[str, str]) -> io.RawIOBase:
-        return _File(self._guarded(self._pieces(url, options)))
+    def open(self, url: str, _flags: int, options: dict[str, str]) -> PiecesFile:
+        return PiecesFile(self._guarded(self._pieces(url, options)))
 
     def _guarded(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         try:
@@ -187,26 +186,6 @@ class _Host:
             raise (Refused(fault) if fault else Lost("it cannot be reached")) from None
         reply.request = request
         return reply
-
-
-class _File(io.RawIOBase):
-    """Pieces of bytes as a file."""
-
-    def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._held = filter(None, pieces), io.BytesIO()
-
-    def read(self, size: int = -1, /) -> bytes:
-        if data := self._held.read(size):
-            return data
-        self._held = io.BytesIO(next(self._pieces, b""))
-        return self._held.read(size)
-
-    def readable(self) -> bool:
-        return True
-
-    def close(self) -> None:
-        self._pieces = filter(None, ())  # Dropping the generator closes its reply.
-        super().close()
 
 
 def _through_ffmpeg(url: str, options: dict[str, str]) -> bytes:

@@ -13,7 +13,7 @@ import socketserver
 import ssl
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from urllib.parse import urlsplit
 
@@ -22,21 +22,18 @@ from ..flow.shared import POLL
 from ..http.transport import is_local
 from . import certificates
 
-Connect = Callable[[], ssl.SSLSocket]
-
 
 @contextmanager
 def route(url: str, settings: StreamSettings) -> Iterator[str]:
     """The address to open for `url`: itself, or the same by way of a tunnel."""
     connect = _way_to(url, settings)
-    with _tunnel(url, connect) if connect else nullcontext(url) as address:
-        yield address
+    if connect is None:
+        yield url
+        return
 
-
-@contextmanager
-def _tunnel(url: str, connect: Connect) -> Iterator[str]:
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
+            assert connect
             with suppress(OSError), connect() as camera:
                 _pump(self.request, camera)
 
@@ -53,7 +50,7 @@ def _tunnel(url: str, connect: Connect) -> Iterator[str]:
             server.shutdown()
 
 
-def _way_to(url: str, settings: StreamSettings) -> Connect | None:
+def _way_to(url: str, settings: StreamSettings) -> Callable[[], ssl.SSLSocket] | None:
     parts, pinned = urlsplit(url), settings.tls_fingerprint
     if parts.scheme not in certificates.TLS_PORTS:
         return None
