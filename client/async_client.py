@@ -8,7 +8,6 @@ those connections: the server sees its caller leave, and the thread wakes with a
 from __future__ import annotations
 
 import asyncio
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -51,8 +50,8 @@ class AsyncClient:
         self._connection, self._concurrency = Connection(url, token, timeout), concurrency
         self._threads = ThreadPoolExecutor(concurrency, "framelane-call")
         self._idle: list[Connection] = []
-        self._running: set[_Call] = set()
-        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Lock] | None = None
+        self._busy: set[Connection] = set()
+        self._turns: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore, asyncio.Lock] | None = None
         self._streams = weakref.WeakSet[AsyncStream]()
 
     async def predict(
@@ -138,8 +137,8 @@ class AsyncClient:
         threads = self._threads
         self._threads = ThreadPoolExecutor(self._concurrency, "framelane-call")
         threads.shutdown(wait=False)
-        for call in list(self._running):
-            call.abort()
+        for connection in list(self._busy):
+            connection.abort()
         while self._idle:
             self._idle.pop().close()
         await asyncio.gather(*(stream.close() for stream in list(self._streams)))
@@ -153,59 +152,30 @@ class AsyncClient:
         await self.close()
 
     async def _call(self, work: Callable[[Connection], T], sees_it_end: bool = False) -> T:
-        call = _Call(self._connection, self._idle)
-        self._running.add(call)
-        future = None
-        try:
+        """What `work` gives on a thread, with a connection that it has to itself."""
+        threads, loop, turns = self._threads, asyncio.get_running_loop(), self._turns
+        if turns is None or turns[0] is not loop:  # the client may outlive a loop, but locks do not
+            self._turns = turns = loop, asyncio.Semaphore(self._concurrency), asyncio.Lock()
+        _, room, starting = turns
+        async with room:
             # Starting a thread holds the loop up, so a burst of calls starts one in each round.
-            async with self._turn():
+            async with starting:
                 await asyncio.sleep(0)
-                future = self._threads.submit(call.run, work)
-            return await asyncio.wrap_future(future)
-        except asyncio.CancelledError:
-            call.abort()
-            while sees_it_end and future and not future.done():
-                await asyncio.sleep(0.01)
-            raise
-        finally:
-            self._running.discard(call)
-
-    def _turn(self) -> asyncio.Lock:
-        """A lock belongs to one loop, and the client may outlive that."""
-        loop = asyncio.get_running_loop()
-        turns = self._turns
-        if turns is None or turns[0] is not loop:
-            self._turns = turns = (loop, asyncio.Lock())
-        return turns[1]
-
-
-class _Call:
-    """One call, which borrows an `idle` connection when its turn comes, or forks the `first`."""
-
-    def __init__(self, first: Connection, idle: list[Connection]) -> None:
-        self._first, self._idle = first, idle
-        self._lock = threading.Lock()
-        self._connection: Connection | None = None
-        self._is_aborted = False
-
-    def run(self, work: Callable[[Connection], T]) -> T:
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._first.fork()
-        try:
-            with self._lock:
-                if self._is_aborted:
-                    raise Aborted
-                self._connection = connection
-            return work(connection)
-        finally:
-            with self._lock:
-                self._connection = None
-                connection.close() if self._is_aborted else self._idle.append(connection)
-
-    def abort(self) -> None:
-        with self._lock:
-            self._is_aborted = True
-            if self._connection:
-                self._connection.abort()
+            if threads is not self._threads:  # it was closed meanwhile
+                raise Aborted
+            connection = self._idle.pop() if self._idle else self._connection.fork()
+            self._busy.add(connection)
+            future = threads.submit(work, connection)
+            try:
+                return await asyncio.wrap_future(future)
+            except asyncio.CancelledError:
+                connection.abort()
+                while sees_it_end and not future.done():
+                    await asyncio.sleep(0.01)
+                raise
+            finally:
+                self._busy.discard(connection)
+                if connection.is_aborted or not future.done():
+                    future.add_done_callback(lambda _: connection.close())
+                else:
+                    self._idle.append(connection)

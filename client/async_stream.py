@@ -47,24 +47,27 @@ class AsyncStream:
         workflow: bool,
         options: Mapping[str, Any],
     ) -> None:
-        self._asked = (name, sources, workflow, options)
-        self._worker = _Worker(connection)
+        self._connection, self._asked = connection, (name, sources, workflow, options)
+        self._thread = ThreadPoolExecutor(1, "framelane-stream")
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._stream: Stream | None = None
+        self._ended: Future[None] | None = None
+        self._is_stopped = False
 
     @property
     def preview_url(self) -> str | None:
         """The address of the preview page, or None if there is none or the stream is not open."""
-        return self._worker.stream.preview_url if self._worker.stream else None
+        return self._stream.preview_url if self._stream else None
 
     def stop(self) -> None:
         """Read no more, but go on giving the answers for what was read."""
-        self._worker.is_stopped = True
-        if self._worker.stream:
-            self._worker.stream.stop()
+        self._is_stopped = True
+        if self._stream:
+            self._stream.stop()
 
     async def close(self) -> None:
         """End at once, with the requests that are under way. Their frames count as dropped."""
-        await asyncio.shield(asyncio.wrap_future(self._worker.end()))
+        await asyncio.shield(asyncio.wrap_future(self._end()))
 
     aclose = close
 
@@ -82,11 +85,11 @@ class AsyncStream:
             while (result := await anext(self, None)) is not None:
                 yield result
         finally:
-            self._worker.end()
+            self._end()
 
     async def __anext__(self) -> Result:
         await self._open()
-        result = await self._wait_for(self._worker.submit(self._worker.next_result))
+        result = await self._on_thread(lambda: next(self._stream, None) if self._stream else None)
         if result is None:
             await self.close()
             raise StopAsyncIteration
@@ -100,83 +103,60 @@ class AsyncStream:
         await self.close()
 
     def __del__(self) -> None:
-        if self._loop:
+        if self._loop and not self._ended:
             with suppress(RuntimeError):  # the loop is closed, and the stream goes by itself
-                self._loop.call_soon_threadsafe(self._worker.end)
+                self._loop.call_soon_threadsafe(self._end)
 
     def _open_stream(self) -> Stream:
-        if self._worker.stream is None:
+        if self._stream is None:
             raise RuntimeError("the stream is not open yet; use `async with`, or take a result")
-        return self._worker.stream
+        return self._stream
 
     async def _open(self) -> None:
         if self._loop:
             return
         name, sources, workflow, options = self._asked
+        # The stream's threads get no reference to self, so that letting go of it ends them.
         self._loop = loop = asyncio.get_running_loop()
-        connection = self._worker.connection
+        connection = self._connection
         if callable(take := options.get("on_record")):
             # The records of the objects that are still in view come as the stream closes.
             take = on_loop(take, loop, lambda: connection.is_aborted and not loop.is_running())
             options = {**options, "on_record": take}
         sources = _as_sync(sources, lambda step: on_loop(step, loop, lambda: connection.is_aborted))
-        make = partial(client_over(connection).stream, name, sources, workflow=workflow, **options)
-        await self._wait_for(self._worker.submit(partial(self._worker.open, make)))
 
-    async def _wait_for(self, future: Future[T]) -> T:
+        def make() -> None:
+            client = client_over(connection)
+            self._stream = client.stream(name, sources, workflow=workflow, **options)
+            if self._is_stopped:
+                self._stream.stop()
+
+        await self._on_thread(make)
+
+    async def _on_thread(self, step: Callable[[], T]) -> T | None:
+        """What `step` gives on the stream's thread, or None if the stream has ended by then."""
         try:
-            return await asyncio.wrap_future(future)
+            return None if self._ended else await asyncio.wrap_future(self._thread.submit(step))
+        except Aborted:
+            return None
         except BaseException:
-            self._worker.end()
+            self._end()
             raise
 
-
-class _Worker:
-    """A `Stream` and the thread that runs it. Its methods may be called from any thread."""
-
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.stream: Stream | None = None
-        self.is_stopped = False
-        self._thread = ThreadPoolExecutor(1, "framelane-stream")
-        self._ended: Future[None] | None = None
-
-    def submit(self, step: Callable[[], T | None]) -> Future[T | None]:
-        """What `step` gives on the stream's thread, or None if the stream has ended by then."""
-
-        def run() -> T | None:
-            with suppress(Aborted):
-                return None if self.connection.is_aborted else step()
-            return None
-
-        if self._ended is None:
-            return self._thread.submit(run)
-        nothing = Future[T | None]()
-        nothing.set_result(None)
-        return nothing
-
-    def open(self, make: Callable[[], Stream]) -> None:
-        self.stream = make()
-        if self.is_stopped:
-            self.stream.stop()
-
-    def next_result(self) -> Result | None:
-        return next(self.stream, None) if self.stream else None
-
-    def end(self) -> Future[None]:
+    def _end(self) -> Future[None]:
         """Begin to close, without waiting for it."""
         if self._ended is None:
-            self.connection.abort()
-            if self.stream:  # its own thread may be waiting for a camera, and this wakes it
-                threading.Thread(target=self.stream.engine.close, daemon=True).start()
+            self._connection.abort()
+            if self._stream:  # its own thread may be waiting for a camera, and this wakes it
+                threading.Thread(target=self._stream.engine.close, daemon=True).start()
             self._ended = self._thread.submit(self._close)
             self._thread.shutdown(wait=False)
         return self._ended
 
     def _close(self) -> None:
-        with closing(self.connection), suppress(Aborted):
-            if self.stream:
-                self.stream.close()
+        with closing(self._connection), suppress(Aborted):
+            if self._stream:
+                self._stream.close()
 
 
 def on_loop(
