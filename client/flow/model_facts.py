@@ -88,7 +88,7 @@ def _window_and_hop(
             message = f"{setting} cannot make the even windows that a clip model needs"
             raise InputError("bad_option", f"{message}; leave it out")
     window = options.window or model.defaults.window or model.clip_frames or 16
-    return window, options.hop or (None if options.window else model.defaults.hop) or window
+    return window, options.hop or model.defaults.hop or window
 
 
 def for_each_request(options: Options, defaults: Options) -> Options:

@@ -60,12 +60,13 @@ class ServedModel:
             if described == self.described:
                 return
             facts = ModelFacts(described, *self._asked, self.target.workflow)
-            # All the others decide which threads and stages the stream has.
-            if facts.options.without("tile") != self.facts.options.without("tile"):
+            # They decide the stream's stages, and with `adaptive` how closely frames are compared.
+            free = () if facts.adapts else ("tile",)
+            if facts.options.without(*free) != self.facts.options.without(*free):
                 raise ServerError(
                     "model_replaced",
-                    f"{name} was replaced by a model with other tracking or adaptive options "
-                    "in its config; start the stream again",
+                    f"{name} was replaced by a model with other tracking, adaptive or tile "
+                    "options in its config; start the stream again",
                 )
             self.described = described
             if vars(facts) != vars(self.facts):

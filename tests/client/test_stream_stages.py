@@ -5,6 +5,7 @@ import subprocess
 import threading
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ import pytest
 from framelane.analysis import Stage
 from framelane.client import Client, ServerError
 from framelane.client.flow.model_facts import ModelFacts
+from framelane.client.flow.served_model import ServedModel
 from framelane.client.flow.settings import StreamSettings
+from framelane.client.http.connection import Target
 from framelane.client.sending.batches import _rescaled
 from framelane.client.sending.shrinker import Shrinker
 from framelane.media import decode
@@ -182,6 +185,27 @@ def test_an_archives_default_stages_move_to_the_client(caplog):
     assert "start anew with each request" in caplog.text
     assert facts({"track": False}, defaults=defaults).options.lines is None
     assert facts({"track": True}).sent.to_query() == ""
+
+
+def test_an_archives_hop_holds_beside_a_window_that_is_asked_for():
+    clips = {"task": "clip", "clip_frames": 4, "defaults": {"window": 8, "hop": 2}}
+    model = facts({"window": 6}, **clips)
+    upload = Options(window=6).over(Options(**clips["defaults"]))
+    assert (model.window, model.hop) == (upload.window, upload.hop) == (6, 2)
+
+
+def test_a_new_models_tiles_are_followed_unless_frames_are_chosen_without_them():
+    def replaced(**options):
+        usual = {"model": "m", "task": "detect", "options": ["adaptive"]}
+        replies = iter([usual, usual | {"defaults": {"tile": 320}}])
+        connection = SimpleNamespace(shown="http://host", describe=lambda _: next(replies))
+        served = ServedModel(connection, Target("m"), StreamSettings(), Options(**options))
+        served.ask_again()
+        return served.facts
+
+    assert replaced().options.tile == 320
+    with pytest.raises(ServerError, match="start the stream again"):
+        replaced(adaptive=True)
 
 
 def test_frames_for_tiles_are_not_shrunk():
