@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from fractions import Fraction
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from itertools import islice
-from typing import Any, TypeAlias, cast
+from typing import TypeAlias, cast
 
 import av
 from av.codec.context import Flags
@@ -21,7 +19,7 @@ from ...wire import InputError
 from .. import signatures
 from ..body import Body
 from ..reader import Budget
-from .aperture import Aperture, find_aperture
+from .aperture import find_aperture
 from .bitstream import Av1, CorruptPacket, Inspector, Mpeg2, Mpeg4, Unplannable, Vp8, Vp9
 from .h26x import H264, Hevc
 from .plan import Record
@@ -55,32 +53,7 @@ _PADDING = 64  # the most by which an encoder rounds a side up
 _NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 
 Packet: TypeAlias = "av.Packet[VideoStream]"
-
-
-@dataclass(slots=True, kw_only=True)
-class Track:
-    """One video stream. `plannable` says that its records tell which frames it gives.
-
-    `open_ended` says that nothing in the container shows its last packet to be whole.
-    `side_alpha` says that transparency is stored beside the pictures, as WebM does it.
-    """
-
-    stream: int
-    container: str
-    codec: str
-    time_base: Fraction
-    rate: Fraction | None
-    aspect: Fraction | None
-    timed: bool
-    extradata: bytes | None
-    aperture: Aperture | None = None
-    side_alpha: bool = False
-    plannable: bool = False
-    records: list[Record] = field(default_factory=list)
-    kept: list[Packet] | None = None
-    cut_short: bool = False
-    lost_data: bool = False
-    open_ended: bool = False
+Numbered = tuple[int, Packet]
 
 
 def open_container(body: Body) -> InputContainer:
@@ -135,6 +108,7 @@ def crop_exactly(context: VideoCodecContext) -> None:
 
 
 def scan(body: Body, budget: Budget) -> Track:
+    """The stream that is the body's video."""
     with open_container(body) as container:
         streams = video_streams(container)
         if not streams:
@@ -142,20 +116,25 @@ def scan(body: Body, budget: Budget) -> Track:
                 raise unreadable(body, "it has no streams")
             raise unreadable(body, "it has no video stream", "no_frames")
         others = [stream.index for stream in streams[1:8] if stream.codec_context]
-        track = _scan_stream(body, container, streams[0], budget)
+        track = Track(body, streams[0], budget)
     for other in others:
         if not _may_be_stills(track):
             break
         # The largest stream may be a poster, or the full-size shots of a motion photo.
-        with open_container(body) as container:
-            stream = cast(VideoStream, container.streams[other])
-            following = _scan_stream(body, container, stream, budget)
+        with _open_stream(body, other) as stream:
+            following = Track(body, stream, budget)
         count = len(track.records)
         if len(following.records) > (2 * count if count > 1 else count):
             track = following
     if not track.records:
         raise unreadable(body, "it ends before its first picture")
     return track
+
+
+@contextmanager
+def _open_stream(body: Body, index: int) -> Iterator[VideoStream]:
+    with open_container(body) as container:
+        yield cast(VideoStream, container.streams[index])
 
 
 def _may_be_stills(track: Track) -> bool:
@@ -167,117 +146,154 @@ def _may_be_stills(track: Track) -> bool:
     return len(records) <= 2 * seconds and all(record.key for record in records)
 
 
-def packets_of(body: Body, track: Track) -> Generator[tuple[int, Packet], None, None]:
-    """Each packet with its number. Demuxing from the start is exact, where seeking is not."""
-    if track.kept is not None:
-        yield from enumerate(track.kept)
-        return
-    with open_container(body) as container:
-        stream = cast(VideoStream, container.streams[track.stream])
-        with closing(_demux(container, stream, track)) as packets:
-            yield from zip(range(len(track.records)), packets, strict=False)
+class Track:
+    """One video stream of a body, with a record of each packet.
+
+    Attributes:
+        plannable: Whether the records tell which frames the stream gives.
+        open_ended: Whether nothing in the container shows the last packet to be whole.
+        kept: The packets themselves, if they are small enough to keep.
+    """
+
+    def __init__(self, body: Body, stream: VideoStream, budget: Budget) -> None:
+        context, form = stream.codec_context, stream.container.format
+        if context is None or not stream.time_base:
+            message = "the video's codec has no decoder here; convert it to H.264"
+            raise InputError("unsupported", message)
+        budget.limits.check_frame(context.height, context.width)
+        self.body, self.budget, self._index = body, budget, stream.index
+        self.container, self.timed = form.name.split(",")[0], not form.flags & _NO_TIMESTAMPS
+        self.codec, self.extradata = context.codec.canonical_name, context.extradata
+        self.time_base, self.rate = stream.time_base, stream.guessed_rate
+        self.aspect = stream.sample_aspect_ratio
+        self.aperture = find_aperture(body, self.container, stream)
+        self.records: list[Record] = []
+        self.cut_short = self.lost_data = self.open_ended = False
+        self._scan(stream)
+
+    def open(self) -> AbstractContextManager[VideoStream]:
+        """The stream anew, in a container of its own."""
+        return _open_stream(self.body, self._index)
+
+    def packets(self, first: int = 0, last: int | None = None) -> Generator[Numbered, None, None]:
+        """These packets with their numbers. Demuxing from the start is exact, and seeking not."""
+        end = len(self.records) if last is None else min(last + 1, len(self.records))
+        if self.kept is not None:
+            yield from enumerate(self.kept[first:end], first)
+            return
+        with self.open() as stream, closing(self._demux(stream)) as packets:
+            yield from islice(enumerate(packets), first, end)
+
+    def _demux(self, stream: VideoStream) -> Generator[Packet, None, None]:
+        container = cast(InputContainer, stream.container)
+        for other in container.streams:
+            if other.index != stream.index:
+                other.discard = Discard.all
+        try:
+            for packet in container.demux(stream):
+                if packet.size:
+                    yield packet
+        except (av.FFmpegError, OverflowError, IndexError):
+            self.cut_short = True
+
+    def _scan(self, stream: VideoStream) -> None:
+        limits, records = self.budget.limits, self.records
+        inspector = _inspector(stream.codec_context)
+        intra_only = stream.codec_context.codec.intra_only
+        kept, held = list[Packet](), 0
+        corrupt, unplannable_from = [], None if inspector else 0
+        positions, keyed = array("q"), False
+        for number, packet in enumerate(self._demux(stream)):
+            if number % 256 == 0:
+                self.budget.deadline.check()
+            if self.body.in_memory and number == min(_LONG, limits.video_frames):
+                self._check_length()
+            key = packet.is_keyframe or intra_only
+            record = Record(packet.pts, packet.dts, packet.duration, packet.size, key)
+            record.hidden = packet.is_discard
+            records.append(record)
+            positions.append(packet.pos or (positions[-1] if positions else 0))
+            keyed |= key
+            if packet.is_corrupt:
+                corrupt.append(number)
+            if inspector and unplannable_from is None:
+                try:
+                    _inspect(inspector, packet, record)
+                except _BITSTREAM_ERRORS as error:
+                    # What comes before the first keyframe is never decoded, so it need not parse.
+                    if keyed:
+                        unplannable_from = number
+                        self.lost_data |= isinstance(error, CorruptPacket)
+                # An index may leave out the first keyframe, which the picture itself then tells.
+                if not keyed and record.picture and inspector.stands_alone:
+                    key = keyed = record.key = record.entry = True
+                # The decoder makes its tables for a size before it looks at max_pixels.
+                height, width = inspector.size
+                if key and max(height - _PADDING, 0) * (width - _PADDING) > limits.frame_pixels:
+                    limits.check_frame(height, width)
+            held += packet.size + _PACKET_OVERHEAD
+            if held <= KEPT_BYTES:
+                kept.append(packet)
+
+        self._find_damage(stream, corrupt, positions)
+        if self.codec == "mpeg1video":
+            _drop_invented_stamps(records)
+        self.plannable = unplannable_from is None or unplannable_from >= len(records)
+        self.kept = kept[: len(records)] if held <= KEPT_BYTES else None
+
+    def _check_length(self) -> None:
+        """Count a long video's packets, which costs a small part of what listing them does."""
+        limits = self.budget.limits
+        with self.open() as stream, closing(self._demux(stream)) as packets:
+            limits.check_video_frames(len(stream.index_entries))
+            limits.check_video_frames(sum(1 for _ in islice(packets, limits.video_frames + 1)))
+
+    def _find_damage(self, stream: VideoStream, corrupt: list[int], positions: array[int]) -> None:
+        """`corrupt` holds the packets that FFmpeg marked, and `positions` says where each lies."""
+        body, records = self.body, self.records
+        position = positions[-1] if positions else 0
+        half_a_picture = len(records) - 1 in corrupt
+        if self.container == "mpegts":
+            cut, ended = transport_end(body, position, stream.id)
+            half_a_picture |= cut and not ended
+            self.cut_short |= cut
+            self.open_ended = not (cut or ended)
+        elif self.container == "mov" and len(entries := stream.index_entries):
+            self.cut_short |= entries[-1].pos + entries[-1].size > body.size
+        # Sound and subtitles have elements too, but a body of nothing else must not hold us up.
+        if found := find_break(body, self.container, 100_000 + 50 * len(records)):
+            holds_last = bool(records) and found.position < position + records[-1].size
+            half_a_picture |= self.container == "gif" and found.overruns and holds_last
+            if found.overruns:
+                self.cut_short = True
+            else:
+                self.lost_data = True
+        self.cut_short |= half_a_picture
+        if half_a_picture and len(records) > 1:
+            records.pop()
+
+        def joins(number: int) -> bool:
+            """Joining transport streams breaks their counters too, but just before a keyframe."""
+            if not any(later.key for later in records[number + 1 : number + 4]):
+                return False
+            end = positions[number + 4] if number + 4 < len(positions) else body.size
+            return self.container == "mpegts" and is_a_join(body, positions[number], end, stream.id)
+
+        self.lost_data |= not all(joins(number) for number in corrupt if number < len(records))
 
 
-def _demux(
-    container: InputContainer, stream: VideoStream, track: Track
-) -> Generator[Packet, None, None]:
-    for other in container.streams:
-        if other.index != stream.index:
-            other.discard = Discard.all
-    try:
-        for packet in container.demux(stream):
-            if packet.size:
-                yield packet
-    except (av.FFmpegError, OverflowError, IndexError):
-        track.cut_short = True
-
-
-def _scan_stream(
-    body: Body, container: InputContainer, stream: VideoStream, budget: Budget
-) -> Track:
-    context = stream.codec_context
-    if context is None or not stream.time_base:
-        message = "the video's codec has no decoder here; convert it to H.264"
-        raise InputError("unsupported", message)
-    budget.limits.check_frame(context.height, context.width)
-    track = Track(
-        stream=stream.index,
-        container=container.format.name.split(",")[0],
-        codec=context.codec.canonical_name,
-        time_base=stream.time_base,
-        rate=stream.guessed_rate,
-        aspect=stream.sample_aspect_ratio,
-        extradata=context.extradata,
-        timed=not container.format.flags & _NO_TIMESTAMPS,
-    )
-    track.aperture = find_aperture(body, track.container, stream)
-    track.side_alpha = has_side_alpha(stream)
-    inspector = _inspector(track.codec, context)
-    intra_only = context.codec.intra_only
-    records, kept, held = track.records, list[Packet](), 0
-    corrupt, unplannable_from = [], None if inspector else 0
-    positions, keyed = array("q"), False
-    for number, packet in enumerate(_demux(container, stream, track)):
-        if number % 256 == 0:
-            budget.deadline.check()
-        if body.in_memory and number == min(_LONG, budget.limits.video_frames):
-            _check_length(body, track, budget)
-        key = packet.is_keyframe or intra_only
-        record = Record(packet.pts, packet.dts, packet.duration, packet.size, key)
-        record.hidden = packet.is_discard
-        records.append(record)
-        positions.append(packet.pos or (positions[-1] if positions else 0))
-        keyed |= key
-        if packet.is_corrupt:
-            corrupt.append(number)
-        if inspector and unplannable_from is None:
-            try:
-                _inspect(inspector, packet, record)
-            except _BITSTREAM_ERRORS as error:
-                # What comes before the first keyframe is never decoded, so it need not parse.
-                if keyed:
-                    unplannable_from = number
-                    track.lost_data |= isinstance(error, CorruptPacket)
-            # An index may leave out the first keyframe, which the picture itself then tells.
-            if not keyed and record.picture and inspector.stands_alone:
-                key = keyed = record.key = record.entry = True
-            # The decoder makes its tables for a size before it looks at max_pixels.
-            height, width = inspector.size
-            if key and max(height - _PADDING, 0) * (width - _PADDING) > budget.limits.frame_pixels:
-                budget.limits.check_frame(height, width)
-        held += packet.size + _PACKET_OVERHEAD
-        if held <= KEPT_BYTES:
-            kept.append(packet)
-
-    _find_damage(body, stream, track, corrupt, positions)
-    if track.codec == "mpeg1video":
-        _drop_invented_stamps(records)
-    track.plannable = unplannable_from is None or unplannable_from >= len(records)
-    track.kept = kept[: len(records)] if held <= KEPT_BYTES else None
-    return track
-
-
-def _check_length(body: Body, track: Track, budget: Budget) -> None:
-    """Count a long video's packets, which costs a small part of what listing them does."""
-    most = budget.limits.video_frames
-    with open_container(body) as container:
-        stream = cast(VideoStream, container.streams[track.stream])
-        budget.limits.check_video_frames(len(stream.index_entries))
-        with closing(_demux(container, stream, track)) as packets:
-            budget.limits.check_video_frames(sum(1 for _ in islice(packets, most + 1)))
-
-
-def _inspector(codec: str, context: Any) -> Inspector | None:
-    kind = _INSPECTORS.get(codec, Inspector if context.codec.intra_only else None)
+def _inspector(context: VideoCodecContext) -> Inspector | None:
+    codec = context.codec
+    kind = _INSPECTORS.get(codec.canonical_name, Inspector if codec.intra_only else None)
     try:
         return kind(context.extradata or b"") if kind else None
     except _BITSTREAM_ERRORS:
         return None
 
 
-def stands_alone(context: Any, packet: Packet) -> bool:
+def stands_alone(context: VideoCodecContext, packet: Packet) -> bool:
     """Whether a packet's picture is sure to need no earlier one. Not all keyframes are so."""
-    inspector = _inspector(context.codec.canonical_name, context)
+    inspector = _inspector(context)
     with suppress(*_BITSTREAM_ERRORS):
         return bool(inspector and inspector.inspect(memoryview(packet)) and inspector.stands_alone)
     return False
@@ -290,42 +306,6 @@ def _inspect(inspector: Inspector, packet: Packet, record: Record) -> None:
     record.picture = inspector.inspect(memoryview(packet))
     record.entry = record.key and (inspector.configures or not inspector.reconfigured)
     record.header_version = inspector.header_version
-
-
-def _find_damage(
-    body: Body, stream: VideoStream, track: Track, corrupt: list[int], positions: Sequence[int]
-) -> None:
-    """`corrupt` holds the packets that FFmpeg marked, and `positions` says where each lies."""
-    records = track.records
-    position = positions[-1] if positions else 0
-    half_a_picture = len(records) - 1 in corrupt
-    if track.container == "mpegts":
-        cut, ended = transport_end(body, position, stream.id)
-        half_a_picture |= cut and not ended
-        track.cut_short |= cut
-        track.open_ended = not (cut or ended)
-    elif track.container == "mov" and len(entries := stream.index_entries):
-        track.cut_short |= entries[-1].pos + entries[-1].size > body.size
-    # Sound and subtitles have elements too, but a body of nothing else must not hold us up.
-    if found := find_break(body, track.container, 100_000 + 50 * len(records)):
-        holds_last = bool(records) and found.position < position + records[-1].size
-        half_a_picture |= track.container == "gif" and found.overruns and holds_last
-        if found.overruns:
-            track.cut_short = True
-        else:
-            track.lost_data = True
-    track.cut_short |= half_a_picture
-    if half_a_picture and len(records) > 1:
-        records.pop()
-
-    def joins(number: int) -> bool:
-        """Joining two transport streams breaks their counters too, but just before a keyframe."""
-        if not any(later.key for later in records[number + 1 : number + 4]):
-            return False
-        end = positions[number + 4] if number + 4 < len(positions) else body.size
-        return track.container == "mpegts" and is_a_join(body, positions[number], end, stream.id)
-
-    track.lost_data |= not all(joins(number) for number in corrupt if number < len(records))
 
 
 def _drop_invented_stamps(records: list[Record]) -> None:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from typing import Literal, cast
 
 import av
 from av.video.codeccontext import VideoCodecContext
-from av.video.stream import VideoStream
 
-from ..body import Body
-from ..reader import Budget
-from .container import Packet, Track, crop_exactly, open_container
+from .container import Packet, Track, crop_exactly, has_side_alpha
 
 # The others ignore skip_frame or, like dav1d, read it only once.
 _SKIPPING_CODECS = ("h264", "hevc", "mpeg1video", "mpeg2video", "mpeg4")
@@ -32,16 +30,9 @@ class Decoder:
     """
 
     def __init__(
-        self,
-        body: Body,
-        track: Track,
-        budget: Budget,
-        *,
-        threads: int = 1,
-        rough: bool = False,
-        in_order: bool = False,
+        self, track: Track, *, threads: int = 1, rough: bool = False, in_order: bool = False
     ) -> None:
-        self._body, self._track, self._budget = body, track, budget
+        self._track, self._budget = track, track.budget
         self._threads, self._rough, self._in_order = threads, rough, in_order
         self._skips = track.codec in _SKIPPING_CODECS
         self._header_version = 0
@@ -57,10 +48,10 @@ class Decoder:
             context.extradata = track.extradata
         else:
             # A context made by its container has the colour tags and rotation stored there.
-            with open_container(self._body) as container:
-                context = cast(VideoStream, container.streams[track.stream]).codec_context
-            if track.side_alpha:
-                context = with_alpha(context)
+            with track.open() as stream:
+                context = stream.codec_context
+                if has_side_alpha(stream):
+                    context = with_alpha(context)
         crop_exactly(context)
         context.thread_type, context.thread_count = "AUTO", self._threads
         # FFmpeg counts padding too, so this is a backstop and the exact check is ours.
@@ -107,6 +98,11 @@ class Decoder:
             orphan = record.hidden and key is not None and (record.pts or 0) < (key.pts or 0)
             yield from self._decode(packet, excused=pictureless or orphan)
         yield from self._drain()
+
+    def read(self, first: int, last: int | None = None) -> Generator[av.VideoFrame, None, None]:
+        """All that the packets from `first` to `last` give, with nothing skipped."""
+        with closing(self._track.packets(first, last)) as packets:
+            yield from self.run((number, packet, False) for number, packet in packets)
 
     def abandon(self) -> None:
         """Give up a run part of the way. The decoder can then start at a keyframe."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from bisect import bisect_right
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from itertools import accumulate, pairwise
 from typing import cast
@@ -14,7 +14,6 @@ import av
 from av.video.stream import VideoStream
 
 from ..reader import Reader
-from .container import open_container
 from .plan import Record
 from .reader import VideoReader
 
@@ -55,9 +54,8 @@ class GopCutter:
         if not self._gops or len(self._numbers) != reader.source.frames:
             raise CannotCut("it cannot be cut into whole GOPs")
         self._offsets = [0, *accumulate(record.size for record in track.records)]
-        container = stack.enter_context(open_container(reader.body))
-        self._stream = cast(VideoStream, container.streams[track.stream])
-        self._packets = enumerate(p for p in container.demux(self._stream) if p.size)
+        self._stream = stack.enter_context(track.open())
+        self._packets = stack.enter_context(closing(track.packets()))
         self._held: dict[int, bytes] = {}
 
     def span_of(self, position: int) -> range:

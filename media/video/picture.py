@@ -15,6 +15,7 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from ...wire.batch import Pixels
+from ...wire.results import Rectangle
 from ..geometry import Size
 from ..images.alpha import on_white
 from ..images.decoding import resize
@@ -45,6 +46,11 @@ class Geometry:
             height, width = (side.stop - side.start for side in aperture.window((height, width)))
         width = max(1, round(width * (aspect or 1)))
         return cls(turn.size((height, width)), turn, aperture)
+
+    @property
+    def region(self) -> Rectangle:
+        """The whole picture, as a frame's `region` gives it."""
+        return 0, 0, self.size[1], self.size[0]
 
 
 def _turn_of(frame: av.VideoFrame) -> Orientation:

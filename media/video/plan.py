@@ -70,10 +70,13 @@ def display_order(records: Sequence[Record]) -> list[int] | None:
     return order or None
 
 
-def plan_runs(rank: dict[int, int], entries: Sequence[int], wanted: Iterable[int]) -> list[Run]:
+def plan_runs(
+    rank: dict[int, int], entries: Sequence[int], wanted: Iterable[int], *, join: bool = False
+) -> list[Run]:
     """The least to decode for the `wanted` packets, which come in display order.
 
     `rank` gives each packet's place in that order, and `entries` the packets to start from.
+    `join` merges runs with nothing between them, which spares a threaded decoder its restarts.
     """
     spans: list[tuple[int, int, list[int]]] = []
     for number in wanted:
@@ -81,27 +84,13 @@ def plan_runs(rank: dict[int, int], entries: Sequence[int], wanted: Iterable[int
         # In an open GOP, a frame that is shown before its keyframe needs the GOP before.
         if entry > 0 and rank[number] < rank[entries[entry]]:
             entry -= 1
-        if spans and entries[entry] <= spans[-1][1]:
+        if spans and entries[entry] <= spans[-1][1] + join:
             first, last, numbers = spans.pop()
             numbers.append(number)
             spans.append((first, max(last, number), numbers))
         else:
             spans.append((entries[entry], number, [number]))
     return [Run(first, last, tuple(numbers)) for first, last, numbers in spans]
-
-
-def join_adjacent(runs: Sequence[Run]) -> list[Run]:
-    """Merge runs with nothing between them, which spares a threaded decoder its restarts."""
-    groups: list[list[Run]] = []
-    for run in runs:
-        if groups and run.first == groups[-1][-1].last + 1:
-            groups[-1].append(run)
-        else:
-            groups.append([run])
-    return [
-        Run(group[0].first, group[-1].last, tuple(n for run in group for n in run.wanted))
-        for group in groups
-    ]
 
 
 def shares_well(runs: Sequence[Run], threads: int) -> bool:

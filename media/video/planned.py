@@ -11,19 +11,16 @@ from typing import TypeVar
 import av
 import numpy as np
 
-from ..body import Body
 from ..geometry import Size
-from ..reader import Budget
 from ..threads import ordered_map
-from .container import KEPT_BYTES, Packet, Track, packets_of
+from .container import KEPT_BYTES, Numbered, Track
 from .decoder import Decoder, Feed, copy_packet
-from .plan import Run, join_adjacent, plan_runs, shares_well
+from .plan import Run, plan_runs, shares_well
 
 # A run that goes to a thread of its own holds its frames until its turn comes.
 _RUN_BYTES = 24 * 2**20
 
 T = TypeVar("T")
-Numbered = Iterable[tuple[int, Packet]]
 # Gives the function that makes something of each decoded frame. Each thread asks for its own.
 NewPainter = Callable[[], Callable[[av.VideoFrame], T]]
 
@@ -39,16 +36,8 @@ class Plan:
     packet's place in `order`, and `entries` are the packets at which decoding can start.
     """
 
-    def __init__(
-        self,
-        body: Body,
-        track: Track,
-        budget: Budget,
-        order: list[int],
-        first: av.VideoFrame | None,
-    ) -> None:
-        self._first = first
-        self._body, self._track, self._budget = body, track, budget
+    def __init__(self, track: Track, order: list[int], first: av.VideoFrame | None) -> None:
+        self.track, self._first = track, first
         self.rank = {number: place for place, number in enumerate(order)}
         self.start = min(order)
         records = track.records
@@ -63,42 +52,38 @@ class Plan:
         runs = plan_runs(self.rank, self.entries, wanted)
         if self._first and runs and runs[0].last == self.start:
             yield new_painter()(self._first)
-            del runs[0]
+            runs, wanted = runs[1:], wanted[1:]
         if not runs:
             return
-        threads = self._budget.threads
-        with closing(self.packets()) as packets:
-            if threads > 1 and self._suits_threads(runs, size):
+        with closing(self.track.packets()) as packets:
+            if self._suits_threads(runs, size):
                 tools = threading.local()
 
-                def work(job: tuple[Run, Numbered]) -> list[T]:
+                def work(job: tuple[Run, list[Numbered]]) -> list[T]:
                     if not hasattr(tools, "decoder"):
-                        tools.decoder = Decoder(self._body, self._track, self._budget)
-                        tools.painter = new_painter()
+                        tools.decoder, tools.painter = Decoder(self.track), new_painter()
                     return list(self.decode(*job, tools.decoder, tools.painter))
 
                 jobs = ((run, list(taken)) for run, taken in _split(runs, packets))
-                with closing(ordered_map(work, jobs, threads)) as batches:
+                with closing(ordered_map(work, jobs, self.track.budget.threads)) as batches:
                     for batch in batches:
                         yield from batch
             else:
                 decoder, painter = self.new_decoder(), new_painter()
-                for run, taken in _split(join_adjacent(runs), packets):
+                joined = plan_runs(self.rank, self.entries, wanted, join=True)
+                for run, taken in _split(joined, packets):
                     yield from self.decode(run, taken, decoder, painter)
-
-    def packets(self) -> Generator[tuple[int, Packet], None, None]:
-        return packets_of(self._body, self._track)
 
     def new_decoder(self) -> Decoder:
         """One that uses FFmpeg's own threads."""
-        budget, in_order = self._budget, all(a < b for a, b in pairwise(self.rank))
-        return Decoder(self._body, self._track, budget, threads=budget.threads, in_order=in_order)
+        in_order = all(a < b for a, b in pairwise(self.rank))
+        return Decoder(self.track, threads=self.track.budget.threads, in_order=in_order)
 
-    def feed(self, run: Run, packets: Numbered, *, skip: bool) -> Iterator[Feed]:
+    def feed(self, run: Run, packets: Iterable[Numbered], *, skip: bool) -> Iterator[Feed]:
         wanted = set(run.wanted)
         floor = self.rank[run.first] if run.first != self.start else 0
         for number, packet in packets:
-            picture = self._track.records[number].picture
+            picture = self.track.records[number].picture
             # Frames that lead the first keyframe of a run lean on packets that were not read.
             if picture and self.rank.get(number, -1) < floor:
                 continue
@@ -108,20 +93,24 @@ class Plan:
 
     def ends_in_mid_picture(self) -> bool:
         """FFmpeg reads on past the end of a cut HEVC picture, so what follows it changes it."""
-        last = len(self._track.records) - 1
-        if not (self._track.codec == "hevc" and self._track.open_ended and last in self.rank):
+        last = len(self.track.records) - 1
+        if not (self.track.codec == "hevc" and self.track.open_ended and last in self.rank):
             return False
         [run] = plan_runs(self.rank, self.entries, [last])
-        decoder, pictures = Decoder(self._body, self._track, self._budget), []
-        with closing(self.packets()) as packets:
-            *head, (_, end, _) = self.feed(run, islice(packets, run.first, None), skip=True)
+        decoder, pictures = Decoder(self.track), []
+        with closing(self.track.packets(run.first)) as packets:
+            *head, (_, end, _) = self.feed(run, packets, skip=True)
             for filler in (b"\x55", b"\xc3"):
                 frames = decoder.run([*head, (last, copy_packet(end, filler * 256), False)])
                 pictures += [f.to_ndarray(format="rgb24") for f in frames if f.pts == last]
         return len(pictures) < 2 or not np.array_equal(pictures[0], pictures[1])
 
     def decode(
-        self, run: Run, packets: Numbered, decoder: Decoder, painter: Callable[[av.VideoFrame], T]
+        self,
+        run: Run,
+        packets: Iterable[Numbered],
+        decoder: Decoder,
+        painter: Callable[[av.VideoFrame], T],
     ) -> Iterator[T]:
         """The run's wanted frames, from its `packets`. Raises OffPlan if they do not come."""
         done, latest = 0, -1
@@ -142,8 +131,10 @@ class Plan:
 
     def _suits_threads(self, runs: Sequence[Run], size: Size) -> bool:
         """Whether runs should go to separate threads. If not, FFmpeg's own threads are used."""
-        records = self._track.records
-        return shares_well(runs, self._budget.threads) and all(
+        records, threads = self.track.records, self.track.budget.threads
+        if threads == 1 or not shares_well(runs, threads):
+            return False
+        return all(
             len(run.wanted) * size[0] * size[1] * 3 <= _RUN_BYTES
             and sum(record.size for record in records[run.first : run.last + 1]) <= KEPT_BYTES
             for run in runs
@@ -151,8 +142,8 @@ class Plan:
 
 
 def _split(
-    runs: Iterable[Run], packets: Iterator[tuple[int, Packet]]
-) -> Iterator[tuple[Run, Numbered]]:
+    runs: list[Run], packets: Iterator[Numbered]
+) -> Iterator[tuple[Run, Iterator[Numbered]]]:
     """Each run's packets. They must be used up before the next run is taken."""
     position = 0
     for run in runs:

@@ -13,14 +13,13 @@ import av
 
 from ...wire import Notice, Result, Source
 from ...wire.batch import Pixels
-from ...wire.results import Rectangle
 from ..body import Body
 from ..geometry import Size
 from ..images.thumbnail import thumbnail
 from ..reader import Budget, Frame, Frames, HeldFrame, HeldFrames, Reader, Sizing
 from ..sampling import Timeline
 from .clock import frame_times, usual_step
-from .container import packets_of, scan, unreadable
+from .container import scan, unreadable
 from .decoder import Decoder
 from .picture import Geometry, Painter, plane_thumbnail
 from .plan import Run, display_order
@@ -32,6 +31,7 @@ _AGAIN = "send the whole file again if you have it"
 _FALLBACK_RATE = 25
 
 T = TypeVar("T")
+Made = TypeVar("Made")
 # The frames for some positions. None stands for one that does not decode.
 Pictures = Generator[T | None, None, None]
 # A way to read the frames at some positions. It raises OffPlan where it can go no further.
@@ -46,7 +46,6 @@ class VideoReader(Reader):
 
     def __init__(self, body: Body, budget: Budget) -> None:
         super().__init__(budget)
-        self.body = body
         self.track = track = scan(body, budget)
         self._start = next((n for n, record in enumerate(track.records) if record.key), 0)
         self._geometry: Geometry | None = None
@@ -54,7 +53,7 @@ class VideoReader(Reader):
         self._first: av.VideoFrame | None = None
         order = display_order(track.records) if track.plannable else None
         if order and (order := self._check_head(order)):
-            self._plan = Plan(body, track, budget, order, self._first)
+            self._plan = Plan(track, order, self._first)
             self._adopt(order, {number for number in order if track.records[number].key})
         else:
             self._count_by_decoding()
@@ -77,13 +76,10 @@ class VideoReader(Reader):
         def new_painter() -> Callable[[av.VideoFrame], Pixels]:
             return Painter(self.geometry, sizing.size).paint
 
-        quickest = partial(self._by_plan, size=sizing.size)
-        with closing(self._pictures(positions, new_painter, quickest)) as pictures:
-            for position, pixels in pictures:
-                if pixels is None:
-                    yield self._damaged(position)
-                else:
-                    yield Frame(position, self._time(position), pixels, self._region)
+        def frame(position: int, time: float | None, pixels: Pixels) -> Frame:
+            return Frame(position, time, pixels, self.geometry.region)
+
+        return self._read(positions, new_painter, frame, partial(self._by_plan, size=sizing.size))
 
     def hold(
         self, positions: Sequence[int], sizing: Sizing, side: int, is_alike: IsAlike | None = None
@@ -101,22 +97,24 @@ class VideoReader(Reader):
         def new_painter() -> Callable[[av.VideoFrame], Kept]:
             return partial(keep, Painter(self.geometry, sizing.size))
 
-        ways: list[Way[Kept]] = [partial(self._by_plan, size=None)]
-        if self._plan and is_alike:
-            wanted = [self._shown[position] for position in positions]
-            stillness = Stillness(self.geometry.size, is_alike)
-            if (skipping := Skipping(self._plan, self.track, wanted, stillness)).may_pay:
-                ways.insert(0, lambda *_: skipping.read(new_painter()))
-        with closing(self._pictures(positions, new_painter, *ways)) as pictures:
-            for position, kept in pictures:
-                if kept is None:
-                    yield self._damaged(position)
-                else:
-                    yield HeldFrame(position, self._time(position), self._region, *kept)
+        def frame(position: int, time: float | None, kept: Kept) -> HeldFrame:
+            return HeldFrame(position, time, self.geometry.region, *kept)
 
-    def _pictures(
-        self, positions: Sequence[int], new_painter: NewPainter[T], *quickest: Way[T]
-    ) -> Generator[tuple[int, T | None], None, None]:
+        ways: list[Way[Kept]] = [self._by_plan]
+        if self._plan and is_alike:
+            stillness = Stillness(self.geometry.size, is_alike)
+            if (skipping := Skipping(self._plan, self._packets_at(positions), stillness)).may_pay:
+                ways.insert(0, lambda *_: skipping.read(new_painter()))
+        yield from self._read(positions, new_painter, frame, *ways)
+
+    def _read(
+        self,
+        positions: Sequence[int],
+        new_painter: NewPainter[T],
+        make: Callable[[int, float | None, T], Made],
+        *quickest: Way[T],
+    ) -> Generator[Made | Result, None, None]:
+        """What `make` gives for each position, its time and its picture, or else the fault."""
         done = 0
         # Each way takes over where the one before it failed.
         ways: tuple[Way[T], ...] = (*quickest, self._by_plan_in_order, self._by_count)
@@ -124,8 +122,14 @@ class VideoReader(Reader):
             try:
                 with closing(way(positions[done:], new_painter)) as pictures:
                     for picture in pictures:
-                        done += 1
-                        yield positions[done - 1], picture
+                        position, done = positions[done], done + 1
+                        times = self.timeline.times or ()  # a recount replaces them
+                        time = times[position] if position < len(times) else None
+                        if picture is None:
+                            error = Notice("damaged", f"frame {position} does not decode; {_AGAIN}")
+                            yield Result(index=position, time=time, error=error)
+                        else:
+                            yield make(position, time, picture)
                 return
             except OffPlan:
                 self.planned = False
@@ -145,41 +149,27 @@ class VideoReader(Reader):
         # Rounded timestamps would turn 30 into 30.003.
         return stated if abs(stated - mean) <= 0.002 * mean else mean
 
-    @property
-    def _region(self) -> Rectangle:
-        height, width = self.geometry.size
-        return 0, 0, width, height
-
-    def _time(self, position: int) -> float | None:
-        times = self.timeline.times or ()
-        return times[position] if position < len(times) else None
-
-    def _damaged(self, position: int) -> Result:
-        error = Notice("damaged", f"frame {position} does not decode; {_AGAIN}")
-        return Result(index=position, time=self._time(position), error=error)
+    def _packets_at(self, positions: Sequence[int]) -> list[int]:
+        return [self._shown[position] for position in positions]
 
     def _by_plan(
-        self, positions: Sequence[int], new_painter: NewPainter[T], size: Size | None
+        self, positions: Sequence[int], new_painter: NewPainter[T], size: Size | None = None
     ) -> Pictures[T]:
         assert self._plan
-        wanted = [self._shown[position] for position in positions]
-        yield from self._plan.read(wanted, new_painter, size or self.geometry.size)
+        return self._plan.read(self._packets_at(positions), new_painter, size or self.geometry.size)
 
     def _by_plan_in_order(
         self, positions: Sequence[int], new_painter: NewPainter[T]
     ) -> Pictures[T]:
         """Skip nothing and bear with damage. Frames keep the numbers that the plan gave them."""
         assert self._plan
-        rank, paint = self._plan.rank, new_painter()
-        wanted = [self._shown[position] for position in positions]
+        rank, paint, wanted = self._plan.rank, new_painter(), self._packets_at(positions)
         # A fault can show just after the last wanted frame, and then none is left to read.
         run = Run(self._plan.start, max(wanted, default=len(self.track.records)), ())
         due = [number for number in rank if number <= run.last]
-        decoder = Decoder(self.body, self.track, self.budget)
-        done = 0
-        with closing(packets_of(self.body, self.track)) as packets:
-            feed = self._plan.feed(run, islice(packets, run.first, run.last + 1), skip=False)
-            for count, frame in enumerate(decoder.run(feed)):
+        decoder, done = Decoder(self.track), 0
+        with closing(self.track.packets(run.first, run.last)) as packets:
+            for count, frame in enumerate(decoder.run(self._plan.feed(run, packets, skip=False))):
                 self._note_faults(decoder)
                 if not decoder.faults and due[count : count + 1] != [frame.pts]:
                     raise OffPlan
@@ -203,11 +193,9 @@ class VideoReader(Reader):
 
     def _in_order(self, *, rough: bool) -> Generator[av.VideoFrame, None, None]:
         """Every frame that is shown, as one decoder gives them from the start."""
-        decoder = Decoder(self.body, self.track, self.budget, rough=rough)
-        records = self.track.records
-        with closing(packets_of(self.body, self.track)) as packets:
-            feed = ((n, packet, False) for n, packet in islice(packets, self._start, None))
-            for frame in decoder.run(feed):
+        decoder, records = Decoder(self.track, rough=rough), self.track.records
+        with closing(decoder.read(self._start)) as frames:
+            for frame in frames:
                 self._note_faults(decoder)
                 self._note_first(decoder, frame)
                 if frame.pts is None or not records[frame.pts].hidden:
@@ -219,11 +207,9 @@ class VideoReader(Reader):
         if self._start not in order:
             return None
         leading = order[: order.index(self._start)]
-        decoder = Decoder(self.body, self.track, self.budget)
-        with closing(packets_of(self.body, self.track)) as packets:
-            head = islice(packets, self._start, max([self._start, *leading]) + 1)
-            shown = []
-            for frame in decoder.run((number, packet, False) for number, packet in head):
+        decoder, shown = Decoder(self.track), []
+        with closing(decoder.read(self._start, max([self._start, *leading]))) as frames:
+            for frame in frames:
                 self._note_first(decoder, frame)
                 if frame.pts == self._start or not frame.is_corrupt:
                     shown.append(frame.pts)
@@ -262,7 +248,7 @@ class VideoReader(Reader):
         track, records = self.track, self.track.records
         self._shown = shown = [number for number in order if not records[number].hidden]
         if not shown:
-            raise unreadable(self.body, f"its {track.codec} data is corrupt")
+            raise unreadable(track.body, f"its {track.codec} data is corrupt")
         stamps, doubtful = self._stamps()
         usual = usual_step(stamps)
         step = usual or float(1 / ((track.rate or _FALLBACK_RATE) * track.time_base))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import av
 
 from ...wire.batch import Pixels
-from .container import Packet, Track
+from .container import Numbered
 from .plan import Run
 from .planned import Plan
 from .stillness import Stillness
@@ -48,15 +48,12 @@ class Skipping:
 
     Args:
         plan: The video's plan.
-        track: Its packets' records.
         wanted: The packets whose frames are wanted, in display order.
         stillness: What judges the packets and the pictures.
     """
 
-    def __init__(
-        self, plan: Plan, track: Track, wanted: Sequence[int], stillness: Stillness
-    ) -> None:
-        self._plan, self._records, self._stillness = plan, track.records, stillness
+    def __init__(self, plan: Plan, wanted: Sequence[int], stillness: Stillness) -> None:
+        self._plan, self._records, self._stillness = plan, plan.track.records, stillness
         order, rank = list(plan.rank), plan.rank
         starts = [rank[entry] for entry in plan.entries]
         ends = [*starts[1:], len(order)]
@@ -77,7 +74,7 @@ class Skipping:
         plan, stillness = self._plan, self._stillness
         decoder, spare_decoder = plan.new_decoder(), None
         latest: Kept | None = None
-        skipped: tuple[Run, list[tuple[int, Packet]]] | None = None
+        skipped: tuple[Run, list[Numbered]] | None = None
         with closing(self._with_packets()) as gops:
             for gop, packets, is_followed in gops:
                 key = gop.shown[0]
@@ -115,10 +112,10 @@ class Skipping:
             furthest = max(furthest, rank[number])
         return needed
 
-    def _with_packets(self) -> Generator[tuple[_Gop, list[tuple[int, Packet]], bool], None, None]:
+    def _with_packets(self) -> Generator[tuple[_Gop, list[Numbered], bool], None, None]:
         """Each GOP with the packets that it needs, and whether the very next GOP is read too."""
-        held: list[tuple[int, Packet]] = []
-        with closing(self._plan.packets()) as packets:
+        held: list[Numbered] = []
+        with closing(self._plan.track.packets()) as packets:
             for gop, following in zip(self._gops, [*self._gops[1:], None], strict=True):
                 first, last = gop.shown[0], max(gop.shown[0], *gop.wanted)
                 # An open GOP ends with frames that come after the next keyframe's packet.

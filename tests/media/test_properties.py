@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from framelane.media.sampling import Timeline, choose, evenly
 from framelane.media.video.bitstream import Picture
 from framelane.media.video.clock import frame_times
-from framelane.media.video.plan import Record, display_order, join_adjacent, plan_runs
+from framelane.media.video.plan import Record, display_order, plan_runs
 from framelane.wire import InputError, Options
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=80)
@@ -118,7 +118,7 @@ def test_runs_hold_all_that_the_wanted_frames_lean_on(records, data):
     entries = [number for number, record in enumerate(records) if record.entry]
     wanted = sorted(data.draw(st.sets(st.sampled_from(order), min_size=1)), key=rank.get)
     runs = plan_runs(rank, entries, wanted)
-    for planned in (runs, join_adjacent(runs)):
+    for planned in (runs, plan_runs(rank, entries, wanted, join=True)):
         assert [number for run in planned for number in run.wanted] == wanted
         assert all(earlier.last < later.first for earlier, later in pairwise(planned))
     for run in runs:
