@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...wire import InputError, values
-from ...wire.fields import check_options, checks_of, declare
+from ...wire import InputError
 from ..sampling import spread
 
 
@@ -15,16 +14,10 @@ from ..sampling import spread
 class ClipSampler:
     """With no `step` and no `stride`, a clip's frames are spread over the whole sample."""
 
-    frames: int | None = declare(values.whole(1))
-    step: int | None = declare(values.whole(1))
-    stride: int | None = declare(values.whole(1))
-    placement: str = declare(values.one_of("even", "random"), "even")
-
-    def __post_init__(self) -> None:
-        for name, value in check_options(asdict(self), checks_of(ClipSampler)).items():
-            object.__setattr__(self, name, value)
-        if self.stride and not self.frames:
-            raise InputError("bad_option", "stride needs a clip length; give frames too")
+    frames: int | None
+    step: int | None
+    stride: int | None
+    placement: str
 
     def count(self, length: int) -> int:
         """How many clips a sample of `length` frames gives."""

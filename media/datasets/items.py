@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypedDict
 
 import numpy as np
 
 from ...wire import InputError, values
 from ...wire.batch import Pixels
 from ...wire.errors import brief
+from ...wire.fields import Checks, check_names, check_options, checks_of
 from ..augment import Augment, Draw, generator
 from ..decoding import collect
 from ..geometry import Size
 from ..images.bundles import natural_key
 from ..reader import Reader, Sizing
+from .catalogue import Catalogue, Place
 from .clips import ClipSampler
-from .sample import DatasetSample
+from .sample import SIDECAR_SUFFIXES, DatasetSample
+from .worker_channel import WorkerChannel
 
 Item = dict[str, Any]
 
@@ -62,26 +65,90 @@ def check_whole(reader: Reader) -> None:
             raise InputError.from_notice(notice)
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class ItemBuilder:
-    """`classes` maps a name to its number, and is None for a dataset without labels."""
+class DatasetSettings(TypedDict, total=False):
+    """What both readers take. docs/datasets.md explains each."""
 
-    sampler: ClipSampler
+    frames: int | None
+    step: int | None
+    stride: int | None
+    placement: str
     size: Size | None
-    classes: dict[str, int] | None
-    require: tuple[str, ...] | None
+    root: Place | None
+    classes: Sequence[str] | None
+    label_key: str | None
+    require: Sequence[str] | None
     time_axis: int
     augment: Augment | None
     transform: Callable[[Pixels], Any] | None
+    strict: bool
     seed: int
 
-    def inspect(self, sample: DatasetSample, reader: Reader) -> tuple[int, Item]:
+
+def _sidecar_keys(given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    return [name.rpartition(".")[0] if name.endswith(SIDECAR_SUFFIXES) else name for name in names]
+
+
+_CHECKS: Checks = {
+    **dict.fromkeys(("frames", "step", "stride"), values.whole(1)),
+    "placement": values.one_of("even", "random"),
+    "size": checks_of(Augment)["size"],
+    "require": _sidecar_keys,
+    "time_axis": values.whole(0, 1),
+}
+
+
+class Clips:
+    """What both readers share: their settings, and the way from a sample to its items."""
+
+    def __init__(self, source: Place | Sequence[Place], settings: DatasetSettings) -> None:
+        check_names(settings, DatasetSettings.__annotations__, "setting")
+        get = check_options({name: settings.get(name) for name in _CHECKS}, _CHECKS).get
+        if get("stride") and not get("frames"):
+            raise InputError("bad_option", "stride needs a clip length; give frames too")
+        placement = get("placement", "even")
+        self._sampler = ClipSampler(get("frames"), get("step"), get("stride"), placement)
+        self._size, self._require = get("size"), get("require")
+        self._time_axis, self._seed = get("time_axis", 0), settings.get("seed", 0)
+        self._augment, self._transform = settings.get("augment"), settings.get("transform")
+        self._strict, self._channel = settings.get("strict"), WorkerChannel()
+        label_key, given = settings.get("label_key", "label"), settings.get("classes")
+        self._catalogue = Catalogue(source, settings.get("root"), label_key)
+        if given is None and label_key:
+            given = find_classes(s.label for s in self._catalogue.samples() if s.label)
+        self.classes = [str(name) for name in given or ()]
+        self._numbers = {name: n for n, name in enumerate(self.classes)} if label_key else None
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The cause for each sample that was left out so far, here or in a worker."""
+        return self._channel.skipped()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Number the next pass as `epoch`, for new placements, augmentations and shuffling."""
+        self._channel.set_epoch(epoch)
+
+    @contextmanager
+    def _skipping(self, sample: DatasetSample) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if self._strict:
+                raise InputError(error.code, f"{sample.name}: {error.message}") from None
+            self._channel.skip(sample.name, error.message)
+
+    def _nothing_usable(self) -> InputError:
+        causes = [f"{name}: {cause}" for name, cause in self.skipped.items()] or ["it is empty"]
+        message = f"no sample of {self._catalogue.title} can be used; {causes[0]}"
+        return InputError("no_frames", message)
+
+    def _inspect(self, sample: DatasetSample, reader: Reader) -> tuple[int, Item]:
         """The number of clips, and what they share. Raises for all that shows without decoding."""
         check_whole(reader)
         shared: Item = {"name": sample.name}
-        if self.classes is not None:
-            shared["label"] = self._class_of(sample.label, self.classes)
-        keys = list(sample.sidecars or ()) if self.require is None else self.require
+        if self._numbers is not None:
+            shared["label"] = self._class_of(sample.label, self._numbers)
+        keys = list(sample.sidecars or ()) if self._require is None else self._require
         for key in (key for key in keys if key not in _OWN_KEYS and key != "video"):
             part = sample.sidecar(key)
             if part is None:
@@ -89,28 +156,28 @@ class ItemBuilder:
                 raise InputError("bad_request", message)
             value = part.load()
             shared[key] = self._per_frame(key, value, reader) if key in _PER_FRAME else value
-        return self.sampler.count(len(sample.span(reader))), shared
+        return self._sampler.count(len(sample.span(reader))), shared
 
-    def item(
+    def _item(
         self, sample: DatasetSample, reader: Reader, shared: Item, number: int, epoch: int
     ) -> Item:
         """A clip with everything done to it but `transform`."""
         inside, key = sample.span(reader), (epoch, sample.name, number)
-        chosen = self.sampler.clip(len(inside), number, generator(self.seed, ("place", *key)))
+        chosen = self._sampler.clip(len(inside), number, generator(self._seed, ("place", *key)))
         positions = [inside[step] for step in chosen]
-        frames = exact_frames(reader, positions, self.size)
+        frames = exact_frames(reader, positions, self._size)
         item: Item = shared | {"frames": frames, "indices": np.array(positions, np.int64)}
         for name in _PER_FRAME.keys() & item.keys():
-            item[name] = item[name].take(positions, self.time_axis)
-        if self.size and reader.source.height and reader.source.width:
+            item[name] = item[name].take(positions, self._time_axis)
+        if self._size and reader.source.height and reader.source.width:
             full = (reader.source.height, reader.source.width)
-            scale = np.eye(2, 3) * [[self.size[1] / full[1]], [self.size[0] / full[0]]]
+            scale = np.eye(2, 3) * [[self._size[1] / full[1]], [self._size[0] / full[0]]]
             for name, move in (("tracks", Draw.points), ("boxes", Draw.boxes)):
                 if name in item:
-                    item[name] = move(Draw(full, self.size, scale), item[name])
-        if self.augment:
+                    item[name] = move(Draw(full, self._size, scale), item[name])
+        if self._augment:
             tracks, boxes = item.get("tracks"), item.get("boxes")
-            out = self.augment(frames, (self.seed, *key), tracks=tracks, boxes=boxes)
+            out = self._augment(frames, (self._seed, *key), tracks=tracks, boxes=boxes)
             moved = {"frames": out.frames, "tracks": out.tracks, "boxes": out.boxes}
             item |= {name: value for name, value in moved.items() if value is not None}
             if out.inside is not None and "visibility" in item:
@@ -120,8 +187,8 @@ class ItemBuilder:
                 item["visibility"] *= out.inside.reshape(item["visibility"].shape)
         return item
 
-    def finish(self, item: Item) -> Item:
-        return item | {"frames": self.transform(item["frames"])} if self.transform else item
+    def _transformed(self, item: Item) -> Item:
+        return item | {"frames": self._transform(item["frames"])} if self._transform else item
 
     def _class_of(self, label: str | None, classes: dict[str, int]) -> int:
         if label is None:
@@ -142,9 +209,9 @@ class ItemBuilder:
         if array.dtype.kind not in "biuf":
             raise InputError("bad_request", f"{key} is not an array of numbers; store it as one")
         shape = f"{key} has the shape {list(array.shape)}"
-        if width and (array.ndim < self.time_axis + 2 or array.shape[-1] != width):
+        if width and (array.ndim < self._time_axis + 2 or array.shape[-1] != width):
             raise InputError("bad_request", f"{shape}; store [T, N, {width}]")
-        if array.shape[self.time_axis :][:1] != (count,):
+        if array.shape[self._time_axis :][:1] != (count,):
             message = f"{shape}, but there are {count} frames; store one row for each"
             raise InputError("bad_request", f"{message}, or set time_axis")
         return array

@@ -5,98 +5,22 @@ from __future__ import annotations
 import importlib
 import sys
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Self, Unpack
 
 from ...wire import InputError, Options
 from ...wire.batch import Pixels
 from ...wire.errors import brief
-from ...wire.fields import check_names
-from ..augment import Augment, generator
-from ..geometry import Size
-from .catalogue import Catalogue, Place
-from .clips import ClipSampler
-from .items import Item, ItemBuilder, exact_frames, find_classes
+from ..augment import generator
+from .catalogue import Place
+from .items import Clips, DatasetSettings, Item, exact_frames
 from .recent import RecentVideos
-from .sample import SIDECAR_SUFFIXES, DatasetSample
-from .worker_channel import WorkerChannel
+from .sample import DatasetSample
 
 
-class DatasetSettings(TypedDict, total=False):
-    """What both readers take. docs/datasets.md explains each."""
-
-    frames: int | None
-    step: int | None
-    stride: int | None
-    placement: str
-    size: Size | None
-    root: Place | None
-    classes: Sequence[str] | None
-    label_key: str | None
-    require: Sequence[str] | None
-    time_axis: int
-    augment: Augment | None
-    transform: Callable[[Pixels], Any] | None
-    strict: bool
-    seed: int
-
-
-class _Clips:
-    def __init__(self, source: Place | Sequence[Place], settings: DatasetSettings) -> None:
-        check_names(settings, DatasetSettings.__annotations__, "setting")
-        get: Callable[..., Any] = settings.get
-        sampler = ClipSampler(get("frames"), get("step"), get("stride"), get("placement", "even"))
-        label_key, given, require = get("label_key", "label"), get("classes"), get("require")
-        if get("time_axis", 0) not in (0, 1):
-            message = f"time_axis is {brief(get('time_axis'))}, but must be 0 or 1"
-            raise InputError("bad_option", message)
-        self._strict = get("strict", False)
-        self._catalogue = Catalogue(source, get("root"), label_key)
-        self._channel = WorkerChannel()
-        if given is None and label_key:
-            given = find_classes(s.label for s in self._catalogue.samples() if s.label)
-        self.classes = [str(name) for name in given or ()]
-        if require is not None:
-            require = [require] if isinstance(require, str) else require
-            require = [k.rpartition(".")[0] if k.endswith(SIDECAR_SUFFIXES) else k for k in require]
-        self._builder = ItemBuilder(
-            sampler=sampler,
-            size=Augment(size=get("size")).size,
-            classes={name: n for n, name in enumerate(self.classes)} if label_key else None,
-            require=None if require is None else tuple(require),
-            time_axis=get("time_axis", 0),
-            augment=get("augment"),
-            transform=get("transform"),
-            seed=get("seed", 0),
-        )
-
-    @property
-    def skipped(self) -> dict[str, str]:
-        """The cause for each sample that was left out so far, here or in a worker."""
-        return self._channel.skipped()
-
-    def set_epoch(self, epoch: int) -> None:
-        """Number the next pass as `epoch`, for new placements, augmentations and shuffling."""
-        self._channel.set_epoch(epoch)
-
-    @contextmanager
-    def _skipping(self, sample: DatasetSample) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            if self._strict:
-                raise InputError(error.code, f"{sample.name}: {error.message}") from None
-            self._channel.skip(sample.name, error.message)
-
-    def _nothing_usable(self) -> InputError:
-        causes = [f"{name}: {cause}" for name, cause in self.skipped.items()] or ["it is empty"]
-        message = f"no sample of {self._catalogue.title} can be used; {causes[0]}"
-        return InputError("no_frames", message)
-
-
-class ClipDataset(_Clips):
+class ClipDataset(Clips):
     """A dataset of labelled clips that are asked for by number, as with a torch `Dataset`.
 
     Each sample is opened once here, to count its clips and to leave out what is invalid.
@@ -115,7 +39,7 @@ class ClipDataset(_Clips):
         self._recent = RecentVideos()
         for sample in self._catalogue.samples():
             with self._skipping(sample):
-                count, _ = self._builder.inspect(sample, sample.open())
+                count, _ = self._inspect(sample, sample.open())
                 self._samples.append(sample.without_data())
                 self._starts.append(self._starts[-1] + count)
         if not self._samples:
@@ -135,12 +59,12 @@ class ClipDataset(_Clips):
             raise IndexError(f"there is no clip {index} among {len(self)}")
         index = int(index) % len(self)
         place = bisect_right(self._starts, index) - 1
-        sample, number, builder = self._samples[place], index - self._starts[place], self._builder
+        sample, number = self._samples[place], index - self._starts[place]
         item: Item = {}
         with self._skipping(sample), self._recent.open(sample) as reader:
-            _, shared = builder.inspect(sample, reader)
-            item = builder.item(sample, reader, shared, number, self._channel.epoch())
-        return item and builder.finish(item)
+            _, shared = self._inspect(sample, reader)
+            item = self._item(sample, reader, shared, number, self._channel.epoch())
+        return item and self._transformed(item)
 
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
         # A DataLoader's batch gets shorter: a stand-in for a damaged clip would come twice.
@@ -154,7 +78,7 @@ class ClipDataset(_Clips):
         found = self._by_name[sample] if isinstance(sample, str) else self._samples[sample]
         with self._recent.open(found) as reader:
             positions = reader.choose(Options.parse({"indices": [index]}))
-            pixels: Pixels = exact_frames(reader, positions, self._builder.size)[0]
+            pixels: Pixels = exact_frames(reader, positions, self._size)[0]
         return pixels
 
     @cached_property
@@ -162,7 +86,7 @@ class ClipDataset(_Clips):
         return {sample.name: sample for sample in self._samples}
 
 
-class ClipStream(_Clips):
+class ClipStream(Clips):
     """A dataset of labelled clips that is read in one pass, as a torch `IterableDataset` is.
 
     Distributed ranks and DataLoader workers each get samples of their own.
@@ -199,23 +123,23 @@ class ClipStream(_Clips):
         return self.__dict__ | {"_rank": self._rank or _distributed_rank()}
 
     def __iter__(self) -> Iterator[Item]:
-        epoch, builder = self._channel.epoch(), self._builder
+        epoch = self._channel.epoch()
         shares = [self._rank or _distributed_rank() or (0, 1), _worker()]
-        seed = int(generator(builder.seed, ("order", epoch)).integers(2**62))
+        seed = int(generator(self._seed, ("order", epoch)).integers(2**62))
         any_given = False
         for sample in self._catalogue.samples(shares, seed if self._shuffle else None):
             for item in self._items(sample, epoch):
                 any_given = True
-                yield builder.finish(item)
+                yield self._transformed(item)
         if not any_given and all(count == 1 for _, count in shares):
             raise self._nothing_usable()
 
     def _items(self, sample: DatasetSample, epoch: int) -> Iterator[Item]:
         with self._skipping(sample):
             reader = sample.open()
-            count, shared = self._builder.inspect(sample, reader)
+            count, shared = self._inspect(sample, reader)
             for number in range(count):
-                yield self._builder.item(sample, reader, shared, number, epoch)
+                yield self._item(sample, reader, shared, number, epoch)
 
 
 def _distributed_rank() -> tuple[int, int] | None:
