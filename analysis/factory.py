@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..wire.ground import Ground
-from ..wire.shapes import Shapes
+from ..wire import Options
 from .history import KEPT
 from .lines import Lines
 from .objects import Describer, Objects
@@ -18,13 +17,8 @@ from .zones import Zones
 
 
 def stages_for(
+    options: Options,
     *,
-    track: bool = False,
-    lines: Shapes | None = None,
-    zones: Shapes | None = None,
-    anchor: str | None = None,
-    ground: Ground | None = None,
-    segments: bool = False,
     endless: bool = False,
     first_id: int = 1,
     describers: Sequence[Describer] = (),
@@ -33,12 +27,7 @@ def stages_for(
     """New stages for one request or source, in the order in which they must run.
 
     Args:
-        track: Give boxes ids. Lines, zones and `ground` imply this.
-        lines: The lines to count tracks across, as `wire.shapes.lines` returns them.
-        zones: The polygons to time tracks in, as `wire.shapes.zones` returns them.
-        anchor: The point of a box that lines and zones go by.
-        ground: The points that give speeds, as `wire.ground.points` returns them.
-        segments: List the stretches in which one top label holds.
+        options: What is asked for. Those in `wire.options.STAGES` count.
         endless: The source is a camera, so the summary lists only the latest tracks and segments,
             and says how many it left out.
         first_id: The id of the first track.
@@ -47,14 +36,14 @@ def stages_for(
     """
     keep = KEPT if endless else None
     stages: list[Stage] = []
-    if track or lines or zones or ground:
+    if options.tracks:
         tracker = Tracker(keep=keep, first_id=first_id)
-        own: list[Stage] = [Speeds(ground, tracker)] if ground else []
-        if lines:
-            own.append(Lines(lines, tracker, anchor))
-        if zones:
-            own.append(Zones(zones, tracker, anchor))
+        own: list[Stage] = [Speeds(options.ground, tracker)] if options.ground else []
+        if options.lines:
+            own.append(Lines(options.lines, tracker, options.anchor))
+        if options.zones:
+            own.append(Zones(options.zones, tracker, options.anchor))
         stages.append(Objects(tracker, [*own, *describers], on_record))
-    if segments:
+    if options.segments:
         stages.append(Segments(keep=keep))
     return stages

@@ -75,7 +75,7 @@ def analyse(
 def through_stages(plain: Prediction, asked: Options, stages: Sequence[Stage] = ()) -> Prediction:
     """A prediction that no stage has seen, after the stages that are `asked` for and `stages`."""
     source, found = plain.source, list(plain.results)
-    chain = Chain([*stages_for(**{name: getattr(asked, name) for name in STAGES}), *stages])
+    chain = Chain([*stages_for(asked), *stages])
     if source.height and source.width:
         chain.start((source.height, source.width))
     order = sorted(range(len(found)), key=lambda place: found[place].index)

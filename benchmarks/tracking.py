@@ -10,7 +10,7 @@ import numpy as np
 from timing import print_machine, print_table, take_turns
 
 from framelane.analysis import Chain, stages_for
-from framelane.wire import Box, Result
+from framelane.wire import Box, Options, Result
 
 SIZE = (1080, 1920)
 FPS = 25
@@ -46,7 +46,7 @@ def scene(count: int, frames: int) -> list[Result]:
 
 
 def run(results: list[Result], options: dict[str, Any]) -> None:
-    chain = Chain(stages_for(**options))
+    chain = Chain(stages_for(Options(**options)))
     chain.start(SIZE)
     for result in results:
         chain.update(result)

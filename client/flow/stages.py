@@ -12,7 +12,6 @@ from ...analysis.objects import OBJECT_EVENTS
 from ...analysis.tracking.undersampling import UNDERSAMPLED
 from ...media.geometry import Size
 from ...wire import InputError, Notice, Result
-from ...wire.options import STAGES
 from ...wire.results import Event
 from .lane import Lane
 from .records import Answered
@@ -146,7 +145,7 @@ class SourceStages:
     def _new_chain(self) -> Chain:
         lane, on_record = self._lane, self._lane.settings.on_record
         asked = stages_for(
-            **{name: getattr(lane.options, name) for name in STAGES},
+            lane.options,
             endless=lane.total is None,
             first_id=lane.settings.first_id,
             describers=[self._attributes] if self._attributes.models else [],

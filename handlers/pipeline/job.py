@@ -8,7 +8,6 @@ from ...analysis import Stage, stages_for
 from ...media.reader import Budget, Reader
 from ...media.windows import plan_inputs, with_defaults
 from ...wire import Notice, Options
-from ...wire.options import STAGES
 from ..model.hooks import Model
 from .description import describe
 from .failures import as_notice
@@ -151,6 +150,6 @@ class Job:
         return options
 
     def _stages(self, options: Options) -> list[Stage]:
-        asked = stages_for(**{name: getattr(options, name) for name in STAGES})
+        asked = stages_for(options)
         # Through the class, since a custom handler may keep something else as `self.stages`.
         return [*asked, *type(self._model).stages(self._model, options)]

@@ -86,10 +86,10 @@ class StillReader(Reader):
         self.budget.deadline.check()
         index, time = self.timeline.indices[position], self._times[position]
         try:
-            pixels, (height, width) = self._decode(position, sizing)
+            pixels, size = self._decode(position, sizing)
         except InputError as error:
             return Result(index=index, time=time, error=error.notice)
-        _, _, region = self.place(position, (height, width))
+        _, _, region = self.place(position, size)
         return Frame(index, time, resize(pixels, sizing.size) if sizing.size else pixels, region)
 
     def _decode(self, position: int, sizing: Sizing) -> tuple[Pixels, Size]:

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from framelane.analysis import Chain, stages_for
-from framelane.wire import Result
+from framelane.wire import Options, Result
 
 
 @dataclass
@@ -26,7 +26,7 @@ def play():
     """Run a drawn scene on a 1000x500 frame. A frame is a list of boxes, or a Result's fields."""
 
     def play(frames, fps=10, **options):
-        chain = Chain(stages_for(**(options or {"track": True})))
+        chain = Chain(stages_for(Options(**(options or {"track": True}))))
         chain.start((500, 1000))
         results = []
         for index, frame in enumerate(frames):

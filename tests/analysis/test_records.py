@@ -39,7 +39,9 @@ def test_every_part_of_a_reply_has_the_final_label():
 
 def test_counts_agree_with_the_lines_at_every_moment_and_a_record_is_final():
     records = []
-    chain = Chain(stages_for(lines=GATE, zones=BAY, endless=True, on_record=records.append))
+    chain = Chain(
+        stages_for(Options(lines=GATE, zones=BAY), endless=True, on_record=records.append)
+    )
     chain.start(SIZE)
     for result in changing_its_label():
         chain.update(result)
@@ -74,7 +76,7 @@ def test_the_best_view_is_the_largest_that_is_sure_whole_and_in_the_clear():
 
 def test_something_that_never_leaves_a_camera_s_line_has_records_of_bounded_length():
     records = []
-    chain = Chain(stages_for(lines=GATE, endless=True, on_record=records.append))
+    chain = Chain(stages_for(Options(lines=GATE), endless=True, on_record=records.append))
     chain.start(SIZE)
     for n in range(2 * LONGEST_RECORD + 20):
         x = 130 + 110 * (n // 2 % 2)

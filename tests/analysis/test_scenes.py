@@ -11,7 +11,7 @@ from dataclasses import replace
 import pytest
 
 from framelane.analysis import Chain, Tracker, stages_for
-from framelane.wire import Box, Label, Notice, Result
+from framelane.wire import Box, Label, Notice, Options, Result
 
 GATE = {"gate": (0, 0.5, 1, 0.5)}  # at y = 250
 BAY = {"bay": (0.4, 0.2, 0.8, 0.2, 0.8, 0.8, 0.4, 0.8)}  # x from 400 to 800, y from 100 to 400
@@ -152,7 +152,7 @@ def test_a_fair_box_that_is_always_partly_hidden_is_a_visitor(play):
 
 
 def test_a_camera_that_never_answers_has_counts_of_zero():
-    assert Chain(stages_for(lines=GATE, zones=BAY, segments=True)).summary() == {
+    assert Chain(stages_for(Options(lines=GATE, zones=BAY, segments=True))).summary() == {
         "tracks": [],
         "lines": {"gate": {"up": 0, "down": 0}},
         "counts": [],
@@ -224,7 +224,7 @@ def test_a_car_that_drives_into_a_space_is_not_the_one_that_stood_there(play):
 
 
 def test_no_track_spans_a_reconnect_and_open_visits_close():
-    chain = Chain(stages_for(lines=GATE, zones=BAY))
+    chain = Chain(stages_for(Options(lines=GATE, zones=BAY)))
     for first, y, number in (0, 230, 1), (10, 270, 2):
         chain.start((500, 1000))
         for index in range(first, first + 10):
@@ -241,7 +241,7 @@ def test_no_track_spans_a_reconnect_and_open_visits_close():
 
 
 def test_a_change_of_resolution_disturbs_nothing():
-    chain, events = Chain(stages_for(lines=GATE, zones=BAY)), []
+    chain, events = Chain(stages_for(Options(lines=GATE, zones=BAY))), []
     for index, y in enumerate(range(20, 480, 10)):
         scale = 1 if index < 20 else 3
         if index in (0, 20):
@@ -286,7 +286,7 @@ def objects_held(root):
 
 
 def test_memory_is_flat_for_a_camera():
-    chain = Chain(stages_for(lines=GATE, zones=BAY, segments=True, endless=True))
+    chain = Chain(stages_for(Options(lines=GATE, zones=BAY, segments=True), endless=True))
     chain.start((500, 1000))
     held = []
     for index in range(3600):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from framelane.analysis import Chain, stages_for
-from framelane.wire import InputError, shapes
+from framelane.wire import InputError, Options, shapes
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_bad_shapes_are_told_what_is_wrong(check, given, message):
     ],
 )
 def test_pixels_are_refused_with_the_same_points_as_fractions(option, given, message):
-    chain = Chain(stages_for(**{option: getattr(shapes, option)(given)}))
+    chain = Chain(stages_for(Options(**{option: getattr(shapes, option)(given)})))
     with pytest.raises(InputError, match=message) as refusal:
         chain.start((432, 768))
     assert refusal.value.code == "bad_option"

@@ -9,7 +9,7 @@ from framelane.analysis import Chain, stages_for
 from framelane.client.flow.stages import BREAK
 from framelane.watch.alerts import Alerts
 from framelane.watch.rules import Rule
-from framelane.wire import Box, Result
+from framelane.wire import Box, Options, Result
 from support.pictures import spot
 
 RATE = 4
@@ -26,7 +26,7 @@ class Scene:
     def __init__(self, **alerts):
         self.alerts = Alerts(rules_of(**alerts) if alerts else None)
         zones, lines = {"step": (0, 0, 0.5, 0, 0.5, 1, 0, 1)}, {"gate": (0.5, 0, 0.5, 1)}
-        self.stages = Chain(stages_for(track=True, lines=lines, zones=zones, endless=True))
+        self.stages = Chain(stages_for(Options(track=True, lines=lines, zones=zones), endless=True))
         self.stages.start((600, 1000))
         self.frames, self.sent = 0, []
 
