@@ -87,6 +87,17 @@ def pair_boxes(
     return list(pairs.items())
 
 
+def match_boxes(
+    first: Sequence[Box], second: Sequence[Box], least: float, any_label: bool = False
+) -> tuple[list[tuple[Box, Box]], list[Box], list[Box]]:
+    """The pairs that `pair_boxes` finds, and the boxes that are left over in each list."""
+    pairs = dict(pair_boxes(first, second, least, any_label))
+    taken = set(pairs.values())
+    gone = [box for row, box in enumerate(first) if row not in pairs]
+    new = [box for column, box in enumerate(second) if column not in taken]
+    return [(first[row], second[column]) for row, column in pairs.items()], gone, new
+
+
 def box_overlaps(rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float64]:
     """The intersection over union of each pair. Equal boxes have 1, even if they have no area."""
     a, b = np.asarray(rows, float), np.asarray(columns, float)

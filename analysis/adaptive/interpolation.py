@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...wire.results import Box, Label, Rectangle, Result
-from ..agreement import agreement, pair_boxes
+from ..agreement import agreement, match_boxes
 from .change import Look, progress
 
 # Boxes at the two ends with one label and this intersection over union are one object.
@@ -44,11 +44,7 @@ class Bridge:
         self._missing = missing = -MISSING - reach
         self._first, self._last, self._threshold = first, last, threshold
         before, after = first.boxes or [], last.boxes or []
-        pairs = dict(pair_boxes(before, after, SAME_OBJECT))
-        paired = set(pairs.values())
-        self._pairs = [(before[i], after[j]) for i, j in pairs.items()]
-        self._gone = [box for i, box in enumerate(before) if i not in pairs]
-        self._new = [box for j, box in enumerate(after) if j not in paired]
+        self._pairs, self._gone, self._new = match_boxes(before, after, SAME_OBJECT)
         self.margins = [(a.score - threshold, b.score - threshold) for a, b in self._pairs]
         self.margins += [(box.score - threshold, missing) for box in self._gone]
         self.margins += [(missing, box.score - threshold) for box in self._new]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...wire.results import Box, Result
-from ..agreement import pair_boxes
-from ..tracking.boxes import Floats, centres, sizes
+from ...wire.results import Result
+from ..agreement import match_boxes
+from ..tracking.boxes import centres, sizes
 from ..tracking.undersampling import STRONG
 from .change import LEVELS, Expected, Look, decoded_among
 
@@ -98,9 +98,9 @@ class RatePlanner:
     def _doubt(self, first: int, last: int) -> _Doubt | None:
         """Why the model should see a frame between these two, if it should."""
         before, after = (self._known[place].boxes or [] for place in (first, last))
-        pairs = pair_boxes(before, after, EASY, any_label=True)
-        starts = _corners([before[row] for row, _ in pairs])
-        ends = _corners([after[column] for _, column in pairs])
+        pairs, gone, come = match_boxes(before, after, EASY, any_label=True)
+        corners = np.array([(a.box, b.box) for a, b in pairs], float).reshape(-1, 2, 4)
+        starts, ends, unpaired = corners[:, 0], corners[:, 1], gone + come
         moves = np.linalg.norm(centres(ends) - centres(starts), axis=1) / sizes(starts)
         # A jittering box seems to move a little, however short the time.
         if moves.max(initial=0) > 0.15 + FAST * (self._time(last) - self._time(first)):
@@ -111,8 +111,6 @@ class RatePlanner:
             return None
         if not all(map(looks[first].is_like, looks[first + 1 : last + 1])):
             return _Doubt(middle, is_slight=False)
-        unpaired = _without(before, {row for row, _ in pairs})
-        unpaired += _without(after, {column for _, column in pairs})
         # A box may come or go with noise, but not where the picture itself has changed.
         moved = [b for b in unpaired if looks[first].differs_within(looks[last], b.box, LEVELS)]
         if moved or any(box.score >= STRONG for box in unpaired):
@@ -125,11 +123,3 @@ class RatePlanner:
         between = sorted(range(first + 1, last), key=lambda place: abs(place - middle))
         new = (place for place in between if expected.is_blind or not expected.admits(looks[place]))
         return next((_Doubt(place, is_slight=True) for place in new), None)
-
-
-def _corners(boxes: list[Box]) -> Floats:
-    return np.array([box.box for box in boxes], float).reshape(-1, 4)
-
-
-def _without(boxes: list[Box], places: set[int]) -> list[Box]:
-    return [box for place, box in enumerate(boxes) if place not in places]

@@ -104,8 +104,9 @@ class Mpeg2(Inspector):
             if packet[start] in self._SEQUENCE:
                 self.note_settings(unit_at(packet, start), whole=True)
             elif packet[start] == self._PICTURE:
-                self.stands_alone = self._is_i(packet, start)
-                if self._is_b(packet, start):
+                kind = self._kind(packet, start)
+                self.stands_alone = kind == "I"
+                if kind == "B":
                     return Picture(2 * self._anchors)
                 self._anchors += 1
                 return Picture(2 * self._anchors + 1)
@@ -113,25 +114,19 @@ class Mpeg2(Inspector):
             raise Unplannable
         return None
 
-    def _is_i(self, packet: memoryview, start: int) -> bool:
-        return packet[start + 2] >> 3 & 7 == 1
-
-    def _is_b(self, packet: memoryview, start: int) -> bool:
-        return packet[start + 2] >> 3 & 7 == 3
+    def _kind(self, packet: memoryview, start: int) -> str | None:
+        return {1: "I", 3: "B"}.get(packet[start + 2] >> 3 & 7)
 
 
 class Mpeg4(Mpeg2):
     _PICTURE, _SEQUENCE = 0xB6, tuple(range(0x20, 0x30))  # type: ignore[assignment]
     _PLANE = re.compile(rb"\0\0\x01\xb6")
 
-    def _is_i(self, packet: memoryview, start: int) -> bool:
-        return packet[start + 1] >> 6 == 0
-
-    def _is_b(self, packet: memoryview, start: int) -> bool:
+    def _kind(self, packet: memoryview, start: int) -> str | None:
         # DivX and Xvid pack two pictures into a packet and follow it with an empty one.
         if len(packet) - start <= 4 or self._PLANE.search(packet, start):
             raise Unplannable
-        return packet[start + 1] >> 6 == 2
+        return {0: "I", 2: "B"}.get(packet[start + 1] >> 6)
 
 
 def annex_b(data: memoryview) -> Iterator[int]:
