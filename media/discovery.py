@@ -76,7 +76,7 @@ def _files_under(folder: Path, above: tuple[Path, ...], warn: Warn) -> Iterator[
         warn(Notice("skipped", f"left out {folder}, which cannot be read: {error.strerror}"))
         return
     for entry in entries:
-        if is_hidden(entry.name) or entry.name == "__MACOSX":
+        if is_hidden(entry.name):
             continue
         if os.path.isdir(entry):
             yield from _files_under(Path(entry), (*above, real), warn)

@@ -115,7 +115,7 @@ def _images_in(place: Path, folders: Sequence[Path]) -> list[Path]:
         ]
     found = []
     for folder, subfolders, names in os.walk(place, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not is_hidden(name) and name != "__MACOSX"]
+        subfolders[:] = [name for name in subfolders if not is_hidden(name)]
         images = (name for name in names if name.lower().endswith(IMAGE_SUFFIXES))
         found += [Path(folder, name) for name in images if not is_hidden(name)]
     return sorted(found, key=lambda file: natural_key(str(file)))

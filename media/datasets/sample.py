@@ -191,8 +191,8 @@ def unreadable(path: str, error: Exception) -> InputError:
 
 def entries(folder: Path) -> list[Path]:
     """What a folder holds, in natural order, without what systems and tools leave there."""
-    names = (name for name in os.listdir(folder) if name not in ("__MACOSX", "@eaDir"))
-    return [folder / name for name in sorted(names, key=natural_key) if not is_hidden(name)]
+    names = sorted(os.listdir(folder), key=natural_key)
+    return [folder / name for name in names if not is_hidden(name)]
 
 
 def frames_in(folder: Path) -> list[Path]:

@@ -35,6 +35,8 @@ IMAGE_SUFFIXES = (
 )  # fmt: skip
 # Cameras' raw files start as a TIFF does, and lie beside the JPEG of the same shot.
 RAW_SUFFIXES = (".arw", ".cr2", ".dng", ".nef", ".nrw", ".pef", ".sr2", ".srw", ".3fr", ".iiq")
+# They hold previews and copies of the files beside them. @eaDir is a Synology drive's.
+_LEFT_BY_TOOLS = {"Thumbs.db", "__MACOSX", "@eaDir", ".ipynb_checkpoints", ".thumbnails"}
 _ARCHIVE_ERRORS = (
     tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError,
     NotImplementedError, OverflowError, RecursionError, LookupError,
@@ -54,9 +56,9 @@ def natural_key(name: str) -> tuple[list[tuple[int, str] | str], str]:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a path is something that an operating system left, such as ._a.jpg."""
-    *folders, file = name.replace("\\", "/").split("/")
-    return file.startswith(".") or file == "Thumbs.db" or "__MACOSX" in folders
+    """Whether a path is something that a system or a tool left, such as ._a.jpg."""
+    parts = name.replace("\\", "/").split("/")
+    return parts[-1].startswith(".") or not _LEFT_BY_TOOLS.isdisjoint(parts)
 
 
 def check_count(count: int) -> None:

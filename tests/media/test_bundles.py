@@ -65,6 +65,9 @@ BODIES = {
     "gnu tar": tar({"x" * 120 + name: data for name, data in FILES.items()}, tarfile.GNU_FORMAT),
     "tar from a Mac": tar({"clip/._f0.jpg": b"\0\5\26\7", ".DS_Store": b"x", **FILES}),
     "zip": zipped({"clip/": b"", "__MACOSX/clip/f0.jpg": b"x", **FILES}),
+    "zip with previews": zipped(
+        {f"clip/{left}/f0.jpg": JPEGS[0] for left in ("@eaDir", ".ipynb_checkpoints")} | FILES
+    ),
     "stored zip": zipped({name[:-4]: data for name, data in FILES.items()}, zipfile.ZIP_STORED),
     "npy": npy(FRAMES),
     "npy by column": npy(np.asfortranarray(FRAMES)),
