@@ -15,12 +15,13 @@ from .attributes import STORED_FIELD
 from .factory import stages_for
 from .hindsight import in_hindsight, records_in
 from .objects import OBJECT_EVENTS
-from .speeds import with_speed
+from .speeds import NO_TIMES, with_speed
 from .stage import Chain, Stage
 from .tracking.undersampling import UNDERSAMPLED
 
 # The last two leave out some of what a result holds, which needs no model either.
 OPTIONS = (*STAGES, "classes", "threshold")
+_OUR_WARNINGS = (UNDERSAMPLED, NO_TIMES)
 _OUR_KEYS = (
     "tracks",
     "tracks_left_out",
@@ -66,7 +67,7 @@ def analyse(
         model=stored.model,
         source=source,
         results=[_as_new(filtered(result, asked)) for result in stored.results],
-        warnings=[warning for warning in stored.warnings if warning.code != UNDERSAMPLED],
+        warnings=[warning for warning in stored.warnings if warning.code not in _OUR_WARNINGS],
         summary={k: value for k, value in (stored.summary or {}).items() if k not in _OUR_KEYS},
     )
     return _with_attributes_of(stored, through_stages(plain, asked, stages))
@@ -97,8 +98,8 @@ def _with_attributes_of(stored: Prediction, found: Prediction) -> Prediction:
         return found
     shared: Counter[tuple[int | None, int | None]] = Counter()
     for then, now in zip(stored.results, found.results, strict=True):
-        ids = {(box.label, box.box): box.id for box in then.boxes or ()}
-        shared.update((box.id, ids[box.label, box.box]) for box in now.boxes or ())
+        ids = {box.box: box.id for box in then.boxes or () if box.id is not None}
+        shared.update((box.id, ids[box.box]) for box in now.boxes or () if box.box in ids)
     records = records_in(found.summary)
     for (new, old), _ in reversed(shared.most_common()):
         if new in records and old in known:
@@ -153,9 +154,9 @@ def _untracked(box: Box) -> Box:
 def _as_new(result: Result) -> Result:
     """The result as it was before any of our stages saw it."""
     events = [event for event in result.events if event["type"] not in OBJECT_EVENTS]
-    return replace(
-        result, boxes=result.boxes and list(map(_untracked, result.boxes)), events=events
-    )
+    boxes = result.boxes and list(map(_untracked, result.boxes))
+    extra = {name: value for name, value in result.extra.items() if name != STORED_FIELD}
+    return replace(result, boxes=boxes, events=events, extra=extra)
 
 
 def filtered(result: Result, options: Options) -> Result:

@@ -16,6 +16,8 @@ from .tracking.boxes import cut_edges, sizes
 from .tracking.track import TrackState
 from .tracking.tracker import Tracker
 
+NO_TIMES = "no_times"
+
 # No speed comes from fewer whole boxes than this, or from fewer seconds.
 LEAST_BOXES, LEAST_SECONDS = 4, 0.4
 # A speed is given if its standard error is under this share of it, plus these metres a second.
@@ -94,7 +96,7 @@ class Speeds(Describer):
 
     def warnings(self) -> list[Notice]:
         message = "these images have no times, so they give no speeds; send a video or a camera"
-        return [Notice("no_times", message)] if self._is_untimed else []
+        return [Notice(NO_TIMES, message)] if self._is_untimed else []
 
     def _follow(self, tracks: list[TrackState], now: float) -> None:
         height, width = self._size

@@ -1,10 +1,11 @@
 """Running the stages over stored results, in Python and from the command line."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from framelane.analysis import analyse
+from framelane.analysis import Stage, analyse
 from framelane.wire import Box, InputError, Label, Prediction, Result, Source
 from support.server import framelane
 
@@ -107,3 +108,19 @@ def test_the_command_says_why_a_file_holds_no_results(tmp_path, text, words):
     (tmp_path / "r.json").write_text(text)
     done = framelane("analyse", tmp_path / "r.json")
     assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_attributes_stay_with_their_objects_when_ids_or_labels_change():
+    class Renaming(Stage):
+        def update(self, result):
+            return replace(result, boxes=[replace(box, label="thing") for box in result.boxes])
+
+    def attributes(prediction):
+        return {each["label"]: each.get("attributes") for each in prediction.summary["tracks"]}
+
+    *stored, last = analyse(RESULTS, SIZE).results
+    red = {"colour": {"label": "red"}}
+    stored.append(replace(last, extra={"object_attributes": {"1": red}}))
+    assert attributes(analyse(stored, SIZE, stages=[Renaming()])) == {"car": red, "dog": None}
+    # The dog now has the id that the car had.
+    assert attributes(analyse(analyse(stored, SIZE, classes="dog"))) == {"dog": None}
