@@ -24,9 +24,10 @@ _HEADINGS = {
              r"(video|clip|sequence|image)(name)?s?", r"name|sample|source|(video|clip)?id"),
     "label": (r"labels?|(label|class)name", r"class|category|action|activity|target|cls|tag",
               r"(label|class|category|action)(id|index|idx|number)"),
-    "start": (rf"{_TIME}?(start|begin|from){_TIME}*|firstframe",),
-    "end": (rf"{_TIME}?(end|stop|to){_TIME}*",),
+    "start": (rf"{_TIME}?(start|begin|from){_TIME}*|firstframe", r"(start|begin)timestamp"),
+    "end": (rf"{_TIME}?(end|stop|to){_TIME}*|lastframe", r"(end|stop)timestamp"),
 }  # fmt: skip
+_UNITS = {"frames": "frame", "milliseconds": "ms", "seconds": "time|sec|s$"}
 _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 _NUMBER = re.compile(r"[-+]?[0-9.,:]+")
 _LOOKED_AT = 50
@@ -39,6 +40,14 @@ class _Layout:
     delimiter: str | None
     columns: dict[str, int]
     header: tuple[str, ...] = ()
+
+    def heading(self, column: str) -> str:
+        return self.header[self.columns[column]] if self.header and column in self.columns else ""
+
+    def unit(self, column: str) -> str | None:
+        """What start or end counts, if its heading says."""
+        rest = self.heading(column).replace("from", "")  # or "from (s)" would end in "ms"
+        return next((unit for unit, words in _UNITS.items() if re.search(words, rest)), None)
 
 
 class ListFile:
@@ -54,6 +63,8 @@ class ListFile:
         rows = [row for row in rows if tuple(map(heading, row[1])) != layout.header]
         if not layout.header:
             rows = self._without_titles(rows, layout)
+        if not {"start", "end"} & layout.columns.keys():
+            self._warn_of_unread_range(layout)
         samples, seen = [], Counter[str]()
         for number, cells in rows:
             try:
@@ -164,6 +175,14 @@ class ListFile:
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         return rows[first:]
 
+    def _warn_of_unread_range(self, layout: _Layout) -> None:
+        """Columns such as start_min and end_min would otherwise give whole videos in silence."""
+        ends = {re.sub("end|stop", "start", name) for name in layout.header if "start" not in name}
+        if any("start" in name and name in ends for name in layout.header):
+            message = f"{self._path.name} has a start and an end that are not read; to cut samples"
+            advice = "name them start and end for seconds, or start_frame and end_frame"
+            warnings.warn(f"{message}, {advice}", RuntimeWarning, stacklevel=2)
+
     def _sample(self, cells: list[str], layout: _Layout) -> DatasetSample:
         text, label = _cell(cells, layout, "path"), plain_label(_cell(cells, layout, "label"))
         if not text:
@@ -189,12 +208,14 @@ class ListFile:
         start, end = (_bound(cells, layout, column) for column in ("start", "end"))
         if end is not None and end <= (start or 0):
             raise ValueError(f"end is {end:g}, but must be after start, which is {start or 0:g}")
-        units = [_unit(layout, column) for column in ("start", "end") if column in layout.columns]
+        units = {layout.unit("start"), layout.unit("end")} - {None}
+        if "frames" in units and len(units) > 1:
+            raise ValueError("one of start and end counts frames and the other time; use one unit")
         name = path.relative_to(self._root) if path.is_relative_to(self._root) else path
         ending = "" if end is None else f"{end:.12g}"
         part = f" [{start or 0:.12g}:{ending}]" if start or end else ""
         sample = sample_at(path, name.as_posix() + part, label if self._label_key else None)
-        if (start or end) and not sample.video and "seconds" in units:
+        if (start or end) and not sample.video and units - {"frames"}:
             raise ValueError("a folder's frames have no times; name columns start_frame, end_frame")
         return replace(sample, start=start, end=end, in_frames="frames" in units)
 
@@ -222,11 +243,6 @@ def _cell(cells: list[str], layout: _Layout, column: str) -> str:
     return cells[place] if place < len(cells) else ""
 
 
-def _unit(layout: _Layout, column: str) -> str | None:
-    name = layout.header[layout.columns[column]] if layout.header else ""
-    return "frames" if "frame" in name else "seconds" if re.search("time|sec|s$", name) else None
-
-
 def _bound(cells: list[str], layout: _Layout, column: str) -> float | None:
     text = _cell(cells, layout, column)
     if text.casefold() in _NO_VALUE:
@@ -235,5 +251,6 @@ def _bound(cells: list[str], layout: _Layout, column: str) -> float | None:
         value = parse_number(text)
     except ValueError as error:
         raise ValueError(f"{column} is {brief(text)}, which {error}") from None
-    in_milliseconds = layout.header and layout.header[layout.columns[column]].endswith("ms")
-    return value / 1000 if in_milliseconds else value
+    if layout.heading(column) == "lastframe":  # which, unlike an end, is in the range
+        return value + 1
+    return value / 1000 if layout.unit(column) == "milliseconds" else value

@@ -30,6 +30,12 @@ SAVED = {
     "empty first column": "".join(f",{line}\n" for line in BARE.splitlines()),
     "timecodes": CLEAN.replace("0.5,1.5", "00:00:00.5,0:01.5"),
     "frame numbers": CLEAN.replace("start,end", "start_frame,end_frame").replace("0.5,1.5", "5,15"),
+    "first and last frame": (
+        CLEAN.replace("start,end", "first_frame,last_frame").replace("0.5,1.5", "5,14")
+    ),
+    "from and to": CLEAN.replace("start,end", "From (s),To (s)"),
+    "milliseconds": CLEAN.replace("start,end", "ms_from,ms_to").replace("0.5,1.5", "500,1500"),
+    "timestamps": CLEAN.replace("start,end", "start_timestamp,stop_timestamp"),
     "label first": "high jump,my clips/a 1.mp4,0.5,1.5\nrun,my clips/é.mp4\n",
     "other columns": (
         ',Class,Notes,End (s),Start (s),File Name\n0,high jump,"two,\nlines",1.5,0.5,'
@@ -105,6 +111,7 @@ def test_a_bad_line_is_named_with_its_cause(root, write, line, cause):
         ("path,start,end\nmy clips/é.mp4,0,1\n", "line 1 names no column label"),
         ("my clips/take 1 6 3\n", "line 1: 3 could be a start, a label or part of one"),
         ("elsewhere/a b.mp4 run\n", "line 1: 'elsewhere/a b.mp4' is neither"),
+        ("path,label,start_time,end_frame\nmy clips/é.mp4,run,1,15\n", "use one unit"),
         ("path,label\n", "holds no samples"),
         ("", "holds no samples"),
     ],
@@ -122,3 +129,8 @@ def test_a_missing_first_sample_is_no_title(root, write):
 def test_labels_that_differ_only_in_spelling_get_a_warning(root, write):
     with pytest.warns(RuntimeWarning, match="'Run' and 'run' count as two classes"):
         read(write("list.csv", CLEAN + "my clips/é.mp4,Run\n"), root)
+
+
+def test_a_range_in_columns_that_are_not_read_gets_a_warning(root, write):
+    with pytest.warns(RuntimeWarning, match="a start and an end that are not read"):
+        read(write("list.csv", CLEAN.replace("start,end", "start_min,end_min")), root)
