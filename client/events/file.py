@@ -41,7 +41,7 @@ class EventFile(Receiver):
         self._snapshots = beside if snapshots is None else Path(snapshots)
         self.save_picture: Callable[[Path, bytes], bool] = _save_picture
 
-    def deliver(self, message: EventMessage) -> None:
+    def send(self, message: EventMessage) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             tail = _tail_of(self._path)

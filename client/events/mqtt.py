@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from ...wire import InputError
 from ..flow.shared import log
 from ..http.addresses import origin_of
 from .messages import EventMessage
-from .receiver import Blame, HungUp, NotDelivered, Receiver, SizeLimit, split_address
+from .receiver import Blame, Cameras, HungUp, NotDelivered, Receiver, split_address
 from .topics import ONLINE, Topics, checked_prefix
 
 if TYPE_CHECKING:
     from .broker import BrokerConnection
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
-_BAD_MESSAGE = (144, 153)  # its topic or its format
-_TOO_LARGE = 149
+# The broker's codes for a bad topic, a bad format, and a message that is too large.
+_BLAMES: dict[int, Blame] = {144: "message", 153: "message", 149: "picture"}
 # The will of a lost connection may come after the next one has said "online", so that is repeated.
 _ONLINE_EVERY = 30.0
 # Events wait while the state is published, so one turn at that takes at most this long.
@@ -85,7 +84,6 @@ class Mqtt(Receiver):
         if self._broker.password and not self._broker.user:
             raise InputError("bad_option", "a broker's password needs a user too")
         self._connection: BrokerConnection | None = None
-        self._size_limit = SizeLimit(self.shown)
         # What each retained topic was last given, or None if the broker may have lost that.
         self._retained: dict[str, bytes | None] = {}
         self._cameras: list[str] = []
@@ -110,10 +108,7 @@ class Mqtt(Receiver):
         self._retained = dict.fromkeys(self._retained)
         self._say_online()
 
-    def deliver(self, message: EventMessage) -> None:
-        self._size_limit.deliver(message, self._send)
-
-    def report(self, cameras: Mapping[str, Mapping[str, Any]]) -> None:
+    def report(self, cameras: Cameras) -> None:
         self.open()
         if time.monotonic() - self._said_online_at > _ONLINE_EVERY:
             self._say_online()
@@ -133,22 +128,19 @@ class Mqtt(Receiver):
             cameras = [self._topics.of(camera, "status") for camera in self._cameras]
             connection.close([self._topics.status, *cameras] if connection.retains else [])
 
-    def _send(self, message: EventMessage) -> None:
+    def send(self, message: EventMessage) -> None:
         self.open()
         assert self._connection
         topic, payload = self._topics.of(message.fields["camera"], "events"), message.to_json()
-        too_large: Blame = "picture" if message.snapshot else "message"
         if not self._connection.fits(topic, payload):
-            raise NotDelivered("it is over the broker's size limit", too_large)
+            raise NotDelivered("it is over the broker's size limit", "picture")
         try:
             code = self._connection.publish(topic, payload)
         except HungUp:
             self.close()
             raise
         if code.is_failure:
-            blame: Blame = "message" if code.value in _BAD_MESSAGE else "either"
-            said = f"it said: {str(code).lower()}"
-            raise NotDelivered(said, too_large if code.value == _TOO_LARGE else blame)
+            raise NotDelivered(f"it said: {str(code).lower()}", _BLAMES.get(code.value, "either"))
 
     def _say_online(self) -> None:
         self._retain(self._topics.status, ONLINE)

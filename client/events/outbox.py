@@ -7,7 +7,6 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
 from operator import methodcaller
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from ..flow.shared import log
 from ..http.retries import backoff
 from .backlog import Backlog, MemoryBacklog
 from .messages import EventMessage
-from .receiver import NotDelivered, Receiver
+from .receiver import Cameras, NotDelivered, Receiver
 
 CLOSING_SECONDS = 5.0
 
@@ -28,8 +27,6 @@ _REASONS = {
     "refused": "it refused them",
     "stopped": "they were still waiting at the end",
 }
-
-Cameras = Mapping[str, Mapping[str, Any]]
 
 
 class EventQueue:
@@ -54,19 +51,16 @@ class EventQueue:
         self._drops_said, self._drops_said_at = 0, -math.inf
         self._fault: str | None = None
         self._fault_said_at = self._held_until = -math.inf
-        self._has_left_out_a_picture = self._is_closed = self.is_retired = False
+        self._is_closed = self.is_retired = False
         self._thread = threading.Thread(target=self._run, name="framelane-events", daemon=True)
         self._thread.start()
 
     def put(self, message: EventMessage) -> None:
         """Queue a message. This never waits for the receiver."""
         with self._changed:
-            if self._is_closed and not self._backlog.is_stored:
-                self._dropped["stopped"] += 1
-            else:
-                self._dropped += Counter(queue_full=self._backlog.add(message))
-                if len(self._backlog) == 1:  # or else the thread is busy, or pausing between tries
-                    self._changed.notify_all()
+            self._dropped += Counter(queue_full=self._backlog.add(message))
+            if len(self._backlog) == 1:  # or else the thread is busy, or pausing between tries
+                self._changed.notify_all()
         self._say_drops()
 
     def report(self, cameras: Cameras) -> None:
@@ -163,13 +157,7 @@ class EventQueue:
         self._count(message, failure)
 
     def _deliver(self, message: EventMessage) -> NotDelivered | None:
-        failure = self._attempt(methodcaller("deliver", message))
-        if not (failure and failure.blame == "picture" and message.snapshot):
-            return failure
-        if not self._has_left_out_a_picture:
-            self._has_left_out_a_picture = True
-            log.warning("%s: %s; such events go with no picture", self._receiver.shown, failure)
-        return self._deliver(replace(message, snapshot=None))
+        return self._attempt(methodcaller("deliver", message))
 
     def _attempt(self, work: Callable[[Receiver], None]) -> NotDelivered | None:
         """Call the receiver, and warn when it starts to fail and when it is back."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal
 from urllib.parse import SplitResult, urlsplit
@@ -17,6 +17,8 @@ from ..http.addresses import ESCAPES, escape_login
 from .messages import EventMessage
 
 Blame = Literal["receiver", "message", "picture", "either"]
+# The status of each camera, by its name.
+Cameras = Mapping[str, Mapping[str, Any]]
 
 # For this long, a snapshot as large as one that did not get through is not tried.
 _LIMIT_SECONDS = 3600
@@ -28,7 +30,7 @@ class NotDelivered(Exception):
     Args:
         reason: Why, in a few words.
         blame: "receiver" if no message would have got through, "message" if this one never will,
-            "picture" if it might without its snapshot, and "either" if that cannot be told.
+            "picture" if it might with no snapshot, and "either" if that cannot be told.
         retry_after: For how many seconds the receiver has asked to be sent nothing.
     """
 
@@ -50,48 +52,50 @@ class Receiver(ABC):
     """
 
     shown: str
+    _has_refused_a_picture = False
+    # The event that it last hung up on, and the size of snapshot that it has lately not taken.
+    _last_lost: str | None = None
+    _too_large, _too_large_until = 0, -math.inf
 
     def open(self) -> None:  # noqa: B027
         """Get ready, or raise NotDelivered. It lets a fault show before the first event."""
 
     @abstractmethod
-    def deliver(self, message: EventMessage) -> None:
+    def send(self, message: EventMessage) -> None:
         """Return once the receiver has `message`, or raise NotDelivered."""
 
-    def report(self, cameras: Mapping[str, Mapping[str, Any]]) -> None:  # noqa: B027
+    def report(self, cameras: Cameras) -> None:  # noqa: B027
         """Take the state of `cameras`, which comes about once a second, or raise NotDelivered."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of any connection."""
 
+    def deliver(self, message: EventMessage) -> None:
+        """Send `message`, and again without its snapshot if that is what keeps it out.
 
-class SizeLimit:
-    """Finds the size limit of a receiver that hangs up on a large message, and does not say why.
-
-    Args:
-        shown: What warnings call the receiver.
-    """
-
-    def __init__(self, shown: str) -> None:
-        self._shown = shown
-        self._last_lost: str | None = None
-        self._too_large, self._found_at = 0, -math.inf
-
-    def deliver(self, message: EventMessage, send: Callable[[EventMessage], None]) -> None:
-        """Call `send`. A message that is hung up on twice is tried without its snapshot."""
+        Some receivers hang up on a large message and do not say why, so a second hang-up on one
+        message counts as that.
+        """
         size, bare = len(message.snapshot or b""), replace(message, snapshot=None)
-        if size >= self._too_large and time.monotonic() - self._found_at < _LIMIT_SECONDS:
-            return send(bare)
+        if not size or (size >= self._too_large and time.monotonic() < self._too_large_until):
+            return self.send(bare)
         try:
-            return send(message)
+            return self.send(message)
         except HungUp:
             last_lost, self._last_lost = self._last_lost, message.fields["event_id"]
-            if not size or last_lost != self._last_lost:
+            if last_lost != self._last_lost:
                 raise
-        send(bare)
-        self._too_large, self._found_at = size, time.monotonic()
-        advice = "events go without so large a one, so raise its size limit"
-        log.warning("%s hangs up on a snapshot of %s; %s", self._shown, in_units(size), advice)
+            self.send(bare)
+            self._too_large, self._too_large_until = size, time.monotonic() + _LIMIT_SECONDS
+            advice = "events go without so large a one, so raise its size limit"
+            log.warning("%s hangs up on a snapshot of %s; %s", self.shown, in_units(size), advice)
+        except NotDelivered as refusal:
+            if refusal.blame != "picture":
+                raise
+            if not self._has_refused_a_picture:
+                self._has_refused_a_picture = True
+                log.warning("%s: %s; such events go with no picture", self.shown, refusal)
+            self.send(bare)
         return None
 
 

@@ -16,7 +16,7 @@ from ..http.addresses import basic_login, origin_of, without_login
 from ..http.transport import Transport, new_request, tls_context, tls_fault
 from .formats import FORMATS, format_of
 from .messages import EventMessage
-from .receiver import Blame, HungUp, NotDelivered, Receiver, SizeLimit, split_address
+from .receiver import Blame, HungUp, NotDelivered, Receiver, split_address
 
 # These statuses say that something is wrong with one message, so sending it again cannot help.
 _REFUSALS = (400, 409, 413, 415, 422)
@@ -69,16 +69,12 @@ class Webhook(Receiver):
         if self._format.service:  # its body is JSON or a form by turns
             self._headers.pop("Content-Type", None)
         self._transport = Transport(self._url, tls_context(ca_file) if ca_file else None)
-        self._size_limit = SizeLimit(self.shown)
         self._next_turn, self._pause = 0.0, _FIRST_PAUSE
-
-    def deliver(self, message: EventMessage) -> None:
-        self._size_limit.deliver(message, self._send)
 
     def close(self) -> None:
         self._transport.close()
 
-    def _send(self, message: EventMessage) -> None:
+    def send(self, message: EventMessage) -> None:
         time.sleep(max(0.0, self._next_turn - time.monotonic()))
         reply = self._post(message)
         # Discord says so when the next request would be one too many.
@@ -89,7 +85,7 @@ class Webhook(Receiver):
             self._pause = _FIRST_PAUSE
             return
         status, wait = reply.status_code, _seconds(reply.headers.get("Retry-After"))
-        blame = self._blame(status, message)
+        blame = self._blame(status)
         if wait is None and blame == "receiver" and reply.is_client_error and self._format.service:
             wait, self._pause = reset or self._pause, min(2 * self._pause, _LONGEST_PAUSE)
         # Following a redirect would turn most POSTs into GETs.
@@ -113,8 +109,8 @@ class Webhook(Receiver):
         reply.close()  # Its body is of no use, and may have no end.
         return reply
 
-    def _blame(self, status: int, message: EventMessage) -> Blame:
-        if message.snapshot and status in self._format.picture_refusals:
+    def _blame(self, status: int) -> Blame:
+        if status in self._format.picture_refusals:
             return "picture"
         return "message" if status in _REFUSALS else "either" if status == 500 else "receiver"
 

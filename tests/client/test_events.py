@@ -217,14 +217,15 @@ class Choosy(Receiver):
     def __init__(self, *faults):
         self.faults, self.calls = list(faults), []
 
-    def deliver(self, message):
+    def send(self, message):
         self.calls.append((message.fields["id"], message.snapshot, time.monotonic()))
         if self.faults:
             raise self.faults.pop(0)
 
 
-def test_an_event_whose_picture_is_refused_goes_without_it():
-    receiver = Choosy(NotDelivered("it answered 413", "picture"))
+@pytest.mark.parametrize("retry_after", [None, 3600])
+def test_an_event_whose_picture_is_refused_goes_without_it(retry_after):
+    receiver = Choosy(NotDelivered("it answered 413", "picture", retry_after))
     with Outboxes({"it": receiver}) as outboxes:
         outboxes.send(numbered(1, 2))
     assert [call[:2] for call in receiver.calls] == [(1, b"jpeg"), (1, None), (2, b"jpeg")]
