@@ -11,7 +11,7 @@ from typing import Any
 
 from ..client import Client, ServerError
 from ..client.client import DEFAULT_URL
-from ..client.events import EventFile, Receiver
+from ..client.events import Receiver
 from ..client.flow.settings import PER_SOURCE, split_settings
 from ..client.http.addresses import lacks_scheme, redact_typed
 from ..client.http.tokens import read_token
@@ -23,7 +23,8 @@ from ..wire.errors import ConfigError, brief
 from ..wire.options import CHOICES
 from ..wire.shapes import Shapes
 from .document import Section, within
-from .receivers import KINDS, STANDARD_OUTPUT, read_receivers
+from .receivers.file import EventFile
+from .receivers.settings import KINDS, STANDARD_OUTPUT, read_receivers
 from .rules import Rule, misfits
 from .settings import CamerasFile, ClipSettings, Defaults, StorageSettings
 from .stages import WHOLE_FRAME

@@ -15,7 +15,6 @@ from typing import Any
 
 from ..analysis.stage import moment
 from ..client.events import EventMessage, Reporter
-from ..client.events.file import media_name
 from ..client.events.messages import message_for, time_of_day
 from ..client.events.words import sentence
 from ..client.flow.lane import Lane
@@ -27,6 +26,7 @@ from .clips import ClipMaker, ClipRecorder
 from .clips.packets import packets_of_recording
 from .config import CameraConfig, Feed
 from .journal import CameraState, Journal, Outgoing
+from .store.files import media_name
 
 log = logging.getLogger("framelane.client")
 

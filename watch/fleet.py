@@ -11,13 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..client.events import EventFile, Outboxes
+from ..client.events import Outboxes
 from ..wire.errors import ConfigError
 from .camera import CameraView, WatchedCamera
 from .clips import ClipMaker
 from .config import CameraConfig, Feed, ServerAddress, WatchConfig, read_config
 from .events import CameraEvents
 from .journal import Journal
+from .receivers.file import EventFile
 from .saved_file import SavedFile
 from .store import EventStore
 from .store.deliveries import StoredBacklog, waiting
@@ -148,7 +149,7 @@ class Fleet:
             log.warning("storage.folder stays %s until the next start", self.store.folder)
         for receiver in config.receivers.values():
             if isinstance(receiver, EventFile):
-                receiver.save_picture = self.store.files.save
+                receiver.files = self.store.files
         self._outboxes.change(config.receivers)
         for name, camera in self._cameras.items():
             if name in config.cameras:

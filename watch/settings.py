@@ -21,7 +21,7 @@ from pydantic import (
 from ..client.flow.settings import NOT_IN_STREAMS, StreamSettings
 from ..wire import Options, shapes, values
 from .document import Duration, FilePath, Flag, Mistake, Seconds, Section, Text, named
-from .receivers import KINDS, Certificates
+from .receivers.settings import KINDS, Certificates
 from .rules import Rule, alerts_by_name
 
 # What to write in place of the keys that a Frigate user may bring along.

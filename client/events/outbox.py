@@ -74,7 +74,8 @@ class EventQueue:
         """Send to `receiver` from now on, and what is waiting too. With None, it is retired:
         the earlier one is closed once it has taken what it is owed."""
         with self._changed:
-            if receiver and (self.is_retired or receiver != self._receiver):
+            # One that has not changed keeps its connection, and any pause that it asked for.
+            if receiver and (not receiver.settings or receiver.settings != self._receiver.settings):
                 self._receiver, self._held_until = receiver, -math.inf
             self.is_retired = receiver is None
             self._changed.notify_all()

@@ -48,10 +48,13 @@ class HungUp(NotDelivered):
 class Receiver(ABC):
     """A place that events go to. One thread calls its methods, so they may take their time.
 
-    `shown` is what warnings call it, and holds no secret.
+    Attributes:
+        shown: What warnings call it. It holds no secret.
+        settings: What it was made from. A queue does not change it for one with the same.
     """
 
     shown: str
+    settings: object = None
     _has_refused_a_picture = False
     # The event that it last hung up on, and the size of snapshot that it has lately not taken.
     _last_lost: str | None = None

@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 import simplejpeg
 
-from framelane.client.events import EventFile, Mqtt, Outboxes, Reporter, Webhook, delivery_lines
+from framelane.client.events import Outboxes, Reporter, Webhook, delivery_lines
 from framelane.client.events.backlog import MemoryBacklog
 from framelane.client.events.messages import message_for
 from framelane.client.events.outbox import EventQueue
 from framelane.client.events.receiver import NotDelivered, Receiver
 from framelane.wire import Box, InputError, Result
 from support.cameras import self_signed, wait_for
-from support.receivers import Broker, Hook
+from support.receivers import Hook
 
 NOON = datetime(2030, 1, 2, 12, tzinfo=UTC)
 CROSS = {"type": "cross", "line": "gate", "direction": "up", "id": 7, "label": "car", "time": 8.5}
@@ -165,48 +165,13 @@ def test_a_webhook_must_prove_who_it_is(tmp_path, caplog):
     assert ids(hook.events) == [1]
 
 
-@pytest.mark.parametrize("make", [Webhook, Mqtt])
 @pytest.mark.parametrize(
-    "url", ["SECRET", "ftp://h/SECRET", "{}://me:SECRET@", "{}://h:SECRET", "{}://[SECRET"]
+    "url", ["SECRET", "ftp://h/SECRET", "http://me:SECRET@", "http://h:SECRET", "http://[SECRET"]
 )
-def test_a_bad_address_is_refused_and_not_quoted(make, url):
+def test_a_bad_address_is_refused_and_not_quoted(url):
     with pytest.raises(InputError, match="must start with") as caught:
-        make(url.format("http" if make is Webhook else "mqtt"))
+        Webhook(url)
     assert "SECRET" not in str(caught.value)
-
-
-def test_a_file_is_added_to_with_snapshots_beside_it(tmp_path):
-    path = tmp_path / "events.jsonl"
-    path.write_text('{"earlier": 1}\n{"cut sh')
-    with Outboxes({"file": EventFile(path)}) as outboxes:
-        outboxes.send([*numbered(1, camera="../Tür"), *numbered(2, snapshot=None)])
-    earlier, cut, *lines = path.read_text().splitlines()
-    first, second = map(json.loads, lines)
-    assert (earlier, cut) == ('{"earlier": 1}', '{"cut sh')
-    assert first["snapshot_file"] == f"snapshots/2030-01-02/120000-_Tür-{first['event_id']}.jpg"
-    assert (tmp_path / first["snapshot_file"]).read_bytes() == b"jpeg"
-    assert (first["camera"], second["snapshot_file"]) == ("../Tür", None)
-
-
-def test_a_file_that_cannot_be_written_for_a_while_loses_nothing(tmp_path, caplog):
-    with Outboxes({"file": EventFile(tmp_path / "new/events.jsonl")}) as outboxes:
-        (tmp_path / "new").touch()
-        outboxes.send(numbered(1))
-        wait_for(lambda: "tried again" in caplog.text)
-        (tmp_path / "new").unlink()
-    assert json.loads((tmp_path / "new/events.jsonl").read_text())["id"] == 1
-
-
-def test_a_broker_over_tls_that_refuses_the_password_is_reported_at_once(tmp_path, caplog):
-    pem = self_signed(tmp_path / "broker.pem")
-    (tmp_path / "passwords").touch()
-    settings = f"certfile {pem}\nkeyfile {pem.with_suffix('.key')}\n"
-    with Broker(tmp_path, f"{settings}password_file {tmp_path}/passwords") as broker:
-        url = broker.url.replace("mqtt://", "mqtts://me:SECRET@")
-        with Outboxes({"trusted": Mqtt(url, ca_file=str(pem)), "unknown": Mqtt(url)}):
-            wait_for(lambda: "not authorized" in caplog.text)
-            wait_for(lambda: "certificate is refused" in caplog.text)
-    assert "SECRET" not in caplog.text
 
 
 class Choosy(Receiver):

@@ -14,7 +14,7 @@ from framelane.client.events.messages import message_for
 from framelane.client.events.receiver import NotDelivered
 from framelane.wire import InputError
 from support.cameras import wait_for
-from support.chats import Discord, Ntfy, Service, Slack
+from support.chats import Busy, Discord, Ntfy, Slack
 from support.receivers import Hook
 
 NOON = datetime(2030, 1, 2, 12, tzinfo=UTC)
@@ -131,18 +131,6 @@ def test_so_it_does_for_a_receiver_that_hangs_up_on_a_large_body(caplog):
     assert [bool(event["snapshot"]) for event in hook.events] == [False, False, False, True]
     assert hook.hang_ups == 2
     assert "raise its size limit" in caplog.text
-
-
-class Busy(Service):
-    """Asks for a pause once, and notes when each request came."""
-
-    def __init__(self, status, retry_after):
-        super().__init__()
-        self.refusal = status, {"Retry-After": retry_after} if retry_after else {}
-
-    def take(self, path, headers, body):
-        self.posts.append(time.monotonic())
-        return self.refusal if len(self.posts) == 1 else (200, {})
 
 
 def test_nothing_is_sent_until_retry_after_has_passed():

@@ -94,3 +94,15 @@ class Ntfy(Service):
             return 400, {}
         self.posts.append({"title": title, "text": text if file else body.decode(), "file": file})
         return 200, {}
+
+
+class Busy(Service):
+    """Asks for a pause once, and notes when each request came."""
+
+    def __init__(self, status, retry_after):
+        super().__init__()
+        self.refusal = status, {"Retry-After": retry_after} if retry_after else {}
+
+    def take(self, path, headers, body):
+        self.posts.append(time.monotonic())
+        return self.refusal if len(self.posts) == 1 else (200, {})

@@ -1,15 +1,20 @@
 """The file of cameras: as people write it, with their mistakes, and while they save it."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+from framelane.client.events import Outboxes
+from framelane.client.events.messages import message_for
 from framelane.scripts.cli import app
 from framelane.watch import saved_file
 from framelane.watch.config import read_config
 from framelane.wire.errors import ConfigError
 from framelane.wire.values import duration
+from support.cameras import wait_for
+from support.chats import Busy
 
 ROOT = Path(__file__).parents[2]
 DOOR = "model: m\ncameras:\n  door:\n    source: rtsp://me:SECRET@camera/live\n"
@@ -168,6 +173,8 @@ def test_a_variable_is_one_value_whatever_it_holds(read):
         (f"{DOOR}webhook: {{url: 'http://h', headers: SECRET}}", "webhook.headers must give each"),
         (f"{DOOR}mqtt: {{host: h, password:SECRET}}", "unknown setting mqtt.password:..."),
         (f"{DOOR}mqtt: {{host: h, password: [SECRET]}}", "mqtt.password: it must be one piece"),
+        (f"{DOOR}mqtt: {{host: h, topic_prefix: a/#}}", "must be a topic with no +, # or first $"),
+        (f"{DOOR}mqtt: {{host: h, password: SECRET}}", "mqtt: a broker's password needs a user"),
         (f"{DOOR}mqtt: {{port: 1883}}", "mqtt has no host"),
         (f"{DOOR}    clips: {{before: 1h}}", "clips.before is '1h', but must be at most a minute"),
         (
@@ -196,6 +203,17 @@ def test_receivers_keep_their_names_when_the_list_changes(read):
     both = read(f"{DOOR}webhook: ['http://a/SECRET', 'http://b', {{name: c, url: 'http://c'}}]")
     assert list(both.receivers) == ["the webhook at http://a", "the webhook at http://b", "c"]
     assert list(read(f"{DOOR}mqtt: {{enabled: false}}").receivers) == ["stdout"]
+
+
+def test_a_save_does_not_cut_short_a_pause_that_a_webhook_asked_for(read):
+    with Busy(429, 3600) as busy:
+        text = f"{DOOR}webhook: {busy.url}"
+        outboxes = Outboxes(read(text).receivers)
+        outboxes.send([message_for({"type": "online"}, "door", datetime.now(UTC))])
+        wait_for(lambda: outboxes.summary()["webhook"]["error"])
+        outboxes.change(read(f"{text}\nfps: 5").receivers)
+        outboxes.close(0.1)
+    assert len(busy.posts) == 1
 
 
 def test_lengths_of_time():

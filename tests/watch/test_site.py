@@ -10,11 +10,11 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from framelane.client.events.file import media_name
 from framelane.client.events.messages import message_for
 from framelane.watch.config import ServerAddress
 from framelane.watch.fleet import Fleet
 from framelane.watch.site import SiteSettings, serving
+from framelane.watch.store.files import media_name
 from framelane.web.addresses import asks_token
 from support.cameras import self_signed, unused_port, wait_for
 from support.chats import Ntfy

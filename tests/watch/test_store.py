@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from framelane.client.events import EventFile, Outboxes
+from framelane.client.events import Outboxes
 from framelane.client.events.messages import message_for
 from framelane.common.errors import UserError
 from framelane.watch.journal import CameraState, Journal, Outgoing
+from framelane.watch.receivers.file import EventFile
 from framelane.watch.store import EventStore
 from framelane.watch.store.deliveries import StoredBacklog, waiting
 from framelane.wire import InputError
@@ -98,7 +99,7 @@ class Full:
 
 
 def test_a_full_disk_costs_pictures_and_never_events(store, tmp_path, monkeypatch, caplog):
-    (file := EventFile(tmp_path / "events.jsonl")).save_picture = store.files.save
+    (file := EventFile(tmp_path / "events.jsonl")).files = store.files
     with Outboxes({"file": file}, partial(StoredBacklog, store)) as outboxes:
         journal, state = Journal(store, outboxes), CameraState("camera", 0)
 

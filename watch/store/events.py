@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from ...client.events import EventMessage
-from ...client.events.file import media_name
 from ...common.errors import UserError
 from ...wire import InputError
 from ...wire.results import to_json
 from .database import Database, Statement
-from .files import MediaFiles
+from .files import MediaFiles, media_name
 
 # Counts are kept by the quarter of an hour, since every time zone's hours start on one.
 _QUARTER = 15 * 60 * 1000

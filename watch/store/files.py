@@ -5,11 +5,14 @@ from __future__ import annotations
 import errno
 import logging
 import os
+import re
 import shutil
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from .database import Database
 
@@ -144,3 +147,9 @@ class MediaFiles:
                 os.rmdir(path.parent)  # which fails unless it was the day's last
         if names:
             self._database.write(("DELETE FROM files WHERE path = ?", [name]) for name in names)
+
+
+def media_name(fields: Mapping[str, Any], suffix: str) -> str:
+    """The path for an event's picture or clip: a folder for its day, and a name of its own."""
+    at, camera = fields["at"], re.sub(r"\W+", "_", fields["camera"])[-40:]
+    return f"{at[:10]}/{at[11:19].replace(':', '')}-{camera}-{fields['event_id']}{suffix}"

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
+from ...client.events import EventMessage, Receiver
+from ...client.events.receiver import NotDelivered
 from ...common.output_files import OutputFiles, Place
 from ...wire.results import to_json
-from ..flow.shared import log
-from .messages import EventMessage
-from .receiver import NotDelivered, Receiver
+from ..store.files import MediaFiles, media_name
+
+_LONGEST_PATH = 4096
 
 
 class EventFile(Receiver):
@@ -26,7 +25,7 @@ class EventFile(Receiver):
             `snapshots` beside the file, and a pipe gets none.
 
     Attributes:
-        save_picture: Writes a snapshot, and says whether it could. The line is added either way.
+        files: Writes the snapshots, once there is a store. A line is added even if that fails.
 
     Raises:
         InputError: The path is a folder, or holds media.
@@ -39,12 +38,12 @@ class EventFile(Receiver):
         is_stream = self._path.parent.exists() and OutputFiles().add(path, "the file").is_stream
         beside = None if is_stream else self._path.parent / "snapshots"
         self._snapshots = beside if snapshots is None else Path(snapshots)
-        self.save_picture: Callable[[Path, bytes], bool] = _save_picture
+        self.files: MediaFiles | None = None
 
     def send(self, message: EventMessage) -> None:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            tail = _tail_of(self._path)
+            tail = _tail_of(self._path, len(to_json(message.fields)) + _LONGEST_PATH)
             if tail.endswith(b"\n") and message.fields["event_id"].encode() in tail:
                 return  # a kill came between its line and the note that it was delivered
             saved = self._save_snapshot(message)
@@ -72,29 +71,13 @@ class EventFile(Receiver):
 
     def _save_snapshot(self, message: EventMessage) -> str | None:
         """The snapshot's path, from the file's folder if it is under that."""
-        if message.snapshot is None or self._snapshots is None:
+        if not (message.snapshot and self._snapshots and self.files):
             return None
         path = (self._snapshots / media_name(message.fields, ".jpg")).absolute()
-        if not self.save_picture(path, message.snapshot):
+        if not self.files.save(path, message.snapshot):
             return None
         home = self._path.parent.absolute()
         return str(path.relative_to(home) if path.is_relative_to(home) else path)
-
-
-def media_name(fields: Mapping[str, Any], suffix: str) -> str:
-    """The path for an event's picture or clip: a folder for its day, and a name of its own."""
-    at, camera = fields["at"], re.sub(r"\W+", "_", fields["camera"])[-40:]
-    return f"{at[:10]}/{at[11:19].replace(':', '')}-{camera}-{fields['event_id']}{suffix}"
-
-
-def _save_picture(path: Path, jpeg: bytes) -> bool:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(jpeg)
-    except OSError as error:
-        log.warning("%s cannot be written (%s), so its event has no picture", path, error.strerror)
-        return False
-    return True
 
 
 def _is_plain_file(path: Path) -> bool:
@@ -102,10 +85,10 @@ def _is_plain_file(path: Path) -> bool:
     return path.is_file() and path.parent != Path("/dev")
 
 
-def _tail_of(path: Path) -> bytes:
+def _tail_of(path: Path, size: int) -> bytes:
     """The end of a file. A pipe has none."""
     if not _is_plain_file(path):
         return b""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - 2048))
+        file.seek(max(0, path.stat().st_size - size))
         return file.read()

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from ...wire import InputError
+from ...client.events.receiver import Cameras
+from ...client.events.words import as_name
 from ...wire.results import to_json
-from .words import as_name
 
 ONLINE, OFFLINE = b"online", b"offline"
 
@@ -26,10 +26,10 @@ def level(name: str) -> str:
     return _ESCAPED.sub(lambda sign: quote(sign[0], safe="", errors="surrogatepass"), name)
 
 
-def checked_prefix(prefix: str, setting: str) -> str:
+def checked_prefix(prefix: str) -> str:
     """The first levels of a topic, with no slash at either end."""
     if not re.fullmatch(f"[^${_NOT_IN_TOPICS}][^{_NOT_IN_TOPICS}]*", prefix.strip("/")):
-        raise InputError("bad_option", f"{setting} must be a topic with no +, # or first $")
+        raise ValueError("a topic with no +, # or first $")
     return prefix.strip("/")
 
 
@@ -48,7 +48,7 @@ class Topics:
     def of(self, camera: str, *names: str) -> str:
         return "/".join([self.prefix, *map(level, (camera, *names))])
 
-    def retained(self, cameras: Mapping[str, Mapping[str, Any]]) -> dict[str, bytes]:
+    def retained(self, cameras: Cameras) -> dict[str, bytes]:
         """What each retained topic should hold, for the `cameras` of a fleet's status."""
         held: dict[str, bytes] = {}
         for camera, status in cameras.items():

@@ -6,19 +6,18 @@ import time
 from collections import Counter
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
+from ...client.events import EventMessage, Receiver
+from ...client.events.receiver import Blame, Cameras, HungUp, NotDelivered
+from ...client.flow.shared import log
+from ...client.http.addresses import origin_of
 from ...wire import InputError
-from ..flow.shared import log
-from ..http.addresses import origin_of
-from .messages import EventMessage
-from .receiver import Blame, Cameras, HungUp, NotDelivered, Receiver, split_address
-from .topics import ONLINE, Topics, checked_prefix
+from .topics import ONLINE, Topics
 
 if TYPE_CHECKING:
     from .broker import BrokerConnection
+    from .settings import MqttSettings
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883}
 # The broker's codes for a bad topic, a bad format, and a message that is too large.
 _BLAMES: dict[int, Blame] = {144: "message", 153: "message", 149: "picture"}
 # The will of a lost connection may come after the next one has said "online", so that is repeated.
@@ -33,56 +32,24 @@ class Mqtt(Receiver):
     An event is delivered once the broker has acknowledged it. docs/receivers.md lists the retained
     topics. This needs the extra `mqtt`.
 
-    Args:
-        url: An mqtt or mqtts address, which may hold a user and password.
-        user: The user, in place of the one in `url`.
-        password: The password, likewise.
-        topic_prefix: The first levels of each topic.
-        discovery: Whether Home Assistant is told of each camera's counts and zones.
-        discovery_prefix: The first levels of the topics that Home Assistant looks at.
-        client_id: What the broker knows this client as. By default the broker chooses.
-        ca_file: A PEM file to check the broker's certificate against, in place of the system's.
-
     Raises:
-        InputError: paho-mqtt is not installed, or an argument cannot be used.
+        InputError: paho-mqtt is not installed, or the address or the login cannot be used.
     """
 
-    def __init__(
-        self,
-        url: str,
-        *,
-        user: str | None = None,
-        password: str | None = None,
-        topic_prefix: str = "framelane",
-        discovery: bool = True,
-        discovery_prefix: str = "homeassistant",
-        client_id: str = "",
-        ca_file: str | None = None,
-    ) -> None:
+    settings: MqttSettings
+
+    def __init__(self, settings: MqttSettings) -> None:
         if find_spec("paho") is None:
             advice = """run pip install ".[mqtt]" in Framelane's folder"""
             raise InputError("unsupported", f"MQTT needs the mqtt extra; {advice}")
-        from .broker import Broker
-
-        parts = split_address(url, "a broker", tuple(_PORTS))
-        if parts.path.strip("/"):
+        address, (user, password) = settings.address, settings.login
+        if address.path.strip("/"):
             raise InputError("bad_option", "a broker's address has no path; use topic_prefix")
-        self.shown = f"the broker at {origin_of(parts.geturl())}"
-        self._topics = Topics(
-            checked_prefix(topic_prefix, "topic_prefix"),
-            checked_prefix(discovery_prefix, "discovery_prefix") if discovery else None,
-        )
-        self._broker = Broker(
-            host=parts.hostname or "",
-            port=parts.port or _PORTS[parts.scheme],
-            user=user or unquote(parts.username or ""),
-            password=password or unquote(parts.password or ""),
-            client_id=client_id,
-            uses_tls=parts.scheme == "mqtts" or ca_file is not None,
-            ca_file=ca_file,
-        )
-        if self._broker.password and not self._broker.user:
+        if password and not user:
             raise InputError("bad_option", "a broker's password needs a user too")
+        self.settings, self.shown = settings, f"the broker at {origin_of(address.geturl())}"
+        discovery = settings.discovery_prefix if settings.discovery else None
+        self._topics = Topics(settings.topic_prefix, discovery)
         self._connection: BrokerConnection | None = None
         # What each retained topic was last given, or None if the broker may have lost that.
         self._retained: dict[str, bytes | None] = {}
@@ -90,21 +57,13 @@ class Mqtt(Receiver):
         self._hang_ups: Counter[str] = Counter()
         self._said_online_at, self._has_warned = 0.0, False
 
-    def __eq__(self, other: object) -> bool:
-        """One with the same settings can stay connected when the file of cameras is saved."""
-        is_mqtt = isinstance(other, Mqtt)
-        return is_mqtt and all(vars(self)[n] == vars(other)[n] for n in ("_broker", "_topics"))
-
-    def __hash__(self) -> int:
-        return hash((self._broker, self._topics))
-
     def open(self) -> None:
         from .broker import BrokerConnection
 
         if self._connection and self._connection.is_open:
             return
         self.close()
-        self._connection = BrokerConnection(self._broker, self._topics.status)
+        self._connection = BrokerConnection(self.settings, self._topics.status)
         self._retained = dict.fromkeys(self._retained)
         self._say_online()
 

@@ -6,34 +6,22 @@ import math
 import queue
 import ssl
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from .receiver import HungUp, NotDelivered
+from ...client.events.receiver import HungUp, NotDelivered
+from .settings import MqttSettings
 from .topics import OFFLINE
 
+_PORTS = {"mqtt": 1883, "mqtts": 8883}
 _SECONDS = 10.0
 _BAD_PROTOCOL = 132
 # A broker may refuse a will as not authorized, for its topic, or because it retains nothing.
 _BAD_WILL = (135, 144, 154)
 _PACKET_OVERHEAD = 10  # bytes beside a message's topic and payload
-
-
-@dataclass(frozen=True, slots=True)
-class Broker:
-    """Where a broker is, and how to log in to it."""
-
-    host: str
-    port: int
-    user: str
-    password: str = field(repr=False)
-    client_id: str
-    uses_tls: bool
-    ca_file: str | None
 
 
 class BrokerConnection:
@@ -48,7 +36,7 @@ class BrokerConnection:
         NotDelivered: The broker cannot be reached, or refuses the connection.
     """
 
-    def __init__(self, broker: Broker, will: str) -> None:
+    def __init__(self, broker: MqttSettings, will: str) -> None:
         self.retains, self._most_bytes = True, math.inf
         # Only MQTT 5 says when a message is refused, so the older protocol is the second choice.
         protocol = MQTTProtocolVersion.MQTTv5
@@ -84,11 +72,11 @@ class BrokerConnection:
         self._client.loop_stop()
 
     def _connect(
-        self, broker: Broker, protocol: MQTTProtocolVersion, will: str | None
+        self, broker: MqttSettings, protocol: MQTTProtocolVersion, will: str | None
     ) -> ReasonCode:
         client = self._client = Client(
             CallbackAPIVersion.VERSION2,
-            broker.client_id,
+            broker.client_id or "",
             protocol=protocol,
             reconnect_on_failure=False,
         )
@@ -106,12 +94,14 @@ class BrokerConnection:
         client.suppress_exceptions = True
         if will:
             client.will_set(will, OFFLINE, qos=1, retain=True)
-        if broker.user:
-            client.username_pw_set(broker.user, broker.password or None)
+        address, (user, password) = broker.address, broker.login
+        if user:
+            client.username_pw_set(user, password or None)
         try:
-            if broker.uses_tls:
+            if address.scheme == "mqtts":
                 client.tls_set_context(ssl.create_default_context(cafile=broker.ca_file))
-            client.connect(broker.host, broker.port, keepalive=30)
+            port = address.port or _PORTS[address.scheme]
+            client.connect(address.hostname or "", port, keepalive=30)
         except ssl.SSLError:
             raise NotDelivered("its certificate is refused, or it does not speak TLS") from None
         except OSError:

@@ -5,21 +5,27 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
+from urllib.parse import SplitResult, unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 
-from ..client.events import EventFile, Mqtt, Receiver, Webhook
-from ..client.events.formats import FORMATS
-from ..client.flow.settings import StreamSettings
-from ..wire import InputError, values
-from ..wire.errors import ConfigError
-from ..wire.fields import checks_of
-from .document import FilePath, Flag, Mistake, Seconds, Section, Text, is_disabled, named, path
+from ...client.events import Receiver, Webhook
+from ...client.events.formats import FORMATS
+from ...client.events.receiver import split_address
+from ...client.flow.settings import StreamSettings
+from ...wire import InputError, values
+from ...wire.errors import ConfigError
+from ...wire.fields import checks_of
+from ..document import FilePath, Flag, Mistake, Seconds, Section, Text, is_disabled, named, path
+from .file import EventFile
+from .mqtt import Mqtt
+from .topics import checked_prefix
 
 STANDARD_OUTPUT = "/dev/stdout"
 
 Certificates = Annotated[FilePath, AfterValidator(checks_of(StreamSettings)["ca_file"])]
 FormatName = Annotated[str, PlainValidator(values.one_of(*FORMATS))]
+Prefix = Annotated[Text, AfterValidator(checked_prefix)]
 
 
 class ReceiverSettings(Section):
@@ -94,20 +100,28 @@ class MqttSettings(ReceiverSettings):
     tls: Flag = Field(False, description="Whether to connect over TLS")
     ca_file: Certificates | None = Field(None, description="The certificates to trust")
     client_id: Text | None = None
-    topic_prefix: Text = Field("framelane", description="What each topic starts with")
+    topic_prefix: Prefix = Field("framelane", description="What each topic starts with")
     discovery: Flag = Field(True, description="Whether Home Assistant is told of the cameras")
-    discovery_prefix: Text = Field("homeassistant", description="Where Home Assistant looks")
+    discovery_prefix: Prefix = Field("homeassistant", description="Where Home Assistant looks")
 
-    def receiver(self) -> Receiver:
+    @property
+    def address(self) -> SplitResult:
         scheme, _, host = self.host.strip().rstrip("/").rpartition("://")
-        if scheme in ("", "mqtt"):
+        if scheme.lower() in ("", "mqtt"):
             scheme = "mqtts" if self.tls or self.ca_file else "mqtt"
         if host.count(":") > 1 and not any(sign in host for sign in "[@"):
             host = f"[{host}]"
         port = f":{self.port}" if self.port else ""
-        passed = ["user", "password", "ca_file", "client_id", "topic_prefix"]
-        passed += ["discovery", "discovery_prefix"]
-        return Mqtt(f"{scheme}://{host}{port}", **{name: getattr(self, name) for name in passed})
+        return split_address(f"{scheme}://{host}{port}", "a broker", ("mqtt", "mqtts"))
+
+    @property
+    def login(self) -> tuple[str, str]:
+        """The user and the password, from the address where the settings have none."""
+        user, password = self.address.username or "", self.address.password or ""
+        return self.user or unquote(user), self.password or unquote(password)
+
+    def receiver(self) -> Receiver:
+        return Mqtt(self)
 
 
 KINDS: dict[str, type[ReceiverSettings]] = {
@@ -141,6 +155,8 @@ def read_receivers(sections: Mapping[str, Any], folder: Path) -> dict[str, Recei
                 raise ConfigError(f"{place}: {error.message}") from None
             except OSError as error:
                 raise ConfigError(f"{place}: {error.filename}: {error.strerror}") from None
+            if receiver:
+                receiver.settings = settings
             if (name := settings.name) in receivers:
                 raise ConfigError(f"{place}.name is {name}, as another receiver's is; rename one")
             # A queue goes with its name, so the name must not hang on the order of the list.

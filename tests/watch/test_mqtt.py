@@ -12,10 +12,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from framelane.client.events import Mqtt, Outboxes
+from framelane.client.events import Outboxes
 from framelane.client.events.messages import message_for
-from framelane.client.events.topics import level
-from support.cameras import wait_for
+from framelane.watch.receivers.settings import MqttSettings
+from framelane.watch.receivers.topics import level
+from framelane.wire import InputError
+from support.cameras import self_signed, wait_for
 from support.receivers import Broker
 
 ZONE = "{{ step }}/1"
@@ -29,12 +31,16 @@ CAMERAS = {
 }
 
 
+def mqtt_at(url, **settings):
+    return MqttSettings(host=url, **settings).receiver()
+
+
 def entering(camera="door", snapshot=b"jpeg", **more):
     return message_for({"type": "enter", **more}, camera, datetime.now(UTC), snapshot)
 
 
 def send(broker, *messages, **settings):
-    with Outboxes({"mqtt": Mqtt(broker.url, **settings)}) as outboxes:
+    with Outboxes({"mqtt": mqtt_at(broker.url, **settings)}) as outboxes:
         outboxes.send(messages)
         wait_for(lambda: not outboxes.summary()["mqtt"]["pending"], 60)
     counts = outboxes.summary()["mqtt"]
@@ -75,12 +81,13 @@ def test_events_over_the_size_limit_go_without_their_pictures(tmp_path, limit):
 
 def test_subscribers_learn_of_a_death_and_of_a_stop(tmp_path):
     with Broker(tmp_path) as broker:
-        code = f"from framelane.client.events import Mqtt; Mqtt({broker.url!r}).open(); input()"
+        code = "from framelane.watch.receivers.settings import MqttSettings; "
+        code += f"MqttSettings(host={broker.url!r}).receiver().open(); input()"
         with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE) as process:
             wait_for(lambda: broker.state.get("framelane/status") == "online", 120)
             process.kill()
         wait_for(lambda: broker.retained() == {"framelane/status": "offline"})
-        with closing(Mqtt(broker.url, discovery=False)) as mqtt:
+        with closing(mqtt_at(broker.url, discovery=False)) as mqtt:
             report(mqtt, CAMERAS)
             held = broker.retained()
             assert held["framelane/status"] == held["framelane/a%2Fb/status"] == "online"
@@ -103,7 +110,7 @@ def entities(held):
 
 
 def test_home_assistant_finds_the_counts_and_zones_and_forgets_those_removed(tmp_path):
-    with Broker(tmp_path) as broker, closing(Mqtt(broker.url)) as mqtt:
+    with Broker(tmp_path) as broker, closing(mqtt_at(broker.url)) as mqtt:
         report(mqtt, CAMERAS)
         held = broker.retained()
         assert entities(held) == {
@@ -134,8 +141,29 @@ def test_home_assistant_finds_the_counts_and_zones_and_forgets_those_removed(tmp
 def test_a_broker_that_takes_only_events_still_gets_them(tmp_path, rule, caplog):
     (tmp_path / "acl").write_text("topic write framelane/+/events\n")
     with Broker(tmp_path, rule.format(tmp_path / "acl")) as broker:
-        with closing(Mqtt(broker.url)) as mqtt:
+        with closing(mqtt_at(broker.url)) as mqtt:
             report(mqtt, CAMERAS)
             mqtt.deliver(entering())
         wait_for(lambda: broker.events)
     assert caplog.text.count("does not take retained messages") == 1
+
+
+def test_a_broker_over_tls_that_refuses_the_password_is_reported_at_once(tmp_path, caplog):
+    pem = self_signed(tmp_path / "broker.pem")
+    (tmp_path / "passwords").touch()
+    settings = f"certfile {pem}\nkeyfile {pem.with_suffix('.key')}\n"
+    with Broker(tmp_path, f"{settings}password_file {tmp_path}/passwords") as broker:
+        url = broker.url.replace("mqtt://", "mqtts://me:SECRET@")
+        with Outboxes({"trusted": mqtt_at(url, ca_file=str(pem)), "unknown": mqtt_at(url)}):
+            wait_for(lambda: "not authorized" in caplog.text)
+            wait_for(lambda: "certificate is refused" in caplog.text)
+    assert "SECRET" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "url", ["a SECRET", "ftp://h/SECRET", "mqtt://me:SECRET@", "mqtt://h:SECRET", "mqtt://[SECRET"]
+)
+def test_a_bad_address_is_refused_and_not_quoted(url):
+    with pytest.raises(InputError, match="must start with") as caught:
+        mqtt_at(url)
+    assert "SECRET" not in str(caught.value)
