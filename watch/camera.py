@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from ..client import ServerError
 from ..client.engine import StreamEngine
 from ..client.flow.lane import Lane
+from ..client.flow.shared import log
 from ..client.flow.stages import CLOSING
 from ..client.http.retries import backoff
 from ..common.errors import UserError
@@ -24,8 +24,6 @@ from .events import CameraEvents
 from .health import Health
 from .journal import CameraState, Journal
 from .stages import Breaks, LabelVisits
-
-log = logging.getLogger("framelane.client")
 
 # A refusal is tried this many times less often, since many cameras lock out a wrong password.
 _AFTER_REFUSAL = 30

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 import time
@@ -19,6 +18,7 @@ from ..client.events.messages import message_for, time_of_day
 from ..client.events.words import sentence
 from ..client.flow.lane import Lane
 from ..client.flow.records import VideoPacket
+from ..client.flow.shared import log
 from ..wire import Result
 from ..wire.results import Event
 from .alerts import Alerts, AlertsState
@@ -27,8 +27,6 @@ from .clips.packets import packets_of_recording
 from .config import CameraConfig, Feed
 from .journal import CameraState, Journal, Outgoing
 from .store.files import media_name
-
-log = logging.getLogger("framelane.client")
 
 # When each object was last seen is stored this often, in seconds.
 _SAVE_EVERY = 0.5

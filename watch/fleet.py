@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..client.events import Outboxes
+from ..client.flow.shared import log
 from ..wire.errors import ConfigError
 from .camera import CameraView, WatchedCamera
 from .clips import ClipMaker
@@ -23,8 +24,6 @@ from .saved_file import SavedFile
 from .store import EventStore
 from .store.deliveries import StoredBacklog, waiting
 from .streams import SharedStream
-
-log = logging.getLogger("framelane.client")
 
 _POLL = 0.25
 _REPORT_EVERY, _TIDY_EVERY = 1.0, 2.0

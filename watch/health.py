@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import logging
 import time
 from collections import Counter, deque
 from typing import Any
 
 from ..client.flow.lane import Lane
-
-log = logging.getLogger("framelane.client")
+from ..client.flow.shared import log
 
 _COUNTS = ("captured", "answered", "failed", "reconnects")
 # The drops that come of too much work, and not of a choice or of a server that is away.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,11 +10,10 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from ..client.events import EventMessage, Outboxes
+from ..client.flow.shared import log
 from .alerts import AlertsState
 from .store import EventStore
 from .store.events import counting, listing
-
-log = logging.getLogger("framelane.client")
 
 
 @dataclass(slots=True)

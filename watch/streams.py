@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 
 from ..client import Client, Stream
 from ..client.flow.lane import Lane
+from ..client.flow.shared import log
 from .camera import WatchedCamera
 from .config import Feed
-
-log = logging.getLogger("framelane.client")
 
 
 class SharedStream:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from pathlib import Path
 from queue import SimpleQueue
 
 import av
 
+from ...client.flow.shared import log
 from ..store.files import DRAFT, SPOOL, MediaFiles
 from .mp4 import write_mp4
-
-log = logging.getLogger("framelane.client")
 
 
 class ClipMaker:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sqlite3
 import threading
 from collections.abc import Iterable, Sequence
@@ -10,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...client.flow.shared import log
 from ...common.errors import UserError
-
-log = logging.getLogger("framelane.client")
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"FLwt")

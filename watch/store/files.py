@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import logging
 import os
 import re
 import shutil
@@ -14,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ...client.flow.shared import log
 from .database import Database
-
-log = logging.getLogger("framelane.client")
 
 # This much of a disk is left free for events, or a tenth of a disk that is very small.
 _RESERVE = 64 * 2**20
