@@ -48,8 +48,7 @@ class CameraEvents:
         self._state = state or CameraState(config.feed.shown, time.time())
         # The wall clock may have been set back, but `time` must rise.
         self._began = time.monotonic() - max(time.time() - self._state.began, self._state.time)
-        self.alerts = Alerts(None)
-        self.alerts.restore(self._state.alerts)
+        self.alerts = Alerts(self._state.alerts)
         self._reporter, self._recorder = Reporter(), ClipRecorder(clips)
         self._lane: Lane | None = None
         self._recording: Iterator[VideoPacket] = iter(())
@@ -59,7 +58,7 @@ class CameraEvents:
         self._totals: Counter[tuple[str, str]] = Counter()
         self._visit_seconds: Counter[str] = Counter()
         self._saved_at = -math.inf
-        self._totals.update((visit.zone, "visits") for visit in self.alerts.presences.open)
+        self._totals.update((visit.zone, "visits") for visit in self.alerts.visits.open)
         if self._state.source != config.feed.shown:
             self.finish()
         self.change(config)
@@ -113,9 +112,7 @@ class CameraEvents:
         sent = self.alerts.update(result)
         shown = result if self._config.snapshots else replace(result, pixels=None)
         self._write(self._reporter.messages(shown, sent))
-        missing = [
-            visit.seen for visit in self.alerts.presences.open if visit.seen < moment(result)
-        ]
+        missing = [visit.seen for visit in self.alerts.visits.open if visit.seen < moment(result)]
         self._recorder.held_since = self._clip_time(min(missing)) if missing else math.inf
 
     def announce(self, kind: str) -> None:
@@ -134,7 +131,7 @@ class CameraEvents:
 
     def interrupt(self) -> None:
         """Its stream has ended, and another may follow."""
-        self.alerts.presences.interrupt()
+        self.alerts.visits.interrupt()
         if self._latest and not self._is_live:
             self._read_recording(moment(self._latest) - (self._offset or 0) + self._recorder.after)
 
@@ -158,7 +155,7 @@ class CameraEvents:
 
     def occupancy(self) -> dict[str, dict[str, int]]:
         """How many objects of each label are in each zone."""
-        visits = self.alerts.presences.open
+        visits = self.alerts.visits.open
         zones = self._config.feed.keywords.get("zones", ())
         return {zone: dict(Counter(v.label for v in visits if v.zone == zone)) for zone in zones}
 
@@ -172,7 +169,7 @@ class CameraEvents:
     def visits(self, zones: Iterable[str]) -> dict[str, dict[str, float]]:
         """The visits to these zones since this start, as the events tell them."""
         seconds = self._visit_seconds.copy()
-        for visit in self.alerts.presences.open:
+        for visit in self.alerts.visits.open:
             seconds.update({visit.zone: visit.seen - visit.since})
         return {
             zone: {"visits": self._totals[zone, "visits"], "seconds": round(seconds[zone], 3)}
@@ -209,9 +206,7 @@ class CameraEvents:
         self, messages: list[EventMessage], at: datetime | None = None, is_due: bool = False
     ) -> None:
         name, alerts, now = self._config.name, self.alerts, time.monotonic()
-        is_due |= (
-            bool(alerts.presences.open) and self._is_live and now - self._saved_at > _SAVE_EVERY
-        )
+        is_due |= bool(alerts.visits.open) and self._is_live and now - self._saved_at > _SAVE_EVERY
         if not (is_due or messages or alerts.happened or self._records):
             return
         happened, alerts.happened, self._saved_at = alerts.happened, [], now

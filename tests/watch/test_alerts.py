@@ -7,7 +7,7 @@ import pytest
 
 from framelane.analysis import Chain, stages_for
 from framelane.client.flow.stages import BREAK
-from framelane.watch.alerts import Alerts
+from framelane.watch.alerts import Alerts, AlertsState
 from framelane.watch.rules import Rule
 from framelane.wire import Box, Options, Result
 from support.pictures import spot
@@ -24,7 +24,7 @@ class Scene:
     """A camera. `sent` holds each alert's event, with the time at which it was sent as `when`."""
 
     def __init__(self, **alerts):
-        self.alerts = Alerts(rules_of(**alerts) if alerts else None)
+        self.alerts = Alerts(AlertsState(rules_of(**alerts) if alerts else None))
         zones, lines = {"step": (0, 0, 0.5, 0, 0.5, 1, 0, 1)}, {"gate": (0.5, 0, 0.5, 1)}
         self.stages = Chain(stages_for(Options(track=True, lines=lines, zones=zones), endless=True))
         self.stages.start((600, 1000))
@@ -174,7 +174,8 @@ def test_open_visits_end_with_the_camera():
 
 
 def test_memory_is_flat():
-    alerts = Alerts(rules_of(all={"events": ["enter", "leave"], "stay": 3, "quiet": 20}))
+    rules = rules_of(all={"events": ["enter", "leave"], "stay": 3, "quiet": 20})
+    alerts = Alerts(AlertsState(rules))
 
     def visits(first, last):
         for n in range(first, last):

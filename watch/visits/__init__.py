@@ -5,7 +5,7 @@ one has lasted so far, that a parked car with a new track is no new arrival, and
 person to stand in the same place is one.
 """
 
-from .presence import Presence
-from .presences import Presences
+from .tracker import VisitTracker
+from .visit import Visit
 
-__all__ = ["Presence", "Presences"]
+__all__ = ["Visit", "VisitTracker"]

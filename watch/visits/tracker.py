@@ -10,7 +10,7 @@ from ...analysis.stage import moment
 from ...client.flow.stages import BREAK, CLOSING
 from ...wire import Box, Result
 from ...wire.results import Event
-from .presence import EMPTY_RESULTS, LEAST_WAIT, SAME_PLACE, STOOD, UNSEEN, Presence, overlap
+from .visit import EMPTY_RESULTS, LEAST_WAIT, SAME_PLACE, STOOD, UNSEEN, Visit, overlap
 
 # A break may be this long for an object to move and still be known, at first and at the most.
 _USUAL_VISIT, _LONGEST_BREAK = 30.0, 60.0
@@ -19,7 +19,7 @@ _LATEST_ENTER = 20.0
 _FACTS = ("speed_kmh", "attributes")
 
 
-class Presences:
+class VisitTracker:
     """The objects that are in one camera's zones, or may still be.
 
     Attributes:
@@ -27,20 +27,20 @@ class Presences:
         usual: How many seconds the latest visits to each zone have lasted.
     """
 
-    def __init__(self) -> None:
-        self.open: list[Presence] = []
-        self.usual: dict[str, float] = {}
+    def __init__(self, open: list[Visit], usual: dict[str, float]) -> None:
+        self.open, self.usual = open, usual
         # The tracks that are in a zone though their visit is over, with their sightings since.
         self._spent: Counter[tuple[str, int]] = Counter()
         self._time, self._step, self._watched = -math.inf, math.inf, 0.0
         self._last_id = 0
+        self.interrupt()  # the visits that it starts with have been out of sight
 
     @property
-    def present(self) -> list[Presence]:
+    def present(self) -> list[Visit]:
         """Those that are being tracked."""
-        return [presence for presence in self.open if presence.left is None]
+        return [visit for visit in self.open if visit.left is None]
 
-    def update(self, result: Result) -> list[Presence]:
+    def update(self, result: Result) -> list[Visit]:
         """Take the next result, and return the visits that are now known to be over."""
         now, boxes = moment(result), {b.id: b for b in result.boxes or () if b.id is not None}
         over = [] if result.error or CLOSING in result.extra else self._look(result, boxes, now)
@@ -53,30 +53,30 @@ class Presences:
         if breaks_off:
             self.interrupt()
         over += [p for p in self.open if p.left is not None and not p.is_waited_for]
-        self.open = [presence for presence in self.open if presence not in over]
-        for presence in over:
-            seconds = (presence.left or 0) - presence.since
-            self.usual[presence.zone] = (self.usual.get(presence.zone, seconds) + seconds) / 2
+        self.open = [visit for visit in self.open if visit not in over]
+        for visit in over:
+            seconds = (visit.left or 0) - visit.since
+            self.usual[visit.zone] = (self.usual.get(visit.zone, seconds) + seconds) / 2
         return over
 
     def interrupt(self) -> None:
         """The frames break off, and those that follow will have other tracks."""
-        for presence in self.present:
-            presence.is_cut_off = presence.seen >= self._time - UNSEEN
-            presence.lose(presence.seen)
-        for presence in self.open:
-            if presence.is_cut_off:
-                presence.lose(presence.seen)
+        for visit in self.present:
+            visit.is_cut_off = visit.seen >= self._time - UNSEEN
+            visit.lose(visit.seen)
+        for visit in self.open:
+            if visit.is_cut_off:
+                visit.lose(visit.seen)
         self._spent.clear()
         self._watched = 0.0
 
-    def finish(self) -> list[Presence]:
+    def finish(self) -> list[Visit]:
         """End every visit, and return them."""
         self.interrupt()
         over, self.open = self.open, []
         return over
 
-    def _look(self, result: Result, boxes: dict[int, Box], now: float) -> list[Presence]:
+    def _look(self, result: Result, boxes: dict[int, Box], now: float) -> list[Visit]:
         """Hold each visit against a frame. Return those that it shows to be over."""
         before, step = self._time, max(now - self._time, 0.0)
         is_gap = self._watched > 0 and step > max(1.0, 3 * self._step)
@@ -87,87 +87,85 @@ class Presences:
         new = [box for number, box in boxes.items() if number > self._last_id]
         self._last_id = max(self._last_id, *boxes, 0)
         over = []
-        for presence in list(self.open):
-            if presence.left is None and presence.track in boxes:
-                presence.see(boxes[presence.track], now, result.pixels)
-                if presence.is_another:
-                    over.append(self._split(presence))
-            elif result.boxes is None and presence.left is None:
-                if result.labels and result.labels[0].label in presence.labels:
-                    presence.seen = now  # a classifier's label has no box
+        for visit in list(self.open):
+            if visit.left is None and visit.track in boxes:
+                visit.see(boxes[visit.track], now, result.pixels)
+                if visit.is_another:
+                    over.append(self._split(visit))
+            elif result.boxes is None and visit.left is None:
+                if result.labels and result.labels[0].label in visit.labels:
+                    visit.seen = now  # a classifier's label has no box
             else:
-                presence.seconds_left -= watched
-                presence.results_left -= 1
-                heirs = {box.id or 0: now for box in new if self._may_be(presence, box, now)}
-                young = {n: at for n, at in presence.heirs.items() if now - at < _LATEST_ENTER}
-                presence.heirs = young | heirs
+                visit.seconds_left -= watched
+                visit.results_left -= 1
+                heirs = {box.id or 0: now for box in new if self._may_be(visit, box, now)}
+                young = {n: at for n, at in visit.heirs.items() if now - at < _LATEST_ENTER}
+                visit.heirs = young | heirs
                 # A camera's first frames may be grey, so those do not count.
-                is_back = presence.is_cut_off and self._watched > LEAST_WAIT
-                is_first = is_back and presence.empty is None
-                presence.miss(is_first or (is_gap and presence.seen == before), result.pixels)
-                if presence.has_walked_off:
-                    if presence.left is None:
-                        self._spent[presence.zone, presence.track] = 0
-                    presence.left = presence.left or presence.seen
-                    over.append(presence)
-        self.open = [presence for presence in self.open if presence not in over]
+                is_back = visit.is_cut_off and self._watched > LEAST_WAIT
+                is_first = is_back and visit.empty is None
+                visit.miss(is_first or (is_gap and visit.seen == before), result.pixels)
+                if visit.has_walked_off:
+                    if visit.left is None:
+                        self._spent[visit.zone, visit.track] = 0
+                    visit.left = visit.left or visit.seen
+                    over.append(visit)
+        self.open = [visit for visit in self.open if visit not in over]
         for zone, track in [key for key in self._spent if key[1] in boxes]:
             self._spent[zone, track] += 1
             if self._spent[zone, track] >= EMPTY_RESULTS:  # the tracker takes it for the last one
                 del self._spent[zone, track]
                 labels = Counter({boxes[track].label: 2})
-                self.open.append(Presence(zone, track, track, now, now, labels))
+                self.open.append(Visit(zone, track, track, now, now, labels))
         return over
 
-    def _may_be(self, presence: Presence, box: Box, now: float) -> bool:
+    def _may_be(self, visit: Visit, box: Box, now: float) -> bool:
         """Whether a track that starts with `box` may be an object that is missing.
 
         It must appear in that object's place, and not walk there. But in a break that was shorter
         than visits to the zone usually are, the object may have moved.
         """
-        if overlap(presence.box, box.box) >= SAME_PLACE:
-            return presence.stood >= STOOD or presence.is_cut_off
-        usual = max(self.usual.get(presence.zone, _USUAL_VISIT), presence.seen - presence.since)
-        is_short = now - presence.seen < min(usual, _LONGEST_BREAK)
-        is_first = presence.is_cut_off and self._watched <= LEAST_WAIT
-        return is_first and is_short and box.label in presence.labels
+        if overlap(visit.box, box.box) >= SAME_PLACE:
+            return visit.stood >= STOOD or visit.is_cut_off
+        usual = max(self.usual.get(visit.zone, _USUAL_VISIT), visit.seen - visit.since)
+        is_short = now - visit.seen < min(usual, _LONGEST_BREAK)
+        is_first = visit.is_cut_off and self._watched <= LEAST_WAIT
+        return is_first and is_short and box.label in visit.labels
 
-    def _split(self, presence: Presence) -> Presence:
+    def _split(self, visit: Visit) -> Visit:
         """Give a track a new visit from its lapse on, and return the visit before that."""
-        assert presence.lapse
-        (left, back), track, labels = presence.lapse, presence.track, Counter({presence.label: 2})
-        self.open.append(Presence(presence.zone, track, track, back, presence.seen, labels))
-        self.open.remove(presence)
-        return replace(presence, track=presence.id, left=left)
+        assert visit.lapse
+        (left, back), track, labels = visit.lapse, visit.track, Counter({visit.label: 2})
+        self.open.append(Visit(visit.zone, track, track, back, visit.seen, labels))
+        self.open.remove(visit)
+        return replace(visit, track=visit.id, left=left)
 
     def _enter(self, event: Event, box: Box | None, result: Result) -> None:
         zone, track, now = event["zone"], event["id"], moment(result)
-        missing = [presence for presence in self.open if presence.zone == zone]
+        missing = [visit for visit in self.open if visit.zone == zone]
         if result.boxes is None:
             missing = [p for p in missing if p.is_cut_off and event["label"] in p.labels]
         else:
-            missing = [presence for presence in missing if track in presence.heirs]
-        presence = max(
-            missing, key=lambda p: overlap(p.box, box.box if box else None), default=None
-        )
-        if presence is None:
+            missing = [visit for visit in missing if track in visit.heirs]
+        visit = max(missing, key=lambda p: overlap(p.box, box.box if box else None), default=None)
+        if visit is None:
             # The track's label counts twice, so that one odd box does not outvote it at once.
             labels = Counter({event["label"]: 2})
-            self.open.append(presence := Presence(zone, track, track, event["time"], now, labels))
+            self.open.append(visit := Visit(zone, track, track, event["time"], now, labels))
         for other in self.open:
             if other.zone == zone:
                 other.heirs.pop(track, None)
-        presence.track, presence.left, presence.is_cut_off = track, None, False
-        presence.facts |= {name: event[name] for name in _FACTS if name in event}
+        visit.track, visit.left, visit.is_cut_off = track, None, False
+        visit.facts |= {name: event[name] for name in _FACTS if name in event}
         if box:
-            presence.see(box, now, result.pixels)
+            visit.see(box, now, result.pixels)
 
     def _leave(self, event: Event, breaks_off: bool) -> None:
         key = event.get("zone"), event.get("id")
         self._spent.pop(key, None)  # type: ignore[arg-type]
-        for presence in self.present:
-            if (presence.zone, presence.track) == key:
-                presence.facts |= {name: event[name] for name in _FACTS if name in event}
+        for visit in self.present:
+            if (visit.zone, visit.track) == key:
+                visit.facts |= {name: event[name] for name in _FACTS if name in event}
                 # The end of the frames ends every track, wherever its object is.
-                if not (breaks_off and event["time"] >= presence.seen - 0.001):
-                    presence.lose(max(event["time"], presence.since))
+                if not (breaks_off and event["time"] >= visit.seen - 0.001):
+                    visit.lose(max(event["time"], visit.since))

@@ -25,7 +25,7 @@ EMPTY_RESULTS = 3
 
 
 @dataclass(slots=True, eq=False)
-class Presence:
+class Visit:
     """One object's time in one zone, which may span several tracks. It is stored across restarts.
 
     Attributes:
