@@ -13,8 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.stage import moment
-from ..client.events import EventMessage, Reporter
-from ..client.events.messages import message_for, time_of_day
+from ..client.events.messages import Snapshots, message_for, time_of_day
 from ..client.events.words import sentence
 from ..client.flow.lane import Lane
 from ..client.flow.records import VideoPacket
@@ -26,6 +25,7 @@ from .clips import ClipMaker, ClipRecorder
 from .clips.packets import packets_of_recording
 from .config import CameraConfig, Feed
 from .journal import CameraState, Journal, Outgoing
+from .rules import CAMERA_EVENTS
 from .store.files import media_name
 
 # When each object was last seen is stored this often, in seconds.
@@ -49,11 +49,11 @@ class CameraEvents:
         # The wall clock may have been set back, but `time` must rise.
         self._began = time.monotonic() - max(time.time() - self._state.began, self._state.time)
         self.alerts = Alerts(self._state.alerts)
-        self._reporter, self._recorder = Reporter(), ClipRecorder(clips)
-        self._lane: Lane | None = None
+        self._snapshots, self._recorder = Snapshots(), ClipRecorder(clips)
+        self._lane: Lane | None = None  # that of a stream which has given no result yet
         self._recording: Iterator[VideoPacket] = iter(())
         self._latest: Result | None = None
-        self._offset: float | None = None
+        self._offset = 0.0
         self._records: list[dict[str, Any]] = []
         self._totals: Counter[tuple[str, str]] = Counter()
         self._visit_seconds: Counter[str] = Counter()
@@ -69,7 +69,7 @@ class CameraEvents:
 
     def change(self, config: CameraConfig) -> None:
         if config.snapshots != self._config.snapshots:
-            self._reporter = Reporter(*config.feed.shapes)  # which forgets the frames that it has
+            self._snapshots = Snapshots(*config.feed.shapes)  # which forgets its frames
         self._config = config
         self.alerts.change(config.rules)
         if config.clips:
@@ -82,7 +82,7 @@ class CameraEvents:
         if self._state.source != feed.shown:
             self.finish()
             self._state.source = feed.shown
-        self._lane, self._offset, self._reporter = lane, None, Reporter(*feed.shapes)
+        self._lane, self._snapshots = lane, Snapshots(*feed.shapes)
         is_file = os.path.isfile(feed.source)
         self._recording = packets_of_recording(Path(feed.source)) if is_file else iter(())
 
@@ -96,33 +96,29 @@ class CameraEvents:
         self._records.append(record)
 
     def take(self, result: Result) -> None:
-        if self._offset is None:
+        if lane := self._lane:
             # Each stream's clock starts at 0, but visits and quiet periods outlast a stream.
-            assert self._lane
-            so_far = (self._latest and self._latest.time) or 0.0
+            so_far, self._lane = (self._latest and self._latest.time) or 0.0, None
             is_live = result.at is not None
-            self._offset = max(self._lane.began - self._began, so_far) if is_live else so_far
+            self._offset = max(lane.began - self._began, so_far) if is_live else so_far
         self._read_recording(moment(result))
-        events = [_later_by(self._offset, event) for event in result.events]
+        events = _later_by(self._offset, result.events)
         if result.time is not None:
             result = replace(result, time=result.time + self._offset, events=events)
         self._latest = replace(result, events=[], pixels=None)
-        ids = [box.id or 0 for box in result.boxes or ()] + [e.get("id", 0) for e in events]
-        self._state.last_id = max([self._state.last_id, *ids])
-        sent = self.alerts.update(result)
-        shown = result if self._config.snapshots else replace(result, pixels=None)
-        self._write(self._reporter.messages(shown, sent))
+        ids = [box.id for box in result.boxes or ()] + [event.get("id") for event in events]
+        self._state.last_id = max([self.last_id, *(n for n in ids if isinstance(n, int))])
+        if self._config.snapshots:
+            self._snapshots.update(result)
+        self._write(self.alerts.update(result))
         missing = [visit.seen for visit in self.alerts.visits.open if visit.seen < moment(result)]
         self._recorder.held_since = self._clip_time(min(missing)) if missing else math.inf
 
     def announce(self, kind: str) -> None:
         """Send an event of the camera itself, such as `offline`."""
-        seconds, self._state.is_offline = (
-            round(time.monotonic() - self._began, 3),
-            kind == "offline",
-        )
-        events, now = self.alerts.offer({"type": kind, "time": seconds}), datetime.now(UTC)
-        self._write([message_for(event, self._config.name, now) for event in events], now)
+        self._state.is_offline = kind == "offline"
+        seconds = round(time.monotonic() - self._began, 3)
+        self._write(self.alerts.offer({"type": kind, "time": seconds}))
 
     def tick(self) -> None:
         """Finish the clips of a camera whose packets have stopped."""
@@ -133,7 +129,7 @@ class CameraEvents:
         """Its stream has ended, and another may follow."""
         self.alerts.visits.interrupt()
         if self._latest and not self._is_live:
-            self._read_recording(moment(self._latest) - (self._offset or 0) + self._recorder.after)
+            self._read_recording(moment(self._latest) - self._offset + self._recorder.after)
 
     def suspend(self) -> None:
         """It is stopped, and the next start carries on. A recording would start again instead."""
@@ -144,14 +140,9 @@ class CameraEvents:
 
     def finish(self) -> None:
         """It is no longer watched, so its open visits end."""
-        events = self.alerts.finish()
-        if self._latest:
-            messages = self._reporter.messages(self._latest, events)
-        else:
-            messages = [message_for(e, self._config.name, self._time_of_day(e)) for e in events]
-        self._write(messages, is_due=True)
+        self._write(self.alerts.finish(), is_due=True)
         self._recorder.close()
-        self._reporter = Reporter()  # which lets go of its frames
+        self._snapshots = Snapshots()  # which lets go of its frames
 
     def occupancy(self) -> dict[str, dict[str, int]]:
         """How many objects of each label are in each zone."""
@@ -181,6 +172,8 @@ class CameraEvents:
         return self._latest is None or self._latest.at is not None
 
     def _time_of_day(self, event: Event) -> datetime:
+        if event.get("type") in CAMERA_EVENTS:
+            return datetime.now(UTC)
         if self._latest:
             return time_of_day(event, self._latest)
         return datetime.fromtimestamp(self._state.began + event["time"], UTC)
@@ -189,7 +182,7 @@ class CameraEvents:
         """An event's `time` by the clock of the packets: a recording's own, or the wall's."""
         if self._is_live:
             return self._time_of_day({"time": seconds}).timestamp()
-        return seconds - (self._offset or 0)
+        return seconds - self._offset
 
     def _read_recording(self, until: float) -> None:
         for packet in self._recording if self._config.clips else ():
@@ -197,49 +190,52 @@ class CameraEvents:
             if packet.time > until:
                 break
 
-    def _clip_for(self, fields: Event) -> Path | None:
-        if not self._config.clips or "id" not in fields:
-            return None
-        return self._recorder.clip_for(self._clip_time(fields["time"]), media_name(fields, ".mp4"))
+    def _outgoing(self, event: Event) -> Outgoing:
+        snapshot = None if event["type"] in CAMERA_EVENTS else self._snapshots.of(event)
+        message = message_for(event, self._config.name, self._time_of_day(event), snapshot)
+        clip = None
+        if self._config.clips and "id" in event and isinstance(event.get("time"), int | float):
+            name = media_name(message.fields, ".mp4")
+            clip = self._recorder.clip_for(self._clip_time(event["time"]), name)
+        return Outgoing(message, clip, self.alerts.receivers_of(event))
 
-    def _write(
-        self, messages: list[EventMessage], at: datetime | None = None, is_due: bool = False
-    ) -> None:
+    def _count(self, event: Event) -> None:
+        match event:
+            case {"type": "cross", "line": str(line), "direction": str(way)}:
+                self._totals[line, way] += 1
+            case {"type": "enter", "zone": zone}:
+                self._totals[zone, "visits"] += 1
+            case {"type": "leave", "zone": zone, "seconds": seconds}:
+                self._visit_seconds[zone] += seconds
+
+    def _write(self, sent: list[Event], is_due: bool = False) -> None:
+        """Store and send these events, with all else that has happened since the last call."""
         name, alerts, now = self._config.name, self.alerts, time.monotonic()
-        is_due |= bool(alerts.visits.open) and self._is_live and now - self._saved_at > _SAVE_EVERY
-        if not (is_due or messages or alerts.happened or self._records):
+        is_stale = alerts.visits.open and self._is_live and now - self._saved_at > _SAVE_EVERY
+        if not (is_due or is_stale or sent or alerts.happened or self._records):
             return
         happened, alerts.happened, self._saved_at = alerts.happened, [], now
         records, self._records = self._records, []
         for event in happened:
-            if event["type"] == "cross":
-                self._totals[event["line"], event["direction"]] += 1
-            elif event["type"] == "enter":
-                self._totals[event["zone"], "visits"] += 1
-            elif event["type"] == "leave":
-                self._visit_seconds.update({event["zone"]: event["seconds"]})
+            self._count(event)
         # A recording starts again from its first frame, so nothing of it carries on.
         self._state.alerts = alerts.state() if self._is_live else AlertsState()
         if self._latest and self._is_live:
             self._state.time = moment(self._latest)
-        self._journal.write(
-            name,
-            self._state,
-            [
-                Outgoing(m, self._clip_for(m.fields), alerts.receivers_of(m.fields))
-                for m in messages
-            ],
-            [message_for(event, name, at or self._time_of_day(event)).fields for event in happened],
-            [_later_by(self._offset or 0, record) for record in records],
-        )
-        for fields in (message.fields for message in messages):
+        outgoing = [self._outgoing(event) for event in sent]
+        counted = [message_for(event, name, self._time_of_day(event)).fields for event in happened]
+        self._journal.write(name, self._state, outgoing, counted, _later_by(self._offset, records))
+        for fields in (each.message.fields for each in outgoing):
             alert = f" ({fields['alert']})" if fields["alert"] else ""
             log.info("%s: %s at %s%s", name, sentence(fields), fields["at"], alert)
 
 
 def _later_by(seconds: float, thing: Any) -> Any:
-    """An event or an object's record, with all of its times put later."""
+    """Events or objects' records, with all of their times put later."""
     if isinstance(thing, list):
         return [_later_by(seconds, item) for item in thing]
-    times = {key: round(thing[key] + seconds, 3) for key in _TIMES if thing.get(key) is not None}
+    if not isinstance(thing, dict):  # a custom handler's event may hold anything
+        return thing
+    timed = (key for key in _TIMES if isinstance(thing.get(key), int | float))
+    times = {key: round(thing[key] + seconds, 3) for key in timed}
     return thing | times | {key: _later_by(seconds, thing[key]) for key in _PARTS if key in thing}

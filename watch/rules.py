@@ -13,14 +13,14 @@ from ..wire.results import Event
 from .document import Duration, Flag, Mistake, Names, Section, named
 
 _ZONE_EVENTS = ("enter", "stay", "leave")
-_CAMERA_EVENTS = ("offline", "online")
+CAMERA_EVENTS = ("offline", "online")
 
 
 def _any_of(*choices: str) -> PlainValidator:
     return PlainValidator(values.several(values.one_of(*choices)))
 
 
-_Events = Annotated[tuple[str, ...], _any_of("cross", *_ZONE_EVENTS, *_CAMERA_EVENTS)]
+_Events = Annotated[tuple[str, ...], _any_of("cross", *_ZONE_EVENTS, *CAMERA_EVENTS)]
 _Directions = Annotated[tuple[str, ...], _any_of("up", "down", "left", "right")]
 _Answers = Annotated[tuple[str, ...], PlainValidator(values.texts)]
 _Speed = Annotated[float, PlainValidator(values.number("a speed in km/h", lambda n: n >= 0))]
@@ -155,7 +155,7 @@ def misfits(rule: Rule, keywords: Mapping[str, Any]) -> dict[str, str]:
             for answer in (answer for answer in wanted if answer.casefold() not in choices):
                 fault = f"{brief(answer)} is not among the prompts of {name}"
                 found[f"answer {name} {answer}"] = f"{fault}; {values.suggest(answer, choices)}"
-    possible = {*_CAMERA_EVENTS, *["cross"] * bool(lines), *_ZONE_EVENTS * bool(zones)}
+    possible = {*CAMERA_EVENTS, *["cross"] * bool(lines), *_ZONE_EVENTS * bool(zones)}
     if possible.isdisjoint(rule.events or ()):
         needed = "a line" if rule.events == ("cross",) else "a zone"
         found["events"] = f"its events need {needed}, and the camera has none"

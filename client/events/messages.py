@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import copy
 import uuid
-from collections.abc import Sequence
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
@@ -63,24 +63,16 @@ class Reporter:
     """
 
     def __init__(self, lines: Shapes | None = None, zones: Shapes | None = None) -> None:
-        self._lines, self._zones = lines, zones
-        self._views: dict[str, _View] = {}
+        self._snapshots = defaultdict[str, Snapshots](lambda: Snapshots(lines, zones))
 
-    def messages(self, result: Result, events: Sequence[Event] | None = None) -> list[EventMessage]:
-        """Take the next result, and give a message for each of its events.
-
-        Args:
-            result: A result of a stream. Snapshots need a stream with `pixels=True`.
-            events: The events to report in place of the result's own.
-        """
+    def messages(self, result: Result) -> list[EventMessage]:
+        """Take the next result, and give a message for each of its events."""
         camera = result.source or ""
-        if camera not in self._views:
-            self._views[camera] = _View(Overlay(self._lines, self._zones))
-        view = self._views[camera]
-        view.update(result)
+        snapshots = self._snapshots[camera]
+        snapshots.update(result)
         return [
-            message_for(event, camera, time_of_day(event, result), view.snapshot(event))
-            for event in (result.events if events is None else events)
+            message_for(event, camera, time_of_day(event, result), snapshots.of(event))
+            for event in result.events
             if event.get("type") != BREAK
         ]
 
@@ -113,15 +105,15 @@ class _Frame:
         return shrunk_copy(self._picture, _LONGEST_SIDE)
 
 
-class _View:
+class Snapshots:
     """The frames of one source that an event may yet need.
 
     A visit often ends seconds after its object was last seen, and its snapshot should show the
-    object and not the empty place.
+    object and not the empty place. `lines` and `zones` are drawn on it.
     """
 
-    def __init__(self, overlay: Overlay) -> None:
-        self._overlay = overlay
+    def __init__(self, lines: Shapes | None = None, zones: Shapes | None = None) -> None:
+        self._overlay = Overlay(lines, zones)
         self._latest: _Frame | None = None
         self._last_seen: dict[int, _Frame] = {}
         self._drawn: tuple[_Frame, bytes] | None = None
@@ -130,6 +122,7 @@ class _View:
         self._released: dict[tuple[Any, ...], _Frame] = {}
 
     def update(self, result: Result) -> None:
+        """Take the next result. One with no `pixels` gives no frame."""
         self._overlay.update(result)
         self._drawn = None
         come = (key for key in map(event_key, result.events) if key in self._held)
@@ -151,7 +144,8 @@ class _View:
         gone = [pair for pair in self._last_seen.items() if pair[0] not in seen]
         self._latest, self._last_seen = _Frame(result, pixels), dict(gone[-_LAST_SIGHTINGS:])
 
-    def snapshot(self, event: Event) -> bytes | None:
+    def of(self, event: Event) -> bytes | None:
+        """The JPEG for an event of the latest result."""
         track = event.get("track", event.get("id"))
         frame = self._last_seen.get(track, self._latest) if isinstance(track, int) else self._latest
         if (frame := self._released.get(event_key(event)[:-1], frame)) is None:

@@ -77,8 +77,8 @@ class EventStore:
         path = self.folder / "snapshots" / media_name(fields, ".jpg")
         if message.snapshot and self.files.save(path, message.snapshot):
             snapshot = self.files.name_of(path)
-        about = fields["event_id"], _time_of(fields), fields["camera"], fields.get("label")
-        row = *about, to_json(fields).decode(), snapshot, clip
+        about = fields["event_id"], _time_of(fields), fields["camera"]
+        row = *about, _text(fields, "label") or None, to_json(fields).decode(), snapshot, clip
         owed = "INSERT INTO deliveries SELECT ?, number FROM events WHERE event_id = ?"
         return [
             ("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", row),
@@ -191,18 +191,13 @@ def counting(events: Iterable[Mapping[str, Any]]) -> list[Statement]:
     """The statements that add events to the counts by the hour. Each has `at` and `camera`."""
     statement = "INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, 1) "
     statement += "ON CONFLICT DO UPDATE SET count = count + 1"
-    rows = [
-        (
-            _time_of(event) // _QUARTER * _QUARTER,
-            event["camera"],
-            event["type"],
-            event.get("line") or event.get("zone") or "",
-            event.get("direction") or "",
-            event.get("label") or "",
-        )
-        for event in events
-    ]
-    return [(statement, row) for row in rows]
+    statements: list[Statement] = []
+    for event in events:
+        quarter = _time_of(event) // _QUARTER * _QUARTER
+        place = _text(event, "line") or _text(event, "zone")
+        what = event["type"], place, _text(event, "direction"), _text(event, "label")
+        statements.append((statement, (quarter, event["camera"], *what)))
+    return statements
 
 
 def listing(camera: str, records: Iterable[Mapping[str, Any]]) -> list[Statement]:
@@ -210,6 +205,11 @@ def listing(camera: str, records: Iterable[Mapping[str, Any]]) -> list[Statement
     now = round(1000 * time.time())
     rows = [(_time_of(r) if "at" in r else now, camera, to_json(r).decode()) for r in records]
     return [("INSERT INTO objects VALUES (?, ?, ?)", row) for row in rows]
+
+
+def _text(event: Mapping[str, Any], name: str) -> str:
+    """A field for a column. In a custom handler's event it may be a list, which SQLite refuses."""
+    return str(event.get(name) or "")
 
 
 def _time_of(event: Mapping[str, Any]) -> int:
