@@ -15,11 +15,11 @@ from ..client.flow.shared import log
 from ..client.flow.stages import CLOSING
 from ..client.http.retries import backoff
 from ..common.errors import UserError
-from ..wire import InputError, Result, values
+from ..wire import InputError, Notice, Result, values
 from ..wire.errors import brief
 from ..wire.shapes import Shapes
 from .clips import ClipMaker
-from .config import CameraConfig, Feed
+from .config import CameraConfig
 from .events import CameraEvents
 from .health import Health
 from .journal import CameraState, Journal
@@ -48,6 +48,7 @@ class WatchedCamera:
         state: What it carries on from, if it has been watched before.
 
     Attributes:
+        feed: That of its latest stream. After a change, `config` has that of the next.
         view: What it shows now, or None before its first answer.
         has_ended: Whether it has stopped, or its source was a recording and is over.
     """
@@ -58,23 +59,27 @@ class WatchedCamera:
         self.config, self.name = config, config.name
         self.health = Health(config.name)
         self.health.is_offline = bool(state and state.is_offline)
+        self.feed = config.feed
         self.view: CameraView | None = None
         self.has_ended = False
         self._lock = threading.RLock()
         self._events = CameraEvents(config, journal, clips, state)
-        self._feed: Feed | None = None  # that of the stream which it is in, or is waiting for
         self._engine: StreamEngine | None = None
-        self._is_stopping = self._is_removed = self._was_interrupted = self._has_answered = False
+        self._is_stopping = self._is_removed = False
+        # These are of its latest stream.
+        self._has_joined = self._was_interrupted = self._has_answered = False
         self._failures, self._due_at = 0, 0.0
         self._labels: list[str] = []
-        self._found: dict[str, Any] = {"summary": None}
+        # The summary of its latest stream's stages, and their doubts about it.
+        self._found: dict[str, Any] = {}
+        self._warnings: list[Notice] = []
 
     # For the fleet.
 
     @property
     def is_due(self) -> bool:
         """Whether it is in no stream, and it is time to try one."""
-        return not (self._feed or self.has_ended) and time.monotonic() >= self._due_at
+        return not (self._has_joined or self.has_ended) and time.monotonic() >= self._due_at
 
     def change(self, config: CameraConfig) -> None:
         """Go on with other settings. Only a change to its feed interrupts its frames."""
@@ -109,16 +114,16 @@ class WatchedCamera:
             if health.silence >= self.config.offline_after and not health.is_offline:
                 health.is_offline = True
                 silence = f"no frame has been answered for {health.silence:.0f} s"
-                log.warning(
-                    "%s: %s%s", self.name, silence, f"; {health.cause}" * bool(health.cause)
-                )
+                cause = f"; {health.cause}" if health.cause else ""
+                log.warning("%s: %s%s", self.name, silence, cause)
                 self._events.announce("offline")
 
     def summary(self) -> dict[str, Any]:
         """The counts of frames and alerts over all of its streams, and the latest one's summary."""
         with self._lock:
             self._note_findings()
-            return self._counts() | self._found
+            doubts = {"warnings": [w.to_dict() for w in self._warnings]} if self._warnings else {}
+            return self._counts() | {"summary": self._found or None} | doubts
 
     def status(self) -> dict[str, Any]:
         """How it is doing now."""
@@ -131,8 +136,7 @@ class WatchedCamera:
                 "watching": self.view,
                 "starting": True,
             }
-            found = self._found.get("warnings", ())
-            warnings = [warning.to_dict() for warning in lane.warnings] if lane else list(found)
+            warnings = [each.to_dict() for each in (lane.warnings if lane else self._warnings)]
             if health.dropping:
                 warnings.append({"code": "dropping", "message": health.dropping})
             return self._counts() | {
@@ -141,26 +145,24 @@ class WatchedCamera:
                 "silent_seconds": round(health.silence, 1),
                 "warnings": warnings,
                 "occupancy": self._events.occupancy(),
-                "crossings": self._events.crossings(
-                    (self._found["summary"] or {}).get("lines", {})
-                ),
+                "crossings": self._events.crossings(self._found.get("lines", {})),
             }
 
     # For its stream.
 
-    def begin(self) -> Feed:
-        """It is about to join a stream with this feed."""
+    def begin(self) -> None:
+        """It is about to join a stream."""
         with self._lock:
-            self._feed, self._was_interrupted, self._has_answered = self.config.feed, False, False
-            return self._feed
+            self.feed, self._has_joined = self.config.feed, True
+            self._was_interrupted = self._has_answered = False
 
-    def keywords(self, feed: Feed, described: Mapping[str, Any]) -> dict[str, Any]:
+    def keywords(self, described: Mapping[str, Any]) -> dict[str, Any]:
         """What it is streamed with, given the server's description of its model."""
-        keywords, first_id = feed.keywords.copy(), self._events.last_id + 1
+        keywords, first_id = self.feed.keywords.copy(), self._events.last_id + 1
         self._labels = list(keywords.get("prompts") or described.get("labels") or ())
         gives_boxes = described["task"] == "detect" or "boxes" in described.get("gives", ())
         # A model that gives no boxes can have no zone. Its labels stand in for the visits.
-        by_labels = feed.is_plain and not gives_boxes
+        by_labels = self.feed.is_plain and not gives_boxes
         if by_labels:
             del keywords["zones"]
         if any(map(keywords.get, _TRACKED)):
@@ -173,19 +175,18 @@ class WatchedCamera:
             "needs_attributes": False,
         }
 
-    def open(self, engine: StreamEngine, lane: Lane, feed: Feed) -> None:
+    def open(self, engine: StreamEngine, lane: Lane) -> None:
         with self._lock:
             self._engine, self.health.lane = engine, lane
-            self._events.start(feed, lane)
+            self._events.start(self.feed, lane)
             self._warn_of_unknown_labels()
             if self._was_interrupted:
                 engine.stop(lane)
 
     def take(self, result: Result) -> None:
         with self._lock:
-            assert self._feed
             if result.error:
-                self._report(f"a frame failed: {result.error.message}", "")
+                self._report(f"a frame failed: {result.error.message}")
             elif CLOSING not in result.extra:
                 if self.health.is_offline or not self._has_answered:
                     log.info("%s: watching", self.name)
@@ -193,34 +194,32 @@ class WatchedCamera:
                 if self.health.is_offline:
                     self._events.announce("online")
                 self.health.note_answer()
-                self._has_answered, self.view = True, CameraView(result, *self._feed.shapes)
+                self._has_answered, self.view = True, CameraView(result, *self.feed.shapes)
             self._events.take(result)
 
     def end(self, fault: Exception | None) -> None:
         """Its part in a stream is over. `fault` is what ended that stream, if anything did."""
         with self._lock:
-            feed, lane = self._feed, self.health.lane
-            assert feed
+            lane = self.health.lane
             self._note_findings()
             if lane and lane.state != "failed":
                 self.health.error = self._counts()["error"]
             self.health.end_lane()
-            self._feed = self._engine = None
+            self._has_joined, self._engine = False, None
             self._events.interrupt()
             if lane and lane.state == "failed":
                 fault = lane.error
             # Reading a recording again would repeat its events, or find the same fault.
-            is_final = os.path.isfile(feed.source) and (
-                self._has_answered or isinstance(fault, InputError)
-            )
+            is_spent = self._has_answered or isinstance(fault, InputError)
             if self._is_stopping:
                 self._finish()
             elif self._was_interrupted or not (fault or lane):
                 pass  # it is due again at once
-            elif fault is None or is_final:
-                self._report(_in_words(fault), "") if fault else log.info(
-                    "%s: it has ended", self.name
-                )
+            elif fault is None or (is_spent and os.path.isfile(self.feed.source)):
+                if fault:
+                    self._report(_in_words(fault))
+                else:
+                    log.info("%s: it has ended", self.name)
                 self._events.finish()
                 self.has_ended = True
             else:
@@ -253,13 +252,12 @@ class WatchedCamera:
 
     def _note_findings(self) -> None:
         if self._engine and (lane := self.health.lane):
-            self._found["summary"] = self._engine.found(lane) or self._found["summary"]
-            if lane.warnings:
-                self._found["warnings"] = [warning.to_dict() for warning in lane.warnings]
-        if "zones" in (summary := self._found["summary"] or {}):
-            summary["zones"] = self._events.visits(summary["zones"])
+            self._found = self._engine.found(lane) or self._found
+            self._warnings = lane.warnings or self._warnings
+        if "zones" in self._found:
+            self._found["zones"] = self._events.visits(self._found["zones"])
 
-    def _report(self, error: str, outcome: str) -> None:
+    def _report(self, error: str, outcome: str = "") -> None:
         """Warn of a fault, but not again and again while it lasts."""
         error = error.removeprefix(f"{self.name}: ").replace("--workflow", "workflow: true")
         if error != self.health.error and not self._is_stopping:
@@ -271,11 +269,9 @@ class WatchedCamera:
         for name, rule in (self.config.rules or {}).items():
             for label in rule.labels or ():
                 if known and label.casefold() not in known:
-                    fault = f"the alert {name} waits for {brief(label)}"
+                    fault = f"{self.name}: the alert {name} waits for {brief(label)}"
                     advice = values.suggest(label, known)
-                    log.warning(
-                        "%s: %s, which the model never gives; %.300s", self.name, fault, advice
-                    )
+                    log.warning("%s, which the model never gives; %.300s", fault, advice)
 
 
 def _in_words(error: Exception) -> str:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 
 from ..client import Client, Stream
+from ..client.engine import StreamEngine
 from ..client.flow.lane import Lane
 from ..client.flow.shared import log
 from .camera import WatchedCamera
-from .config import Feed
 
 
 class SharedStream:
@@ -21,9 +21,10 @@ class SharedStream:
     """
 
     def __init__(self, camera: WatchedCamera) -> None:
+        camera.begin()
+        self.shared_part = camera.feed.shared_part
         self._lock = threading.RLock()
-        self._waiting = [(camera, camera.begin())]
-        self.shared_part = self._waiting[0][1].shared_part
+        self._waiting = [camera]
         self._running: dict[str, WatchedCamera] = {}
         self._stream: Stream | None = None
         self._is_over = False
@@ -39,16 +40,17 @@ class SharedStream:
         with self._lock:
             if self._is_over:
                 return False
+            camera.begin()
             if self._stream:
-                self._join(self._stream, camera, camera.begin())
+                self._join(self._stream.engine, camera)
             else:
-                self._waiting.append((camera, camera.begin()))
+                self._waiting.append(camera)
             return True
 
     def _run(self) -> None:
-        feed, fault = self._waiting[0][1], None
+        fault = None
         try:
-            with feed.server.connect() as client:
+            with self._waiting[0].feed.server.connect() as client:
                 if stream := self._open(client):
                     with stream:
                         for result in stream:
@@ -59,18 +61,18 @@ class SharedStream:
             fault = error
         with self._lock:
             self._is_over = True
-        for camera in (*self._running.values(), *(camera for camera, _ in self._waiting)):
+        for camera in (*self._running.values(), *self._waiting):
             camera.end(fault)
 
     def _open(self, client: Client) -> Stream | None:
         """A stream with the first camera, to which the rest are added. None if that one fails."""
-        camera, feed = self._waiting[0]
+        camera, feed = self._waiting[0], self._waiting[0].feed
         described = client.describe(feed.model, workflow=feed.workflow)
         try:
-            sources, keywords = {camera.name: feed.source}, camera.keywords(feed, described)
+            sources, keywords = {camera.name: feed.source}, camera.keywords(described)
             stream = client.stream(feed.model, sources, workflow=feed.workflow, **keywords)
         except Exception as error:  # the fault may be in its own settings alone
-            self._waiting.pop(0)[0].end(error)
+            self._waiting.pop(0).end(error)
             return None
         if stream.preview_url:
             log.info("%s: preview at %s", camera.name, stream.preview_url)
@@ -80,22 +82,21 @@ class SharedStream:
             (_, *others), self._waiting = self._waiting, []
             [lane] = stream.engine.lanes
             for other in others:
-                self._join(stream, *other)
-            camera.open(stream.engine, lane, feed)
+                self._join(stream.engine, other)
+            camera.open(stream.engine, lane)
         return stream
 
-    def _join(self, stream: Stream, camera: WatchedCamera, feed: Feed) -> None:
-        engine = stream.engine
+    def _join(self, engine: StreamEngine, camera: WatchedCamera) -> None:
         try:
-            keywords = camera.keywords(feed, engine.shared.served.described)
-            lane = engine.add_source(camera.name, feed.source, keywords)
+            keywords = camera.keywords(engine.shared.served.described)
+            lane = engine.add_source(camera.name, camera.feed.source, keywords)
         except Exception as error:  # the other cameras carry on
             return camera.end(error)
         if lane is None:
             self._is_over = True
             return camera.end(None)
         self._running[camera.name] = camera
-        return camera.open(engine, lane, feed)
+        return camera.open(engine, lane)
 
     def _end_lane(self, lane: Lane) -> None:
         with self._lock:
