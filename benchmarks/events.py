@@ -12,8 +12,8 @@ import requests
 from timing import print_machine, print_table, take_turns
 
 from framelane.client.events.messages import message_for
-from framelane.watch.config import ServerAddress
 from framelane.watch.fleet import Fleet
+from framelane.watch.settings import ServerSettings
 from framelane.watch.site import SiteSettings, serving
 from framelane.watch.store import EventStore
 from framelane.watch.store.events import counting
@@ -52,7 +52,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         cameras = Path(folder, "cameras.yaml")
         cameras.write_text("model: any\ncameras: {door: rtsp://127.0.0.1:1/}")
-        with closing(Fleet(cameras, ServerAddress())) as fleet:
+        with closing(Fleet(cameras, ServerSettings())) as fleet:
             fill(fleet.store, now)
             with serving(fleet, SiteSettings("127.0.0.1", port)):
                 seconds = take_turns({name: partial(get, *asked[name]) for name in asked}, 9)

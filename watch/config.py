@@ -5,16 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..client import Client, ServerError
-from ..client.client import DEFAULT_URL
 from ..client.events import Receiver
 from ..client.flow.settings import PER_SOURCE, split_settings
 from ..client.http.addresses import lacks_scheme, redact_typed
-from ..client.http.tokens import read_token
 from ..client.sources.discovery import find_sources
 from ..common.errors import UserError
 from ..common.yaml_files import read_yaml
@@ -22,32 +20,17 @@ from ..wire import InputError, values
 from ..wire.errors import ConfigError, brief
 from ..wire.options import CHOICES
 from ..wire.shapes import Shapes
-from .document import Section, within
+from .document import within
 from .receivers.file import EventFile
 from .receivers.settings import KINDS, STANDARD_OUTPUT, read_receivers
 from .rules import Rule, misfits
-from .settings import CamerasFile, ClipSettings, Defaults, StorageSettings
+from .settings import CamerasFile, ClipSettings, Defaults, ServerSettings, StorageSettings
 from .stages import WHOLE_FRAME
 from .variables import Variables
 
 VERSION = 1
 
 _ONE_ZONE = {WHOLE_FRAME: (0.0, 0.0, 1.0, 0.0, 1.0, 1.0, 0.0, 1.0)}
-
-
-@dataclass(frozen=True, slots=True)
-class ServerAddress:
-    """Where a camera's frames go. `timeout` is how many seconds to wait for a reply."""
-
-    url: str = field(default=DEFAULT_URL, repr=False)
-    token: str | None = field(default=None, repr=False)
-    token_file: str | None = None
-    timeout: float = 30.0
-
-    def connect(self) -> Client:
-        """A new client. The token's file is read each time, since a server may renew its token."""
-        token = read_token(self.token, Path(self.token_file) if self.token_file else None)
-        return Client(self.url, token=token, timeout=self.timeout)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +42,7 @@ class Feed:
     """
 
     source: str = field(repr=False)
-    server: ServerAddress
+    server: ServerSettings
     model: str
     workflow: bool
     keywords: dict[str, Any]
@@ -108,7 +91,7 @@ class WatchConfig:
     warnings: list[str]
 
 
-def read_config(path: Path, server: ServerAddress | None = None) -> WatchConfig:
+def read_config(path: Path, server: ServerSettings | None = None) -> WatchConfig:
     """Read and check a file of cameras. It connects to nothing, and writes nothing.
 
     Args:
@@ -118,7 +101,7 @@ def read_config(path: Path, server: ServerAddress | None = None) -> WatchConfig:
     Raises:
         ConfigError: The file has a mistake. The message names the file and the place.
     """
-    reader, document = _Reader(path.absolute().parent, server or ServerAddress()), read_yaml(path)
+    reader, document = _Reader(path.absolute().parent, server or ServerSettings()), read_yaml(path)
     try:
         return reader.read(document)
     except ConfigError as error:
@@ -128,7 +111,7 @@ def read_config(path: Path, server: ServerAddress | None = None) -> WatchConfig:
 class _Reader:
     """Reads one file. It holds what the cameras share."""
 
-    def __init__(self, folder: Path, server: ServerAddress) -> None:
+    def __init__(self, folder: Path, server: ServerSettings) -> None:
         self.variables = Variables()
         self._folder, self._server = folder, server
         self._warnings: list[str] = []
@@ -212,12 +195,11 @@ class _Reader:
         return source if lacks_scheme(source) and not os.path.exists(path) else path
 
     def _address(
-        self, own: Mapping[str, Any], default: Section | None, place: str
-    ) -> ServerAddress:
+        self, own: Mapping[str, Any], default: ServerSettings | None, place: str
+    ) -> ServerSettings:
         """The command's server, under the defaults', under the camera's own."""
-        server = self._server
         shared, mine = (part.given() if part else {} for part in (default, own.get("server")))
-        main = shared.get("url", server.url)
+        main = shared.get("url", self._server.url)
         if "server" in own and not mine:
             shared = {}
         # One server's token must not be sent to another.
@@ -225,12 +207,12 @@ class _Reader:
             shared = {name: shared[name] for name in shared if not name.startswith("token")}
         settings = shared | mine
         if settings.get("url", main).rstrip("/") != main.rstrip("/"):
-            server = replace(server, token=None, token_file=None)
-        if "token" in settings:
-            server = replace(server, token_file=None)
-        server = replace(server, **settings)
+            settings = {"token": "", "token_file": ""} | settings
+        elif "token" in settings:
+            settings = {"token_file": ""} | settings
+        server = self._server.model_copy(update=settings)
         try:
-            replace(server, token_file=None).connect().close()
+            Client(server.url, token=server.token or None, timeout=server.timeout).close()
         except (ServerError, UserError) as error:
             raise ConfigError(f"the server of {place}: {error}") from None
         if server.token_file and not Path(server.token_file).is_file():

@@ -16,11 +16,12 @@ from ..client.flow.shared import log
 from ..wire.errors import ConfigError
 from .camera import CameraView, WatchedCamera
 from .clips import ClipMaker
-from .config import CameraConfig, Feed, ServerAddress, WatchConfig, read_config
+from .config import CameraConfig, Feed, WatchConfig, read_config
 from .events import CameraEvents
 from .journal import Journal
 from .receivers.file import EventFile
 from .saved_file import SavedFile
+from .settings import ServerSettings
 from .store import EventStore
 from .store.deliveries import StoredBacklog, waiting
 from .streams import SharedStream
@@ -46,7 +47,7 @@ class Fleet:
         store: Where its events are kept, until `close`.
     """
 
-    def __init__(self, path: Path, server: ServerAddress) -> None:
+    def __init__(self, path: Path, server: ServerSettings) -> None:
         self._path, self._server = path, server
         self._file = SavedFile(path)
         self.config = read_config(path, server)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import (
@@ -18,7 +19,10 @@ from pydantic import (
     create_model,
 )
 
+from ..client import Client
+from ..client.client import DEFAULT_URL
 from ..client.flow.settings import NOT_IN_STREAMS, StreamSettings
+from ..client.http.tokens import read_token
 from ..wire import Options, shapes, values
 from .document import Duration, FilePath, Flag, Mistake, Seconds, Section, Text, named
 from .receivers.settings import KINDS, Certificates
@@ -35,26 +39,23 @@ _FRIGATES = {
     "record": "write clips: true for the seconds around each event",
     "go2rtc": "give each camera its source",
 }
-_NOT_SETTINGS = (
-    "pixels",
-    "shared_pixels",
-    "stages",
-    "bgr",
-    "on_record",
-    "first_id",
-    "on_packet",
-    "needs_attributes",
-)
 _OF_FRIGATE = {name: f"is a setting of Frigate's; {advice}" for name, advice in _FRIGATES.items()}
 
 
 class ServerSettings(Section):
+    """Where a camera's frames go."""
+
     bare = "url"
 
-    url: Text = Field("", description="The server's inference address")
-    token: Text = Field("", description="Its inference token")
+    url: Text = Field(DEFAULT_URL, description="The server's inference address", repr=False)
+    token: Text = Field("", description="Its inference token", repr=False)
     token_file: FilePath = Field("", description="A file that holds the token")
     timeout: Seconds = Field(30.0, description="How long to wait for a reply")
+
+    def connect(self) -> Client:
+        """A new client. The token's file is read each time, since a server may renew its token."""
+        token = read_token(self.token or None, Path(self.token_file) if self.token_file else None)
+        return Client(self.url, token=token, timeout=self.timeout)
 
 
 def _brief(seconds: float) -> float:
@@ -168,7 +169,9 @@ else:
                 Field(None, description=each.metadata["meaning"]),
             )
             for each in (*fields(StreamSettings), *fields(Options))
-            if each.name not in (*NOT_IN_STREAMS, *_NOT_SETTINGS)
+            # Those with no meaning to show are for Python alone.
+            if (each.metadata["meaning"] or each.name == "attributes")
+            and each.name not in NOT_IN_STREAMS
         },
     )
     _WithReceivers = create_model("Receivers", **dict.fromkeys(KINDS, (Any, None)))

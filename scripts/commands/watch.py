@@ -63,8 +63,9 @@ def watch(
     from ...client.events import delivery_lines
     from ...client.outputs.status import warning_lines
     from ...common.output_files import OutputFiles
-    from ...watch.config import ServerAddress, read_config
+    from ...watch.config import read_config
     from ...watch.fleet import Fleet, store_folder
+    from ...watch.settings import ServerSettings
     from ...watch.site import SiteSettings, serving
 
     site, origins, hosts = None, allow_origin or [], allow_host or []
@@ -77,7 +78,9 @@ def watch(
     # As variables they may be meant for a server beside this, so only the flags are a mistake.
     elif any(context.params[name] and not is_from_variable(context, name) for name in _PAGE_FLAGS):
         raise UserError("the flags for the site's page need a port for it; add --port 8090")
-    server = ServerAddress(url, token, str(token_file) if token_file else None)
+    server = ServerSettings.model_construct(
+        url=url, token=token or "", token_file=str(token_file or "")
+    )
     if check:
         config = read_config(file, server)
         _describe(config)

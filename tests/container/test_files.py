@@ -4,7 +4,8 @@ import runpy
 
 import pytest
 
-from framelane.watch.config import ServerAddress, read_config
+from framelane.watch.config import read_config
+from framelane.watch.settings import ServerSettings
 from framelane.web.access import Access
 from framelane.web.answers import Answer
 from framelane.web.exchange import Port
@@ -28,7 +29,7 @@ def test_the_image_gets_every_package_and_nothing_that_is_gone():
 
 def test_the_cameras_file_is_valid(monkeypatch):
     monkeypatch.setenv("CAMERA_URL", "rtsp://door.example/live")
-    config = read_config(ROOT / "container" / "cameras.yaml", ServerAddress())
+    config = read_config(ROOT / "container" / "cameras.yaml", ServerSettings())
     assert ([*config.cameras], [*config.receivers], [*config.warnings]) == (["drive"], ["mqtt"], [])
 
 

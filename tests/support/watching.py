@@ -11,8 +11,8 @@ from contextlib import closing, contextmanager, suppress
 
 import av
 
-from framelane.watch.config import ServerAddress
 from framelane.watch.fleet import Fleet
+from framelane.watch.settings import ServerSettings
 from support.cameras import RtspCamera, wait_for
 from support.server import FRAMELANE
 
@@ -72,7 +72,7 @@ def event_ids(events):
 
 @contextmanager
 def running(path):
-    with closing(Fleet(path, ServerAddress())) as fleet:
+    with closing(Fleet(path, ServerSettings())) as fleet:
         (thread := threading.Thread(target=fleet.run)).start()
         try:
             yield fleet

@@ -78,7 +78,7 @@ def test_a_camera_takes_the_defaults_that_it_does_not_set(read, tmp_path):
         "zones": {"b": shape},
     }
     assert (first.feed.source, second.feed.source) == ("0", f"{tmp_path}/clips/a.mp4")
-    assert (first.feed.server.token, second.feed.server.token) == ("abc", None)
+    assert (first.feed.server.token, second.feed.server.token) == ("abc", "")
     assert (first.rules["long"].stay, second.rules["long"].stay) == (60, 5)
 
 

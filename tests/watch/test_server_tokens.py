@@ -2,7 +2,8 @@
 
 import pytest
 
-from framelane.watch.config import ServerAddress, read_config
+from framelane.watch.config import read_config
+from framelane.watch.settings import ServerSettings
 
 
 @pytest.mark.parametrize("main", ["", "server: http://main"])
@@ -16,7 +17,8 @@ def test_a_cameras_own_server_does_not_get_the_commands_token(tmp_path, main):
           other: {{source: 2, server: "http://other"}}
           own: {{source: 3, server: {{url: "http://other", token: own}}}}
     """)
-    given = ServerAddress("http://unused" if main else "http://main", "secret", str(path))
+    url = "http://unused" if main else "http://main"
+    given = ServerSettings(url=url, token="secret", token_file=str(path))
     servers = [camera.feed.server for camera in read_config(path, given).cameras.values()]
-    assert [server.token for server in servers] == ["secret", "secret", None, "own"]
+    assert [server.token for server in servers] == ["secret", "secret", "", "own"]
     assert [bool(server.token_file) for server in servers] == [True, True, False, False]

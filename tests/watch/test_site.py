@@ -11,8 +11,8 @@ import requests
 from prometheus_client.parser import text_string_to_metric_families
 
 from framelane.client.events.messages import message_for
-from framelane.watch.config import ServerAddress
 from framelane.watch.fleet import Fleet
+from framelane.watch.settings import ServerSettings
 from framelane.watch.site import SiteSettings, serving
 from framelane.watch.store.files import media_name
 from framelane.web.addresses import asks_token
@@ -37,7 +37,7 @@ def site_in(folder):
     def get(path, headers=None, **query):
         return requests.get(f"http://127.0.0.1:{port}{path}", query, headers=headers, timeout=60)
 
-    fleet = Fleet(folder / "cameras.yaml", ServerAddress())
+    fleet = Fleet(folder / "cameras.yaml", ServerSettings())
     with closing(fleet), serving(fleet, SiteSettings("127.0.0.1", port)):
         yield fleet.store, get
 
