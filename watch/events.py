@@ -76,6 +76,9 @@ class CameraEvents:
             self._recorder.before, self._recorder.after = config.clips.before, config.clips.after
         else:
             self._recorder.close()
+        self._state.lines.update(config.feed.keywords.get("lines", ()))
+        self._state.zones.update(config.feed.keywords.get("zones", ()))
+        self._write([], is_due=True)
 
     def start(self, feed: Feed, lane: Lane) -> None:
         """Its next results will be those of another stream."""

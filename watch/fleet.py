@@ -11,15 +11,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..client.events import Outboxes
+from ..client.events import Outboxes, Receiver
 from ..client.flow.shared import log
 from ..wire.errors import ConfigError
 from .camera import CameraView, WatchedCamera
 from .clips import ClipMaker
 from .config import CameraConfig, Feed, WatchConfig, read_config
 from .events import CameraEvents
-from .journal import Journal
+from .health import UP
+from .journal import CameraState, Journal
 from .receivers.file import EventFile
+from .receivers.mqtt import Mqtt
 from .saved_file import SavedFile
 from .settings import ServerSettings
 from .store import EventStore
@@ -31,8 +33,8 @@ _REPORT_EVERY, _TIDY_EVERY = 1.0, 2.0
 # A stream that is stopped waits five seconds for a silent server, and then 15 for attributes.
 _STOPPING_SECONDS = 22.0
 _CLIP_SECONDS = 5.0
-# The store notes this often which cameras are in these states.
-_WATCHED_EVERY, _WATCHED = 2.0, ("watching", "dropping")
+# The store notes this often which cameras are up.
+_WATCHED_EVERY = 2.0
 
 
 class Fleet:
@@ -147,21 +149,31 @@ class Fleet:
             log.warning("%s", warning)
         if store_folder(self._path, config).absolute() != self.store.folder:
             log.warning("storage.folder stays %s until the next start", self.store.folder)
+        states = self._journal.states()
         for receiver in config.receivers.values():
-            if isinstance(receiver, EventFile):
-                receiver.files = self.store.files
+            self._prepare(receiver, states)
         self._outboxes.change(config.receivers)
         for name, camera in self._cameras.items():
             if name in config.cameras:
                 camera.change(config.cameras[name])
             else:
                 camera.stop(for_good=True)
-        states = self._journal.states()
         self._cameras = self._cameras | {
             name: WatchedCamera(settings, self._journal, self._clips, states.get(name))
             for name, settings in config.cameras.items()
             if name not in self._cameras
         }
+
+    def _prepare(self, receiver: Receiver, states: dict[str, CameraState]) -> None:
+        """Give a new receiver what it needs of the store."""
+        if isinstance(receiver, EventFile):
+            receiver.files = self.store.files
+        if isinstance(receiver, Mqtt):
+            for name, state in states.items():
+                # A line that is still there is reported only from its camera's first frame on.
+                camera = self.config.cameras.get(name)
+                kept = camera.feed.keywords.get("lines", ()) if camera else ()
+                receiver.forget(name, state.lines.difference(kept), state.zones)
 
     def _settle_the_absent(self) -> None:
         """Deal with the cameras and receivers that left the file while nothing was running."""
@@ -192,7 +204,7 @@ class Fleet:
                 queue.report(cameras)
             # A full disk keeps changes in memory, and these must not crowd out the events there.
             if now - self._watched_at >= _WATCHED_EVERY and not store.database.error:
-                live = [name for name in cameras if cameras[name]["state"] in _WATCHED]
+                live = [name for name in cameras if cameras[name]["state"] in UP]
                 store.note_watched(live, min(now - self._watched_at, 2 * _WATCHED_EVERY))
                 self._watched_at = now
         if now - self._tidied_at >= _TIDY_EVERY:

@@ -9,6 +9,9 @@ from typing import Any
 from ..client.flow.lane import Lane
 from ..client.flow.shared import log
 
+# The states of a camera whose frames are being answered.
+UP = ("watching", "dropping")
+
 _COUNTS = ("captured", "answered", "failed", "reconnects")
 # The drops that come of too much work, and not of a choice or of a server that is away.
 _OVERLOAD = ("stale", "decoder_behind", "undecodable")

@@ -27,6 +27,8 @@ class CameraState:
         last_id: The highest id that a track has had.
         is_offline: Whether it was last reported as offline.
         alerts: Its open visits and quiet periods.
+        lines: Every line that it has had, so that a broker can be rid of those that are gone.
+        zones: Every zone, likewise.
     """
 
     source: str
@@ -35,6 +37,8 @@ class CameraState:
     last_id: int = 0
     is_offline: bool = False
     alerts: AlertsState = field(default_factory=AlertsState)
+    lines: set[str] = field(default_factory=set)
+    zones: set[str] = field(default_factory=set)
 
 
 class Outgoing(NamedTuple):

@@ -14,6 +14,7 @@ from .document import Duration, Flag, Mistake, Names, Section, named
 
 _ZONE_EVENTS = ("enter", "stay", "leave")
 CAMERA_EVENTS = ("offline", "online")
+DIRECTIONS = ("up", "down", "left", "right")
 
 
 def _any_of(*choices: str) -> PlainValidator:
@@ -21,7 +22,7 @@ def _any_of(*choices: str) -> PlainValidator:
 
 
 _Events = Annotated[tuple[str, ...], _any_of("cross", *_ZONE_EVENTS, *CAMERA_EVENTS)]
-_Directions = Annotated[tuple[str, ...], _any_of("up", "down", "left", "right")]
+_Directions = Annotated[tuple[str, ...], _any_of(*DIRECTIONS)]
 _Answers = Annotated[tuple[str, ...], PlainValidator(values.texts)]
 _Speed = Annotated[float, PlainValidator(values.number("a speed in km/h", lambda n: n >= 0))]
 

@@ -17,8 +17,9 @@ from framelane.client.events.messages import message_for
 from framelane.watch.receivers.settings import MqttSettings
 from framelane.watch.receivers.topics import level
 from framelane.wire import InputError
-from support.cameras import self_signed, wait_for
+from support.cameras import self_signed, unused_port, wait_for
 from support.receivers import Broker
+from support.watching import running
 
 ZONE = "{{ step }}/1"
 CAMERAS = {
@@ -135,6 +136,30 @@ def test_home_assistant_finds_the_counts_and_zones_and_forgets_those_removed(tmp
         report(mqtt, {"a+b": CAMERAS["a+b"]})
         assert {camera for camera, _ in entities(broker.retained())} == {"a+b"}
         assert not [topic for topic in broker.retained() if "a%2Fb" in topic]
+
+
+def test_what_was_removed_between_two_runs_leaves_home_assistant(tmp_path):
+    def run_until(condition, **cameras):
+        settings = {"server": nowhere, "model": "any", "mqtt": broker.url, "cameras": cameras}
+        (path := tmp_path / "cameras.yaml").write_text(json.dumps(settings))
+        with running(path):
+            wait_for(condition, 60)
+
+    def names():
+        configs = [text for topic, text in dict(broker.state).items() if topic.endswith("/config")]
+        return {(c["device"]["name"], c["name"]) for c in map(json.loads, filter(None, configs))}
+
+    nowhere, line = f"http://127.0.0.1:{unused_port()}", "0,0.5,1,0.5"
+    door = {"source": nowhere, "lines": {"kept": line, "old": line}, "zones": {"z": "0,0,1,0,1,1"}}
+    with Broker(tmp_path) as broker:
+        run_until(lambda: ("yard", "frame count") in names(), door=door, yard=nowhere)
+        with closing(mqtt_at(broker.url)) as mqtt:  # as if the camera had given frames
+            crossings = {"kept": {"up": 1}, "old": {"up": 1}}
+            report(mqtt, {"door": {"state": "watching", "occupancy": {}, "crossings": crossings}})
+        wait_for(lambda: ("door", "old up") in names())
+        left = {("door", "Camera"), ("door", "kept up")}
+        run_until(lambda: names() == left, door={"source": nowhere, "lines": {"kept": line}})
+        assert not [topic for topic in broker.retained() if re.search("yard|/old/|/z", topic)]
 
 
 @pytest.mark.parametrize("rule", ["acl_file {}", "retain_available false"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from ...client.events.receiver import Blame, Cameras, HungUp, NotDelivered
 from ...client.flow.shared import log
 from ...client.http.addresses import origin_of
 from ...wire import InputError
+from ..rules import DIRECTIONS
 from .topics import ONLINE, Topics
 
 if TYPE_CHECKING:
@@ -56,6 +58,12 @@ class Mqtt(Receiver):
         self._cameras: list[str] = []
         self._hang_ups: Counter[str] = Counter()
         self._said_online_at, self._has_warned = 0.0, False
+
+    def forget(self, camera: str, lines: Iterable[str], zones: Iterable[str]) -> None:
+        """Have the first report clear what an earlier run left of these, unless it has them too."""
+        crossings = {line: dict.fromkeys(DIRECTIONS, 0) for line in lines}
+        status = {"state": "ended", "occupancy": {z: {} for z in zones}, "crossings": crossings}
+        self._retained |= dict.fromkeys(self._topics.retained({camera: status}))
 
     def open(self) -> None:
         from .broker import BrokerConnection

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from ...client.events.receiver import Cameras
 from ...client.events.words import as_name
 from ...wire.results import to_json
+from ..health import UP
 
 ONLINE, OFFLINE = b"online", b"offline"
 
@@ -52,8 +53,7 @@ class Topics:
         """What each retained topic should hold, for the `cameras` of a fleet's status."""
         held: dict[str, bytes] = {}
         for camera, status in cameras.items():
-            is_online = status["state"] in ("watching", "dropping")
-            held[self.of(camera, "status")] = ONLINE if is_online else OFFLINE
+            held[self.of(camera, "status")] = ONLINE if status["state"] in UP else OFFLINE
             for zone, labels in status["occupancy"].items():
                 held[self.of(camera, "zones", zone)] = to_json(sum(labels.values()))
                 held[self.of(camera, "zones", zone, "labels")] = to_json(labels)

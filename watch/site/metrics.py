@@ -10,6 +10,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from ...web.answers import Answer
+from ..health import UP
 from .health import faults_of
 
 # Each metric's meaning. A name that ends in _total is a counter's.
@@ -77,7 +78,7 @@ def _samples(status: Mapping[str, Any]) -> Iterator[Sample]:
 
 
 def _camera_samples(camera: Mapping[str, Any]) -> Iterator[Sample]:
-    yield "camera_up", {}, camera["state"] in ("watching", "dropping")
+    yield "camera_up", {}, camera["state"] in UP
     yield "camera_silent_seconds", {}, camera["silent_seconds"]
     if camera["latency_ms"] is not None:
         yield "camera_latency_seconds", {}, camera["latency_ms"] / 1000
