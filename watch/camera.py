@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..client import ServerError
 from ..client.engine import StreamEngine
@@ -17,7 +17,6 @@ from ..client.http.retries import backoff
 from ..common.errors import UserError
 from ..wire import InputError, Notice, Result, values
 from ..wire.errors import brief
-from ..wire.shapes import Shapes
 from .clips import ClipMaker
 from .config import CameraConfig
 from .events import CameraEvents
@@ -28,14 +27,6 @@ from .stages import Breaks, LabelVisits
 # A refusal is tried this many times less often, since many cameras lock out a wrong password.
 _AFTER_REFUSAL = 30
 _TRACKED = ("track", "lines", "zones", "ground", "attributes")
-
-
-class CameraView(NamedTuple):
-    """A camera's latest `result`, with its pixels, and the `lines` and `zones` to draw on it."""
-
-    result: Result
-    lines: Shapes
-    zones: Shapes
 
 
 class WatchedCamera:
@@ -49,7 +40,7 @@ class WatchedCamera:
 
     Attributes:
         feed: That of its latest stream. After a change, `config` has that of the next.
-        view: What it shows now, or None before its first answer.
+        latest: Its latest answer, with its pixels, or None before the first.
         has_ended: Whether it has stopped, or its source was a recording and is over.
     """
 
@@ -60,7 +51,7 @@ class WatchedCamera:
         self.health = Health(config.name)
         self.health.is_offline = bool(state and state.is_offline)
         self.feed = config.feed
-        self.view: CameraView | None = None
+        self.latest: Result | None = None
         self.has_ended = False
         self._lock = threading.RLock()
         self._events = CameraEvents(config, journal, clips, state)
@@ -133,7 +124,7 @@ class WatchedCamera:
                 "ended": self.has_ended,
                 "offline": health.is_offline,
                 "dropping": health.dropping,
-                "watching": self.view,
+                "watching": self.latest,
                 "starting": True,
             }
             warnings = [each.to_dict() for each in (lane.warnings if lane else self._warnings)]
@@ -194,7 +185,7 @@ class WatchedCamera:
                 if self.health.is_offline:
                     self._events.announce("online")
                 self.health.note_answer()
-                self._has_answered, self.view = True, CameraView(result, *self.feed.shapes)
+                self._has_answered, self.latest = True, result
             self._events.take(result)
 
     def end(self, fault: Exception | None) -> None:
@@ -237,7 +228,7 @@ class WatchedCamera:
     def _finish(self) -> None:
         if self._is_removed:
             self._events.finish()
-            self.view = None
+            self.latest = None
         else:
             self._events.suspend()
         self.has_ended = True

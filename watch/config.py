@@ -101,7 +101,8 @@ def read_config(path: Path, server: ServerSettings | None = None) -> WatchConfig
     Raises:
         ConfigError: The file has a mistake. The message names the file and the place.
     """
-    reader, document = _Reader(path.absolute().parent, server or ServerSettings()), read_yaml(path)
+    reader = _Reader(path.absolute().parent, server or ServerSettings.model_construct())
+    document = read_yaml(path)
     try:
         return reader.read(document)
     except ConfigError as error:

@@ -14,7 +14,7 @@ from typing import Any
 from ..client.events import Outboxes, Receiver
 from ..client.flow.shared import log
 from ..wire.errors import ConfigError
-from .camera import CameraView, WatchedCamera
+from .camera import WatchedCamera
 from .clips import ClipMaker
 from .config import CameraConfig, Feed, WatchConfig, read_config
 from .events import CameraEvents
@@ -46,6 +46,7 @@ class Fleet:
 
     Attributes:
         config: The latest content of the file that had no mistake.
+        cameras: The cameras that have been started, with those that were removed since.
         store: Where its events are kept, until `close`.
     """
 
@@ -57,8 +58,8 @@ class Fleet:
         self._outboxes = Outboxes({}, partial(StoredBacklog, self.store))
         self._journal = Journal(self.store, self._outboxes)
         self._clips = ClipMaker(self.store.folder / "clips", self.store.files)
-        # With those that have been removed. Other threads go through it, so it is only replaced.
-        self._cameras: dict[str, WatchedCamera] = {}
+        # Other threads go through it, so it is replaced and never changed.
+        self.cameras: dict[str, WatchedCamera] = {}
         self._streams: list[SharedStream] = []
         self._reported_at = self._tidied_at = 0.0
         self._watched_at = time.monotonic()
@@ -77,10 +78,10 @@ class Fleet:
                 time.sleep(_POLL)
                 if self._file.was_saved():
                     self._reload()
-                for camera in self._cameras.values():
+                for camera in self.cameras.values():
                     camera.check()
                 self._keep_house()
-                ended = [self._cameras[name].has_ended for name in self.config.cameras]
+                ended = [self.cameras[name].has_ended for name in self.config.cameras]
                 is_over = bool(ended) and all(ended) and not until_stopped
                 self._is_stopping |= bool(seconds and time.monotonic() - began > seconds)
         finally:
@@ -97,12 +98,12 @@ class Fleet:
 
     def summary(self) -> dict[str, Any]:
         """The counts for each camera and each receiver, with those that have been removed."""
-        cameras = {name: self._hidden(camera.summary()) for name, camera in self._cameras.items()}
+        cameras = {name: self._hidden(camera.summary()) for name, camera in self.cameras.items()}
         return {"version": 1, "cameras": cameras, "receivers": self._receivers()}
 
     def status(self) -> dict[str, Any]:
         """How each camera, each receiver and the store are doing now. Any thread may ask."""
-        cameras, store = self._cameras, self.store
+        cameras, store = self.cameras, self.store
         watched = [name for name in self.config.cameras if name in cameras]
         storage = {"bytes": store.files.bytes, "error": store.database.error or store.files.error}
         return {
@@ -110,11 +111,6 @@ class Fleet:
             "receivers": self._receivers(),
             "storage": self._hidden(storage),
         }
-
-    def view(self, name: str) -> CameraView | None:
-        """What a camera shows now. Any thread may ask."""
-        camera = self._cameras.get(name)
-        return camera.view if camera else None
 
     def _receivers(self) -> dict[str, Any]:
         return {name: self._hidden(counts) for name, counts in self._outboxes.summary().items()}
@@ -128,7 +124,7 @@ class Fleet:
             return True
         text = record.getMessage()
         record.msg, record.args = self.config.variables.hide(text), ()
-        camera = self._cameras.get(text.partition(": ")[0])
+        camera = self.cameras.get(text.partition(": ")[0])
         return not (camera and camera.health.is_offline and text.endswith("; trying again"))
 
     def _reload(self) -> None:
@@ -153,15 +149,15 @@ class Fleet:
         for receiver in config.receivers.values():
             self._prepare(receiver, states)
         self._outboxes.change(config.receivers)
-        for name, camera in self._cameras.items():
+        for name, camera in self.cameras.items():
             if name in config.cameras:
                 camera.change(config.cameras[name])
             else:
                 camera.stop(for_good=True)
-        self._cameras = self._cameras | {
+        self.cameras = self.cameras | {
             name: WatchedCamera(settings, self._journal, self._clips, states.get(name))
             for name, settings in config.cameras.items()
-            if name not in self._cameras
+            if name not in self.cameras
         }
 
     def _prepare(self, receiver: Receiver, states: dict[str, CameraState]) -> None:
@@ -178,7 +174,7 @@ class Fleet:
     def _settle_the_absent(self) -> None:
         """Deal with the cameras and receivers that left the file while nothing was running."""
         for name, state in self._journal.states().items():
-            if name not in self._cameras and state.alerts.visits:
+            if name not in self.cameras and state.alerts.visits:
                 feed = Feed(state.source, self._server, "", False, {}, True)
                 config = CameraConfig(name, feed, state.alerts.rules, 0)
                 CameraEvents(config, self._journal, self._clips, state).finish()
@@ -190,7 +186,7 @@ class Fleet:
     def _start_cameras(self) -> None:
         """Add each camera that is due to a stream that it can share, or else to a new one."""
         self._streams = [stream for stream in self._streams if not stream.has_ended]
-        for camera in self._cameras.values():
+        for camera in self.cameras.values():
             if camera.is_due:
                 part = camera.config.feed.shared_part
                 if not any(s.shared_part == part and s.add(camera) for s in self._streams):
@@ -218,9 +214,9 @@ class Fleet:
     def _wind_down(self, is_over: bool) -> None:
         until, limits = time.monotonic() + _STOPPING_SECONDS, self.config.storage
         with self._outboxes:
-            for camera in self._cameras.values():
+            for camera in self.cameras.values():
                 camera.stop()
-            while time.monotonic() < until and not all(c.has_ended for c in self._cameras.values()):
+            while time.monotonic() < until and not all(c.has_ended for c in self.cameras.values()):
                 time.sleep(_POLL / 5)
             self._clips.close(None if is_over else _CLIP_SECONDS)
         while self.store.files.expire(limits.keep, limits.max_size):

@@ -91,17 +91,19 @@ class SitePort(CamerasPort):
         return {name: self._frame(name) for name in self._fleet.config.cameras}
 
     def _frame(self, name: str) -> LiveFrame | None:
-        view = self._fleet.view(name)
-        if view is None or (pixels := view.result.pixels) is None:
+        camera = self._fleet.cameras.get(name)
+        result = camera.latest if camera else None
+        if result is None or (pixels := result.pixels) is None:
             return None
-        return LiveFrame(view.result.index, pixels, (len(pixels), pixels.shape[1]), view.result)
+        return LiveFrame(result.index, pixels, (len(pixels), pixels.shape[1]), result)
 
     def _camera(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
-        view = self._fleet.view(name)
+        camera = self._fleet.cameras[name]
+        lines, zones = camera.feed.shapes if camera.latest else (None, None)
         inside = {zone: {"inside": sum(n.values())} for zone, n in own["occupancy"].items()}
         return own | {
             "name": name,
             "dropped": sum(own["dropped"].values()),
             "warnings": [f"{each['code']}: {each['message']}" for each in own["warnings"]],
-            "shapes": shapes_of(view.lines, own["crossings"], view.zones, inside) if view else [],
+            "shapes": shapes_of(lines, own["crossings"], zones, inside),
         }
