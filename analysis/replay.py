@@ -82,7 +82,7 @@ def through_stages(plain: Prediction, asked: Options, stages: Sequence[Stage] = 
     order = sorted(range(len(found)), key=lambda place: found[place].index)
     for place in order:
         found[place] = chain.update(found[place])
-    if closing := chain.finish():
+    if (closing := chain.finish()) and found:
         found[order[-1]] = replace(found[order[-1]], events=[*found[order[-1]].events, *closing])
     warnings, summary = plain.warnings + chain.warnings(), (plain.summary or {}) | chain.summary()
     return in_hindsight(replace(plain, results=found, warnings=warnings, summary=summary))

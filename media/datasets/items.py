@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypedDict
 
@@ -89,10 +89,19 @@ def _sidecar_keys(given: Any) -> list[str]:
     return [name.rpartition(".")[0] if name.endswith(SIDECAR_SUFFIXES) else name for name in names]
 
 
+def _class_names(given: Any) -> list[str]:
+    # The order gives the numbers, and a set has none. A dict may state other numbers.
+    is_misnumbered = isinstance(given, Mapping) and list(given.values()) != list(range(len(given)))
+    if is_misnumbered or isinstance(given, str | set | frozenset):
+        raise ValueError("a list of the names, in the order of their numbers")
+    return [str(name) for name in given]
+
+
 _CHECKS: Checks = {
     **dict.fromkeys(("frames", "step", "stride"), values.whole(1)),
     "placement": values.one_of("even", "random"),
     "size": checks_of(Augment)["size"],
+    "classes": _class_names,
     "require": _sidecar_keys,
     "time_axis": values.whole(0, 1),
 }
@@ -112,11 +121,11 @@ class Clips:
         self._time_axis, self._seed = get("time_axis", 0), settings.get("seed", 0)
         self._augment, self._transform = settings.get("augment"), settings.get("transform")
         self._strict, self._channel = settings.get("strict"), WorkerChannel()
-        label_key, given = settings.get("label_key", "label"), settings.get("classes")
+        label_key, given = settings.get("label_key", "label"), get("classes")
         self._catalogue = Catalogue(source, settings.get("root"), label_key)
         if given is None and label_key:
             given = find_classes(s.label for s in self._catalogue.samples() if s.label)
-        self.classes = [str(name) for name in given or ()]
+        self.classes: list[str] = given or []
         self._numbers = {name: n for n, name in enumerate(self.classes)} if label_key else None
 
     @property
@@ -195,7 +204,7 @@ class Clips:
             message = "it has no label; add a cls file, or name the key that holds it as label_key"
             raise InputError("bad_request", message)
         number = classes.get(label, class_number(label))
-        if number is None or number >= len(classes):
+        if number is None or number >= len(self.classes):
             hint = values.suggest(label, classes)[:200]
             raise InputError("bad_request", f"its label {brief(label)} is not in classes; {hint}")
         return number

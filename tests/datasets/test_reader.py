@@ -129,6 +129,9 @@ def test_class_numbers_stay_as_they_are_and_classes_fixes_the_order(forms, write
     clips = ClipDataset(forms["videos"], frames=1, classes=["sit", "run"])
     assert [item["label"] for item in clips] == [1]
     assert "'jump' is not in classes" in clips.skipped["jump/a.MP4"]
+    # ImageNet has two classes called crane.
+    clips = ClipDataset(forms["videos"], frames=1, classes=np.array(["sit", "sit", "jump", "run"]))
+    assert [item["label"] for item in clips] == [2, 2, 3]
 
 
 @pytest.mark.parametrize("time_axis", [0, 1])
@@ -223,6 +226,8 @@ def test_mistakes_get_a_message(tmp_path, forms, write):
         (write("list.xlsx", b"PK\3\4\0\0\0" + b"x" * 99), {}, "save it as CSV"),
         (forms["videos"], {"frames": 8, "step": 2}, "it has 12 frames, but a clip reaches over 15"),
         (forms["videos"], {"stride": 2}, "give frames too"),
+        (forms["videos"], {"classes": {"jump": 1, "run": 0}}, "in the order of their numbers"),
+        (forms["videos"], {"classes": {"jump", "run"}}, "in the order of their numbers"),
         (forms["videos"], {"frame": 2}, "did you mean frames"),
     ]:
         with pytest.raises(InputError, match=message):
