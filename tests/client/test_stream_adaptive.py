@@ -56,6 +56,22 @@ def test_a_stream_runs_the_frames_that_an_upload_does(client, square):
     assert found_by(stream) == upload.summary
 
 
+def test_files_that_wait_for_the_server_hold_up_no_other_source(server, square, monkeypatch):
+    """No request is answered until each file has sent one, though they outnumber the cores."""
+    monkeypatch.setattr("framelane.client.engine.default_threads", lambda: 1)
+
+    def rule(*_):
+        wait_for(lambda: all(lane.outbox.waiting or lane.outbox.sent for lane in lanes), 60)
+
+    with Gate(server.url, rule) as gate:
+        stream = Client(gate.url).stream("bright_box", [square] * 3, adaptive=True, frames=2)
+        lanes = list(stream.engine.lanes)
+        for result in stream:
+            lanes.clear()
+            assert result.boxes
+    assert balanced(stream)["answered"] == 6
+
+
 def test_an_iterable_has_each_answer_before_its_next_frame(client):
     def frames():
         for n in range(60):

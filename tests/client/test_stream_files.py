@@ -14,6 +14,7 @@ from framelane.client import Client, ServerError
 from framelane.media import probe
 from framelane.wire import FrameBatch, InputError
 from support.cameras import Gate, Site, balanced, need, wait_for
+from support.spies import spied
 from support.videos import encode_video, ffmpeg, jpeg, png, remux
 
 AWKWARD = Path(__file__).parents[1] / "awkward"
@@ -103,6 +104,20 @@ def test_a_pipe_is_read_to_its_end(client, video, colours, kind):
     threading.Thread(target=write).start()
     with open(reader, "rb") as pipe:
         colours.check(list(client.stream("colours", pipe)), range(60))
+
+
+def test_frames_scaled_for_a_replaced_model_are_read_again_but_not_from_a_pipe(
+    client, video, colours
+):
+    def stream(source):
+        spy, earlier = spied(client), [{"identity": "earlier", "input": {"size": [8, 8]}}]
+        describe = spy._connection.describe
+        spy._connection.describe = lambda at: describe(at) | (earlier.pop() if earlier else {})
+        return list(spy.stream("colours", source, indices=[1]))
+
+    colours.check(stream(video), [1])
+    [result] = stream(io.BytesIO(video.read_bytes()))  # its copy is removed once it has been read
+    assert result.error.code == "model_replaced"
 
 
 def test_a_finished_playlist_is_read_like_a_file(client, video, colours, tmp_path):
