@@ -18,6 +18,7 @@ from ..common.folders import watched_folder
 from ..common.yaml_files import BoundedLoader
 from ..wire.errors import ConfigError
 
+MANIFEST = "MAR-INF/MANIFEST.json"
 # What zipfile raises depends on which byte is wrong.
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError, ValueError, RuntimeError,

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 import errno
+import io
+import logging
 import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module, metadata
 from pathlib import Path
+
+from model_archiver.model_packaging_utils import ModelExportUtils
+from workflow_archiver.workflow_packaging_utils import WorkflowExportUtils
 
 from ..common.console import note
 from ..common.errors import UserError
 from ..common.folders import owned_by, watched_folder
 from ..common.output_files import OutputFile, OutputFiles, head_of
+from ..handlers.identity import record_identity
 from ..media import signatures
+
+ENTRY, REQUIREMENTS = "handler.py", "requirements.txt"
+_TRIAL = Path(__file__).with_name("trial.py")
 
 # Each package that an archive's code imports, by the name of its module.
 _PACKAGES = {
@@ -30,14 +40,14 @@ _PACKAGES = {
 }  # fmt: skip
 
 # TorchServe reports an ImportError in a handler as a missing built-in handler, so it is renamed.
-_ENTRY = '''\
+_ENTRY_TEXT = '''\
 """The entry point of a Framelane archive."""
 
 import os
 import sys
 
 HERE = os.path.dirname(os.path.abspath(__file__))
-sys.path[:0] = [os.path.join(HERE, "framelane.zip"), HERE]
+sys.path.insert(0, HERE)
 # Both would report their use to their makers. TorchServe imports OpenVINO wherever it is installed.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 sys.modules.setdefault("openvino_telemetry", None)
@@ -92,43 +102,48 @@ class BuildFolder:
     def content(self) -> Path:
         return self.folder / "content"
 
-    def copy_code(self, target: Path) -> None:
-        """With an __init__.py, so that the copy never mixes with an installed Framelane."""
-        for name in ("wire", "common", "media", "analysis", "handlers", "workflows"):
-            package = Path(import_module(f"framelane.{name}").__path__[0])
-            ignored = shutil.ignore_patterns("__pycache__", "*.yaml", "py.typed")
-            shutil.copytree(package, target / "framelane" / name, ignore=ignored)
-        (target / "framelane" / "__init__.py").write_text("")
-
     def write_entry(
         self, imports: list[str], rest: str, *, needs: Mapping[str, str] | None = None
-    ) -> Path:
+    ) -> None:
         """Write handler.py and requirements.txt. `needs` has more packages, by their modules."""
         needs = needs or {}
         packages = {**_PACKAGES, **needs}
-        # torchvision is imported only on a GPU, for nvJPEG.
-        names = {*packages.values(), "torchvision"}
-        wanted = [line.partition(";")[0].strip() for line in metadata.requires("framelane") or []]
-        listed = [line for line in wanted if re.split(r"[^\w-]", line)[0].lower() in names]
-        # A package that Framelane gets through another one has no line of its own there.
-        known = {re.split(r"[^\w-]", line)[0].lower() for line in listed}
-        listed += sorted(set(needs.values()) - known)
-        (self.folder / "requirements.txt").write_text("\n".join(listed) + "\n")
+        wanted = (line.partition(";")[0].strip() for line in metadata.requires("framelane") or [])
+        versions = {re.split(r"[^\w-]", line)[0].lower(): line for line in wanted}
+        names = sorted({*packages.values(), "torchvision"})  # a GPU needs that, for nvJPEG
+        listed = "".join(f"{versions.get(name, name)}\n" for name in names)
+        (self.content / REQUIREMENTS).write_text(listed)
         lines = "\n".join(
             f"    {line}" for line in [*(f"import {name}" for name in needs), *imports]
         )
-        entry = self.folder / "handler.py"
-        entry.write_text(_ENTRY.format(imports=lines, packages=packages, rest=rest))
-        return entry
+        text = _ENTRY_TEXT.format(imports=lines, packages=packages, rest=rest)
+        (self.content / ENTRY).write_text(text)
 
-    def run(self, failure: str, *arguments: object) -> str:
-        """Run Python with a private TMPDIR, because the archivers delete $TMPDIR/NAME.
+    def write_archive(self, file: str, manifest: str) -> Path:
+        """Make the .mar or .war named `file`, of `content` and a copy of Framelane's code.
 
-        Returns what it printed.
+        The archivers' commands would first copy every file, so only their last step is called.
         """
+        code, archive = self.content / "framelane", self.folder / file
+        ignored = shutil.ignore_patterns("__pycache__", "*.yaml", "py.typed")
+        for name in ("wire", "common", "media", "analysis", "handlers", "workflows"):
+            package = import_module(f"framelane.{name}").__path__[0]
+            shutil.copytree(package, code / name, ignore=ignored, copy_function=shutil.copyfile)
+        (code / "__init__.py").touch()  # so that the copy never mixes with an installed Framelane
+        arguments = self.folder, archive.stem, self.content, manifest
+        with quiet():
+            if archive.suffix == ".war":
+                WorkflowExportUtils.archive(*arguments)
+            else:  # weights hardly compress, and this loads faster
+                ModelExportUtils.archive(*arguments, "zip-store")
+        record_identity(archive)
+        return archive
+
+    def try_out(self, archive: Path, *arguments: str | Path) -> list[str]:
+        """Load and call an archive in a fresh process. Returns the notes for its user."""
         scratch = tempfile.mkdtemp(dir=self.folder)
         done = subprocess.run(
-            [sys.executable, *map(str, arguments)],
+            [sys.executable, "-P", _TRIAL, archive, *arguments],
             env=os.environ | {"TMPDIR": scratch} | owned_by(self.folder),
             cwd=scratch,
             capture_output=True,
@@ -136,15 +151,9 @@ class BuildFolder:
             check=False,
         )
         if done.returncode:
-            lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
-            raise UserError(f"{failure}: {lines[-1] if lines else f'exit code {done.returncode}'}")
-        return done.stdout
-
-    def try_out(self, archive: Path, *arguments: object) -> list[str]:
-        """Load and call an archive in a fresh process. Returns the notes for its user."""
-        trial = Path(__file__).with_name("trial.py")
-        printed = self.run("the archive fails its test run", "-P", trial, archive, *arguments)
-        return [line for line in printed.splitlines() if line.startswith("note: ")]
+            said = done.stderr.strip() or done.stdout.strip() or f"exit code {done.returncode}"
+            raise UserError(f"the archive fails its test run: {said.splitlines()[-1]}")
+        return [line for line in done.stdout.splitlines() if line.startswith("note: ")]
 
     def deliver(self, archive: Path, store: Path) -> Path:
         """The rename is atomic, so an archive that is already there stays whole until then."""
@@ -164,3 +173,18 @@ def build_folder() -> Iterator[BuildFolder]:
                 # A failed write names no file, and a failed copy names its source first.
                 error.filename = error.filename2 or error.filename or str(folder)
             raise
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """The exporters and the archivers print their own failures, and some warn when all is well."""
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+        ):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import json
-import logging
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -37,6 +34,7 @@ from ..handlers.runtimes.comparison import Comparison, same_tensors
 from ..handlers.runtimes.torch_runtime import TorchRuntime
 from ..media.geometry import Size
 from ..wire.batch import Pixels
+from .build_folder import quiet
 from .original import Original, TextSide
 
 TOLERANCE = 2e-3
@@ -165,7 +163,7 @@ def _attempt(
     """Export in one way. The file is kept only if it gives the original's output."""
     failure, write = way
     try:
-        with _quiet():
+        with quiet():
             write()
             runtime = kind(folder / kind.file, _CPU, torch.get_num_threads())
             if not all(same(batch, want, runtime(batch), TOLERANCE) for batch, want in trials):
@@ -199,18 +197,3 @@ def _lengths_left_free(module: torch.nn.Module | None) -> Iterator[None]:
     finally:
         for file in files:
             del file["len"]
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporters print pages of their own when they fail, and warn when they do not."""
-    logging.disable(logging.CRITICAL)
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            contextlib.redirect_stdout(io.StringIO()),
-            contextlib.redirect_stderr(io.StringIO()),
-        ):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from model_archiver import ModelArchiverConfig
+from model_archiver.model_packaging_utils import ModelExportUtils
 
 from ..common.console import note, progress
 from ..common.errors import UserError
 from ..handlers import config as configs
 from ..handlers.archive import CUSTOM_HANDLER
 from ..handlers.config import ModelConfig
-from ..handlers.identity import record_identity
 from ..handlers.model import text_encoder
 from ..handlers.model.tasks import find_task
 from ..handlers.runtimes import runtimes_in
@@ -24,7 +25,7 @@ from ..media.windows import STOCK_RATE, as_asked
 from ..wire import FrameBatch, dumps
 from ..workflows import packed
 from .activation import with_own_activation, with_usable_activation
-from .build_folder import BuildFolder, build_folder, plan_archive
+from .build_folder import ENTRY, REQUIREMENTS, BuildFolder, build_folder, plan_archive
 from .checks import check_answer, check_normalisation_is_known, check_preprocessing, own_hooks
 from .export import TOLERANCE, Trial, export, export_text, trial_frames
 from .output_check import check_outputs
@@ -34,6 +35,7 @@ from .sources import find_original
 GRACE = 60
 # An archive that gave no limit for loading would get 120 s, whatever the server's setting is.
 _STARTUP_SECONDS = 900
+_SERVING_FILE = "model-config.yaml"
 
 
 def pack_model(
@@ -92,9 +94,9 @@ def pack_model(
             config = with_usable_activation(config, trials[0][1], given, hooks)
         (build.content / configs.FILE).write_text(config.to_yaml(), "utf-8")
         if handler:
-            shutil.copy(handler, build.content / CUSTOM_HANDLER)
-        entry = write_model_entry(build)
-        archive = _archive(build, name, entry, config.batch_size, config.limits.seconds)
+            shutil.copyfile(handler, build.content / CUSTOM_HANDLER)
+        write_model_entry(build)
+        archive = _write_mar(build, name, config.batch_size, config.limits.seconds)
         if handler or not is_temporary:
             progress.print("Testing the archive")
             for line in try_model(build, archive, config, trials, TOLERANCE):
@@ -105,16 +107,17 @@ def pack_model(
 def pack_node(
     kind: str, name: str, store: Path, settings: Mapping[str, Any], setup: str = ""
 ) -> Path:
-    """`setup` has lines for the entry point to run first."""
-    node = packed.make_node(kind, dict(settings))
+    """Pack a shipped node. It holds none of the user's code, so it needs no process to try it.
+
+    `setup` has lines for the entry point to run first.
+    """
     with build_folder() as build:
         fields = {"version": configs.VERSION, "node": kind, "settings": dict(settings)}
         (build.content / packed.FILE).write_text(yaml.safe_dump(fields, sort_keys=False), "utf-8")
+        node = packed.load_node(build.content)
         imports = ["from pathlib import Path", "from framelane.workflows.packed import load_node"]
-        entry = build.write_entry(imports, f"{setup}handle = load_node(Path(HERE))")
-        archive = _archive(build, name, entry, 1, node.limits.seconds)
-        build.try_out(archive)
-        return build.deliver(archive, store)
+        build.write_entry(imports, f"{setup}handle = load_node(Path(HERE))")
+        return build.deliver(_write_mar(build, name, 1, node.limits.seconds), store)
 
 
 def try_model(
@@ -127,7 +130,7 @@ def try_model(
     return build.try_out(archive, checks)
 
 
-def write_model_entry(build: BuildFolder) -> Path:
+def write_model_entry(build: BuildFolder) -> None:
     """Write handler.py and requirements.txt for the model whose files are in `build.content`."""
     imports = ["from framelane.handlers.torchserve.handler import Handler as Base"]
     if (build.content / CUSTOM_HANDLER).exists():
@@ -136,7 +139,7 @@ def write_model_entry(build: BuildFolder) -> Path:
             "from framelane.handlers.archive import CUSTOM_HANDLER, custom_class",
             "Base = custom_class(Path(HERE, CUSTOM_HANDLER))",
         ]
-    return build.write_entry(imports, "class Handler(Base):\n    pass", needs=_needs(build.content))
+    build.write_entry(imports, "class Handler(Base):\n    pass", needs=_needs(build.content))
 
 
 def _needs(content: Path) -> dict[str, str]:
@@ -147,24 +150,14 @@ def _needs(content: Path) -> dict[str, str]:
     return needs | {"tokenizers": "tokenizers"} if text.exists() else needs
 
 
-def _archive(
-    build: BuildFolder, name: str, entry: Path, batch_size: int, deadline: float | None
-) -> Path:
-    build.copy_code(build.content)
-    serving = build.folder / "model-config.yaml"
+def _write_mar(build: BuildFolder, name: str, batch_size: int, deadline: float | None) -> Path:
     # A batch is what has queued up meanwhile. Waiting for more would only add latency.
     timeout = math.ceil(deadline or configs.DEADLINE) + GRACE
-    serving.write_text(
+    (build.content / _SERVING_FILE).write_text(
         f"batchSize: {batch_size}\nmaxBatchDelay: 2\nresponseTimeout: {timeout}\n"
         f"startupTimeout: {_STARTUP_SECONDS}\n"
     )
-    build.run(
-        "torch-model-archiver failed",
-        *("-W", "ignore", "-m", "model_archiver.model_packaging"),
-        *("--model-name", name, "--version", "1.0"),
-        *("--handler", entry, "--extra-files", build.content, "--config-file", serving),
-        *("--requirements-file", build.folder / "requirements.txt", "--export-path", build.folder),
-        *("--archive-format", "zip-store"),  # weights hardly compress, and this loads faster
+    model = ModelArchiverConfig(
+        name, ENTRY, "1.0", requirements_file=REQUIREMENTS, config_file=_SERVING_FILE
     )
-    record_identity(archive := build.folder / f"{name}.mar")
-    return archive
+    return build.write_archive(f"{name}.mar", ModelExportUtils.generate_manifest_json(model))

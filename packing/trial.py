@@ -1,7 +1,6 @@
 """Run as a script: load an archive as TorchServe's worker does, and check what it answers.
 
     trial.py MODEL.mar TRIALS.safetensors
-    trial.py NODE.mar
     trial.py WORKFLOW.war FUNCTION_NODE...
 
 Nothing of Framelane is imported before the archive is loaded, so its own copy is what runs.
@@ -12,8 +11,8 @@ from __future__ import annotations
 import gc
 import importlib
 import json
+import shutil
 import sys
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +31,9 @@ def load(folder: Path, entry: str) -> Any:
 def check_model(service: Any, trials_file: Path) -> None:
     from ts.context import RequestProcessor
 
-    trials = importlib.import_module("framelane.wire").loads(trials_file.read_bytes())
+    from framelane.wire import loads
+
+    trials = loads(trials_file.read_bytes())
     handler = service._entry_point.__self__
     same_answers = handler.framelane_task.same_answers
     for batch, expected in trials["trials"]:
@@ -61,26 +62,21 @@ def misplaces_boxes(handler: Any) -> bool:
 
     A handler that states its region, or that has a `postprocess` of its own, is trusted.
     """
-    hooks = importlib.import_module("framelane.handlers.model.hooks")
-    geometry = importlib.import_module("framelane.handlers.model.hook_geometry")
+    from framelane.handlers.model.hook_geometry import read_hook_result
+    from framelane.handlers.model.hooks import overrides
+
     gives_boxes = "boxes" in handler.framelane_task.gives
-    own = [hooks.overrides(handler, hook) for hook in ("preprocess", "postprocess")]
+    own = [overrides(handler, hook) for hook in ("preprocess", "postprocess")]
     if not gives_boxes or own != [True, False]:
         return False
     tensors = []
     for level in (0, 255):
         pixels = np.full((360, 640, 3), 128, np.uint8)
         pixels[100:200, 200:300] = level
-        frame = importlib.import_module("framelane.media").Frame(
-            index=0, time=0.0, pixels=pixels, region=(0, 0, 640, 360)
-        )
-        hooks.passed_on.set(None)
-        made = handler.preprocess(frame)
+        frame, made, passed_on = preprocess(handler, pixels)
         if isinstance(made, tuple):
             return False
-        tensor, region = geometry.read_hook_result(
-            made, frame, hooks.passed_on.get(), handler.config.fit
-        )
+        tensor, region = read_hook_result(made, frame, passed_on, handler.config.fit)
         tensors.append(tensor.detach().float().cpu().numpy())
     if tensors[0].shape != tensors[1].shape or tensors[0].ndim != 3:
         return False
@@ -98,39 +94,42 @@ def misplaces_boxes(handler: Any) -> bool:
 
 def is_taken_to_stretch(handler: Any, reply: bytes) -> bool:
     """Whether a handler gives boxes, and has a `preprocess` that does not tell its region."""
-    hooks = importlib.import_module("framelane.handlers.model.hooks")
-    own_boxes = hooks.overrides(handler, "postprocess") and b"boxes" in reply
+    from framelane.handlers.model.hooks import overrides
+
+    own_boxes = overrides(handler, "postprocess") and b"boxes" in reply
     gives_boxes = own_boxes or "boxes" in handler.framelane_task.gives
-    if not gives_boxes or not hooks.overrides(handler, "preprocess"):
+    if not gives_boxes or not overrides(handler, "preprocess"):
         return False
     pixels = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8)
-    hooks.passed_on.set(None)
-    made = handler.preprocess(
-        importlib.import_module("framelane.media").Frame(
-            index=0, time=0.0, pixels=pixels, region=(0, 0, 320, 240)
-        )
-    )
-    return not isinstance(made, tuple) and hooks.passed_on.get() is None
+    _, made, passed_on = preprocess(handler, pixels)
+    return not isinstance(made, tuple) and passed_on is None
+
+
+def preprocess(handler: Any, pixels: Any) -> tuple[Any, Any, Any]:
+    """A frame of `pixels`, what a handler makes of it, and what it gave to `super().preprocess`."""
+    from framelane.handlers.model.hooks import passed_on
+    from framelane.media import Frame
+
+    frame = Frame(index=0, time=0.0, pixels=pixels, region=(0, 0, pixels.shape[1], len(pixels)))
+    passed_on.set(None)
+    return frame, handler.preprocess(frame), passed_on.get()
 
 
 def main(archive: str, *arguments: str) -> None:
     folder = Path("unpacked").resolve()
-    with zipfile.ZipFile(archive) as files:
-        files.extractall(folder)
+    shutil.unpack_archive(archive, folder, "zip")
     sys.path.insert(0, str(folder))
-    if archive.endswith(".war"):
-        module = importlib.import_module("handler")
-        for name in arguments:
-            if not callable(getattr(module, name, None)):
-                sys.exit(
-                    f"the node {name} is unknown; list it under models, or define a function "
-                    "of that name in the file given with --handler"
-                )
-            load(folder, f"handler.py:{name}")
+    if archive.endswith(".mar"):
+        check_model(load(folder, "handler.py"), Path(arguments[0]))
         return
-    service = load(folder, "handler.py")
-    if arguments:
-        check_model(service, Path(arguments[0]))
+    module = importlib.import_module("handler")
+    for name in arguments:
+        if not callable(getattr(module, name, None)):
+            sys.exit(
+                f"the node {name} is unknown; list it under models, or define a function of that "
+                "name in the file given with --handler"
+            )
+        load(folder, f"handler.py:{name}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from workflow_archiver.manifest_components.manifest import Manifest
+from workflow_archiver.manifest_components.workflow import Workflow
 
 from ..common.console import progress
 from ..common.errors import UserError
@@ -21,10 +23,11 @@ from ..handlers.unpacking import check_archive
 from ..media.windows import as_asked
 from ..wire import values
 from ..workflows.packed import NODES, make_node
-from .build_folder import build_folder, plan_archive
+from .build_folder import ENTRY, build_folder, check_name, plan_archive
 from .mar import GRACE, pack_model, pack_node
 from .spec import Spec, read_spec
 
+_SPEC_FILE = "workflow.yaml"
 USER_NODES = "workflow_nodes"
 _TAKE_USER_NODES = f"globals().update(i for i in vars({USER_NODES}).items() if i[0][:2] != '__')"
 # TorchServe's own are 10 s and a second try, which fail a video and then double its load.
@@ -44,6 +47,7 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
     handler = handler or spec.handler
     _check_functions(spec, handler)
     for node, model in spec.models.items():
+        check_name(model.url.removesuffix(".mar"))
         if not (model.pack or (store / model.url).exists() or (path.parent / model.url).exists()):
             raise UserError(
                 f"the node {node} needs {model.url}, which is neither in {store} nor beside the "
@@ -63,27 +67,16 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
                 own["defaults"] = as_asked(make_node(kind, own).settings["defaults"]).given()
             pack_node(kind, model.url.removesuffix(".mar"), store, implied | own, tell_nodes)
     with build_folder() as build:
-        spec_file = build.folder / "workflow.yaml"
-        spec_file.write_text(yaml.safe_dump(_standard(spec, models), sort_keys=False))
-        # The workflow archiver takes no folders, and Python imports from a zip.
-        build.copy_code(build.content)
-        extras = [shutil.make_archive(str(build.folder / "framelane"), "zip", build.content)]
+        standard = yaml.safe_dump(_standard(spec, models), sort_keys=False)
+        (build.content / _SPEC_FILE).write_text(standard)
         imports = [f"from framelane.workflows import {', '.join(NODES)}"]
-        rest = ""
         if handler:
-            extras.append(str(shutil.copy(handler, build.folder / f"{USER_NODES}.py")))
+            shutil.copyfile(handler, build.content / f"{USER_NODES}.py")
             imports.append(f"import {USER_NODES}")
-            rest = _TAKE_USER_NODES
-        entry = build.write_entry(imports, tell_nodes + rest)
-        extras.append(str(build.folder / "requirements.txt"))
-        build.run(
-            "torch-workflow-archiver failed",
-            *("-m", "workflow_archiver.workflow_packaging", "--workflow-name", name),
-            *("--spec-file", spec_file, "--handler", entry, "--extra-files", ",".join(extras)),
-            *("--export-path", build.folder),
-        )
-        archive = build.folder / f"{name}.war"
-        if spec.functions:
+        build.write_entry(imports, tell_nodes + (_TAKE_USER_NODES if handler else ""))
+        manifest = Manifest(Workflow(name, _SPEC_FILE, ENTRY))
+        archive = build.write_archive(f"{name}.war", str(manifest))
+        if handler and spec.functions:  # the shipped nodes need no trying
             build.try_out(archive, *spec.functions)
         return build.deliver(archive, store)
 

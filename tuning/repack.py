@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import zipfile
 from pathlib import Path
 
 from ..common.errors import UserError
@@ -12,11 +10,11 @@ from ..handlers.model import tuning as tunings
 from ..handlers.model.tuning import Tuning
 from ..handlers.runtimes import RUNTIMES
 from ..handlers.runtimes.onnx_runtime import OnnxRuntime
-from ..handlers.unpacking import check_archive, unpack
-from ..packing.build_folder import BuildFolder
+from ..handlers.unpacking import MANIFEST, check_archive, unpack
+from ..packing.build_folder import ENTRY, REQUIREMENTS, BuildFolder
 from ..packing.mar import write_model_entry
 
-_CODE = ("framelane", "framelane.zip", "handler.py", "requirements.txt")
+_CODE = ("framelane", ENTRY, REQUIREMENTS)
 
 
 def unpack_untuned(archive: Path, folder: Path) -> list[str]:
@@ -27,7 +25,7 @@ def unpack_untuned(archive: Path, folder: Path) -> list[str]:
     made = tuple(Path(kind.file).stem + "." for kind in RUNTIMES if kind.only_when_tuned)
     kept = [
         name
-        for name in names
+        for name in sorted(names)
         if name.split("/")[0] not in (*_CODE, tunings.FILE, tunings.UNPADDED, identity.FILE)
         and not name.startswith(made)
     ]
@@ -40,30 +38,19 @@ def write_tuned(build: BuildFolder, kept: list[str], tuning: Tuning, name: str) 
 
     It gets this Framelane's code, because the code that it came with may know nothing of tuning.
     """
-    added = build.folder / "added"
-    added.mkdir()
-    build.copy_code(added)
-    tuning.write(added)
-    shutil.copy(write_model_entry(build), added)
-    models = tuning.models_in(build.content)
-    files = [*models.glob(f"{OnnxRuntime.file}*")] if tuning.stride else []
-    requirements = (build.folder / "requirements.txt").read_text()
-    for kind in RUNTIMES:
-        if kind.only_when_tuned and kind.name == tuning.runtime:
-            # The entry does not import these, since the archive also runs without them.
-            requirements += "".join(f"{package}\n" for package in kind.requires.values())
-            if kind.source(tuning.precision) == kind.file:
-                files += models.glob(f"{Path(kind.file).stem}.*")
-    tuning.models_in(added).mkdir(exist_ok=True)
-    for path in files:
-        shutil.copy(path, tuning.models_in(added))
-    (added / "requirements.txt").write_text(requirements)
-    archive = build.folder / f"{name}.mar"
-    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as zipped:
-        for kept_name in kept:
-            zipped.write(build.content / kept_name, kept_name)
-        for path in sorted(added.rglob("*")):
-            if path.is_file():
-                zipped.write(path, path.relative_to(added))
-    identity.record_identity(archive)
-    return archive
+    models, manifest = tuning.models_in(build.content), (build.content / MANIFEST).read_text()
+    wanted = {build.content / file for file in kept if file != MANIFEST}
+    if tuning.stride:
+        wanted.update(models.glob(f"{OnnxRuntime.file}*"))
+    kinds = [kind for kind in RUNTIMES if kind.only_when_tuned and kind.name == tuning.runtime]
+    for kind in kinds:
+        if kind.source(tuning.precision) == kind.file:
+            wanted.update(models.glob(f"{Path(kind.file).stem}.*"))
+    for path in {path for path in build.content.rglob("*") if path.is_file()} - wanted:
+        path.unlink()  # it was made for another candidate
+    tuning.write(build.content)
+    write_model_entry(build)
+    # The entry does not import these, since the archive also runs without them.
+    with (build.content / REQUIREMENTS).open("a") as listed:
+        listed.writelines(f"{package}\n" for kind in kinds for package in kind.requires.values())
+    return build.write_archive(f"{name}.mar", manifest)

@@ -18,7 +18,7 @@ import sys, time
 from pathlib import Path
 from framelane.handlers.unpacking import unpacked
 from framelane.scripts import cli
-from framelane.packing.build_folder import build_folder
+from framelane.packing import build_folder as building
 
 CHILD = '''
 import os, sys, time
@@ -31,8 +31,10 @@ os.makedirs(here + "/unpacked")
 '''
 
 def work():
-    with unpacked(Path(sys.argv[1])), build_folder() as build:
-        build.run("it failed", "-c", CHILD, sys.argv[2])
+    with unpacked(Path(sys.argv[1])), building.build_folder() as build:
+        building._TRIAL = build.folder / "child.py"
+        building._TRIAL.write_text(CHILD)
+        build.try_out(sys.argv[2])
 
 cli.app = work
 cli.main()

@@ -90,5 +90,6 @@ def test_no_module_and_no_runtime_contacts_an_outside_host(guarded, store, netwo
 def test_an_archive_switches_reporting_off_before_it_imports_its_runtime(guarded):
     with build_folder() as build:
         needs = {"onnxruntime": "onnxruntime", "openvino": "openvino"}
-        done, refused = guarded(build.write_entry([], "", needs=needs))
+        build.write_entry([], "", needs=needs)
+        done, refused = guarded(build.content / "handler.py")
     assert (done.returncode, refused) == (0, [])
