@@ -26,7 +26,6 @@ from ..handlers.runtimes import (
     Outputs,
     Runtime,
     named,
-    runtime_for,
     runtimes_in,
 )
 from ..handlers.runtimes.base import Way
@@ -60,10 +59,8 @@ def export(
     """
     batches = _batches(config)
     module = None if original.module is None else original.module.eval().cpu()
-    if original.file:
-        kind = runtime_for(original.file)
-        kind.store(original.file, folder)
-        runtime = kind(folder / kind.file, _CPU, torch.get_num_threads())
+    if original.file and (runtime := original.runtime):
+        runtime.store(original.file, folder)
         if runtime.dtype == torch.uint8:
             batches = [(batch.sigmoid() * 255).to(torch.uint8) for batch in batches]
         trials = _run(runtime, batches)

@@ -27,7 +27,7 @@ def from_file(path: Path, given: Mapping[str, Any]) -> Original:
             f"builds the model: framelane pack my_model.py:build --weights {path}"
         )
     try:
-        runtime = kind(path, torch.device("cpu"))
+        runtime = kind(path, torch.device("cpu"), torch.get_num_threads())
     except Exception as error:
         raise UserError(f"cannot load {path}: {error}") from None
     shape, settings = runtime.shape, dict[str, Any]()
@@ -43,7 +43,7 @@ def from_file(path: Path, given: Mapping[str, Any]) -> Original:
     settings = {name: value for name, value in settings.items() if value}
     if issubclass(kind, OnnxRuntime):
         settings = settings_from_metadata(path, given, runtime) | settings
-    return Original(file=path, settings=settings)
+    return Original(file=path, runtime=runtime, settings=settings)
 
 
 def _is_torchscript(path: Path) -> bool:

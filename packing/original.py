@@ -11,6 +11,7 @@ import torch
 
 from ..handlers.config import ModelConfig, check_config
 from ..handlers.config.presets import NO_CLASS
+from ..handlers.runtimes import Runtime
 from ..wire.batch import Pixels
 
 _GEOMETRY = ("size", "resize", "max_side")
@@ -42,6 +43,7 @@ class Original:
     """A model that is to be packed: either a `module` to export, or a `file` that is ready to run.
 
     Attributes:
+        runtime: The `file`, loaded.
         settings: The config that the source implies.
         preprocess: The library's own preprocessing, from frames [T, H, W, 3] to a batch.
         first_step: The part of that which `module` does itself, because no setting can.
@@ -51,6 +53,7 @@ class Original:
 
     module: torch.nn.Module | None = None
     file: Path | None = None
+    runtime: Runtime | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     preprocess: Callable[[Pixels], torch.Tensor] | None = None
     first_step: Callable[[torch.Tensor], torch.Tensor] = lambda batch: batch

@@ -62,10 +62,11 @@ def _from_timm(source: str, weights: Path | None, task: str | None, has_labels: 
     # The head of a CLIP image tower is no classifier. It projects into the space of the texts.
     projects = bool(re.search("clip|_pe_core_", name)) and model.num_classes in _PROJECTIONS
     if weights:
-        head = read_weights(weights).get(f"{model.pretrained_cfg['classifier']}.weight")
+        state = _read_weights(weights)
+        head = state.get(f"{model.pretrained_cfg['classifier']}.weight")
         if head is not None and len(head) != model.num_classes:
             model, projects = timm.create_model(name, num_classes=len(head)), False
-        load_weights(model, weights)
+        _load_weights(model, state, weights)
     data = timm.data.resolve_model_data_config(model)
     size = data["input_size"][1:]
     scaled = [math.floor(side / data["crop_pct"]) for side in size]
@@ -116,10 +117,11 @@ def _from_torchvision(name: str, weights: Path | None) -> Original:
         # The head comes last in the model. A safetensors file has an order of its own.
         model = models.get_model(name)
         head, published_head = next(reversed(model.state_dict().items()))
-        classes = len(read_weights(weights).get(head, published_head))
+        state = _read_weights(weights)
+        classes = len(state.get(head, published_head))
         if classes != len(published_head):
             model = models.get_model(name, num_classes=classes)
-        load_weights(model, weights)
+        _load_weights(model, state, weights)
         if classes != len(settings["labels"]):
             del settings["labels"]
     else:
@@ -147,25 +149,25 @@ def _from_factory(source: str, weights: Path | None) -> Original:
     if not isinstance(model, torch.nn.Module):
         raise UserError(f"{source} gave a {type(model).__name__}; return a torch.nn.Module")
     if weights:
-        load_weights(model, weights)
+        _load_weights(model, _read_weights(weights), weights)
     return Original(module=model)
 
 
-def read_weights(path: Path) -> dict[str, Any]:
+def _read_weights(path: Path) -> dict[str, Any]:
     try:
         if path.suffix == ".safetensors":
             return load_file(path)
         state = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise UserError(f"{path} holds more than tensors; save model.state_dict() alone") from None
+        state = state.get("state_dict", state.get("model", state))
+        return {name.removeprefix("module."): value for name, value in state.items()}
+    except (pickle.UnpicklingError, AttributeError):
+        raise UserError(f"{path} is not a dict of tensors; save model.state_dict() alone") from None
     except Exception as error:
         raise UserError(f"cannot read the weights {path}: {error}") from None
-    state = state.get("state_dict", state.get("model", state))
-    return {name.removeprefix("module."): value for name, value in state.items()}
 
 
-def load_weights(model: torch.nn.Module, path: Path) -> None:
+def _load_weights(model: torch.nn.Module, state: dict[str, Any], path: Path) -> None:
     try:
-        model.load_state_dict(read_weights(path))
+        model.load_state_dict(state)
     except RuntimeError as error:
         raise UserError(f"{path} does not fit the model: {str(error)[:400]}") from None

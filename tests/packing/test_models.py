@@ -96,6 +96,13 @@ def test_a_factory_with_weights_that_will_not_export_runs_in_torch(tmp_path, run
     assert labels(run(archive, FRAMES)) == NAMES[::-1]
 
 
+@pytest.mark.parametrize("saved", [torch.eye(3), [torch.eye(3)], torch.nn.Linear(3, 3)])
+def test_weights_that_are_no_state_dict_are_named(tmp_path, saved):
+    torch.save(saved, tmp_path / "own.pth")
+    with pytest.raises(UserError, match=r"own\.pth is not a dict of tensors"):
+        find_original("torch.nn:Identity", tmp_path / "own.pth", None)
+
+
 def test_a_mismatch_is_refused(tmp_path):
     (tmp_path / "noisy.py").write_text(FACTORY)
     with pytest.raises(UserError, match="original's output"):
