@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from ..common.console import note
 from ..common.errors import UserError
+from ..common.stamps import stamp_of
 from ..handlers.archive import load_pipeline
 from ..handlers.model.hooks import Model
 from ..handlers.model.tuning import Tuning
@@ -27,7 +29,7 @@ from .answers import Recording, answer
 from .candidate import Candidate
 from .footage import LEAST_INPUTS, Footage, find_footage, read_inputs, split
 from .repack import unpack_untuned, write_tuned
-from .report import Findings
+from .report import outcome
 from .selection import choose, other_chunks
 from .timing import Stopwatch, Workload
 from .trials import Judge, failure
@@ -42,8 +44,10 @@ _TURN_SECONDS = 0.3
 
 def tune_archive(
     archive: Path, paths: Sequence[Path], agreement: float, threads: int, frames: int | None = None
-) -> Findings:
+) -> dict[str, Any]:
     """Find the fastest way to run an archive's model, and store it in the archive.
+
+    Returns the report that `--json` prints.
 
     Args:
         archive: The .mar file. It is replaced, and the earlier one is kept beside it.
@@ -53,7 +57,7 @@ def tune_archive(
         frames: How many frames or clips to use, or None for as many as the model's speed allows.
     """
     plan_archive(archive, paths)
-    footage, stamp = find_footage(paths), _stamp(archive)
+    footage, stamp = find_footage(paths), stamp_of([archive])
     with build_folder() as build:
         kept = unpack_untuned(archive, build.content)
         model = _load(archive.stem, build.content, threads)
@@ -95,23 +99,15 @@ def tune_archive(
         batch = (unpadded if tuning.stride else judge).recorded.batches[0]
         measured = batch, tuning.load(build.content, threads)(batch)
         try_model(build, tuned, model.config, [measured], tolerance=0.03)
-        if _stamp(archive) != stamp:
+        if stamp_of([archive]) != stamp:
             raise UserError(f"{archive} was replaced while it was being tuned; tune it again")
         build.deliver(tuned, archive.parent)
-    return Findings(
-        name=archive.stem,
-        chosen=chosen,
-        candidates=tried,
-        measure=judge.measure,
-        usual_chunks={stride: each.chunk for stride, each in workloads.items()},
-        calibrated=len(calibration),
-        judged=len(judged),
-    )
-
-
-def _stamp(archive: Path) -> tuple[int, ...]:
-    facts = archive.stat()
-    return facts.st_ino, facts.st_size, facts.st_mtime_ns
+    return {
+        "model": archive.stem,
+        "measure": judge.measure,
+        "threads": threads,
+        "frames": {"calibrated": len(calibration), "judged": len(judged)},
+    } | outcome(chosen, tried, workloads)
 
 
 def _load(name: str, folder: Path, threads: int) -> Model:

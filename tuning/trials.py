@@ -82,7 +82,7 @@ class Judge:
         elif is_blank(self._expected):
             first = Candidate(usual, refusal=_BLANK)
         else:
-            first = self._judge(usual, self._exact, len(self._judged))
+            first = self._judge(usual, self._exact)
         yield first
         for kind in () if first.refusal else RUNTIMES:
             source = usual.models_in(folder) / kind.source("fp32")
@@ -108,11 +108,11 @@ class Judge:
             kind.calibrate(tuning.models_in(folder), self.recorded.batches)
         runtime = tuning.load(folder, tuning.threads)
         if not is_exact and self._gives_class_scores():
-            return self._with_close_calls(tuning, runtime)
+            return self._with_close_labels(tuning, runtime)
         if not is_exact and self._gives_objects():
-            return self._with_close_boxes(tuning, runtime)
-        count = _EXACT_INPUTS if is_exact and not self._stride else len(self._judged)
-        return [self._judge(tuning, runtime, count)]
+            found = answer(self._model, runtime, self._calibration)
+            return self._widen(tuning, runtime, box_margins(self._calibrated, found, self._least))
+        return [self._judge(tuning, runtime)]
 
     def _gives_class_scores(self) -> bool:
         """Whether its top label is the best of the scores that the runtime gives."""
@@ -134,16 +134,7 @@ class Judge:
             return False
         return True
 
-    def _with_close_boxes(self, tuning: Tuning, fast: Runtime) -> list[Candidate]:
-        found, tried = answer(self._model, fast, self._calibration), []
-        for margin in box_margins(self._calibrated, found, self._least):
-            widened = replace(tuning, margin=margin or None)
-            tried.append(self._judge(widened, fast, len(self._judged)))
-            if not tried[-1].refusal or tried[-1].repeated > _MOST_REPEATED:
-                break
-        return tried
-
-    def _with_close_calls(self, tuning: Tuning, fast: Runtime) -> list[Candidate]:
+    def _with_close_labels(self, tuning: Tuning, fast: Runtime) -> list[Candidate]:
         exact = self.recorded.outputs
         probabilities = self._model.config.activation == "none" and all(
             0 <= main_output(outputs).min() <= main_output(outputs).max() <= 1 for outputs in exact
@@ -159,16 +150,23 @@ class Judge:
         margins = [float(f"{least * factor:.3g}") for factor in _WIDENINGS]
         if not risk.margin_for(self._least):  # even hard footage would agree as it is
             margins.insert(0, 0.0)
+        tried = self._widen(replace(tuning, probabilities=probabilities), fast, margins)
+        for each in tried:
+            each.most_repeated = risk.repeated(each.tuning.margin or 0)
+        return tried
+
+    def _widen(self, tuning: Tuning, fast: Runtime, margins: list[float]) -> list[Candidate]:
+        """A candidate for each of `margins` in turn, until one agrees or none could gain."""
         tried = []
         for margin in margins:
-            widened = replace(tuning, margin=margin or None, probabilities=probabilities)
-            tried.append(self._judge(widened, fast, len(self._judged)))
-            tried[-1].most_repeated = risk.repeated(margin)
-            if not tried[-1].refusal:
+            tried.append(self._judge(replace(tuning, margin=margin or None), fast))
+            if not tried[-1].refusal or tried[-1].repeated > _MOST_REPEATED:
                 break
         return tried
 
-    def _judge(self, tuning: Tuning, runtime: Runtime, count: int) -> Candidate:
+    def _judge(self, tuning: Tuning, runtime: Runtime) -> Candidate:
+        is_exact = tuning.precision == "fp32" and not tuning.stride
+        count = _EXACT_INPUTS if is_exact else len(self._judged)
         candidate, places = Candidate(tuning, runtime), evenly(len(self._judged), count)
         if tuning.margin:
             runtime = CloseCalls(runtime, self._exact, tuning.close_calls(self._model.config))

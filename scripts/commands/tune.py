@@ -44,6 +44,7 @@ def tune(
     archive = _find_archive(store.absolute(), name)
     need_server_extra("tune")
     from ...tuning.archives import tune_archive
+    from ...tuning.report import print_report
 
     if not find_spec("openvino") or not find_spec("nncf"):
         note("""bf16 and int8 need OpenVINO; run pip install ".[openvino]" in Framelane's folder""")
@@ -53,11 +54,11 @@ def tune(
         redirect_stdout(sys.stderr),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
     ):
-        findings = tune_archive(archive, footage, agreement, threads, frames)
+        report = tune_archive(archive, footage, agreement, threads, frames)
     if as_json:
-        say_json(to_json(findings.to_dict()).decode())
+        say_json(to_json(report).decode())
     else:
-        findings.print()
+        print_report(report)
 
 
 def _find_archive(store: Path, name: str) -> Path:
