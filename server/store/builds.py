@@ -6,9 +6,11 @@ import hashlib
 import json
 import re
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -17,13 +19,12 @@ from ...common.yaml_files import BoundedLoader
 from ...handlers.config import FILE
 from ...handlers.config.model_defaults import model_defaults
 from ...handlers.identity import identity_of_archive, joined
-from ...handlers.unpacking import check_archive, read_serving_file
+from ...handlers.unpacking import MANIFEST, check_archive, read_serving_file
 from ...packing.spec import parents_first
 from ...wire.errors import ConfigError
 
 _NODE_FILE = "framelane-node.yaml"
 _DIGEST_LENGTH = 12
-MANIFEST = "MAR-INF/MANIFEST.json"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,8 +40,9 @@ class Build:
         packed: When the newest of its files was written, as UTC in ISO 8601.
         task: A model's task, or that of a workflow's first model. A stock model has none.
         version: The version in a model's manifest.
+        is_node: Whether it is a packed node, which is served only inside a workflow.
+        serving: What TorchServe reads of it: a workflow's spec, or a model's config.
         graph: A workflow's nodes, parents first, each with its children.
-        members: The archive of each node of a workflow that is not a function.
         model_defaults: What a workflow's first node is told of its models.
     """
 
@@ -51,8 +53,9 @@ class Build:
     packed: str
     task: str | None
     version: str = "1.0"
+    is_node: bool = False
+    serving: dict[str, Any] = field(default_factory=dict)
     graph: dict[str, list[str]] = field(default_factory=dict)
-    members: dict[str, Path] = field(default_factory=dict)
     model_defaults: str = ""
 
     @property
@@ -69,6 +72,13 @@ class Build:
         return self.task is None and not self.is_workflow
 
     @property
+    def members(self) -> dict[str, Path]:
+        """The archive of each node of a workflow that is not a function, parents first."""
+        models = self.serving.get("models") or {}
+        nodes = (node for node in self.graph if isinstance(models.get(node), dict))
+        return {node: self.path.parent / str(models[node].get("url")) for node in nodes}
+
+    @property
     def files(self) -> list[Path]:
         return [self.path, *self.members.values()]
 
@@ -79,68 +89,60 @@ def list_archives(store: Path) -> list[Path]:
     return sorted(path for path in paths if path.suffix in (".mar", ".war"))
 
 
-def read_members(archive: Path) -> dict[str, Path]:
-    """The archive of each of a workflow's models, parents first. A model has no members."""
-    if archive.suffix != ".war":
-        return {}
-    spec = read_serving_file(archive)
-    models = spec.get("models") or {}
-    nodes = (node for node in parents_first(spec["dag"]) if isinstance(models.get(node), dict))
-    return {node: archive.parent / str(models[node].get("url")) for node in nodes}
-
-
 def read_build(archive: Path) -> Build | None:
     """Check a whole archive and say what it is. A packed node gives None, as it is not served."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", archive.stem, re.ASCII) or "__" in archive.stem:
         raise ConfigError(f"{archive} cannot be served by that name; use letters, digits, _ and -")
-    stamp = stamp_of([archive])
-    if _NODE_FILE in check_archive(archive):
+    own = read_archive(archive)
+    if own.is_node:
         return None
-    members = read_members(archive)
-    stamp += stamp_of([*members.values()])
-    for member in members.values():
+    for member in own.members.values():
         if member.parent != archive.parent or not member.is_file():
             raise ConfigError(
                 f"the workflow {archive.stem} needs {member.name}, which is not in the store; "
                 "pack the workflow again"
             )
-        check_archive(member)
-    files, is_workflow = [archive, *members.values()], archive.suffix == ".war"
-    digest, identity = _digest(archive), identity_of_archive(archive)
-    if members:
-        digests = [digest, *map(_digest, members.values())]
-        digest = hashlib.sha256("".join(digests).encode()).hexdigest()
-        identity = joined(identity, *map(identity_of_archive, members.values()))
-    written = datetime.fromtimestamp(max(file.stat().st_mtime for file in files), UTC)
-    return Build(
-        path=archive,
-        digest=digest[:_DIGEST_LENGTH],
-        identity=identity,
-        stamp=stamp,
-        packed=written.isoformat(timespec="seconds"),
-        task=next(filter(None, map(_task, files)), None),
-        version="1.0" if is_workflow else _version(archive),
-        graph=parents_first(read_serving_file(archive)["dag"]) if is_workflow else {},
-        members=members,
-        model_defaults=model_defaults(members.values()),
-    )
+    parts = [own, *map(read_archive, own.members.values())]
+    if own.members:
+        own = replace(
+            own,
+            digest=hashlib.sha256("".join(part.digest for part in parts).encode()).hexdigest(),
+            identity=joined(*(part.identity for part in parts)),
+            stamp=tuple(part.stamp[0] for part in parts),
+            packed=max(part.packed for part in parts),
+            task=next((part.task for part in parts if part.task), None),
+            model_defaults=model_defaults(own.members.values()),
+        )
+    return replace(own, digest=own.digest[:_DIGEST_LENGTH])
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def read_archive(path: Path) -> Build:
+    """Check one file and say what it is, with its whole digest and without a workflow's models."""
+    return _read_archive(path, stamp_of([path]))
 
 
-def _task(archive: Path) -> str | None:
-    with zipfile.ZipFile(archive) as files:
-        if FILE not in files.namelist():
-            return None
-        try:
-            return str(yaml.load(files.read(FILE), BoundedLoader).get("task", "classify"))
-        except (yaml.YAMLError, AttributeError):
-            raise ConfigError(f"{archive} has a damaged {FILE}; pack it again") from None
+@lru_cache(1024)  # a model is read once, however many workflows have it
+def _read_archive(path: Path, stamp: Stamp) -> Build:
+    names, serving = check_archive(path), read_serving_file(path)
+    is_workflow = path.suffix == ".war"
+    with path.open("rb") as file, zipfile.ZipFile(path) as files:
+        model = {} if is_workflow else json.loads(files.read(MANIFEST))["model"]
+        return Build(
+            path=path,
+            digest=hashlib.file_digest(file, "sha256").hexdigest(),
+            identity=identity_of_archive(path),
+            stamp=stamp,
+            packed=datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat(timespec="seconds"),
+            task=_task(files.read(FILE), path) if FILE in names else None,
+            version=str(model.get("modelVersion") or "1.0"),
+            is_node=_NODE_FILE in names,
+            serving=serving,
+            graph=parents_first(serving["dag"]) if is_workflow else {},
+        )
 
 
-def _version(archive: Path) -> str:
-    with zipfile.ZipFile(archive) as files:
-        return str(json.loads(files.read(MANIFEST))["model"].get("modelVersion") or "1.0")
+def _task(config: bytes, archive: Path) -> str:
+    try:
+        return str(yaml.load(config, BoundedLoader).get("task", "classify"))
+    except (yaml.YAMLError, AttributeError):
+        raise ConfigError(f"{archive} has a damaged {FILE}; pack it again") from None

@@ -14,7 +14,7 @@ from ...common.console import note
 from ...common.errors import UserError
 from ...common.stamps import Stamp, stamp_of
 from ...wire.errors import ConfigError
-from .builds import Build, list_archives, read_build, read_members
+from .builds import Build, list_archives, read_archive, read_build
 from .catalogue import LiveBuilds, Loaded
 
 # The longest that an old build is kept for the requests that began on it.
@@ -112,7 +112,7 @@ class StoreWatcher:
 
     def _follow(self, path: Path) -> None:
         with suppress(Exception):  # `read_build` meets the same fault, and it is reported then
-            self._members[path] = [*read_members(path).values()]
+            self._members[path] = read_archive(path).files[1:]
         self._handled[path] = self._stamp(path)
         self._change(path, read_build(path) if path.exists() else None)
 

@@ -22,8 +22,8 @@ from pathlib import Path
 from typing import Any
 
 from ....common.errors import UserError
-from ....handlers.unpacking import read_serving_file, unpack
-from ...store.builds import MANIFEST, Build
+from ....handlers.unpacking import MANIFEST, read_serving_file, unpack
+from ...store.builds import Build
 from ...store.catalogue import Loaded
 from ...store.watcher import Superseded
 from .admin import Admin
