@@ -45,10 +45,6 @@ class Setup:
     def models(self) -> list[Build]:
         return [build for build in self.builds if not build.is_workflow]
 
-    @property
-    def workflows(self) -> list[Build]:
-        return [build for build in self.builds if build.is_workflow]
-
     def memory_bytes(self, request_bytes: int) -> int:
         """The memory for requests, given the most that one of them may hold."""
         usual = max(12, 2 * self.workers) * request_bytes
@@ -61,7 +57,7 @@ class Setup:
     @property
     def ready_line(self) -> str:
         names = [build.name for build in self.models]
-        names += (f"{build.name} (workflow)" for build in self.workflows)
+        names += (f"{build.name} (workflow)" for build in self.builds if build.is_workflow)
         return f"ready at {self.url}: {', '.join(names)}"
 
 

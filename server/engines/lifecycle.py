@@ -1,4 +1,4 @@
-"""Serving on an engine that has loaded the store, with the gateway and the store watcher."""
+"""Serving on an engine that has started: loading the store, the gateway and the store watcher."""
 
 from __future__ import annotations
 
@@ -18,19 +18,18 @@ from ..gateway.calls import Answerer, Route
 from ..gateway.management import ManagementPort, MetricsPort
 from ..gateway.uploads import MemoryBudget
 from ..setup import Setup
-from ..store.catalogue import LiveBuilds, Loaded
-from ..store.watcher import Loader, StoreWatcher
+from ..store.catalogue import LiveBuilds
+from ..store.watcher import Abandoned, Loader, StoreWatcher
 
 _POLL_SECONDS = 0.3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunningEngine:
-    """TorchServe or Ray, with every build of the start loaded.
+    """TorchServe or Ray, once it has been started.
 
     Attributes:
-        loaded: The builds of the start.
-        loader: Loads and unloads later builds.
+        loader: Loads and unloads builds.
         answerer: Answers the calls of the inference port.
         request_bytes: The most that one request may hold.
         keys: The keys of this start.
@@ -41,7 +40,6 @@ class RunningEngine:
         origins: The sites that the engine's own settings allow.
     """
 
-    loaded: Sequence[Loaded]
     loader: Loader
     answerer: Answerer
     request_bytes: int
@@ -53,11 +51,15 @@ class RunningEngine:
     origins: Sequence[str] = ()
 
 
-def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:
-    """Open the ports, and follow the store until `stop` is set."""
-    catalogue = LiveBuilds()
-    for each in engine.loaded:
-        catalogue.put(each.build.path.name, each)
+def serve(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:
+    """Load the store, open the ports, and follow the store until `stop` is set."""
+    try:
+        catalogue = LiveBuilds(engine.loader.load_all(setup.builds))
+    except Abandoned:
+        return
+    if setup.direct:
+        _announce_and_wait(setup, stop, engine)
+        return
     keys = engine.keys if setup.key_file else None
     origins = [*setup.origins, *engine.origins]
     local = Access(keys, setup.tokens, origins, setup.hosts)
@@ -74,10 +76,10 @@ def serve_behind_gateway(setup: Setup, stop: threading.Event, engine: RunningEng
         listeners.append(Listener(metrics, bind("127.0.0.1", setup.port + 2)))
     watcher = StoreWatcher(setup.store, catalogue, engine.loader, stop)
     with listening(listeners, engine.answerer.opened(), uvloop.run) as check_gateway:
-        announce_and_wait(setup, stop, engine, check_gateway, watcher.poll)
+        _announce_and_wait(setup, stop, engine, check_gateway, watcher.poll)
 
 
-def announce_and_wait(
+def _announce_and_wait(
     setup: Setup, stop: threading.Event, engine: RunningEngine, *periodic: Callable[[], None]
 ) -> None:
     """Say that the server is ready, and call each of `periodic` until `stop` is set."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -47,9 +47,9 @@ class Workers:
 class LiveBuilds:
     """The live build of each archive, by its file's name. Any thread may use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, loaded: Iterable[Loaded] = ()) -> None:
         self._lock = threading.Lock()
-        self._live: dict[str, Loaded] = {}
+        self._live = {each.build.path.name: each for each in loaded}
         self._problems: dict[str, str] = {}
         # Archives on their way in or out, which the engine knows but which must take no request.
         self.withheld: set[str] = set()

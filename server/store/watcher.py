@@ -21,12 +21,15 @@ from .catalogue import LiveBuilds, Loaded
 _DRAIN_SECONDS = 900
 
 
-class Superseded(Exception):
-    """A build's archive changed again while the build was loading."""
+class Abandoned(Exception):
+    """A load was given up, because its archive changed again or the server is stopping."""
 
 
 class Loader(Protocol):
-    """What an engine does for the store watcher. A method may block, and fails with UserError."""
+    """How an engine loads and unloads builds. A method may block, and fails with UserError."""
+
+    def load_all(self, builds: Sequence[Build]) -> list[Loaded]:
+        """Load the builds of the start side by side, and return once all can answer."""
 
     def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
         """Load `build`, and return once it can answer. A failure leaves nothing.
@@ -34,7 +37,7 @@ class Loader(Protocol):
         Args:
             build: What to load.
             others: The builds of the same archive that are loaded, oldest first.
-            is_stale: Says whether to give up, by raising Superseded.
+            is_stale: Says whether to give up, by raising Abandoned.
         """
 
     def is_busy(self, loaded: Loaded) -> bool:
@@ -95,7 +98,7 @@ class StoreWatcher:
     def _report(self, job: Callable[[Path], None], path: Path) -> None:
         try:
             job(path)
-        except Superseded:
+        except Abandoned:
             self._handled[path] = ()
         except Exception as error:
             if self._stop.is_set():

@@ -56,7 +56,7 @@ class RayCaller:
         return await asyncio.to_thread(self._loader.count_workers, targets)
 
     def _start(self, target: Loaded, name: str, request: Request, unfinished: ExitStack) -> Any:
-        pieces = self._loader.handles[target.place][name].pieces.remote(request)
+        pieces = self._loader.handles[target][name].pieces.remote(request)
         unfinished.callback(pieces.cancel)
         return pieces
 

@@ -9,6 +9,8 @@ import secrets
 import signal
 import socket
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,7 +23,7 @@ from ....web.addresses import is_loopback
 from ....web.keys import Keys
 from ....wire import Limits
 from ...setup import Setup, private_folder
-from ..lifecycle import RunningEngine, serve_behind_gateway
+from .. import lifecycle
 from . import local
 from .metrics import read_metrics
 
@@ -44,75 +46,68 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
     """Serve until `stop` is set, on the cluster at `address` or else on a Ray of its own."""
     if not find_spec("ray") or not find_spec("python_multipart"):
         raise UserError("""--engine ray needs the ray extra; run pip install ".[ray]" """)
+    with private_folder() as folder, _connected(address, folder) as metrics_port:
+        # These import Ray, which reads its environment as it is imported.
+        from ray import serve
+
+        from .caller import RayCaller
+        from .loader import LOGS, RayLoader
+
+        logging.getLogger("ray.serve").setLevel(logging.ERROR)
+        threads = 1 if address else max(1, cores() // setup.workers)
+        loader, keys = RayLoader(setup.workers, most_workers, threads, stop), Keys()
+        expires = datetime.now(UTC) + timedelta(setup.token_days)
+        key = {"key": secrets.token_urlsafe(24), "expiration time": expires.isoformat()}
+        key_text = json.dumps({"inference": key}).encode()
+        keys.read(key_text)
+        running = lifecycle.RunningEngine(
+            loader=loader,
+            answerer=RayCaller(loader),
+            request_bytes=_REQUEST_BYTES,
+            keys=keys,
+            publish_keys=lambda key_file: key_file.write(key_text, private=True),
+            metrics=None if address else lambda _: read_metrics(metrics_port, folder),
+        )
+        if address:
+            variables = {k: v for k, v in os.environ.items() if k in local.QUIET | local.LOOPBACK}
+            script = _TIDY.format(variables=variables, address=address, prefix=loader.prefix)
+            (folder / LAST_SCRIPT).write_text(script)
+        try:
+            serve.start("Disabled", logging_config=LOGS)  # the gateway is the only way in
+            lifecycle.serve(setup, stop, running)
+        finally:
+            if address:  # the cluster may serve other applications
+                loader.unload_all()
+                (folder / LAST_SCRIPT).unlink()
+                if not serve.status().applications:
+                    serve.shutdown()
+
+
+@contextmanager
+def _connected(address: str | None, folder: Path) -> Iterator[int]:
+    """Join the cluster, or else start a Ray in `folder` with its metrics on the port given."""
     with socket.create_server(("127.0.0.1", 0)) as spare:
         metrics_port = spare.getsockname()[1]
-    with private_folder() as folder:
-        os.environ.update(local.QUIET)
-        if address is None:
-            os.environ.update(local.head_environment(folder) | owned_by(folder))
-        elif is_loopback(address.rpartition(":")[0]):
-            os.environ.update(local.LOOPBACK)
-        import ray
+    os.environ.update(local.QUIET)
+    if address is None:
+        os.environ.update(local.head_environment(folder) | owned_by(folder))
+    elif is_loopback(address.rpartition(":")[0]):
+        os.environ.update(local.LOOPBACK)
+    import ray
 
-        own = {
-            "num_cpus": cores(),
-            "include_dashboard": False,
-            "_temp_dir": str(folder),
-            "_metrics_export_port": metrics_port,
-        }
-        handler = signal.getsignal(signal.SIGTERM)
-        try:
-            ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
-        except ConnectionError:
-            raise UserError(f"no Ray cluster answers at {address}; check --ray-address") from None
-        signal.signal(signal.SIGTERM, handler)  # Ray replaces it
-        try:
-            _serve(setup, stop, most_workers, address, folder, metrics_port)
-        finally:
-            ray.shutdown()
-
-
-def _serve(
-    setup: Setup,
-    stop: threading.Event,
-    most_workers: int | None,
-    address: str | None,
-    folder: Path,
-    metrics_port: int,
-) -> None:
-    # These import Ray, which reads its environment as it is imported.
-    from ray import serve
-
-    from .caller import RayCaller
-    from .loader import LOGS, RayLoader
-
-    logging.getLogger("ray.serve").setLevel(logging.ERROR)
-    threads = 1 if address else max(1, cores() // setup.workers)
-    loader, keys = RayLoader(setup.workers, most_workers, threads, stop), Keys()
-    expires = datetime.now(UTC) + timedelta(setup.token_days)
-    key = {"key": secrets.token_urlsafe(24), "expiration time": expires.isoformat()}
-    key_text = json.dumps({"inference": key}).encode()
-    keys.read(key_text)
-    if address:
-        variables = {k: v for k, v in os.environ.items() if k in local.QUIET | local.LOOPBACK}
-        script = _TIDY.format(variables=variables, address=address, prefix=loader.prefix)
-        (folder / LAST_SCRIPT).write_text(script)
+    own = {
+        "num_cpus": cores(),
+        "include_dashboard": False,
+        "_temp_dir": str(folder),
+        "_metrics_export_port": metrics_port,
+    }
+    handler = signal.getsignal(signal.SIGTERM)
     try:
-        serve.start("Disabled", logging_config=LOGS)  # the gateway is the only way in
-        if loaded := loader.load_all(setup.builds):
-            running = RunningEngine(
-                loaded=loaded,
-                loader=loader,
-                answerer=RayCaller(loader),
-                request_bytes=_REQUEST_BYTES,
-                keys=keys,
-                publish_keys=lambda key_file: key_file.write(key_text, private=True),
-                metrics=None if address else lambda _: read_metrics(metrics_port, folder),
-            )
-            serve_behind_gateway(setup, stop, running)
+        ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
+    except ConnectionError:
+        raise UserError(f"no Ray cluster answers at {address}; check --ray-address") from None
+    signal.signal(signal.SIGTERM, handler)  # Ray replaces it
+    try:
+        yield metrics_port
     finally:
-        if address:  # the cluster may serve other applications
-            loader.unload_all()
-            (folder / LAST_SCRIPT).unlink()
-            if not serve.status().applications:
-                serve.shutdown()
+        ray.shutdown()

@@ -8,7 +8,6 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,21 +19,13 @@ from ....handlers.unpacking import read_serving_file
 from ...gpus import fitting_share
 from ...store.builds import Build
 from ...store.catalogue import Loaded, Workers
-from ...store.watcher import Superseded
+from ...store.watcher import Abandoned
 from .replica import Replica
 
 LOGS = {"enable_access_log": False, "log_level": "ERROR"}
 _STARTUP_SECONDS = 900
 _QUEUE = 100  # requests for each model, as in TorchServe
 _TURNS = 8  # a replica takes at least this many requests at once, and they take turns
-
-
-@dataclass(frozen=True, slots=True)
-class Deployment:
-    """A model, or a workflow's node. `function` names a node that is a function of its archive."""
-
-    archive: Path
-    function: str | None = None
 
 
 class RayLoader:
@@ -48,34 +39,33 @@ class RayLoader:
 
     Attributes:
         prefix: What the name of each of its applications starts with.
-        handles: For each place, the handle of each of its deployments, by name.
+        handles: For each build, the handle of each of its deployments, by name.
     """
 
     def __init__(
         self, workers: int, most_workers: int | None, threads: int, stop: threading.Event
     ) -> None:
         self._workers, self._most, self._threads, self._stop = workers, most_workers, threads, stop
-        self._sizes: dict[str, int] = {}  # how many deployments each application has
-        self._devices: dict[str, frozenset[str]] = {}
+        self._sizes: dict[Loaded, int] = {}  # how many deployments each application has
+        self._devices: dict[Loaded, frozenset[str]] = {}
         self._numbers = itertools.count()
         self.prefix = f"framelane-{secrets.token_hex(3)}"
         self._deploying = threading.Lock()
-        self.handles: dict[str, dict[str, Any]] = {}
+        self.handles: dict[Loaded, dict[str, Any]] = {}
+
+    def load_all(self, builds: Sequence[Build]) -> list[Loaded]:
+        loaded = [self._new(build) for build in builds]
+        self._start(loaded, lambda: False)
+        return loaded
 
     def load(self, build: Build, others: Sequence[Loaded], is_stale: Callable[[], bool]) -> Loaded:
         loaded = self._new(build)
         try:
-            if not self._start([loaded], is_stale):
-                raise Superseded
+            self._start([loaded], is_stale)
         except Exception:
-            self._delete(loaded.place)
+            self.unload(loaded)
             raise
         return loaded
-
-    def load_all(self, builds: Sequence[Build]) -> list[Loaded]:
-        """Load builds side by side, and wait until all run. Gives none if stopped first."""
-        loaded = [self._new(build) for build in builds]
-        return loaded if self._start(loaded, lambda: False) else []
 
     def count_workers(self, targets: Sequence[Loaded]) -> list[Workers]:
         applications = _applications()
@@ -85,16 +75,15 @@ class RayLoader:
             counts = (sum(each["state"] == "RUNNING" for each in u["replicas"]) for u in units)
             return min(counts, default=0)
 
-        return [Workers(ready(t.place), self._devices.get(t.place, frozenset())) for t in targets]
+        return [Workers(ready(t.place), self._devices.get(t, frozenset())) for t in targets]
 
-    def _start(self, loaded: Sequence[Loaded], is_stale: Callable[[], bool]) -> bool:
-        units = {each.place: _deployments(each.build) for each in loaded}
+    def _start(self, loaded: Sequence[Loaded], is_stale: Callable[[], bool]) -> None:
         with self._deploying:
-            self._sizes |= {place: len(each) for place, each in units.items()}
-            options = self._options(sum(map(len, units.values())))
+            self._sizes |= {each: len(_deployments(each.build)) for each in loaded}
+            options = self._options(sum(self._sizes[each] for each in loaded))
             targets = [
-                serve.RunTarget(self._application(each, options), place, None, LOGS)
-                for place, each in units.items()
+                serve.RunTarget(self._application(each.build, options), each.place, None, LOGS)
+                for each in loaded
             ]
             serve.run_many(
                 targets,
@@ -102,36 +91,34 @@ class RayLoader:
                 wait_for_applications_running=False,
             )
         deadline = time.monotonic() + _STARTUP_SECONDS
-        while not _are_running(units):
+        while not _are_running(each.place for each in loaded):
             # Each look costs Ray's controller time for every deployment, on the same cores.
             if self._stop.wait(0.2 + 0.1 * sum(self._sizes.values())) or is_stale():
-                return False
+                raise Abandoned
             if time.monotonic() > deadline:  # Ray would wait for ever for room that never comes
                 message = f"Ray found no room for the workers in {_STARTUP_SECONDS} s"
                 raise UserError(f"{message}; lower --workers, or free the cluster's cores and GPUs")
-        for place, each in units.items():
-            handles = {name: serve.get_deployment_handle(name, place) for name in each}
-            self.handles[place] = {name: h.options(stream=True) for name, h in handles.items()}
-            devices = (next(handle.device.remote()) for handle in self.handles[place].values())
-            self._devices[place] = frozenset(filter(None, devices))
-        return True
+        for each in loaded:
+            self.handles[each] = handles = {
+                name: serve.get_deployment_handle(name, each.place).options(stream=True)
+                for name in _deployments(each.build)
+            }
+            devices = (next(handle.device.remote()) for handle in handles.values())
+            self._devices[each] = frozenset(filter(None, devices))
 
     def is_busy(self, loaded: Loaded) -> bool:
         return False  # the gateway is the only way in
 
     def unload(self, loaded: Loaded) -> None:
-        self._delete(loaded.place)
+        for handle in self.handles.pop(loaded, {}).values():
+            handle.shutdown()
+        serve.delete(loaded.place)
+        self._sizes.pop(loaded, None)
+        self._devices.pop(loaded, None)
 
     def unload_all(self) -> None:
-        for place in list(self._sizes):
-            self._delete(place)
-
-    def _delete(self, place: str) -> None:
-        for handle in self.handles.pop(place, {}).values():
-            handle.shutdown()
-        serve.delete(place)
-        self._sizes.pop(place, None)
-        self._devices.pop(place, None)
+        for loaded in list(self._sizes):
+            self.unload(loaded)
 
     def _new(self, build: Build) -> Loaded:
         """The number tells it from the same build, which may still be finishing its requests."""
@@ -168,18 +155,18 @@ class RayLoader:
             },
         }
 
-    def _application(self, units: dict[str, Deployment], options: dict[str, Any]) -> Any:
-        stored = {path: ray.put(path.read_bytes()) for path in {u.archive for u in units.values()}}
+    def _application(self, build: Build, options: dict[str, Any]) -> Any:
+        stored = {path: ray.put(path.read_bytes()) for path in set(build.files)}
+        deployments = _deployments(build)
 
         def bound(name: str, *others: Any) -> Any:
-            unit = units[name]
-            batch = 1 if unit.function else int(read_serving_file(unit.archive).get("batchSize", 1))
+            archive, function = deployments[name]
+            batch = 1 if function else int(read_serving_file(archive).get("batchSize", 1))
             most = max(_TURNS, 2 * batch)
             deployment = serve.deployment(Replica, name=name, max_ongoing_requests=most, **options)
-            archive = [stored[unit.archive]]
-            return deployment.bind(name, archive, unit.function, self._threads, *others)
+            return deployment.bind(name, [stored[archive]], function, self._threads, *others)
 
-        first, *rest = units
+        first, *rest = deployments
         return bound(first, *map(bound, rest))
 
 
@@ -205,12 +192,9 @@ def _are_running(places: Iterable[str]) -> bool:
     return True
 
 
-def _deployments(build: Build) -> dict[str, Deployment]:
+def _deployments(build: Build) -> dict[str, tuple[Path, str | None]]:
+    """The archive of the model or of each node, with the function if that is what a node is."""
     if not build.is_workflow:
-        return {build.name: Deployment(build.path)}
-    return {
-        f"{build.name}__{node}": Deployment(build.members[node])
-        if node in build.members
-        else Deployment(build.path, node)
-        for node in build.graph
-    }
+        return {build.name: (build.path, None)}
+    models = {node: (archive, None) for node, archive in build.members.items()}
+    return {f"{build.name}__{node}": models.get(node, (build.path, node)) for node in build.graph}

@@ -37,6 +37,11 @@ def has_unix_sockets() -> bool:
     return platform.machine() in machines.get(sys.platform, ())
 
 
+def socket_path(folder: Path, port: str) -> str:
+    """Where TorchServe has its inference, management or metrics `port` behind the gateway."""
+    return str(folder / f"{port}.sock")
+
+
 def properties_for(setup: Setup, config: Path | None) -> dict[str, str]:
     """The shipped settings, under those of `--ts-config`, under those of the flags."""
     shipped = Path(__file__).resolve().parents[3] / "config.properties"

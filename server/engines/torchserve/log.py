@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import subprocess
 import sys
 import threading
 import time
@@ -11,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import IO
 
+from ....common.errors import UserError
 from ....common.terminal import printable
 from ...store.catalogue import Loaded
 from .worker import DEVICE_MARK
@@ -60,8 +62,13 @@ class ServerLog:
         self._by_thread: dict[str, Worker] = {}
         self._is_released, self._lock = False, threading.Lock()
 
-    def follow(self, output: IO[str]) -> None:
-        threading.Thread(target=self._read, args=(output,), daemon=True).start()
+    def follow(self, process: subprocess.Popen[str]) -> None:
+        self._process = process
+        threading.Thread(target=self._read, args=(process.stdout,), daemon=True).start()
+
+    def check_running(self) -> None:
+        if (code := self._process.poll()) is not None:
+            raise UserError(f"TorchServe stopped with code {code}: {self.tail()}")
 
     def release(self) -> None:
         """Print what the workers said as they started. What several of them said comes once."""

@@ -22,6 +22,7 @@ from ...gateway.calls import Body, Call, WorkerLost, answer_of
 from ...gateway.handover import Handovers, Ticket
 from ...store.catalogue import Loaded, Workers
 from .bodies import BodyStore
+from .jvm import socket_path
 from .log import ServerLog, Worker
 
 # TorchServe cannot read a request whose headers pass this together.
@@ -54,27 +55,21 @@ class Proxy:
         model_api: bool,
         after_managing: Callable[[], None],
     ) -> None:
-        self.inference_socket = folder / "inference.sock"
-        self.management_socket = folder / "management.sock"
-        self.metrics_socket = folder / "metrics.sock"
         self._handovers, self._bodies = Handovers(folder, workers), BodyStore(folder)
         self.environment = self._handovers.environment | self._bodies.environment
-        self._log = log
+        self._folder, self._log = folder, log
         self._model_api, self._after_managing = model_api, after_managing
         self._blocks: set[object] = set()
         self._discarded: set[asyncio.Task[aiohttp.ClientResponse]] = set()
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        kept = aiohttp.UnixConnector(str(self.inference_socket), limit=0)
-        single = aiohttp.UnixConnector(str(self.management_socket), limit=0, force_close=True)
-        metrics = aiohttp.UnixConnector(str(self.metrics_socket), force_close=True)
         async with (
             self._handovers.opened(),
             self._bodies.opened(),
-            _session(kept) as self._inference,
-            _session(single) as self._management,
-            _session(metrics) as self._metrics,
+            _session(self._folder, "inference") as self._inference,
+            _session(self._folder, "management") as self._management,
+            _session(self._folder, "metrics") as self._metrics,
         ):
             yield
 
@@ -188,9 +183,10 @@ class Proxy:
             asking.result().release()
 
 
-def _session(connector: aiohttp.UnixConnector) -> aiohttp.ClientSession:
+def _session(folder: Path, port: str) -> aiohttp.ClientSession:
+    path = socket_path(folder, port)
     return aiohttp.ClientSession(
-        connector=connector,
+        connector=aiohttp.UnixConnector(path, limit=0, force_close=port != "inference"),
         timeout=aiohttp.ClientTimeout(),  # the workers have their own deadlines
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=_NOT_OURS,
