@@ -19,37 +19,24 @@ from typing import Any
 import numpy as np
 
 
-def load(folder: Path, entry: str) -> Any:
-    from ts.metrics.metric_cache_yaml_impl import MetricsCacheYamlImpl
-    from ts.model_loader import TsModelLoader
-
-    settings = Path(importlib.import_module("ts").__path__[0], "configs", "metrics.yaml")
-    metrics = MetricsCacheYamlImpl(str(settings))
-    return TsModelLoader().load("trial", str(folder), entry, None, 1, None, True, metrics)
-
-
-def check_model(service: Any, trials_file: Path) -> None:
-    from ts.context import RequestProcessor
-
+def check_model(loaded: Any, trials_file: Path) -> None:
+    from framelane.handlers.pipeline.messages import Part, Request
     from framelane.wire import loads
 
-    trials = loads(trials_file.read_bytes())
-    handler = service._entry_point.__self__
+    trials, handler = loads(trials_file.read_bytes()), loaded.handler
     same_answers = handler.framelane_task.same_answers
     for batch, expected in trials["trials"]:
         if not same_answers(batch, expected, handler.runtime(batch), trials["tolerance"]):
             sys.exit("its output differs from the original model's")
-    context = service.context
-    context.request_ids, context.request_processor = {0: "trial"}, [RequestProcessor({})]
-    [body] = handler.handle([{"body": trials["body"]}], context)
-    if context.get_response_status(0)[0] != 200:
-        sys.exit(json.loads(body)["error"]["message"].partition(" (the log has")[0])
+    [reply] = loaded.answer([Request(parts=[Part("body", trials["body"])])])
+    if reply.status != 200:
+        sys.exit(json.loads(reply.body)["error"]["message"].partition(" (the log has")[0])
     if misplaces_boxes(handler):
         sys.exit(
             "this handler's preprocess crops, pads or mirrors the frame without saying so, and "
             "its boxes would be wrong; return the tensor and the x1, y1, x2, y2 that it shows"
         )
-    if is_taken_to_stretch(handler, body):
+    if is_taken_to_stretch(handler, reply.body):
         print(
             "\nnote: this handler's preprocess neither states its region nor calls "
             "super().preprocess, so it is taken to stretch the whole frame; if it crops or pads, "
@@ -119,17 +106,19 @@ def main(archive: str, *arguments: str) -> None:
     folder = Path("unpacked").resolve()
     shutil.unpack_archive(archive, folder, "zip")
     sys.path.insert(0, str(folder))
-    if archive.endswith(".mar"):
-        check_model(load(folder, "handler.py"), Path(arguments[0]))
-        return
     module = importlib.import_module("handler")
+    from framelane.handlers.torchserve.standalone import StockHandler
+
+    if archive.endswith(".mar"):
+        check_model(StockHandler("trial", folder), Path(arguments[0]))
+        return
     for name in arguments:
         if not callable(getattr(module, name, None)):
             sys.exit(
                 f"the node {name} is unknown; list it under models, or define a function of that "
                 "name in the file given with --handler"
             )
-        load(folder, f"handler.py:{name}")
+        StockHandler("trial", folder, f"handler.py:{name}")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,9 @@ class StockHandler:
     """A handler that knows nothing of Framelane, such as TorchServe's own image_classifier.
 
     `entry` is a handler as a manifest names one, or `file.py:function`.
+
+    Attributes:
+        handler: The loaded object, or None if the entry is a function.
     """
 
     def __init__(self, name: str, folder: Path, entry: str | None = None) -> None:
@@ -50,6 +53,7 @@ class StockHandler:
         self._service = TsModelLoader().load(
             name, str(folder), entry, None, 1, None, True, _metrics()
         )
+        self.handler = getattr(self._service._entry_point, "__self__", None)
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         service = self._service

@@ -83,9 +83,9 @@ class Replica:
             from ....workflows.base import Node, Place
 
         def stock(entry: str | None = None) -> Submit:
-            handler = StockHandler(self._name, folder, entry)
-            self._device = device_of(getattr(handler._service._entry_point, "__self__", None))
-            return _one_at_a_time(lambda request: handler.answer([request])[0])
+            loaded = StockHandler(self._name, folder, entry)
+            self._device = device_of(loaded.handler)
+            return _one_at_a_time(lambda request: loaded.answer([request])[0])
 
         sys.path.append(str(folder))
         if (folder / config.FILE).exists():
