@@ -85,6 +85,8 @@ def _model(name: str, entry: dict[str, Any], folder: Path, workflow: str) -> Mod
     )
     if "url" not in fields and "pack" not in fields:
         raise ConfigError(f"the model {name} has no url; name its .mar, or a source under pack")
+    if "config" in fields and "pack" not in fields:
+        raise ConfigError(f"the model {name} has a config, which needs its source under pack")
     url = fields.pop("url", f"{workflow}-{name}.mar")
     if not re.fullmatch(r"[\w.-]+\.mar", url):
         raise ConfigError(f"the url of {name} is {url}; give the name of a .mar in the store")

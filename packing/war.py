@@ -102,14 +102,14 @@ def _gather_models(spec: Spec, beside: Path, store: Path) -> dict[str, ModelConf
     """Bring each model into the store. Return the configs of those that Framelane packed."""
     found = {}
     for node, model in spec.models.items():
-        archive = store / model.url
+        archive, other = store / model.url, beside / model.url
         if model.pack and model.pack.startswith("node:"):
             continue
-        if not archive.exists() and (beside / model.url).exists():
-            check_archive(beside / model.url)
-            plan_archive(archive).copy_from(beside / model.url)
-        elif model.pack and (model.settings or not archive.exists()):
+        if model.pack and (model.settings or not (archive.exists() or other.exists())):
             pack_model(model.pack, archive.stem, store, model.settings)
+        elif not archive.exists():
+            check_archive(other)
+            plan_archive(archive).copy_from(other)
         if configs.FILE in check_archive(archive):
             found[node] = read_config(archive)
     return found

@@ -19,6 +19,8 @@ MODEL = "models: {m: {url: m.mar}}\n"
         ("models: {m: {url: 'file:///tmp/m.mar'}}\ndag: {decode: [m]}", "in the store"),
         ("models: {timeout-ms: soon}\ndag: {decode: []}", "whole number"),
         (MODEL, "no dag"),
+        ("models: {m: {url: m.mar, config: {size: 8}}}\ndag: {m: []}", "source under pack"),
+        ("models: {m: {url: _m.mar, pack: 'node:decode'}}\ndag: {m: []}", "cannot be a name"),
     ],
 )
 def test_a_bad_graph_is_refused_before_anything_is_packed(tmp_path, spec, says):
@@ -26,6 +28,14 @@ def test_a_bad_graph_is_refused_before_anything_is_packed(tmp_path, spec, says):
     with pytest.raises((ConfigError, UserError), match=says):
         pack_workflow(tmp_path / "flow.yaml", "flow", tmp_path / "store", None)
     assert not (tmp_path / "store").exists()
+
+
+def test_a_config_is_not_passed_over_for_an_archive_beside_the_spec(tmp_path):
+    (tmp_path / "m.mar").touch()
+    spec = "models: {m: {url: m.mar, pack: lost.onnx, config: {size: 8}}}\ndag: {m: []}"
+    (tmp_path / "flow.yaml").write_text(spec)
+    with pytest.raises(UserError, match=r"there is no file lost\.onnx"):
+        pack_workflow(tmp_path / "flow.yaml", "flow", tmp_path / "store", None)
 
 
 @pytest.mark.parametrize("name", ["video_classify", "classify_and_embed", "detect_and_classify"])
