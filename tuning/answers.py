@@ -14,9 +14,9 @@ from torch import Tensor
 
 from ..analysis.agreement import SAME_BOX, Agreement, pair_boxes
 from ..handlers.model.close_calls import HOVER
+from ..handlers.model.families import family_of
 from ..handlers.model.hooks import Model
 from ..handlers.model.sample import Sample
-from ..handlers.pipeline.inputs.adaptive import least_score
 from ..handlers.pipeline.inputs.feeder import Input
 from ..handlers.runtimes import Outputs, Runtime, named
 from ..handlers.runtimes.comparison import agree
@@ -70,9 +70,10 @@ def _result(model: Model, row: Outputs, is_bare: bool, sample: Sample) -> Result
         fields = model.postprocess(given["output"] if is_bare else given, sample)
         return Result.from_dict({"index": sample.index, **fields})
 
-    result, threshold = read(sample), least_score(model, sample.options)
+    result, threshold = read(sample), sample.options.threshold
     if result.boxes is None:
         return result
+    threshold = family_of(model.config).threshold if threshold is None else threshold
     lower = replace(sample.options, threshold=max(threshold - HOVER, threshold / 2))
     more = read(replace(sample, options=lower)).boxes or []
     return replace(result, extra={FAINT: [box for box in more if box.score < threshold]})
