@@ -76,8 +76,8 @@ def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: 
             serve.start("Disabled", logging_config=LOGS)  # the gateway is the only way in
             lifecycle.serve(setup, stop, running)
         finally:
+            loader.close(is_shared=bool(address))
             if address:  # the cluster may serve other applications
-                loader.unload_all()
                 (folder / LAST_SCRIPT).unlink()
                 if not serve.status().applications:
                     serve.shutdown()

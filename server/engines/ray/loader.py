@@ -110,15 +110,19 @@ class RayLoader:
         return False  # the gateway is the only way in
 
     def unload(self, loaded: Loaded) -> None:
-        for handle in self.handles.pop(loaded, {}).values():
-            handle.shutdown()
+        self._close_handles(loaded)
         serve.delete(loaded.place)
         self._sizes.pop(loaded, None)
         self._devices.pop(loaded, None)
 
-    def unload_all(self) -> None:
+    def close(self, is_shared: bool) -> None:
+        """Stop the handles' threads. A cluster that `is_shared` is rid of the builds too."""
         for loaded in list(self._sizes):
-            self.unload(loaded)
+            (self.unload if is_shared else self._close_handles)(loaded)
+
+    def _close_handles(self, loaded: Loaded) -> None:
+        for handle in self.handles.pop(loaded, {}).values():
+            handle.shutdown()
 
     def _new(self, build: Build) -> Loaded:
         """The number tells it from the same build, which may still be finishing its requests."""

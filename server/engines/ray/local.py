@@ -11,6 +11,8 @@ from typing import Any
 # Ray reads these when it is imported.
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Or a thread that calls Ray after its shutdown would start another, with Ray's own defaults.
+    "RAY_ENABLE_AUTO_CONNECT": "0",
     "RAY_DEDUP_LOGS": "0",
     "RAY_COLOR_PREFIX": "0",
     "PYTHONWARNINGS": "ignore::DeprecationWarning",
