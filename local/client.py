@@ -102,15 +102,15 @@ class Archives(Connection):
             self._check_is_open()
             name = target.name
             pipeline = self._pipelines.get(name) or self.load(self._find(name), name)
-            submission = pipeline.submit(Request(parts=parts, id=self._request_id))
+            future = pipeline.submit(Request(parts=parts, id=self._request_id))
         try:
             # In short waits, since a signal that another thread gets does not end a long one.
-            while wait([submission.future], 0.1).not_done:
+            while wait([future], 0.1).not_done:
                 self._check_is_open()
         finally:
-            submission.cancel()
+            future.cancel()
         self._check_is_open()
-        reply, identity = submission.future.result(), pipeline.model.framelane_identity
+        reply, identity = future.result(), pipeline.model.framelane_identity
         headers = {"Content-Type": reply.content_type, IDENTITY_HEADER: identity}
         return httpx2.Response(200, headers=headers, content=reply.body)
 

@@ -18,7 +18,7 @@ from ..handlers.pipeline.description import join_facts
 from ..handlers.pipeline.failures import as_notice, log_failure
 from ..handlers.pipeline.messages import Reply, Request, split_name
 from ..handlers.pipeline.replies import check_reply_size
-from ..handlers.pipeline.slices import RequestDeadline
+from ..handlers.pipeline.slices import Slicer
 from ..handlers.pipeline.upload import Upload, batch_of
 from ..handlers.torchserve.adapter import keep_every_part, serve_rows
 from ..handlers.torchserve.server_settings import ServerSettings
@@ -150,7 +150,7 @@ class Transfer:
 
     def __init__(self, upload: Upload, defaults: Options, limits: Limits, place: Place) -> None:
         self._place = place
-        budget = Budget(limits, place.threads, RequestDeadline(limits.seconds, upload.gone))
+        budget = Budget(limits, place.threads, Slicer(limits.seconds, upload.gone))
         self.reader, self.options = upload.open(budget)
         whole = with_defaults(self.options, self.reader, defaults)
         self.tile = whole.tile

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from concurrent.futures import Future
 
 from ...analysis import Stage, stages_for
 from ...media.reader import Budget, Reader
@@ -25,7 +26,7 @@ class Job:
 
     The scheduler takes its inputs one at a time and hands back their outputs. `reply` is None until
     the request has been answered or has failed. `may_be_long` is set once it is known to be more
-    than one small frame.
+    than one small frame. `future` gives the reply or its last piece. Cancelling it ends the work.
     """
 
     def __init__(
@@ -41,8 +42,10 @@ class Job:
         self.reply: Reply | None = None
         self.has_begun = self.is_spent = self.may_be_long = False
         self._name, self._model, self._reply_bytes = name, model, reply_bytes
-        self._slicer = Slicer(model.config.limits.seconds, request.gone)
+        self._slicer = slicer = Slicer(model.config.limits.seconds, request.gone)
         self._budget = Budget(model.config.limits, threads, self._slicer)
+        self.future: Future[Reply] = Future()
+        self.future.add_done_callback(lambda _: slicer.cancel())
         self._builder: ReplyBuilder | None = None
         self._feeder: Feeder | None = None
         self._inputs: Generator[Input | None, None, None] = self._produce()
@@ -74,7 +77,7 @@ class Job:
 
     def cancel(self) -> None:
         """End the work at its next check. Any thread may call this."""
-        self._slicer.cancelled = True
+        self._slicer.cancel()
 
     def fail(self, error: Exception) -> None:
         if self.reply is None:

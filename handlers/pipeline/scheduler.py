@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import torch
 
@@ -23,15 +23,6 @@ from .slices import SLICE
 
 # How long `close` waits for a run of the model, which cannot be interrupted.
 _CLOSING_SECONDS = 10
-
-
-@dataclass(frozen=True, slots=True, eq=False)
-class Submission:
-    """A request that a pipeline has taken. `future` gives its reply, or its last piece."""
-
-    future: Future[Reply] = field(default_factory=Future)
-    cancel: Callable[[], None] = lambda: None
-    may_be_long: Callable[[], bool] = lambda: True
 
 
 class Pipeline:
@@ -56,8 +47,8 @@ class Pipeline:
         self.on_usage: Callable[[Usage, Sequence[Reply]], None] | None = None
         self._threads, self._reply_bytes = threads, reply_bytes
         self._runner = Runner(model, self.usage)
-        self._arrivals: deque[tuple[Job, Future[Reply]]] = deque()
-        self._open: dict[Job, Future[Reply]] = {}
+        self._arrivals: deque[Job] = deque()
+        self._open: list[Job] = []
         self._turns: deque[Job] = deque()
         self._working = threading.Lock()
         self._wanted = threading.Event()
@@ -73,13 +64,13 @@ class Pipeline:
                 self.work([future])
         return [future.result() for future in futures]
 
-    def submit(self, request: Request) -> Submission:
+    def submit(self, request: Request) -> Future[Reply]:
         """Take a request, from any thread. The pipeline's own thread answers it."""
-        submission = self.admit(request)
+        job = self.admit(request)
         self.carry_on()
-        return submission
+        return job.future
 
-    def admit(self, request: Request, hurried: bool = True) -> Submission:
+    def admit(self, request: Request, hurried: bool = True) -> Job:
         """Take a request that the caller will see through, with `work` or `carry_on`.
 
         The last inputs of a `hurried` request do not wait for other requests to fill their chunk.
@@ -87,9 +78,8 @@ class Pipeline:
         if send := request.send:
             request = replace(request, send=lambda piece: send(self._signed(piece)))
         job = Job(self.name, request, self.model, self._threads, self._reply_bytes, hurried)
-        submission = Submission(cancel=job.cancel, may_be_long=lambda: job.may_be_long)
-        self._arrivals.append((job, submission.future))
-        return submission
+        self._arrivals.append(job)
+        return job
 
     def work(self, awaited: Iterable[Future[Reply]]) -> None:
         """Give one request its turn here. If another thread is at work, await a reply briefly."""
@@ -111,7 +101,7 @@ class Pipeline:
     def close(self) -> None:
         """Cancel the open requests and end the pipeline's own thread, which holds the model."""
         self._is_closed = True
-        for job in [*(job for job, _ in self._arrivals.copy()), *self._open.copy()]:
+        for job in [*self._arrivals.copy(), *self._open]:
             job.cancel()
         self._wanted.set()
         if self._thread and self._thread is not threading.current_thread():
@@ -141,8 +131,8 @@ class Pipeline:
 
     def _step(self) -> None:
         fresh = [self._arrivals.popleft() for _ in range(len(self._arrivals))]
-        self._open.update(fresh)
-        self._turns.extendleft(job for job, _ in reversed(fresh))  # most are short
+        self._open += fresh
+        self._turns.extendleft(reversed(fresh))  # most are short
         try:
             if self._turns:
                 self._take_turn(self._turns.popleft())
@@ -187,5 +177,6 @@ class Pipeline:
                 log_failure(self.name, job.request, reply.error)
             if job in self._turns:
                 self._turns.remove(job)
+            self._open.remove(job)
             with suppress(InvalidStateError):  # whoever waited has cancelled the future
-                self._open.pop(job).set_result(reply)
+                job.future.set_result(reply)

@@ -6,13 +6,14 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ...wire import handover
+from ..pipeline.job import Job
 from ..pipeline.messages import Reply, Request
 from ..pipeline.scheduler import Pipeline
 
@@ -52,6 +53,11 @@ class GatewayLink:
         if not self.is_claimed:
             self.is_claimed = True
             self._open({"worker": os.getpid(), "seconds": seconds})
+
+    def carry(self, future: Future[Reply], seconds: float | None) -> None:
+        """Claim the request, and send its reply once that is ready."""
+        self.claim(seconds)
+        future.add_done_callback(lambda done: self.send(done.result(), last=True))
 
     def watch(self) -> bool:
         """Like `is_gone`, for a workflow's node, whose reply must go back through TorchServe."""
@@ -136,41 +142,30 @@ def answer_in_turns(pipeline: Pipeline, requests: Sequence[Request]) -> list[Rep
     A request that is claimed gets a placeholder here, and its reply goes straight to the gateway.
     """
     seconds = pipeline.model.config.limits.seconds
-    links = [GatewayLink.of(request) for request in requests]
-    admitted = [
-        pipeline.admit(_through_link(request, link, seconds) if link else request)
-        for request, link in zip(requests, links, strict=True)
-    ]
-    futures = [each.future for each in admitted]
-    routed: dict[GatewayLink, Future[Reply]] = {}
-
-    def route(link: GatewayLink, future: Future[Reply]) -> None:
-        link.claim(seconds)
-        routed[link] = future
-        future.add_done_callback(lambda done: link.send(done.result(), last=True))
-
+    links: dict[Job, GatewayLink | None] = {}
+    for request in requests:
+        link = GatewayLink.of(request)
+        links[pipeline.admit(_through_link(request, link, seconds) if link else request)] = link
+    routed: dict[Job, GatewayLink] = {}
     began = time.monotonic()
     while True:
-        pipeline.work(futures)
-        waiting = [link for link, future in zip(links, futures, strict=True) if not future.done()]
-        may_be_long = any(each.may_be_long() and not each.future.done() for each in admitted)
-        patience = _CLAIM_SECONDS if may_be_long else _FRAMES_SECONDS
+        pipeline.work(job.future for job in links)
+        waiting = {job for job in links if not job.future.done()}
+        patience = _CLAIM_SECONDS if any(job.may_be_long for job in waiting) else _FRAMES_SECONDS
         is_long = bool(waiting) and time.monotonic() - began > patience
-        for link, future in zip(links, futures, strict=True):
-            if link and link not in routed and (is_long or link.is_claimed):
-                route(link, future)
+        for job, link in links.items():
+            if link and job not in routed and (is_long or link.is_claimed):
+                routed[job] = link
+                link.carry(job.future, seconds)
         if not waiting:
             break
-        if all(link in routed for link in waiting) and _should_step_aside(pipeline, routed):
-            for link in routed:
+        if waiting <= routed.keys() and _should_step_aside(pipeline, routed.values()):
+            for link in routed.values():
                 link.step_aside()
             break
     if pipeline.open_requests:
         pipeline.carry_on()
-    return [
-        _PLACEHOLDER if link in routed else future.result()
-        for link, future in zip(links, futures, strict=True)
-    ]
+    return [_PLACEHOLDER if job in routed else job.future.result() for job in links]
 
 
 def _through_link(request: Request, link: GatewayLink, seconds: float | None) -> Request:
@@ -181,7 +176,7 @@ def _through_link(request: Request, link: GatewayLink, seconds: float | None) ->
     return replace(request, send=send, gone=link.is_gone)
 
 
-def _should_step_aside(pipeline: Pipeline, links: Mapping[GatewayLink, Future[Reply]]) -> bool:
+def _should_step_aside(pipeline: Pipeline, links: Iterable[GatewayLink]) -> bool:
     if not any(not link.is_gone() and link.asked_aside for link in links):
         return False
     held, size = pipeline.open_requests, 0

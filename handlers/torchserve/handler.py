@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from ts.metrics.metric_type_enum import MetricTypes
 from ..model.hooks import Model
 from ..pipeline.messages import REPLY_BYTES, Reply, Request, split_name
 from ..pipeline.metrics import Usage, counters
-from ..pipeline.scheduler import Pipeline, Submission
+from ..pipeline.scheduler import Pipeline
 from .adapter import Row, keep_every_part, serve_rows
 from .base_handler import BaseHandler
 from .claims import answer_in_turns
@@ -109,5 +109,5 @@ class _ThroughHandle(Pipeline):
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         return [self._call(request) for request in requests]
 
-    def submit(self, request: Request) -> Submission:
-        return Submission(self._caller.submit(self._call, request))
+    def submit(self, request: Request) -> Future[Reply]:
+        return self._caller.submit(self._call, request)

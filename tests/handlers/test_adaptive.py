@@ -179,7 +179,7 @@ def test_requests_that_share_the_model_or_stream_get_the_same_reply(pipeline, as
     assert ask(model, square, b"junk", square, options=ADAPTIVE)[::2] == [alone, alone]
     pieces, headers = [], {"framelane-options": ADAPTIVE + "&stream=true"}
     request = Request(parts=[Part("body", square)], headers=headers, send=pieces.append)
-    pieces.append(model.submit(request).future.result(30))
+    pieces.append(model.submit(request).result(30))
     *results, last = map(json.loads, b"".join(piece.body for piece in pieces).splitlines())
     assert len(pieces) > 2
     assert (results, last["summary"]) == (alone[1]["results"], alone[1]["summary"])

@@ -19,8 +19,8 @@ def request(body, **more):
     return Request(parts=[Part("body", body)], **more)
 
 
-def reply_of(submission):
-    reply = submission.future.result(60)
+def reply_of(future):
+    reply = future.result(60)
     return reply.status, json.loads(reply.body)
 
 
@@ -46,7 +46,7 @@ def test_a_short_request_is_answered_in_the_middle_of_long_ones(pipeline):
     short = shared.submit(request(encode(plain(2))))
     shared.model.permits.release(2)
     assert tops(reply_of(short)[1]) == ["blue"]
-    assert not any(video.future.done() for video in videos)
+    assert not any(video.done() for video in videos)
     shared.model.permits.release(100)
     assert [tops(reply_of(video)[1]) for video in videos] == [NAMES * 20] * 2
 
@@ -77,9 +77,9 @@ def test_work_stops_when_its_caller_has_left(pipeline, how):
     leaver, stayer = shared.submit(request(VIDEO, gone=left.is_set)), shared.submit(request(VIDEO))
     leaver.cancel() if how == "cancel" else left.set()
     shared.model.permits.release(100)
-    assert reply_of(leaver)[1]["error"]["code"] == "abandoned"
+    assert leaver.cancelled() or reply_of(leaver)[1]["error"]["code"] == "abandoned"
     assert tops(reply_of(stayer)[1]) == NAMES * 20
-    assert shared.model.runs <= 32
+    assert (shared.model.runs <= 32, shared.open_requests) == (True, [])
 
 
 def test_each_request_has_its_own_deadline(pipeline):
@@ -108,6 +108,7 @@ def test_no_thread_outlasts_its_request(pipeline, ask):
 
 def test_only_a_single_frame_is_known_to_be_short_and_so_needs_no_hand_over(pipeline):
     shared, frame = pipeline(), jpeg(plain(0))
-    submissions = [shared.submit(request(body)) for body in (frame, frame * 2, VIDEO)]
-    assert [reply_of(each)[0] for each in submissions] == [200] * 3
-    assert [each.may_be_long() for each in submissions] == [False, True, True]
+    jobs = [shared.admit(request(body)) for body in (frame, frame * 2, VIDEO)]
+    shared.carry_on()
+    assert [reply_of(job.future)[0] for job in jobs] == [200] * 3
+    assert [job.may_be_long for job in jobs] == [False, True, True]

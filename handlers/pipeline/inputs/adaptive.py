@@ -6,7 +6,6 @@ import json
 import math
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -70,8 +69,9 @@ class AdaptiveFeeder(Feeder):
         due = (slots[position] for position in rising)
         if self._options.auto_rate:
             self._quota = FrameQuota(self._reader.budget.limits, len(rising), self._slicer.began)
-        alike = stillness_test(self._options.tile)
-        with closing(self._blocks(self._reader.hold(rising, self._sizing, side, alike))) as blocks:
+        held = self._reader.hold(rising, self._sizing, side, stillness_test(self._options.tile))
+        seconds = math.inf if self._options.adaptive else LONGEST_STEP
+        with closing(self._slicer.prefetch(_blocks(held, seconds))) as blocks:
             for block in blocks:
                 if block is None:
                     yield None
@@ -85,24 +85,6 @@ class AdaptiveFeeder(Feeder):
                     self._planner.skip(failed)
                     self._pass_on(next(due), failed.to_dict(), None)
         assert self.frames == len(rising), "the reader gave too few frames"
-
-    def _blocks(self, frames: HeldFrames) -> Generator[_Block | None, None, None]:
-        """Each block is decoded while the model works on the one before it."""
-        ahead = ThreadPoolExecutor(1, "framelane-ahead")
-        try:
-            seconds = math.inf if self._options.adaptive else LONGEST_STEP
-            # The first block has no frame before it to start from, so it takes one more.
-            coming = ahead.submit(_take_block, frames, BLOCK + 1, seconds)
-            while any(block := (yield from self._slicer.run(coming.result))):
-                coming = ahead.submit(_take_block, frames, BLOCK, seconds)
-                yield block
-        except BaseException:
-            self._slicer.cancelled = True
-            raise
-        finally:
-            del coming  # or its exception would keep this frame, and the upload, in a cycle
-            ahead.submit(frames.close)
-            ahead.shutdown(wait=False)
 
     def _answer(
         self, block: list[HeldFrame], due: Iterator[list[int]]
@@ -169,6 +151,15 @@ class AdaptiveFeeder(Feeder):
 
 def _look(frame: HeldFrame) -> Look:
     return Look(frame.index, frame.time, frame.region, frame.thumbnail)
+
+
+def _blocks(frames: HeldFrames, seconds: float) -> Generator[_Block, None, None]:
+    with closing(frames):
+        # The first block has no frame before it to start from, so it takes one more.
+        most = BLOCK + 1
+        while any(block := _take_block(frames, most, seconds)):
+            yield block
+            most = BLOCK
 
 
 def _take_block(frames: HeldFrames, most: int, seconds: float) -> _Block:

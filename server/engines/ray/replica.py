@@ -91,7 +91,7 @@ class Replica:
         if (folder / config.FILE).exists():
             pipeline = archive.load_pipeline(self._name, folder, threads)
             pipeline.on_usage, self._device = self._count_usage, device_of(pipeline.model)
-            return lambda request: pipeline.submit(request).future
+            return pipeline.submit
         if function:
             manifest = json.loads((folder / "WAR-INF" / "MANIFEST.json").read_text())
             entry = manifest["workflow"]["handler"]
