@@ -91,7 +91,8 @@ def _read(model: Model, source: Footage, count: int) -> tuple[list[Input], list[
     """The inputs from one source, and what there is to warn of."""
     config, failures = model.config, []
 
-    def failed(slot: int, fields: Fields, shows: object) -> None:
+    def failed(slot: int, fields: Fields | None, shows: object) -> None:
+        assert fields
         failures.append(fields["error"]["message"])
 
     with (

@@ -15,8 +15,8 @@ import torch
 from ..handlers import config, identity
 from ..handlers.config import model_defaults
 from ..handlers.pipeline.description import join_facts
-from ..handlers.pipeline.failures import as_notice, log_failure
-from ..handlers.pipeline.messages import Reply, Request, split_name
+from ..handlers.pipeline.failures import failure_reply
+from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.replies import check_reply_size
 from ..handlers.pipeline.slices import Slicer
 from ..handlers.pipeline.upload import Upload, batch_of
@@ -97,9 +97,7 @@ class Node:
             check_reply_size(len(reply.body), place.reply_bytes, _SMALLER_TRANSFER)
             return reply
         except Exception as error:
-            notice = as_notice(error, request, split_name(place.name)[1] or place.name)
-            log_failure(place.name, request, notice)
-            return Reply.failure(notice)
+            return failure_reply(error, place.name, request)
 
     @property
     def limits(self) -> Limits:

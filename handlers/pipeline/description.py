@@ -12,7 +12,6 @@ from ...wire.options import SAMPLING, STAGES
 from ...wire.results import to_json
 from .. import identity
 from ..model.hooks import Model, input_of, overrides
-from .inputs.adaptive import least_score
 from .messages import Reply, split_name
 from .option_use import usable_options
 
@@ -29,7 +28,7 @@ def describe(name: str, model: Model, earlier: Mapping[str, Any]) -> Reply:
         input=input_of(model, config).to_dict(),
         clip_frames=config.clip_frames,
         labels=config.labels,
-        threshold=least_score(model, config.defaults),
+        threshold=model.framelane_task.threshold(config.defaults),
         defaults=config.defaults,
         limits=config.limits,
         identity=model.framelane_identity,

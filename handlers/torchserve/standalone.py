@@ -16,8 +16,8 @@ from ts.model_loader import TsModelLoader
 from ...common.yaml_files import BoundedLoader
 from ...media.body import Buffer
 from ...wire.results import to_json
-from ..pipeline.failures import as_notice, log_failure
-from ..pipeline.messages import JSON, Reply, Request, split_name
+from ..pipeline.failures import failure_reply
+from ..pipeline.messages import JSON, Reply, Request
 from .adapter import PartedRow
 
 
@@ -75,9 +75,7 @@ def call_handle(handle: Callable[[list[Any], Any], Any], context: Any, request: 
         answer = answer.encode() if isinstance(answer, str) else answer
         body = bytes(answer) if isinstance(answer, bytes | bytearray) else to_json(answer)
     except Exception as error:
-        notice = as_notice(error, request, split_name(context.model_name)[1])
-        log_failure(context.model_name, request, notice)
-        return Reply.failure(notice)
+        return failure_reply(error, context.model_name, request)
     status = context.get_response_status(0)[0] or 200
     sent = {k: v for k, v in context.get_response_headers(0).items() if k != "content-type"}
     return Reply(body, status, context.get_response_content_type(0) or JSON, sent)

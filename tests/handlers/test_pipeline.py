@@ -151,3 +151,14 @@ def test_an_archives_transform_is_what_the_served_model_gets(pipeline, ask, stor
     tensor = load_transform(store / "motion.mar")(decode(VIDEO, frames=4).frames)
     assert tensor.shape == (3, 4, 16, 16)
     assert torch.equal(tensor, seen[0][0])
+
+
+def test_a_familys_threshold_holds_when_the_handler_has_read_its_output(pipeline, ask):
+    class OwnBoxes(Model):
+        def inference(self, batch):
+            found = super().inference(batch)
+            return found | {"scores": found["scores"] / 3}
+
+    detector = pipeline("bright_box", OwnBoxes, family="ultralytics")
+    [(_, reply)] = ask(detector, encode(plain(0, 255)))
+    assert [box["score"] for box in reply["results"][0]["boxes"]] == [0.3]

@@ -53,6 +53,10 @@ class Task(ABC):
     def answer(self, outputs: Outputs, sample: Sample) -> Fields:
         """The fields of one result, from its row of each of the model's outputs."""
 
+    def threshold(self, options: Options) -> float:
+        """The least score that is given with these options."""
+        return options.threshold or 0
+
     def average(self, views: Sequence[Outputs]) -> Outputs:
         """One output that stands for the mean of several views, for a task that reads `views`."""
         return {"output": stack_views(views).mean(0)}

@@ -44,22 +44,20 @@ class Detect(Task):
         chosen_classes(options.classes, self.config.labels)
 
     def answer(self, outputs: Outputs, sample: Sample) -> Fields:
-        family, options = self._family_for(outputs), sample.options
-        threshold = family.threshold if options.threshold is None else options.threshold
-        found = family.read(as_arrays(outputs), sample.size, threshold)
+        options = sample.options
+        found = self._read(outputs, sample.size, self.threshold(options))
         best = self._best(found)
         if chosen := chosen_classes(options.classes, self.config.labels):
             best = best[np.isin(found.classes[best], chosen)]
-        count = min(options.top_k or family.most_boxes or len(best), len(best))
+        count = min(options.top_k or self._family.most_boxes or len(best), len(best))
         return {"boxes": list(islice(self._boxes(found, best, sample), count))}
 
     def threshold(self, options: Options) -> float:
-        """The least score of the boxes that are given with these options."""
         return self._family.threshold if options.threshold is None else options.threshold
 
     def leads(self, outputs: Outputs, size: Size, threshold: float) -> tuple[Array, Array]:
         """The score of each object in one frame, and how far that is ahead of any other label's."""
-        found = self._family_for(outputs).read(as_arrays(outputs), size, threshold)
+        found = self._read(outputs, size, threshold)
         best = self._best(found)
         rivals = np.zeros(len(best))
         if found.chances is not None and found.chances.shape[1] > 1:
@@ -99,6 +97,9 @@ class Detect(Task):
                     return same_objects(first, second, size, tolerance)
         a, b = ({name: each[None] for name, each in run.items()} for run in (a, b))
         return agree(a, b, tolerance)
+
+    def _read(self, outputs: Outputs, size: Size, threshold: float) -> Candidates:
+        return self._family_for(outputs).read(as_arrays(outputs), size, threshold)
 
     def _family_for(self, outputs: Outputs) -> Family:
         """A custom `inference` may have done the family's work already."""

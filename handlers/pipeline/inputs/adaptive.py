@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any
@@ -17,17 +17,14 @@ from ....media.reader import HeldFrame, HeldFrames, Reader
 from ....wire import Options, Result
 from ....wire.limits import thinned
 from ....wire.results import Rectangle, to_json
-from ...model.families import family_of
 from ...model.hooks import Model, overrides
 from ..slices import Slicer
 from ..workflow_results import Fields
-from .feeder import Feeder, Input
+from .feeder import Feeder, Input, Store
 from .quota import FrameQuota
 
 # Frames that follow one another, and the one that ended them by failing to decode, if any did.
 _Block = tuple[list[HeldFrame], Result | None]
-# Takes a slot of the reply, its result or None if it is left out, and its frame's region.
-_Store = Callable[[int, Fields | None, Rectangle | None], None]
 
 
 class AdaptiveFeeder(Feeder):
@@ -38,10 +35,10 @@ class AdaptiveFeeder(Feeder):
     """
 
     def __init__(
-        self, model: Model, reader: Reader, options: Options, slicer: Slicer, store: _Store
+        self, model: Model, reader: Reader, options: Options, slicer: Slicer, store: Store
     ) -> None:
         self._is_custom = overrides(model, "postprocess")
-        threshold = least_score(model, options)
+        threshold = model.framelane_task.threshold(options)
         # Weaker boxes change no stronger one, unless tiles are merged or a handler has its say.
         is_plain = "boxes" in model.framelane_task.gives and not (self._is_custom or options.tile)
         reach = min(REACH, threshold / 2) if is_plain and options.adaptive else 0
@@ -135,7 +132,8 @@ class AdaptiveFeeder(Feeder):
             return fields | {"boxes": fields["boxes"][: len(result.boxes or ())]}
         return fields
 
-    def _take(self, place: int, fields: Fields, region: Rectangle | None) -> None:
+    def _take(self, place: int, fields: Fields | None, region: Rectangle | None) -> None:
+        assert fields
         self._answered[place] = fields
 
     def _as_result(self, fields: Fields) -> Result:
@@ -175,10 +173,3 @@ def _take_block(frames: HeldFrames, most: int, seconds: float) -> _Block:
         if len(block) == most or size >= BLOCK_BYTES or lasts > 0.98 * seconds:
             break
     return block, None
-
-
-def least_score(model: Model, options: Options) -> float:
-    """The score below which boxes are left out."""
-    if options.threshold is not None:
-        return options.threshold
-    return family_of(model.config).threshold if "boxes" in model.framelane_task.gives else 0

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,8 +26,8 @@ from .nvjpeg import prepare_on_device
 from .preprocessing import Prepared, prepare, sizing_for
 from .tiles import cut_tiles, merge_tiles
 
-# Takes a slot of the reply, its result, and the part of the source that its frame showed.
-Store = Callable[[int, Fields, Rectangle | None], None]
+# Takes a slot of the reply, its result or None if it is left out, and its frame's region.
+Store = Callable[[int, Fields | None, Rectangle | None], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,23 +140,20 @@ class Feeder:
         regions = [whole.shows, *(tile.region for tile in tiles)]
         found: dict[int, Fields] = {}
 
-        def gather(part: int) -> Callable[[Fields], None]:
-            def add(fields: Fields) -> None:
-                found[part] = fields
-                if len(found) == len(regions):
-                    boxes = merge_tiles([found[n].get("boxes", []) for n in sorted(found)], regions)
-                    deliver(found[0] | {"boxes": boxes[: self._options.top_k]})
+        def gather(part: int, fields: Fields) -> None:
+            found[part] = fields
+            if len(found) == len(regions):
+                boxes = merge_tiles([found[n].get("boxes", []) for n in sorted(found)], regions)
+                deliver(found[0] | {"boxes": boxes[: self._options.top_k]})
 
-            return add
-
-        yield self._input([whole], gather(0))
+        yield self._input([whole], partial(gather, 0))
         for part, tile in enumerate(tiles, 1):
             self._slicer.check()
             ready = self._prepared(tile)
             if isinstance(ready, Result):
                 assert ready.error
                 raise InputError.from_notice(ready.error)
-            yield self._input([ready], gather(part))
+            yield self._input([ready], partial(gather, part))
 
     def _prepared(self, frame: Frame | Prepared | Result) -> Prepared | Result:
         if isinstance(frame, Frame):
