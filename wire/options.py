@@ -21,10 +21,6 @@ SAMPLING = (*CHOICES, "keyframes", "start", "end")
 STAGES = ("track", "lines", "zones", "anchor", "ground", "segments")
 
 
-def _anchor(value: Any) -> str:
-    return values.one_of("centre", "bottom")(str(value).lower().replace("center", "centre"))
-
-
 @dataclass(frozen=True, slots=True)
 class Options:
     """What one request asks for: which frames, and what to say of each.
@@ -75,7 +71,9 @@ class Options:
         values.flag, None, "Run the model only where the picture changes"
     )
     anchor: str | None = declare(
-        _anchor, None, "The point of a box that lines and zones go by: centre or bottom"
+        values.one_of("centre", "bottom"),
+        None,
+        "The point of a box that lines and zones go by: centre or bottom",
     )
     auto_rate: bool | None = declare(
         values.flag, None, "Answer only those of the chosen frames that tracking needs"

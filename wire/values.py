@@ -71,9 +71,14 @@ def flag(value: Any) -> bool:
 
 
 def one_of(*choices: str) -> Check[str]:
+    """Case, hyphens, underscores and the spelling of "centre" make no difference."""
+
+    def folded(value: Any) -> str:
+        return re.sub("[-_]", "", str(value).strip().lower()).replace("center", "centre")
+
     def check(value: Any) -> str:
         for choice in choices:
-            if str(value).strip().lower() == choice.lower():
+            if folded(value) == folded(choice):
                 return choice
         raise ValueError(f"one of {', '.join(choices)}")
 

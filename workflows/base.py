@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,9 +11,7 @@ from typing import Any, ClassVar, Self
 import cv2
 import torch
 
-from ..handlers import config, identity
-from ..handlers.config import model_defaults
-from ..handlers.pipeline.description import join_facts
+from ..handlers import config
 from ..handlers.pipeline.failures import failure_reply
 from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.replies import check_reply_size
@@ -23,14 +20,10 @@ from ..handlers.pipeline.upload import Upload, batch_of
 from ..handlers.torchserve.adapter import keep_every_part, serve_rows
 from ..handlers.torchserve.server_settings import ServerSettings
 from ..media import Frame
-from ..media.model_input import ModelInput
 from ..media.reader import Budget, Sizing
-from ..media.windows import STOCK_RATE, as_asked, with_defaults
-from ..wire import FrameBatch, InputError, Limits, Options, Result, codec, values
-from ..wire.description import sent_limits
+from ..media.windows import as_asked, with_defaults
+from ..wire import FrameBatch, InputError, Limits, Options, Result, codec
 from ..wire.fields import check_settings
-from ..wire.options import query_pairs
-from ..wire.results import to_json
 from .thinning import Thinning, content_of
 
 _SMALLER_TRANSFER = (
@@ -67,10 +60,7 @@ def _server() -> ServerSettings:
 class Node:
     """A TorchServe function node. `using` gives a copy with other settings."""
 
-    CHECKS: ClassVar[dict[str, values.Check[Any]]] = {
-        "defaults": config.check_defaults,
-        "limits": config.check_limits,
-    }
+    CHECKS: ClassVar = config.checks_for("defaults", "limits")
 
     def __init__(self) -> None:
         self.settings: dict[str, Any] = {}
@@ -105,42 +95,6 @@ class Node:
 
     def work(self, request: Request, place: Place) -> Reply:
         raise NotImplementedError
-
-
-class FrameNode(Node):
-    """A node that takes an upload or a frame batch, and passes on a frame batch."""
-
-    def work(self, request: Request, place: Place) -> Reply:
-        upload = Upload.of(request, self.limits)
-        defaults = self.defaults_for(request)
-        if upload.options.describe:
-            facts = self.facts() | {"defaults": defaults.given()}
-            return Reply(to_json(join_facts(upload.earlier_facts, facts)))
-        return self.reply(Transfer(upload, defaults, self.limits, place))
-
-    def reply(self, transfer: Transfer) -> Reply:
-        return transfer.reply(self.frames(transfer))
-
-    def frames(self, transfer: Transfer) -> Iterator[Frame]:
-        return transfer.frames(Sizing())
-
-    @property
-    def takes(self) -> ModelInput:
-        return ModelInput.from_dict(self.settings)
-
-    def defaults_for(self, request: Request) -> Options:
-        """The node's own defaults, with what they leave open taken from the workflow's models."""
-        told = request.headers.get(model_defaults.HEADER) or os.environ.get(model_defaults.VARIABLE)
-        theirs = Options.parse(query_pairs(told)) if told else Options(fps=STOCK_RATE)
-        own: Options | None = self.settings.get("defaults")
-        return own.over(theirs) if own else theirs
-
-    def facts(self) -> dict[str, Any]:
-        return {
-            "input": self.takes.to_dict(),
-            "limits": sent_limits(self.limits),
-            "identity": identity.joined(type(self).__name__, repr(sorted(self.settings.items()))),
-        }
 
 
 class Transfer:

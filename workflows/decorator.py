@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
 
 from ..handlers import identity
 from ..handlers.pipeline.messages import Reply
@@ -20,11 +19,10 @@ Function = Callable[[list[Frame]], Iterable[Frame | Pixels] | bytes]
 class FunctionNode(DecodeNode):
     function: Function
 
-    def facts(self) -> dict[str, Any]:
-        """Its identity covers the code of the file that holds its function."""
-        facts, module = super().facts(), inspect.getmodule(self.function)
-        code = inspect.getsource(module) if module else ""
-        return facts | {"identity": identity.joined(facts["identity"], code)}
+    def digest(self) -> str:
+        """It covers the code of the file that holds the function."""
+        module = inspect.getmodule(self.function)
+        return identity.joined(super().digest(), inspect.getsource(module) if module else "")
 
     def reply(self, transfer: Transfer) -> Reply:
         frames = transfer.gather(self.frames(transfer))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,12 +12,12 @@ import cv2
 import numpy as np
 from torch import Tensor
 
-from ..handlers.config import FILL, FIT_CHECKS
+from ..handlers import identity
+from ..handlers.config import FILL, checks_for, model_defaults
 from ..handlers.model.transform import (
     as_tensor,
-    crop_sliver,
+    fit_frames,
     is_shrunk,
-    letterbox,
     scale,
     scale_for_letterbox,
     scale_shrunk,
@@ -30,12 +31,14 @@ from ..media.augment import Augment
 from ..media.geometry import cut_out, map_box
 from ..media.model_input import ModelInput
 from ..media.reader import Sizing
+from ..media.windows import STOCK_RATE
 from ..wire import InputError, Notice, Options, Result, values
 from ..wire.batch import Pixels
+from ..wire.description import sent_limits
 from ..wire.errors import ConfigError
-from ..wire.options import STAGES
+from ..wire.options import STAGES, query_pairs
 from ..wire.results import to_json
-from .base import Crop, FrameNode, Node, Place, Transfer, parents
+from .base import Crop, Node, Place, Transfer, parents
 
 # These chose or followed the boxes. They would otherwise act on the crops' answers as well.
 _FOR_THE_DETECTOR = ("threshold", "top_k", "classes", "tile", "adaptive", "auto_rate", *STAGES)
@@ -45,17 +48,15 @@ def _as_pixels(images: Tensor) -> Pixels:
     return np.ascontiguousarray(images[0].permute(1, 2, 0).numpy())
 
 
-class DecodeNode(FrameNode):
-    """Scales as a model with the same settings would, so that its answers do not change.
+class DecodeNode(Node):
+    """Takes an upload or a frame batch, and passes on the chosen frames as a frame batch.
 
-    With `letterbox` it scales frames to lie within `size`, and leaves the padding to the model.
+    It scales as a model with the same settings would, so that its answers do not change. With
+    `letterbox` it scales frames to lie within `size`, and leaves the padding to the model.
     """
 
-    CHECKS: ClassVar = (
-        Node.CHECKS
-        | {name: FIT_CHECKS[name] for name in ("resize", "max_side", "interpolation")}
-        | {name: FIT_CHECKS[name] for name in ("size", "letterbox")}
-        | {"antialias": values.flag, "reduced_jpeg": values.flag}
+    CHECKS: ClassVar = Node.CHECKS | checks_for(
+        "resize", "max_side", "interpolation", "size", "letterbox", "antialias", "reduced_jpeg"
     )
     _CUTS: ClassVar[bool] = False  # whether its frames come out at exactly `size`
 
@@ -82,69 +83,83 @@ class DecodeNode(FrameNode):
             settings.setdefault("reduced_jpeg", settings.get("antialias", True))
         return ModelInput.from_dict(settings)
 
-    def frames(self, transfer: Transfer) -> Iterator[Frame]:
-        # Tiles are cut from the frame at its full size.
-        return transfer.frames(Sizing()) if transfer.tile else self._scaled(transfer)
+    def work(self, request: Request, place: Place) -> Reply:
+        upload, defaults = Upload.of(request, self.limits), self._defaults_for(request)
+        if not upload.options.describe:
+            return self.reply(Transfer(upload, defaults, self.limits, place))
+        facts = {
+            "input": self.takes.to_dict(),
+            "defaults": defaults.given(),
+            "limits": sent_limits(self.limits),
+            "identity": self.digest(),
+        }
+        return Reply(to_json(join_facts(upload.earlier_facts, facts)))
 
-    def _scaled(self, transfer: Transfer) -> Iterator[Frame]:
+    def digest(self) -> str:
+        """Its part of the workflow's identity."""
+        return identity.joined(type(self).__name__, repr(sorted(self.settings.items())))
+
+    def reply(self, transfer: Transfer) -> Reply:
+        return transfer.reply(self.frames(transfer))
+
+    def frames(self, transfer: Transfer) -> Iterator[Frame]:
+        if transfer.tile:  # tiles are cut from the frame at its full size
+            return transfer.frames(Sizing())
         takes = self.takes
-        for frame in transfer.frames(Sizing(needed=takes.least)):
-            full = (frame.pixels.shape[0], frame.pixels.shape[1])
-            if takes.fit.is_sliver(full):  # whoever crops it scales only that part
-                yield frame
-                continue
-            size = takes.fit.scaled(full)
-            self.limits.check_frame(*size)
-            plain = scale_shrunk if is_shrunk(frame) else scale
-            scaler = scale_for_letterbox if takes.fit.letterbox else plain
-            scaled = scaler(
-                as_tensor(frame.pixels)[None], size, takes.interpolation, takes.antialias
-            )
-            yield replace(frame, pixels=_as_pixels(scaled))
+        return (self._scaled(each, takes) for each in transfer.frames(Sizing(needed=takes.least)))
+
+    def _defaults_for(self, request: Request) -> Options:
+        """The node's own defaults, with what they leave open taken from the workflow's models."""
+        told = request.headers.get(model_defaults.HEADER) or os.environ.get(model_defaults.VARIABLE)
+        theirs = Options.parse(query_pairs(told)) if told else Options(fps=STOCK_RATE)
+        own: Options | None = self.settings.get("defaults")
+        return own.over(theirs) if own else theirs
+
+    def _scaled(self, frame: Frame, takes: ModelInput) -> Frame:
+        full = (frame.pixels.shape[0], frame.pixels.shape[1])
+        if takes.fit.is_sliver(full):  # whoever crops it scales only that part
+            return frame
+        size = takes.fit.scaled(full)
+        self.limits.check_frame(*size)
+        plain = scale_shrunk if is_shrunk(frame) else scale
+        scaler = scale_for_letterbox if takes.fit.letterbox else plain
+        scaled = scaler(as_tensor(frame.pixels)[None], size, takes.interpolation, takes.antialias)
+        return replace(frame, pixels=_as_pixels(scaled))
 
 
 class TransformNode(DecodeNode):
     """Resizes, crops the centre to `size` or pads to it, flips, and then augments."""
 
-    CHECKS: ClassVar = DecodeNode.CHECKS | {
-        "fill": FIT_CHECKS["fill"],
+    CHECKS: ClassVar = {
+        **DecodeNode.CHECKS,
+        **checks_for("fill"),
         "flip": values.one_of("horizontal", "vertical"),
         "augment": Augment.from_dict,
     }
     _CUTS = True
 
     def frames(self, transfer: Transfer) -> Iterator[Frame]:
-        frames = self._cut(self._scaled(transfer))
+        takes = self.takes
+        frames = (self._cut(each, takes) for each in transfer.frames(Sizing(needed=takes.least)))
         augment: Augment | None = self.settings.get("augment")
         if augment and (augment.rotation or augment.shear):
             transfer.reader.warn("augmented", "frames are turned or sheared, so boxes are rough")
         return _augmented(frames, augment) if augment else frames
 
-    def _cut(self, frames: Iterator[Frame]) -> Iterator[Frame]:
-        flip, takes = self.settings.get("flip"), self.takes
-        fit, how = takes.fit, (takes.interpolation, takes.antialias)
-        for frame in frames:
-            size = (frame.pixels.shape[0], frame.pixels.shape[1])
-            is_sliver = fit.is_sliver(size)  # and so not scaled yet
-            top, left, height, width = fit.window(fit.scaled(size) if is_sliver else size)
-            if min(top, left) < 0 and not fit.letterbox:
-                message = f"size is {fit.size}, but the resized frame is only {size}"
-                raise InputError("bad_option", f"{message}; raise resize on the node")
-            if fit.letterbox:
-                fill = self.settings.get("fill", FILL)
-                pixels = _as_pixels(letterbox(as_tensor(frame.pixels)[None], fit, fill, *how))
-            elif is_sliver:
-                pixels = _as_pixels(
-                    crop_sliver(as_tensor(frame.pixels)[None], fit, (top, left), *how)
-                )
-            else:
-                pixels = frame.pixels[top : top + height, left : left + width]
-            x1, y1, x2, y2 = fit.region(size, frame.region)
-            if flip == "horizontal":
-                pixels, x1, x2 = pixels[:, ::-1], x2, x1
-            elif flip == "vertical":
-                pixels, y1, y2 = pixels[::-1], y2, y1
-            yield replace(frame, pixels=pixels, region=(x1, y1, x2, y2))
+    def _cut(self, frame: Frame, takes: ModelInput) -> Frame:
+        fit, full = takes.fit, (frame.pixels.shape[0], frame.pixels.shape[1])
+        if min(fit.window(fit.scaled(full))) < 0 and not fit.letterbox:
+            message = f"size is {fit.size}, but the resized frame is only {fit.scaled(full)}"
+            raise InputError("bad_option", f"{message}; raise resize on the node")
+        images, fill = as_tensor(frame.pixels)[None], self.settings.get("fill", FILL)
+        [fitted] = fit_frames(images, takes, fill, self.limits, shrunk=is_shrunk(frame))
+        pixels, flip = _as_pixels(fitted), self.settings.get("flip")
+        x1, y1, x2, y2 = fit.region(full, frame.region)
+        if flip == "horizontal":
+            pixels, x1, x2 = pixels[:, ::-1], x2, x1
+        elif flip == "vertical":
+            pixels, y1, y2 = pixels[::-1], y2, y1
+        return replace(frame, pixels=pixels, region=(x1, y1, x2, y2))
 
 
 def _augmented(frames: Iterator[Frame], augment: Augment) -> Iterator[Frame]:
@@ -160,7 +175,7 @@ def _augmented(frames: Iterator[Frame], augment: Augment) -> Iterator[Frame]:
         yield replace(frame, pixels=draw.frame(pixels), region=region)
 
 
-class CropToBoxes(FrameNode):
+class CropToBoxes(Node):
     """Takes frames from one parent and boxes from another, and gives one frame for each box."""
 
     def work(self, request: Request, place: Place) -> Reply:

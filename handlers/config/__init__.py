@@ -85,18 +85,8 @@ def _task(value: Any) -> str:
     return str(value).strip().lower()
 
 
-def _family(value: Any) -> str:
-    name = str(value).lower().replace("-", "").replace("_", "").strip()
-    return values.one_of(*FAMILY_SETTINGS)(name)
-
-
-def _letterbox(value: Any) -> str:
-    name = str(value).lower().replace("center", "centre").replace("-", "_")
-    return values.one_of("centre", "top_left", "none")(name)
-
-
 def _pixel_range(value: Any) -> int:
-    return int(values.one_of("1", "255")(str(value).removesuffix(".0")))
+    return int(values.number("one of 1, 255", lambda number: number in (1, 255))(value))
 
 
 def _keypoints(value: Any) -> tuple[int, int]:
@@ -115,30 +105,20 @@ def _labels(value: Any) -> list[str]:
         raise ConfigError(f"labels: {error}") from None
 
 
-FIT_CHECKS: dict[str, values.Check[Any]] = {
-    "size": _size,
-    "resize": _resize,
-    "max_side": _side,
-    "interpolation": values.one_of("bicubic", "bilinear", "nearest"),
-    "letterbox": _letterbox,
-    "fill": values.whole(0, 255),
-}
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ModelConfig:
     """A model's settings. docs/models.md and docs/detectors.md say what each one means."""
 
     version: int = declare(check_version, VERSION)
     task: str = declare(_task, "classify")
-    family: str | None = declare(_family)
-    size: Size | None = declare(FIT_CHECKS["size"])
-    resize: int | Size | None = declare(FIT_CHECKS["resize"])
-    max_side: int | None = declare(FIT_CHECKS["max_side"])
-    letterbox: str = declare(FIT_CHECKS["letterbox"], "none")
+    family: str | None = declare(values.one_of(*FAMILY_SETTINGS))
+    size: Size | None = declare(_size)
+    resize: int | Size | None = declare(_resize)
+    max_side: int | None = declare(_side)
+    letterbox: str = declare(values.one_of("centre", "top_left", "none"), "none")
     stride: int | None = declare(values.whole(0, 16384))
-    fill: int = declare(FIT_CHECKS["fill"], FILL)
-    interpolation: str = declare(FIT_CHECKS["interpolation"], "bilinear")
+    fill: int = declare(values.whole(0, 255), FILL)
+    interpolation: str = declare(values.one_of("bicubic", "bilinear", "nearest"), "bilinear")
     crop_rounding: str = declare(values.one_of("nearest", "down"), "nearest")
     antialias: bool = declare(values.flag, True)
     channels: str = declare(values.one_of("RGB", "BGR"), "RGB")
@@ -241,6 +221,11 @@ class ModelConfig:
         plain |= {"defaults": self.defaults.given(), "limits": asdict(self.limits)}
         plain["labels"] = plain.pop("labels")  # the long one goes last
         return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True)
+
+
+def checks_for(*names: str) -> dict[str, values.Check[Any]]:
+    """The checks of those settings that a workflow's node shares with a model."""
+    return {name: checks_of(ModelConfig)[name] for name in names}
 
 
 def _with_family(parsed: dict[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from torch import Tensor
 
 from ...media import Frame
 from ...media.geometry import SLIVER_RATIO, Fit, Size
-from ...wire import InputError
+from ...media.model_input import ModelInput
+from ...wire import InputError, Limits
 from ...wire.batch import Pixels, check_pixels
 from ..config import ModelConfig
 
@@ -143,6 +144,44 @@ def crop_sliver(
     return part.narrow(-2, starts[0], fit.size[0]).narrow(-1, starts[1], fit.size[1]).clone()
 
 
+def fit_frames(
+    images: Tensor,
+    takes: ModelInput,
+    fill: int,
+    limits: Limits,
+    views: int = 1,
+    shrunk: bool = False,
+) -> list[Tensor]:
+    """Each view of uint8 [N, 3, H, W]: the centre, then the corners, each also mirrored.
+
+    Images that were `shrunk` on the way can no longer match the original to the last level,
+    so of those only the centre square is scaled if it holds the crop, which is faster.
+    """
+    fit, how = takes.fit, (takes.interpolation, takes.antialias)
+    if fit.letterbox:  # it shows the whole frame, so its corner views are the centre one
+        padded = letterbox(images, fit, fill, *how)
+        return [padded.flip(-1) if view % 2 else padded for view in range(views)]
+    rows, columns = images.shape[-2:]
+    size = fit.scaled((rows, columns))
+    top, left, height, width = fit.window(size)
+    low, right = size[0] - height, size[1] - width
+    corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)][: (views + 1) // 2]
+    y, x, side = _centre_square(size)
+    in_square = y <= top <= y + side - height and x <= left <= x + side - width
+    if fit.is_sliver((rows, columns)):
+        crops = [crop_sliver(images, fit, corner, *how) for corner in corners]
+    else:
+        limits.check_frame(*size)
+        if shrunk and in_square and views <= 2:
+            scaled, corners = _scale_square(images, size, *how), [(top - y, left - x)]
+        else:
+            scaled = (scale_shrunk if shrunk else scale)(images, size, *how)
+        crops = [scaled[..., y : y + height, x : x + width] for y, x in corners]
+    if views == 1:
+        return crops
+    return [view for crop in crops for view in (crop, crop.flip(-1))][:views]
+
+
 @functools.lru_cache(maxsize=64)
 def _normaliser(
     pixel_range: int, mean: tuple[float, ...], std: tuple[float, ...], device: torch.device
@@ -166,35 +205,9 @@ class Transform:
         return self.finish(fitted[None])[0] if self.config.clip_frames else self.finish(fitted)
 
     def fit(self, images: Tensor, views: int = 1, shrunk: bool = False) -> list[Tensor]:
-        """Each view of uint8 [N, 3, H, W]: the centre, then the corners, each also mirrored.
-
-        Images that were `shrunk` on the way can no longer match the original to the last level,
-        so of those only the centre square is scaled if it holds the crop, which is faster.
-        """
-        fit = self.config.fit
-        how = (self.config.interpolation, self.config.antialias)
-        if fit.letterbox:  # it shows the whole frame, so its corner views are the centre one
-            padded = letterbox(images, fit, self.config.fill, *how)
-            return [padded.flip(-1) if view % 2 else padded for view in range(views)]
-        rows, columns = images.shape[-2:]
-        size = fit.scaled((rows, columns))
-        top, left, height, width = fit.window(size)
-        low, right = size[0] - height, size[1] - width
-        corners = [(top, left), (0, 0), (low, right), (0, right), (low, 0)][: (views + 1) // 2]
-        y, x, side = _centre_square(size)
-        in_square = y <= top <= y + side - height and x <= left <= x + side - width
-        if fit.is_sliver((rows, columns)):
-            crops = [crop_sliver(images, fit, corner, *how) for corner in corners]
-        else:
-            self.config.limits.check_frame(*size)
-            if shrunk and in_square and views <= 2:
-                scaled, corners = _scale_square(images, size, *how), [(top - y, left - x)]
-            else:
-                scaled = (scale_shrunk if shrunk else scale)(images, size, *how)
-            crops = [scaled[..., y : y + height, x : x + width] for y, x in corners]
-        if views == 1:
-            return crops
-        return [view for crop in crops for view in (crop, crop.flip(-1))][:views]
+        """The model's views of uint8 [N, 3, H, W], as `fit_frames` makes them."""
+        config = self.config
+        return fit_frames(images, config.model_input(), config.fill, config.limits, views, shrunk)
 
     def finish(self, batch: Tensor) -> Tensor:
         """Normalise uint8 [B, 3, H, W] or [B, T, 3, H, W], and give it the model's layout."""
