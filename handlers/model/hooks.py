@@ -38,6 +38,7 @@ class Model:
 
     config: ModelConfig
     device: torch.device
+    runtime: Runtime
     framelane_tuning: dict[str, Any] | None = None  # what `describe` says of a tuned archive
     framelane_identity: str
     _framelane_task: Task | None = None
@@ -61,20 +62,13 @@ class Model:
         """
         torch.set_num_threads(threads)
         cv2.setNumThreads(threads)
-        self.config, self.device = ModelConfig.read(folder), device
-        self.framelane_identity = identity_of_folder(folder)
-        loaded = load_as_tuned(folder, threads, device)
-        self.runtime: Runtime = loaded.runtime
-        self.framelane_tuning = loaded.facts
-        if loaded.chunk and not self.config.chunk:
-            self.config = replace(self.config, chunk=loaded.chunk)
-        if loaded.stride:
-            self.config = replace(self.config, stride=loaded.stride)
+        self.runtime, self.config, self.framelane_tuning = load_as_tuned(folder, threads, device)
+        self.device, self.framelane_identity = device, identity_of_folder(folder)
         self._loaded_from = (folder, device, threads)
         self.framelane_task.check_options(self.config.defaults)
         self.transform = Transform(self.config)
         # A stored config may ask for a softmax though its model ends in one.
-        if self._adds_softmax() and ends_in_softmax(self.runtime, self.transform, device):
+        if self._adds_softmax() and ends_in_softmax(self.inference, self.config, device):
             self.config = replace(self.config, activation="none")
         if device.type == "cuda" and isinstance(self.runtime, TorchRuntime):
             self.runtime = Accelerated(self.runtime, device, self.framelane_task.same_answers)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -102,34 +102,24 @@ class Tuning:
         return CloseCalls(fast, exact, self.close_calls(ModelConfig.read(archive)))
 
 
-@dataclass(frozen=True, slots=True)
-class LoadedModel:
-    """An archive's model, ready to run.
+def load_as_tuned(
+    folder: Path, threads: int, device: torch.device
+) -> tuple[Runtime, ModelConfig, dict[str, Any] | None]:
+    """Load an unpacked archive's model as it was tuned, or else as it was packed.
 
-    Attributes:
-        runtime: What runs it.
-        chunk: The tuned number of inputs for each run, if there is one.
-        facts: What `describe` gives as `tuning`, or None for an archive that was never tuned.
-        stride: The tuned `stride` for the config, if there is one.
+    With it come the config for that way, and what `describe` gives as `tuning`.
     """
-
-    runtime: Runtime
-    chunk: int | None = None
-    facts: dict[str, Any] | None = None
-    stride: int | None = None
-
-
-def load_as_tuned(folder: Path, threads: int, device: torch.device) -> LoadedModel:
-    """Load an unpacked archive's model as it was tuned, or else as it was packed."""
+    config = ModelConfig.read(folder)
     if not (folder / FILE).exists():
-        return LoadedModel(load_runtime(folder, threads, device))
+        return load_runtime(folder, threads, device), config, None
     facts: dict[str, Any] = {}
     try:
         tuning = Tuning.read(folder)
         facts = {name: getattr(tuning, name) for name in _SHOWN}
         if device.type == "cpu":
-            runtime = tuning.load(folder, threads)
-            return LoadedModel(runtime, tuning.chunk, facts | {"fallback": None}, tuning.stride)
+            chunk, stride = config.chunk or tuning.chunk, tuning.stride or config.stride
+            tuned = replace(config, chunk=chunk, stride=stride)
+            return tuning.load(folder, threads), tuned, facts | {"fallback": None}
         reason = "it was tuned for a CPU, and this worker has a GPU"
     except Exception as error:  # the model as it was packed is slower, but never wrong
         reason = str(error) if isinstance(error, ConfigError) else f"it fails to load: {error!r}"
@@ -138,4 +128,4 @@ def load_as_tuned(folder: Path, threads: int, device: torch.device) -> LoadedMod
     # A GPU has its own way of choosing a precision.
     precision = "fp32" if device.type == "cpu" else None
     fallback = {"runtime": runtime.name, "precision": precision, "reason": reason}
-    return LoadedModel(runtime, None, facts | {"fallback": fallback})
+    return runtime, config, facts | {"fallback": fallback}

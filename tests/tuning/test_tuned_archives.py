@@ -116,17 +116,17 @@ def test_bf16_is_never_claimed_where_openvino_runs_fp32_instead(
     processor = Processor(capabilities, runs)
     monkeypatch.setattr(openvino_runtime, "_core", lambda: processor)
     Tuning(runtime="openvino", precision="bf16").write(network)
-    fallback = load_as_tuned(network, 1, CPU).facts["fallback"]
-    assert fallback == (
+    *_, facts = load_as_tuned(network, 1, CPU)
+    assert facts["fallback"] == (
         reason and {"runtime": "onnxruntime", "precision": "fp32", "reason": reason}
     )
 
 
 def test_a_gpu_worker_ignores_the_tuning(network):
     Tuning(runtime="openvino", chunk=1).write(network)
-    loaded = load_as_tuned(network, 1, torch.device("cuda", 0))
-    assert (loaded.runtime.name, loaded.chunk) == ("onnxruntime", None)
-    assert "has a GPU" in loaded.facts["fallback"]["reason"]
+    runtime, config, facts = load_as_tuned(network, 1, torch.device("cuda", 0))
+    assert (runtime.name, config.chunk) == ("onnxruntime", None)
+    assert "has a GPU" in facts["fallback"]["reason"]
 
 
 def test_a_chunk_in_the_config_wins(network, load):

@@ -149,15 +149,17 @@ def best_class(chances: Array) -> dict[str, Any]:
     return {"scores": chances.max(axis=1), "classes": chances.argmax(axis=1), "chances": chances}
 
 
-def table_and_prototypes(shapes: Shapes) -> tuple[tuple[int, ...], int] | None:
-    """The shape of a YOLO's table of objects, and how many mask prototypes come with it.
+def table_and_prototypes(shapes: Shapes) -> tuple[int, int, int]:
+    """The rows and columns of a YOLO's table of objects, and its number of mask prototypes.
 
-    Gives None for outputs that are not one table, with or without prototypes [P, H, W].
+    All are 0 for outputs that are not one table, with or without prototypes [P, H, W].
     """
-    ordered = sorted(shapes.values(), key=len)
-    if [len(shape) for shape in ordered] not in ([2], [2, 3]):
-        return None
-    return ordered[0], ordered[1][0] if ordered[1:] else 0
+    match sorted(shapes.values(), key=len):
+        case [(rows, columns)]:
+            return rows, columns, 0
+        case [(rows, columns), (prototypes, _, _)]:
+            return rows, columns, prototypes
+    return 0, 0, 0
 
 
 def mixed_masks(weights: Array, prototypes: Array) -> Callable[[int], Array]:

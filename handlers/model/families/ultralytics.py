@@ -36,27 +36,21 @@ class Ultralytics(Family):
     most_boxes = _MOST_BOXES
 
     def fits(self, shapes: Shapes, size: Size) -> bool:
-        if not (parts := table_and_prototypes(shapes)):
-            return False
-        (rows, columns), _ = parts
+        rows, columns, _ = table_and_prototypes(shapes)
         count = self.count_classes(shapes)
         # An end-to-end table with columns that the config does not explain is not a raw one.
         unexplained = rows == _MOST_BOXES > columns
         return count is None or (count > 0 and not unexplained)
 
     def resembles(self, arrays: Arrays, size: Size) -> bool:
-        if not (parts := table_and_prototypes(shapes_of(arrays))):
-            return False
-        (rows, columns), _ = parts
+        rows, columns, _ = table_and_prototypes(shapes_of(arrays))
         if is_cell_count(columns, size):
             return rows > 4
         table = min(arrays.values(), key=lambda array: array.ndim)
         return rows == _MOST_BOXES and columns >= 6 and not are_fractions(table[:, :4])
 
     def count_classes(self, shapes: Shapes) -> int | None:
-        parts = table_and_prototypes(shapes)
-        assert parts
-        (rows, columns), prototypes = parts
+        rows, columns, prototypes = table_and_prototypes(shapes)
         last = prototypes + math.prod(self.config.keypoints or (0,))
         return None if columns == 6 + last else rows - 4 - last
 

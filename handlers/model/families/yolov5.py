@@ -29,24 +29,20 @@ class YoloV5(Family):
     most_boxes = 1000
 
     def fits(self, shapes: Shapes, size: Size) -> bool:
-        parts = table_and_prototypes(shapes)
-        return parts is not None and self.count_classes(shapes) > 0
+        return self.count_classes(shapes) > 0
 
     def resembles(self, arrays: Arrays, size: Size) -> bool:
-        shapes = shapes_of(arrays)
-        parts = table_and_prototypes(shapes)
+        rows, _, _ = table_and_prototypes(shapes_of(arrays))
         usual = [_ANCHORS * count_cells(size, strides) for strides in STRIDES]
-        return parts is not None and parts[0][0] in usual and self.fits(shapes, size)
+        return rows in usual and super().resembles(arrays, size)
 
     def count_classes(self, shapes: Shapes) -> int:
-        parts = table_and_prototypes(shapes)
-        assert parts
-        (_, columns), prototypes = parts
+        _, columns, prototypes = table_and_prototypes(shapes)
         return columns - 5 - prototypes
 
     def decode(self, arrays: Arrays, size: Size, threshold: float) -> Candidates:
         table, *prototypes = sorted(arrays.values(), key=lambda array: array.ndim)
-        count = table.shape[1] - 5 - sum(map(len, prototypes))
+        count = self.count_classes(shapes_of(arrays))
         rows, chances = best_with_objectness(table, count, threshold)
         return Candidates(
             boxes=corners(table[rows, :4]),
