@@ -15,8 +15,7 @@ A message is a JSON object and a body, each after its length. The worker sends:
     {"aside": true}                                  once it is free for new requests
     {"status": ..., "type": ..., "headers": ..., "last": ...}   with each piece of the reply
 
-The gateway sends only the byte STEP_ASIDE, when other requests are waiting for a worker. Archives
-carry this file, so later gateways must go on understanding these messages.
+The gateway sends only the byte STEP_ASIDE, when other requests are waiting for a worker.
 """
 
 from __future__ import annotations

@@ -24,11 +24,8 @@ _LEFT_OUT: tuple[Fields, bytes] = ({}, b"")
 def check_reply_size(size: int, limit: int, advice: str) -> None:
     """TorchServe kills a worker whose reply is too large, so one is never sent."""
     if size > limit:
-        raise InputError(
-            "too_large",
-            f"the reply would pass the server's limit max_response_size ({in_units(limit)}); "
-            f"{advice}",
-        )
+        message = f"the reply would pass the server's limit max_response_size ({in_units(limit)})"
+        raise InputError("too_large", f"{message}; {advice}")
 
 
 def text_reply(
@@ -64,7 +61,8 @@ class ReplyBuilder:
     ) -> None:
         self._reader, self._limit, self._raw = reader, reply_bytes, raw
         self._name, node = split_name(name)
-        self._earlier = [result.to_dict() for result in batch_of(reader).results]
+        self._batch = batch_of(reader)
+        self._earlier = [result.to_dict() for result in self._batch.results]
         # A workflow passes on only the first piece of a stream, so a node never streams.
         self._streams = streams and not node and not self._earlier
         if raw and self._streams:
@@ -86,7 +84,7 @@ class ReplyBuilder:
             self._store(slot, fields)
             return
         # Images may each have a size of their own, unless an earlier node has cut them.
-        own_size = region if batch_of(self._reader).source is None else None
+        own_size = region if self._batch.source is None else None
         size = own_size and (round(max(own_size[1::2])), round(max(own_size[::2])))
         for ready in self._stage_runner.add(slot, fields, size):
             self._store(*ready)
@@ -123,6 +121,11 @@ class ReplyBuilder:
 
     def finish(self, own: Fields) -> Reply:
         """The whole reply, or its last piece. `own` has further keys for its summary."""
+        reply = self._rest(own)
+        self._check_size(len(reply.body))
+        return reply
+
+    def _rest(self, own: Fields) -> Reply:
         assert self.complete, "a frame got no result"
         pairs = zip(self._slots, self._positions, strict=True)
         answered = [(slot, at) for slot, at in pairs if slot and slot is not _LEFT_OUT]
@@ -131,26 +134,25 @@ class ReplyBuilder:
         chain = self._stage_runner.chain if self._stage_runner else None
         warnings = [*self._reader.warnings, *(chain.warnings() if chain else ())]
         tail: Fields = {"warnings": [warning.to_dict() for warning in warnings]}
-        earlier = batch_of(self._reader).summary
+        earlier = self._batch.summary
         if chain or own or earlier is not None:
             tail["summary"] = {**(earlier or {}), **(chain.summary() if chain else {}), **own}
         if self._streams:
             last = to_json(tail) + b"\n" if tail != {"warnings": []} else b""
-            return self._checked(self._piece(self._ready_lines() + last))
+            return self._piece(self._ready_lines() + last)
         if self._stage_runner:
             hindsight = Hindsight(tail["summary"])
             answered = [(self._revised(slot, hindsight), at) for slot, at in answered]
         head = {"model": self._name, "source": self._reader.source.to_dict()}
         if self._raw or self._earlier:
             placed = [(fields, at) for (fields, _), at in answered]
-            results = combine(self._earlier, placed, batch_of(self._reader))
+            results = combine(self._earlier, placed, self._batch)
             whole = head | {"results": results} | tail
             if self._raw:
-                return self._checked(Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE))
-            return self._checked(Reply(to_json(whole)))
+                return Reply(codec.dumps(whole), content_type=codec.CONTENT_TYPE)
+            return Reply(to_json(whole))
         texts = b",".join(text for (_, text), _ in answered)
-        body = b'%s,"results":[%s],%s' % (to_json(head)[:-1], texts, to_json(tail)[1:])
-        return self._checked(Reply(body))
+        return Reply(b'%s,"results":[%s],%s' % (to_json(head)[:-1], texts, to_json(tail)[1:]))
 
     def _revised(self, slot: tuple[Fields, bytes], hindsight: Hindsight) -> tuple[Fields, bytes]:
         fields, text = slot
@@ -180,10 +182,6 @@ class ReplyBuilder:
     def _piece(self, lines: bytes) -> Reply:
         headers = {"Framelane-Source": to_json(self._reader.source.to_dict()).decode()}
         return Reply(lines, content_type=JSON_LINES, headers=headers)
-
-    def _checked(self, reply: Reply) -> Reply:
-        self._check_size(len(reply.body))
-        return reply
 
     def _check_size(self, size: int) -> None:
         more = "" if self._raw else ", lower top_k, use stream=true"
