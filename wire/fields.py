@@ -2,6 +2,9 @@
 
 Request options, stream settings, model configs and workflow specs are all declared and checked
 here, so a misspelt name or a bad value gets the same kind of message everywhere.
+
+This does not use pydantic, which every command and every archive would then have to import. The
+checks themselves, with their messages, would all remain as its validators.
 """
 
 from __future__ import annotations
