@@ -13,12 +13,11 @@ from ..client.flow.shared import log
 UP = ("watching", "dropping")
 
 _COUNTS = ("captured", "answered", "failed", "reconnects")
-# The drops that come of too much work, and not of a choice or of a server that is away.
-_OVERLOAD = ("stale", "decoder_behind", "undecodable")
 # Drops are judged over this many seconds, or half of that at first.
 _WINDOW = 20.0
 # It is dropping much from the first share of its frames, until that is below the second.
 _MUCH, _LITTLE = 0.25, 0.1
+# The drops that come of too much work, and not of a choice or of a server that is away.
 _CAUSES = {
     "stale": "the model or this machine is too slow; lower fps, or add adaptive: true",
     "decoder_behind": "this machine cannot decode it in time; use the camera's smaller stream",
@@ -43,9 +42,8 @@ class Health:
         self.is_offline = False
         self.dropping: str | None = None
         self._answered_at = self._captured_at = time.monotonic()
-        self._counts: Counter[str] = Counter()
-        self._dropped: Counter[str] = Counter()
-        self._samples: deque[tuple[float, int, Counter[str]]] = deque()
+        self._of_earlier_streams: Counter[str] = Counter()
+        self._samples: deque[tuple[float, Counter[str]]] = deque()
 
     @property
     def silence(self) -> float:
@@ -66,32 +64,33 @@ class Health:
         self._answered_at, self.error, self.is_offline = time.monotonic(), None, False
 
     def counts(self) -> dict[str, Any]:
-        counts, dropped = self._totals()
-        return {name: counts[name] for name in _COUNTS} | {"dropped": dict(dropped)}
+        totals = self._totals()
+        counts = {name: totals.pop(name, 0) for name in _COUNTS}
+        return counts | {"dropped": dict(totals)}
 
     def end_lane(self) -> None:
-        (self._counts, self._dropped), self.lane = self._totals(), None
+        self._of_earlier_streams, self.lane = self._totals(), None
 
     def check(self) -> None:
         """Look at its latest counts, and warn when it starts to drop much and when it stops."""
-        now, (counts, dropped), samples = time.monotonic(), self._totals(), self._samples
+        now, totals, samples = time.monotonic(), self._totals(), self._samples
+        new = totals - (samples[-1][1] if samples else totals)
         # With only_changes, a still scene gives no results though all is well.
-        if samples and dropped["unchanged"] > samples[-1][2]["unchanged"] and not self.is_offline:
+        if new["unchanged"] and not self.is_offline:
             self._answered_at = now
-        if samples and counts["captured"] > samples[-1][1]:
+        if new["captured"]:
             self._captured_at = now
-        if samples and dropped["server_unavailable"] > samples[-1][2]["server_unavailable"]:
+        if new["server_unavailable"]:
             samples.clear()  # which has a warning of its own
-        samples.append((now, counts["captured"], dropped))
+        samples.append((now, totals))
         while now - samples[0][0] > _WINDOW:
             samples.popleft()
-        since, captured_then, dropped_then = samples[0]
-        lost = Counter({reason: dropped[reason] - dropped_then[reason] for reason in _OVERLOAD})
-        if now - since < _WINDOW / 2:
+        if now - samples[0][0] < _WINDOW / 2:
             return
-        share = min(1, lost.total() / max(counts["captured"] - captured_then, 10))
+        lately = totals - samples[0][1]
+        share = min(1, sum(lately[reason] for reason in _CAUSES) / max(lately["captured"], 10))
         if share >= (_LITTLE if self.dropping else _MUCH):
-            is_news, cause = not self.dropping, _CAUSES[lost.most_common(1)[0][0]]
+            is_news, cause = not self.dropping, _CAUSES[max(_CAUSES, key=lately.__getitem__)]
             self.dropping = f"it drops {share:.0%} of its frames and may miss events, as {cause}"
             if is_news:
                 log.warning("%s: %s", self._name, self.dropping)
@@ -99,10 +98,11 @@ class Health:
             self.dropping = None
             log.warning("%s: it no longer drops many frames", self._name)
 
-    def _totals(self) -> tuple[Counter[str], Counter[str]]:
-        counts, dropped = self._counts.copy(), self._dropped.copy()
+    def _totals(self) -> Counter[str]:
+        """Each of `_COUNTS`, and the frames dropped for each reason."""
+        totals = self._of_earlier_streams.copy()
         if lane := self.lane:
             with lane.shared.lock:
-                counts.update({name: getattr(lane.stats, name) for name in _COUNTS})
-                dropped.update(lane.stats.dropped)
-        return counts, dropped
+                totals.update({name: getattr(lane.stats, name) for name in _COUNTS})
+                totals.update(lane.stats.dropped)
+        return totals
