@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import re
 import zlib
+from collections.abc import AsyncIterator, Callable
 
 from ...web.answers import Answer
 from ...wire import InputError
@@ -14,49 +16,37 @@ _FORMATS = {"gzip": 31, "deflate": 15}
 _PIECE_BYTES = 2**18
 
 
-class Inflater:
-    """Unpacks a body in small pieces, so that each counts towards the limits before the next.
+def encoding_of(header: str) -> str | None:
+    """The format that a Content-Encoding names, or None if the body is not packed."""
+    encoding = header.strip().lower()
+    if encoding not in ("", "identity", *_FORMATS):
+        message = f"Content-Encoding is {brief(header)}; send gzip, deflate or neither"
+        raise InputError("unsupported", message)
+    return encoding if encoding in _FORMATS else None
 
-    Attributes:
-        fed: How many packed bytes it has been given.
-        needs_input: Whether it has unpacked all of them.
-    """
 
-    def __init__(self, encoding: str) -> None:
-        self._encoding, self._stream = encoding, zlib.decompressobj(_FORMATS[encoding])
-        self._pending, self._has_more = b"", True
-        self.fed, self.needs_input = 0, True
-
-    @classmethod
-    def of(cls, header: str) -> Inflater | None:
-        """The one for this Content-Encoding, or None if the body is not packed."""
-        encoding = header.strip().lower()
-        if encoding not in ("", "identity", *_FORMATS):
-            message = f"Content-Encoding is {brief(header)}; send gzip, deflate or neither"
-            raise InputError("unsupported", message)
-        return cls(encoding) if encoding in _FORMATS else None
-
-    def feed(self, piece: bytes, has_more: bool) -> None:
-        self._pending, self._has_more = piece, has_more
-        self.fed += len(piece)
-
-    def take(self) -> tuple[bytes, bool]:
-        """The next unpacked piece, and whether more may come."""
-        stream = self._stream
-        try:
-            piece = stream.decompress(self._pending, _PIECE_BYTES)
-        except zlib.error as error:
-            raise self._malformed(str(error)) from None
-        self._pending = stream.unconsumed_tail
-        self.needs_input = stream.eof or len(piece) < _PIECE_BYTES
-        is_last = self.needs_input and not self._has_more
-        if stream.unused_data or (is_last and not stream.eof):
-            raise self._malformed("more follows its end" if stream.eof else "it is cut short")
-        return piece, not is_last
-
-    def _malformed(self, cause: str) -> InputError:
-        message = f"the body is not {self._encoding}, as Content-Encoding says ({cause})"
-        return InputError("bad_request", f"{message}; pack it again, or leave that header out")
+async def inflated(
+    pieces: AsyncIterator[bytes], encoding: str, check_size: Callable[[int], None]
+) -> AsyncIterator[bytes]:
+    """A body, unpacked in small pieces so that each counts towards the limits before the next."""
+    stream, packed_bytes = zlib.decompressobj(_FORMATS[encoding]), 0
+    try:
+        async for packed in pieces:
+            packed_bytes += len(packed)
+            check_size(packed_bytes)
+            piece = stream.decompress(packed, _PIECE_BYTES)
+            while piece:
+                yield piece
+                await asyncio.sleep(0)  # a few bytes may unpack to very many
+                piece = stream.decompress(stream.unconsumed_tail, _PIECE_BYTES)
+            if stream.unused_data:
+                raise zlib.error("more follows its end")
+        if not stream.eof:
+            raise zlib.error("it is cut short")
+    except zlib.error as error:
+        message = f"the body is not {encoding}, as Content-Encoding says ({error})"
+        advice = "pack it again, or leave that header out"
+        raise InputError("bad_request", f"{message}; {advice}") from None
 
 
 def compress(answer: Answer, accepted: str) -> None:

@@ -13,7 +13,7 @@ from ...web.answers import CallerLeft, Refusal
 from ...web.listener import IDLE_SECONDS
 from ...wire import Limits
 from .calls import SMALL_BYTES, Body
-from .compression import Inflater
+from .compression import inflated
 
 # When memory is short, one that has sent nothing for this long gives its place up.
 _STALLED_SECONDS = 2.0
@@ -131,45 +131,40 @@ class BodyReader:
             self._budget.queue.remove(self)
             self._budget.free += self.held
 
-    async def read(self, inflater: Inflater | None = None) -> Body:
+    async def read(self, encoding: str | None = None) -> Body:
         """The whole body. A small one is always let in, so that no flood keeps a frame out."""
-        body, has_more = bytearray(), True
-        if inflater:
+        body, pieces = bytearray(), self._pieces()
+        if encoding:
             self.expected = self._budget.limits.request_bytes
-        while has_more:
-            piece, has_more = await (self._inflate(inflater) if inflater else self._read_piece())
+            pieces = inflated(pieces, encoding, self.check_size)
+        async for piece in pieces:
             size = len(body) + len(piece)
             self.check_size(size)
-            if not has_more:
-                self.expected = size
-            if size > SMALL_BYTES:
+            if piece and size > SMALL_BYTES:
                 await self._budget.wait_for_turn(self)
                 self._budget.free -= size - self.held
                 self.held = size
             body += piece
+        self.expected = len(body)
         self._watch = asyncio.create_task(self._notice_leaving())
         return body if len(body) > SMALL_BYTES else bytes(body)
 
-    async def _inflate(self, inflater: Inflater) -> tuple[bytes, bool]:
-        if inflater.needs_input:
-            inflater.feed(*await self._read_piece())
-            self.check_size(inflater.fed)
-        await asyncio.sleep(0)  # a few bytes may unpack to very many
-        return inflater.take()
-
-    async def _read_piece(self) -> tuple[bytes, bool]:
-        self._waiting_since = time.monotonic()
-        try:
-            async with asyncio.timeout(IDLE_SECONDS):
-                message = await self._receive()
-        except TimeoutError:
-            raise _stalled(IDLE_SECONDS) from None
-        finally:
-            self._waited += self.idle_seconds if self.held else 0
-            self._waiting_since = None
-        if message["type"] == "http.disconnect":
-            raise CallerLeft
-        return message.get("body", b""), message.get("more_body", False)
+    async def _pieces(self) -> AsyncIterator[bytes]:
+        has_more = True
+        while has_more:
+            self._waiting_since = time.monotonic()
+            try:
+                async with asyncio.timeout(IDLE_SECONDS):
+                    message = await self._receive()
+            except TimeoutError:
+                raise _stalled(IDLE_SECONDS) from None
+            finally:
+                self._waited += self.idle_seconds if self.held else 0
+                self._waiting_since = None
+            if message["type"] == "http.disconnect":
+                raise CallerLeft
+            has_more = message.get("more_body", False)
+            yield message.get("body", b"")
 
     def check_size(self, size: int) -> None:
         self._budget.limits.check_bytes("request_bytes", size, "the request", "send it in parts")

@@ -1,5 +1,6 @@
 """What the gateway checks and rewrites for the Open Inference Protocol, with no real engine."""
 
+import asyncio
 import gzip
 import io
 import json
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 from framelane.server.gateway.app import InferencePort
 from framelane.server.gateway.calls import Call
-from framelane.server.gateway.compression import Inflater
+from framelane.server.gateway.compression import inflated
 from framelane.server.gateway.open_inference.request import translate
 from framelane.server.gateway.uploads import MemoryBudget
 from framelane.server.store.builds import Build
@@ -209,13 +210,17 @@ def test_a_reply_is_compressed_only_if_that_is_accepted(gateway):
     st.binary(min_size=1, max_size=8), st.sampled_from([0, 1, 2**15, 2**18]), st.integers(1, 900)
 )
 def test_a_body_unpacks_whole_however_it_is_cut(unit, count, step):
-    packed, inflater, pieces, has_more = gzip.compress(unit * count), Inflater("gzip"), [], True
-    while has_more:
-        if inflater.needs_input:
-            inflater.feed(packed[inflater.fed :][:step], inflater.fed + step <= len(packed))
-        piece, has_more = inflater.take()
-        pieces.append(piece)
-    assert b"".join(pieces) == unit * count
+    packed, sizes = gzip.compress(unit * count), []
+
+    async def cut():
+        for start in range(0, len(packed) + 1, step):
+            yield packed[start : start + step]
+
+    async def unpack():
+        return [piece async for piece in inflated(cut(), "gzip", sizes.append)]
+
+    assert b"".join(asyncio.run(unpack())) == unit * count
+    assert sizes[-1] == len(packed)
 
 
 _LEAVES = st.sampled_from([None, True, 0, 1, 6, -1, 2**70, 0.5, "", "YWJj", "é", "media"])

@@ -11,7 +11,7 @@ from ....web.answers import Answer
 from ....wire import InputError
 from ...store.builds import Build
 from ..calls import Call, by_size
-from ..compression import Inflater, compress
+from ..compression import compress, encoding_of
 from ..forms import media_type
 from ..uploads import BodyReader
 from . import request, response
@@ -28,14 +28,14 @@ class Inference:
 
     def __init__(self, call: Call, build: Build) -> None:
         self._call, self._build = call, build
-        self._inflater = Inflater.of(call.headers.pop("content-encoding", ""))
+        self._encoding = encoding_of(call.headers.pop("content-encoding", ""))
         self._accepted = call.headers.pop("accept-encoding", "")
         call.path = f"/{'wfpredict' if build.is_workflow else 'predictions'}/{quote(build.name)}"
 
     async def read(self, reader: BodyReader) -> None:
         """Give the call its body and its options."""
         call, loop = self._call, asyncio.get_running_loop()
-        call.body = await reader.read(self._inflater)
+        call.body = await reader.read(self._encoding)
         if request.json_length(call) > _SHORT_JSON_BYTES:
             self._wanted = await loop.run_in_executor(_LONG_JSON, request.translate, call)
         else:
