@@ -23,7 +23,7 @@ from ..wire.fields import Checks, check_options
 from ..wire.shapes import Shapes
 from .answers import Answer, Refusal
 from .exchange import Exchange, Port
-from .static import page_file
+from .static import page_answer
 
 _LONGEST_SIDE = 1280
 _QUALITY = 80
@@ -72,15 +72,8 @@ class CamerasPort(Port):
         if exchange.method not in ("GET", "HEAD"):
             raise Refusal(405, "MethodNotAllowedException", "This server can only be read.")
         exchange.added_headers |= _PRIVATE
-        match exchange.segments:
-            case [""]:
-                answer = await page_file("cameras/index.html")
-            case ["page", *names]:
-                answer = await page_file("/".join(names))
-            case ["favicon.ico"]:
-                answer = Answer(200, {"content-type": "image/x-icon"})
-            case _:
-                answer = await asyncio.to_thread(self.reply, exchange)
+        page = await page_answer(exchange.segments, "cameras/index.html")
+        answer = page or await asyncio.to_thread(self.reply, exchange)
         # An unhealthy site's 503 is an answer, and no failure to log.
         await exchange.send(answer, is_logged=True)
 

@@ -23,8 +23,20 @@ _HEADERS = {
 }
 
 
-async def page_file(name: str) -> Answer:
-    """The file `name` of the page. It is looked up among the files, so no name can lead out."""
+async def page_answer(segments: list[str], index: str) -> Answer | None:
+    """The answer if this is the path of one of the page's files. The one at / is `index`."""
+    match segments:
+        case [""]:
+            return await _file(index)
+        case ["page", *names]:
+            return await _file("/".join(names))
+        case ["favicon.ico"]:
+            return Answer(200, {"content-type": "image/x-icon"})
+    return None
+
+
+async def _file(name: str) -> Answer:
+    """It is looked up among the page's files, so no name can lead out."""
     files = {path.relative_to(_FOLDER).as_posix(): path for path in _FOLDER.rglob("*.*")}
     if name not in files:
         raise Refusal.no_route()

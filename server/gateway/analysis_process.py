@@ -1,7 +1,8 @@
 """The process that does the work of one request to POST /analyse.
 
-Its input is a line of options and then a reply. It writes the new reply, or with the argument
-`table` the table of objects. It refuses with the status REFUSED, and a notice as its last error.
+Its arguments are the most seconds of processor time, and `reply` or `table` for what it is to
+write. Its input is a reply and then a line of options. It refuses with the status REFUSED, and a
+notice as its last error. When its time is up, SIGPROF ends it.
 """
 
 from __future__ import annotations
@@ -12,7 +13,6 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
 
 from ...analysis import analyse
 from ...analysis.hindsight import records_in
@@ -26,20 +26,20 @@ from ...wire.results import to_json
 
 REFUSED = 3
 _LIMITS = Limits(parsed_bytes=2**30)  # about 600,000 boxes
-_CPU_SECONDS = 120
 _MEMORY_BYTES = 2 * 2**30
 _NICENESS = 5  # the models go first
 
 
-def main() -> None:
+def main(seconds: str, form: str) -> None:
     try:
-        _limit_this_process()
-        _answer(sys.stdin.buffer.readline().decode(), sys.stdin.buffer.read(), "table" in sys.argv)
+        _limit_this_process(float(seconds))
+        body, _, query = sys.stdin.buffer.read().rpartition(b"\n")
+        _answer(query.decode(), body, form == "table")
         return
     except InputError as error:
         refusal = error
     except MemoryError:
-        refusal = _too_large("more memory than the server allows")
+        refusal = too_large("more memory than the server allows")
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         message = "the body is not a model's reply; send the whole JSON that a prediction gave"
         refusal = InputError("bad_request", message)
@@ -77,22 +77,18 @@ def _write_table(found: Prediction) -> None:
     tables.close()
 
 
-def _limit_this_process() -> None:
-    def give_up(*_: object) -> NoReturn:
-        raise _too_large(f"more than {_CPU_SECONDS} s of the server's time")
-
+def _limit_this_process(seconds: float) -> None:
     with suppress(ImportError, OSError, ValueError):  # not every system has these
         import resource
 
         os.nice(_NICENESS)
-        signal.signal(signal.SIGPROF, give_up)
-        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
 
 
-def _too_large(cost: str) -> InputError:
+def too_large(cost: str) -> InputError:
     return InputError("too_large", f"this reply takes {cost}; use framelane analyse on its file")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -8,18 +8,17 @@ from ...handlers.config import model_defaults
 from ...web.access import Access
 from ...web.answers import Answer, Refusal
 from ...web.exchange import Exchange, Port
-from ...web.static import page_file
-from ...wire import Notice
+from ...web.static import page_answer
 from ..store.catalogue import LiveBuilds, Loaded, Workers
 from .analysis import Analyser
 from .calls import Answerer, Call, WorkerLost, by_size
-from .forms import URL_ENCODED, boundary_of, is_real_form, media_type, with_unique_names
+from .forms import mend_form
 from .open_inference.inference import Inference
 from .open_inference.metadata import find_build, model_metadata, server_metadata
 from .openapi import openapi
 from .quarantine import Quarantine
-from .queries import OPTION_NAMES, OPTIONS_HEADER, asks_to_describe, escaped, move_options
-from .replies import amend, error_in
+from .queries import move_options
+from .replies import amend, is_logged_by_worker
 from .uploads import BodyReader, MemoryBudget
 
 _READS = ("GET", "HEAD")
@@ -41,30 +40,29 @@ class InferencePort(Port):
         super().check(exchange)
 
     async def answer(self, exchange: Exchange) -> None:
-        if public := await self._public(exchange):
+        is_read = exchange.method in _READS
+        if is_read and (public := await self._public(exchange)):
             await exchange.send(public)
             return
-        if exchange.segments != ["api-description"] or exchange.method not in _READS:
+        if not (is_read and exchange.segments == ["api-description"]):
             self.access.check_token(exchange.headers, "inference")
         call = Call.of(exchange)
         call.headers.pop("authorization", None)
-        if OPTIONS_HEADER in call.headers:
-            call.headers[OPTIONS_HEADER] = escaped(call.headers[OPTIONS_HEADER])
         match exchange.segments:
-            case ["models"] if exchange.method in _READS:
-                await exchange.send(Answer.of_json(self._catalogue.listing(await self._workers())))
-            case ["ready", name] if exchange.method in _READS:
-                await exchange.send(await self._readiness(name))
-            case ["analyse"] if exchange.method == "POST":
-                await self._analyser.answer(exchange)
             case ["predictions" | "wfpredict" as route, name, *rest]:
-                warnings, call.query = move_options(call.query, call.headers), ""
+                move_options(call, exchange.added_headers)
                 call.version = rest[0] if rest and route == "predictions" else None
                 file = f"{name}.{'war' if route == 'wfpredict' else 'mar'}"
-                await self._pass_on(exchange, call, file, warnings)
+                await self._pass_on(exchange, call, file)
             case ["models", name, "invoke"]:  # here the model itself reads the query
-                await self._pass_on(exchange, call, f"{name}.mar", [])
-            case ["v2"] if exchange.method in _READS:
+                await self._pass_on(exchange, call, f"{name}.mar")
+            case ["models"] if is_read:
+                await exchange.send(Answer.of_json(self._catalogue.listing(await self._workers())))
+            case ["ready", name] if is_read:
+                await exchange.send(await self._readiness(name))
+            case ["analyse"] if exchange.method == "POST":
+                await exchange.send(await self._analyser.answer(exchange, call))
+            case ["v2"] if is_read:
                 await exchange.send(Answer.of_json(server_metadata()))
             case ["v2", "models", name, "versions", version, *rest]:
                 await self._open_inference(exchange, call, name, version, rest)
@@ -73,7 +71,7 @@ class InferencePort(Port):
             case ["v2", *_]:
                 raise Refusal.no_route()
             case _:
-                await self._pass_on(exchange, call, "", [])
+                await self._pass_on(exchange, call, "")
 
     async def _open_inference(
         self, exchange: Exchange, call: Call, name: str, version: str | None, rest: list[str]
@@ -82,9 +80,8 @@ class InferencePort(Port):
         build = find_build(self._catalogue, name, version)
         match exchange.method, rest:
             case "POST", ["infer"]:
-                warnings, call.query = move_options(call.query, call.headers), ""
-                inference = Inference(call, build)
-                await self._pass_on(exchange, call, build.path.name, warnings, inference)
+                move_options(call, exchange.added_headers)
+                await self._pass_on(exchange, call, build.path.name, Inference(call, build))
             case "GET" | "HEAD", ["ready"]:
                 await self._readiness(name)
                 await exchange.send(Answer.of_json({"name": name, "ready": True}))
@@ -98,15 +95,9 @@ class InferencePort(Port):
 
     async def _public(self, exchange: Exchange) -> Answer | None:
         """The answer on a route that needs no token, since it tells nothing of what is served."""
-        match exchange.segments if exchange.method in _READS else []:
-            case [""]:
-                return await page_file("index.html")
-            case ["page", *names]:
-                return await page_file("/".join(names))
+        match exchange.segments:
             case ["openapi.json"]:
                 return Answer.of_json(openapi())
-            case ["favicon.ico"]:
-                return Answer(200, {"content-type": "image/x-icon"})
             case ["ping"]:
                 call = Call(id=exchange.id, method="GET", path="/ping", headers={})
                 async with self._engine.ask(call) as answer:
@@ -119,7 +110,7 @@ class InferencePort(Port):
             case ["v2", "health", "ready"]:
                 await self._readiness(None)
                 return Answer.of_json({"live": True, "ready": True})
-        return None
+        return await page_answer(exchange.segments, "index.html")
 
     async def _workers(self) -> dict[Loaded, Workers]:
         live = self._catalogue.all()
@@ -137,12 +128,7 @@ class InferencePort(Port):
         return Answer.of_json({"status": "Ready"})
 
     async def _pass_on(
-        self,
-        exchange: Exchange,
-        call: Call,
-        file: str,
-        warnings: list[Notice],
-        inference: Inference | None = None,
+        self, exchange: Exchange, call: Call, file: str, inference: Inference | None = None
     ) -> None:
         """Read the body, and ask the live build of `file`, again if a worker is lost meanwhile."""
         reader = BodyReader(self._budget, exchange.receive)
@@ -156,45 +142,23 @@ class InferencePort(Port):
                     with self._catalogue.use(file) as call.target:
                         if call.target is None and file in self._catalogue.withheld:
                             raise Refusal.no_model(file[:-4], file.endswith(".war"))
-                        return await self._ask(exchange, call, reader, warnings, inference)
+                        return await self._ask(exchange, call, reader, inference)
                 except WorkerLost:
                     if exchange.has_begun or call.target is None:
                         raise
 
     async def _ask(
-        self,
-        exchange: Exchange,
-        call: Call,
-        reader: BodyReader,
-        warnings: list[Notice],
-        inference: Inference | None,
+        self, exchange: Exchange, call: Call, reader: BodyReader, inference: Inference | None
     ) -> None:
-        await by_size(_mend_form, call)
+        await by_size(mend_form, call)
         # A long list of indices would not fit in a header, so the node then goes by its own copy.
         if call.target and 0 < len(told := call.target.build.model_defaults) <= _LONGEST_HEADER:
             call.headers[model_defaults.HEADER] = told
         attempt = self._quarantine.attempt(call) if call.target else nullcontext()
         async with attempt, self._engine.ask(call) as answer:
-            if call.target:
-                describes = asks_to_describe(call.query, call.headers.get(OPTIONS_HEADER, ""))
-                await amend(answer, call.target, warnings, describes)
+            await amend(answer, call)
             if inference:
                 await inference.rewrite(answer)
             call.body = b""
             reader.free_memory()
-            await exchange.send(answer, is_logged=_worker_logs(call.target, answer))
-
-
-def _mend_form(call: Call) -> None:
-    """Mend a body that an engine would misread."""
-    if media_type(call.headers) == URL_ENCODED and not is_real_form(call.body):
-        call.headers["content-type"] = "application/octet-stream"
-    # A stock model looks its parts up by name, so those keep their names.
-    if call.target and not call.target.build.is_stock and (boundary := boundary_of(call.headers)):
-        call.body = with_unique_names(call.body, boundary, ("options", *OPTION_NAMES))
-
-
-def _worker_logs(target: Loaded | None, answer: Answer) -> bool:
-    """Whether a failure is a model's own, which its worker logs under the reply's id."""
-    is_model = target and not target.build.is_workflow and not target.build.is_stock
-    return bool(is_model and answer.status >= 400 and error_in(answer))
+            await exchange.send(answer, is_logged=is_logged_by_worker(answer, call))

@@ -7,16 +7,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
+from urllib.parse import quote
 
 from ...handlers.pipeline.messages import Reply
 from ...web.answers import Answer, Refusal
 from ...web.exchange import HOP_BY_HOP, Exchange
+from ...wire.options import HEADER
 from ..store.catalogue import Loaded, Workers
-from .queries import escaped
 
 MULTIPART = "multipart/form-data"
 # A body up to this size needs no share of the memory budget, and is cheap to copy.
 SMALL_BYTES = 2**20
+_OPTIONS_HEADER = HEADER.lower()
+_PRINTABLE = "".join(map(chr, range(0x20, 0x7F)))
 
 Body = bytes | bytearray
 T = TypeVar("T")
@@ -51,8 +54,25 @@ class Call:
         """The request as an engine gets it, as yet with no body."""
         left_out = (*HOP_BY_HOP, "content-length")
         headers = {k: v for k, v in exchange.headers.items() if k not in left_out}
+        if _OPTIONS_HEADER in headers:
+            headers[_OPTIONS_HEADER] = escaped(headers[_OPTIONS_HEADER])
         method, path, query = exchange.method, exchange.path, escaped(exchange.query)
         return cls(id=exchange.id, method=method, path=path, query=query, headers=headers)
+
+    @property
+    def options(self) -> str:
+        """Those of the header and of the query, as one query string."""
+        return f"{self.headers.get(_OPTIONS_HEADER, '')}&{self.query}"
+
+    def add_options(self, *queries: str) -> None:
+        if any(queries):
+            given = self.headers.get(_OPTIONS_HEADER)
+            self.headers[_OPTIONS_HEADER] = "&".join(filter(None, [given, *queries]))
+
+
+def escaped(text: str) -> str:
+    """A header or a query in ASCII. Servers read one as Latin-1, but curl sends UTF-8."""
+    return quote(text, _PRINTABLE, "latin-1")
 
 
 async def by_size(work: Callable[[Call], T], call: Call) -> T:

@@ -6,21 +6,27 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from email.message import Message
 
-from .calls import MULTIPART, Body
+from .calls import MULTIPART, Body, Call
+from .queries import OPTION_NAMES
 
 URL_ENCODED = "application/x-www-form-urlencoded"
+# `curl --data-binary` calls any file a form, but a real one starts as name=value.
 _FORM = re.compile(rb"[\w.%+\[\]~-]+=[^\x00-\x08]*")
 _NAME = re.compile(rb'(?im)^content-disposition:.*?;\s*name=(?:"([^"\r\n]*)|([^";\s]+))')
 _LONGEST_HEAD = 2**14
 
 
+def mend_form(call: Call) -> None:
+    """Mend a body that an engine would misread."""
+    if media_type(call.headers) == URL_ENCODED and not _FORM.fullmatch(call.body[:512]):
+        call.headers["content-type"] = "application/octet-stream"
+    # A stock model looks its parts up by name, so those keep their names.
+    if call.target and not call.target.build.is_stock and (boundary := boundary_of(call.headers)):
+        call.body = with_unique_names(call.body, boundary, ("options", *OPTION_NAMES))
+
+
 def media_type(headers: Mapping[str, str]) -> str:
     return headers.get("content-type", "").partition(";")[0].strip().lower()
-
-
-def is_real_form(body: Body) -> bool:
-    """Whether a body starts as name=value. `curl --data-binary` calls any file a form."""
-    return bool(_FORM.fullmatch(body[:512]))
 
 
 def boundary_of(headers: Mapping[str, str]) -> bytes | None:

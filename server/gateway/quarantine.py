@@ -13,7 +13,6 @@ from ...web.answers import Refusal
 from ...wire import InputError
 from .calls import Call, WorkerLost, by_size
 from .forms import boundary_of, find_parts
-from .queries import OPTIONS_HEADER
 
 # A worker may also die of something else while a request is tried again, but hardly twice.
 _MOST_LOSSES = 3
@@ -97,7 +96,7 @@ def _fingerprint(call: Call) -> _Fingerprint:
     # A multipart body has another boundary each time that it is sent.
     boundary, view = boundary_of(call.headers), memoryview(call.body)
     parts = [view[content] for _, content in find_parts(call.body, boundary)] if boundary else []
-    checksum = zlib.crc32(f"{call.query}&{call.headers.get(OPTIONS_HEADER)}".encode())
+    checksum = zlib.crc32(call.options.encode())
     for part in parts or [view]:
         checksum = zlib.crc32(part, checksum)
     build = call.target.build

@@ -1,6 +1,8 @@
 """POST /analyse."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -11,6 +13,7 @@ from framelane.server.gateway.app import InferencePort
 from framelane.server.gateway.uploads import MemoryBudget
 from framelane.server.store.catalogue import LiveBuilds
 from framelane.web.access import Access
+from framelane.web.answers import Answer
 from framelane.web.listener import Listener, bind, listening
 from support.cameras import wait_for
 from support.scenes import ROAD, traffic
@@ -23,6 +26,10 @@ SOURCE = {"kind": "video", "frames": 1, "width": 64, "height": 48}
 
 def reply_with(*results, **more):
     return json.dumps({"model": "m", "source": SOURCE, "results": results, "warnings": []} | more)
+
+
+BOX = {"label": "car", "score": 0.9, "box": [1, 1, 9, 9]}
+LONG = reply_with(*({"index": n, "boxes": [BOX]} for n in range(20_000))).encode()
 
 
 def test_it_gives_what_the_video_would_have_got(engine):
@@ -71,12 +78,33 @@ def test_others_are_served_meanwhile_and_the_work_ends_when_its_caller_leaves(po
 
     monkeypatch.setattr(analysis, "_MOST_WAITING", 1)
     before = {each.pid for each in psutil.Process().children()}
-    box = {"label": "car", "score": 0.9, "box": [1, 1, 9, 9]}
-    body = reply_with(*({"index": n, "boxes": [box]} for n in range(20_000))).encode()
-    with begin_request(port, "/analyse", body, len(body)):
+    with begin_request(port, "/analyse", LONG, len(LONG)):
         wait_for(processes, 60, "the process")
         [process] = processes()
         process.suspend()  # so it can end only by being killed
         assert requests.get(f"http://127.0.0.1:{port}/").ok
         assert requests.post(f"http://127.0.0.1:{port}/analyse", reply_with()).status_code == 503
     wait_for(lambda: not processes(), 60, "the end of the process")
+
+
+def test_the_work_ends_when_its_time_is_up(port, monkeypatch):
+    monkeypatch.setattr(analysis, "_CPU_SECONDS", 0.001)
+    error = requests.post(f"http://127.0.0.1:{port}/analyse", LONG).json()["error"]
+    assert error["code"] == "too_large"
+    assert "more than 0.001 s of the server's time" in error["message"]
+
+
+def test_requests_take_turns(port, monkeypatch):
+    running = []
+
+    async def run(call):
+        running.append(call)
+        await asyncio.sleep(0.05)
+        at_once = len(running)
+        running.remove(call)
+        return Answer.of_json({"at_once": at_once})
+
+    monkeypatch.setattr(analysis, "_run", run)
+    with ThreadPoolExecutor(4) as pool:
+        replies = pool.map(requests.post, [f"http://127.0.0.1:{port}/analyse"] * 4)
+        assert [reply.json() for reply in replies] == [{"at_once": 1}] * 4

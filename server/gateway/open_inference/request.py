@@ -20,7 +20,6 @@ from ....wire import InputError, Limits
 from ....wire.errors import brief
 from ....wire.json_cost import check_json
 from ..calls import MULTIPART, SMALL_BYTES, Call
-from ..queries import OPTIONS_HEADER
 from .metadata import INPUTS, JSON_LENGTH_HEADER, OUTPUTS
 
 # Hints for Triton's scheduler and for other servers' decoders, which change no answer.
@@ -94,9 +93,7 @@ def translate(call: Call) -> Wanted:
     if len(query) > _LONGEST_HEADER or any(isinstance(v, list | dict) for v in options.values()):
         _set_multipart(call, files, as_json)
         return wanted
-    if query:
-        given = call.headers.get(OPTIONS_HEADER)
-        call.headers[OPTIONS_HEADER] = f"{given}&{query}" if given else query
+    call.add_options(query)
     if len(files) > 1:
         _set_multipart(call, files, None)
     else:
