@@ -14,6 +14,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from ...analysis.replay import OPTIONS
 from ...handlers.pipeline.messages import JSON
+from ...handlers.pipeline.replies import JSON_LINES
 from ...wire import Options, Prediction, codec
 from ...wire.description import Description
 from ...wire.errors import STATUS
@@ -27,6 +28,7 @@ _PLAIN = {bool: "boolean", int: "integer", float: "number"}
 _REFERENCE = "#/components/schemas/{model}"
 _BYTES = {"type": "string", "format": "binary"}
 _TEXT = {"type": "string"}
+_OBJECT = {"type": "object"}
 _NAME = {"name": "name", "in": "path", "required": True, "schema": _TEXT}
 _REFUSALS = {
     400: "a bad token",
@@ -63,24 +65,15 @@ def openapi() -> Schema:
         workers={"type": "integer"},
         device={"type": ["string", "null"]},
     )
-    listing = _object(models={"type": "array", "items": _named("Model")})
+    paths = _paths(reply)
+    for path, route in paths.items():
+        if "{name}" in path:
+            route["parameters"] = [_NAME]
     return {
         "openapi": "3.1.0",
         "info": {"title": "Framelane", "version": version("framelane")},
         "security": [{}, {"token": []}],
-        "paths": {
-            "/predictions/{name}": _asking("predict", "Ask a model", reply),
-            "/models/{name}/invoke": _asking("invoke", "Ask a model, with no spare query", reply),
-            "/wfpredict/{name}": _asking("wfpredict", "Ask a workflow", reply),
-            "/analyse": _analysing(),
-            "/models": _reading("models", "The live models and workflows", JSON, listing),
-            "/ping": _reading("ping", "Whether the server is alive", JSON, _object(status=_TEXT)),
-            "/ready": _readiness("ready", "Whether every model has a worker"),
-            "/ready/{name}": _readiness("readyByName", "Whether one has") | {"parameters": [_NAME]},
-            **_open_inference(),
-            "/openapi.json": _reading("openapi", "This document", JSON, {"type": "object"}),
-            "/": _reading("page", "The browser page", "text/html", _TEXT),
-        },
+        "paths": paths,
         "components": {
             "schemas": records,
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -88,81 +81,68 @@ def openapi() -> Schema:
     }
 
 
-def _reading(name: str, summary: str, kind: str, schema: Schema) -> Schema:
-    found = {"description": summary, "content": {kind: {"schema": schema}}}
-    return {"get": {"operationId": name, "summary": summary, "responses": {"200": found}}}
-
-
-def _readiness(name: str, summary: str) -> Schema:
-    route = _reading(name, summary, JSON, _object(status=_TEXT))
-    refusal = {"description": "no worker", "content": {JSON: {"schema": _named("Refusal")}}}
-    route["get"]["responses"]["503"] = refusal
-    return route
-
-
-def _asking(name: str, summary: str, reply: Schema) -> Schema:
-    answered = {
-        "description": "A result for each chosen frame, or with describe=true the model's facts",
-        "content": {
-            JSON: {"schema": reply},
-            "application/x-ndjson": {"schema": _named("Result")},
-            codec.CONTENT_TYPE: {"schema": _BYTES},
-        },
+def _paths(reply: Schema) -> dict[str, Schema]:
+    header = {"name": HEADER, "in": "header", "description": "A query string", "schema": _TEXT}
+    uploads = {
+        "application/octet-stream": _BYTES,
+        MULTIPART: _OBJECT | {"additionalProperties": _BYTES},
+        JSON: {"type": ["array", "object"], "description": "Frames in base64"},
     }
-    bodies = {
-        "application/octet-stream": {"schema": _BYTES},
-        MULTIPART: {"schema": {"type": "object", "additionalProperties": _BYTES}},
-        JSON: {"schema": {"type": ["array", "object"], "description": "Frames in base64"}},
+    answers = {JSON: reply, JSON_LINES: _named("Result"), codec.CONTENT_TYPE: _BYTES}
+    results = "A result for each chosen frame, or with describe=true the model's facts"
+    asking = {
+        "parameters": [header, *_options()],
+        "requestBody": _content("A video, or images", uploads),
+        "responses": {"200": _content(results, answers)} | _failures(),
     }
+    stored = {JSON: _named("Prediction")}
+    counted = "The new reply, or for those who accept CSV the table of its objects"
+    analysing = {
+        "parameters": [option for option in _options() if option["name"] in OPTIONS],
+        "requestBody": _content("A model's reply", stored) | {"required": True},
+        "responses": {"200": _content(counted, stored | {CSV: _TEXT})} | _failures(),
+    }
+    inputs = {JSON: _object(inputs={"type": "array", "items": {}})}
+    listing = _giving({JSON: _object(models={"type": "array", "items": _named("Model")})})
+    alive = _giving({JSON: _object(status=_TEXT)})
+    unready = {"503": _content("no worker", {JSON: _named("Refusal")})}
+    ready = {"responses": alive["responses"] | unready}
+    # The Open Inference Protocol has its own document for its bodies.
+    any_json, v2 = _giving({JSON: _OBJECT}), "Open Inference Protocol:"
+    inferring = any_json | {"requestBody": _content("An inference request", inputs)}
     return {
-        "post": {
-            "operationId": name,
-            "summary": summary,
-            "parameters": [
-                _NAME,
-                {"name": HEADER, "in": "header", "description": "A query string", "schema": _TEXT},
-                *_options(),
-            ],
-            "requestBody": {"description": "A video, or images", "content": bodies},
-            "responses": {"200": answered} | _failures(),
-        }
+        "/predictions/{name}": _route("predict", "Ask a model", asking),
+        "/models/{name}/invoke": _route("invoke", "Ask a model, with no spare query", asking),
+        "/wfpredict/{name}": _route("wfpredict", "Ask a workflow", asking),
+        "/analyse": _route("analyse", "Track and count in a reply, with no model", analysing),
+        "/models": _route("models", "The live models and workflows", listing),
+        "/ping": _route("ping", "Whether the server is alive", alive),
+        "/ready": _route("ready", "Whether every model has a worker", ready),
+        "/ready/{name}": _route("readyByName", "Whether one has", ready),
+        "/v2": _route("v2Server", f"{v2} The server's metadata", any_json),
+        "/v2/health/live": _route("v2Live", f"{v2} Whether the server is alive", any_json),
+        "/v2/health/ready": _route("v2Ready", f"{v2} Whether every model has a worker", any_json),
+        "/v2/models/{name}": _route("v2Model", f"{v2} A model's inputs and outputs", any_json),
+        "/v2/models/{name}/ready": _route("v2ModelReady", f"{v2} Whether it is ready", any_json),
+        "/v2/models/{name}/infer": _route("v2Infer", f"{v2} Ask a model or a workflow", inferring),
+        "/openapi.json": _route("openapi", "This document", any_json),
+        "/": _route("page", "The browser page", _giving({"text/html": _TEXT})),
     }
 
 
-def _open_inference() -> Schema:
-    """Only the routes, since the protocol has its own document for their bodies."""
-    routes: Schema = {}
-    for path, name, summary in (
-        ("", "v2Server", "The server's metadata"),
-        ("/health/live", "v2Live", "Whether the server is alive"),
-        ("/health/ready", "v2Ready", "Whether every model has a worker"),
-        ("/models/{name}", "v2Model", "A model's inputs and outputs"),
-        ("/models/{name}/ready", "v2ModelReady", "Whether a model has a worker"),
-        ("/models/{name}/infer", "v2Infer", "Ask a model or a workflow"),
-    ):
-        route = _reading(name, f"Open Inference Protocol: {summary}", JSON, {"type": "object"})
-        if path.endswith("infer"):
-            body = {"content": {JSON: {"schema": _object(inputs={"type": "array", "items": {}})}}}
-            route = {"post": route["get"] | {"requestBody": body}}
-        routes[f"/v2{path}"] = route | ({"parameters": [_NAME]} if "{name}" in path else {})
-    return routes
+def _route(name: str, summary: str, operation: Schema) -> Schema:
+    method = "post" if "requestBody" in operation else "get"
+    return {method: {"operationId": name, "summary": summary, **operation}}
 
 
-def _analysing() -> Schema:
-    reply = {JSON: {"schema": _named("Prediction")}}
-    answered = {
-        "description": "The new reply, or for those who accept CSV the table of its objects",
-        "content": reply | {CSV: {"schema": _TEXT}},
-    }
-    return {
-        "post": {
-            "operationId": "analyse",
-            "summary": "Track and count in a reply, with no model",
-            "parameters": [option for option in _options() if option["name"] in OPTIONS],
-            "requestBody": {"required": True, "content": reply},
-            "responses": {"200": answered} | _failures(),
-        }
-    }
+def _giving(forms: Schema) -> Schema:
+    return {"responses": {"200": _content("OK", forms)}}
+
+
+def _content(description: str, forms: Schema) -> Schema:
+    """A body. `forms` has the schema of each media type that it may have."""
+    content = {kind: {"schema": schema} for kind, schema in forms.items()}
+    return {"description": description, "content": content}
 
 
 def _options() -> Iterator[Schema]:
@@ -179,10 +159,8 @@ def _failures() -> Schema:
     for status in sorted({*STATUS.values(), *_REFUSALS}):
         codes = [code for code, number in STATUS.items() if number == status]
         forms = [_named("Error")] * bool(codes) + [_named("Refusal")] * (status in _REFUSALS)
-        replies[str(status)] = {
-            "description": ", ".join(filter(None, [*codes, _REFUSALS.get(status)])),
-            "content": {JSON: {"schema": {"anyOf": forms}}},
-        }
+        causes = ", ".join(filter(None, [*codes, _REFUSALS.get(status)]))
+        replies[str(status)] = _content(causes, {JSON: {"anyOf": forms}})
     return replies
 
 
