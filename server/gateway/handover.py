@@ -23,7 +23,6 @@ import asyncio
 import json
 import secrets
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
@@ -69,16 +68,12 @@ class Ticket:
 
     async def pieces(self) -> AsyncIterator[tuple[Reply, bool]]:
         """Each piece of the reply, with whether it is the last. Raises WorkerLost."""
-        last = False
-        while not last:
-            try:
-                piece = await asyncio.wait_for(self.received.get(), self.seconds + _GRACE)
-            except TimeoutError:
-                piece = None
-            if piece is None:
-                raise WorkerLost
-            last = piece[1]
-            yield piece
+        with suppress(TimeoutError):
+            while piece := await asyncio.wait_for(self.received.get(), self.seconds + _GRACE):
+                yield piece
+                if piece[1]:
+                    return
+        raise WorkerLost
 
 
 class Handovers:
@@ -93,7 +88,6 @@ class Handovers:
         self._path, self._workers = str(folder / "handover.sock"), workers
         self.environment = {handover.SOCKET_VARIABLE: self._path}
         self._tickets: dict[str, Ticket] = {}
-        self._by_model = defaultdict[str | None, set[Ticket]](set)
         self._timers: dict[str | None, asyncio.TimerHandle] = {}
 
     @asynccontextmanager
@@ -108,14 +102,10 @@ class Handovers:
         """A ticket for one request. `model` names the workers that it waits for."""
         ticket = Ticket(self, model)
         self._tickets[ticket.id] = ticket
-        self._by_model[model].add(ticket)
         try:
             yield ticket
         finally:
             del self._tickets[ticket.id]
-            self._by_model[model].discard(ticket)
-            if not self._by_model[model]:
-                del self._by_model[model]
             for writer in ticket.writers:
                 writer.close()
 
@@ -124,7 +114,7 @@ class Handovers:
 
         A worker is otherwise left to hold its batch, so that new requests go to idle workers.
         """
-        tickets, now = self._by_model.get(model, ()), time.monotonic()
+        tickets, now = [t for t in self._tickets.values() if t.model == model], time.monotonic()
         waits = [now - t.waiting_since for t in tickets if t.waiting_since is not None]
         holding = [ticket for ticket in tickets if ticket.holds_worker]
         if not waits or not holding:
@@ -148,20 +138,18 @@ class Handovers:
         self.make_room(model)
 
     async def _listen(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        claimed = None
-        with suppress(asyncio.IncompleteReadError, ConnectionError):
+        with closing(writer), suppress(asyncio.IncompleteReadError, ConnectionError):
             fields, _ = await _read_message(reader)
             if ticket := self._tickets.get(fields["ticket"]):  # otherwise the caller has left
                 ticket.writers.append(writer)
-                if "worker" in fields:
-                    claimed = ticket
-                    await self._take_reply(ticket, fields, reader)
-                else:
+                if "worker" not in fields:
                     await reader.read()
-        if claimed:
-            claimed.holds_worker = False
-            claimed.received.put_nowait(None)
-        writer.close()
+                    return
+                try:
+                    await self._take_reply(ticket, fields, reader)
+                finally:
+                    ticket.holds_worker = False
+                    ticket.received.put_nowait(None)
 
     async def _take_reply(
         self, ticket: Ticket, claim: dict[str, Any], reader: asyncio.StreamReader
