@@ -142,7 +142,7 @@ def test_a_phone_with_a_token_sees_thirty_cameras_and_asks_only_for_those_in_vie
         page["token"].press("Enter")
         expect(page["error"]).to_be_visible(visible=given != token)
     expect(page.tab.get_by_alt_text("camera 0, 320x240")).to_be_visible()
-    assert not [url for url in page.addresses if re.search(r"cameras=[\d%C]*%2C29&", url)]
+    assert not [url for url in page.addresses if re.search(r"cameras=[\d,]*,29&", url)]
     for name in cameras:
         card(page, name).scroll_into_view_if_needed()
         expect(card(page, name).get_by_alt_text(name)).to_be_visible()

@@ -1,5 +1,13 @@
 // The counts of a line or a zone, as pairs of a number and its unit. The server does the counting.
 
+import { element } from "./dom.js";
+import { amount } from "./words.js";
+
+/** A name with its counts, which are pairs of a number and its unit. */
+export const tile = (name, pairs) => element("li", {}, element("span", {}, name), ...pairs.map(([number, unit]) => (
+  element("span", { className: "muted" }, " ", element("b", {}, amount(number)), ` ${unit}`)
+)));
+
 /** The events of `shape` up to the place `until`. They grow while a reply streams. Null if it was not counted. */
 export function countsOf(shape, reply, until = Infinity) {
   if (!shape || shape.kind === "ground" || !reply.marks.length) return null;

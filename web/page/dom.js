@@ -49,9 +49,19 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** Give a list an item for each text, if it has others. */
-export function setLines(list, texts) {
-  if (list.textContent !== texts.join("")) list.replaceChildren(...texts.map((text) => element("li", {}, text)));
+const itemsShown = new WeakMap();
+
+/** Give `parent` the child that `make` gives for each item. While the items stay the same, so do the children and the focus. */
+export function setItems(parent, items, make = (text) => element("li", {}, text)) {
+  const text = JSON.stringify(items);
+  if (itemsShown.get(parent) !== text) parent.replaceChildren(...items.map(make));
+  itemsShown.set(parent, text);
+}
+
+/** The same for a table. `cellsOf` gives the cells of one of the `rows`. */
+export function setTable(table, headings, rows, cellsOf) {
+  setItems(table.rows[0], headings, (text) => element("th", { scope: "col" }, text));
+  setItems(table.tBodies[0], rows, (row) => element("tr", {}, ...cellsOf(row)));
 }
 
 /** Make these the children of `parent`. One that is already in its place keeps the focus. */

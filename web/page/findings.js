@@ -1,18 +1,14 @@
 // What was found, as text: the counts, the present frame, and the warnings.
 
-import { countsOf, totalsByLabel, totalsOf } from "./counts.js";
-import { $, element } from "./dom.js";
+import { countsOf, tile, totalsByLabel, totalsOf } from "./counts.js";
+import { $, element, setItems } from "./dom.js";
+import { player } from "./player.js";
 import { boxName, counted, headline, percent } from "./words.js";
 
 const MOST_ROWS = 8;
 const LONGEST_TEXT = 20_000;
 
 const isAboutCounts = ({ code }) => code === "undersampled";
-
-/** A name with its counts, which are pairs of a number and its unit. */
-export const tile = (name, pairs) => element("li", {}, element("span", {}, name), ...pairs.map(([number, unit]) => (
-  element("span", { className: "muted" }, " ", element("b", {}, number.toLocaleString("en")), ` ${unit}`)
-)));
 
 /**
  * The totals for `shapes`. `countedAs` gives the shape under which `reply` has a shape's counts, if it has them.
@@ -39,7 +35,6 @@ export function showCounts(reply, shapes, countedAs, { run, holds }) {
   $("counts-card").hidden = !tiles.length;
   $("counts-note").textContent = !hasCounts || reply.isWhole ? "" : run.isBusy ? "so far" : "of only a part";
   $("doubt").textContent = (hasCounts && reply.warnings.find(isAboutCounts)?.message) || "";
-  $("doubt").hidden = !$("doubt").textContent;
 }
 
 let shownResult;
@@ -64,7 +59,7 @@ export function showMoment(reply, result) {
 }
 
 /** The server's warnings and failed frames, and a reply that the page cannot draw. */
-export function showRemarks(reply, player) {
+export function showRemarks(reply) {
   const withFileName = (text) => text.replace(/^frame (\d+)/, (said, index) => player.fileAt(index)?.name ?? said);
   const texts = reply.warnings.filter((warning) => !isAboutCounts(warning)).map(({ message }) => withFileName(message));
   if (reply.failed) {
@@ -72,8 +67,6 @@ export function showRemarks(reply, player) {
     const which = reply.isVideo ? `frame ${index}` : player.nameOf(index);
     texts.push(`${counted(reply.failed, reply.isVideo ? "frame" : "image")} failed. The first is ${which}: ${error.message}`);
   }
-  $("warnings").replaceChildren(...texts.map((text) => element("li", {}, text)));
-  $("warnings").hidden = !texts.length;
+  setItems($("warnings"), texts);
   $("foreign").textContent = reply.foreign?.text.slice(0, LONGEST_TEXT) ?? "";
-  $("foreign").hidden = !$("foreign").textContent;
 }

@@ -1,7 +1,8 @@
-// The lists of results, events and stretches. They show a page at a time, so any length is quick.
+// The lists of results, events and stretches, and the table of objects. They show a page at a time, so any length is quick.
 
-import { $, choiceOf, clamp, element } from "./dom.js";
-import { eventLine, headline, percent } from "./words.js";
+import { $, choiceOf, clamp, element, setItems, setTable } from "./dom.js";
+import { player } from "./player.js";
+import { amount, eventLine, headline, percent, speed } from "./words.js";
 
 const PAGE = 10;
 
@@ -21,67 +22,82 @@ const LISTS = {
   },
 };
 
-export class Lists {
-  #player;
-  #reply;
-  #name = "results";
-  #page = 0;
-  #shown = "";
-  #present;
-  #choose;
+let reply;
+let listed = "results";
+/** The number of the result that is on the screen. */
+let present;
 
-  constructor(player) {
-    this.#player = player;
-    this.#choose = choiceOf($("list-choice"), (name) => {
-      this.#name = name;
-      this.#turnTo(0);
-    });
-    $("page-back").onclick = () => this.#turnTo(this.#page - 1);
-    $("page-on").onclick = () => this.#turnTo(this.#page + 1);
-  }
+const turnList = pager($("list-pages"), () => LISTS[listed].entries(reply), drawList);
+const turnObjects = pager($("objects-pages"), () => [...reply.records.values()], drawObjects);
+const choose = choiceOf($("list-choice"), (name) => {
+  listed = name;
+  turnList(0);
+});
 
-  show(reply) {
-    if (reply !== this.#reply) [this.#reply, this.#page, this.#shown] = [reply, 0, ""];
-    $("lists").hidden = !reply.marks.length;
-    const isEmpty = (name) => !LISTS[name].entries(reply).length;
-    for (const button of $("list-choice").children) button.hidden = isEmpty(button.value) && button.value !== this.#name;
-    if (reply.isWhole && this.#name !== "results" && isEmpty(this.#name)) {
-      this.#choose("results");
-      this.show(reply);
-    } else this.#turnTo(this.#page);
-  }
+export function showLists(shown) {
+  const first = shown === reply ? undefined : 0;
+  reply = shown;
+  $("lists").hidden = !reply.marks.length;
+  $("objects-card").hidden = !reply.records.size;
+  const isEmpty = (name) => !LISTS[name].entries(reply).length;
+  if (reply.isWhole && isEmpty(listed)) choose("results");
+  for (const button of $("list-choice").children) button.hidden = isEmpty(button.value) && button.value !== listed;
+  turnList(first);
+  turnObjects(first);
+}
 
-  /** Mark the result with this number as the one on the screen. Turn to it, unless the list is in use. */
-  follow(number) {
-    if (number === this.#present || !this.#reply) return;
-    this.#present = number;
-    const turns = this.#name === "results" && number !== undefined && !$("lists").matches(":hover, :focus-within");
-    this.#turnTo(turns ? Math.floor(number / PAGE) : this.#page);
-  }
+/** Mark the result with this number as the one on the screen. Turn to it, unless the list is in use. */
+export function followResult(number) {
+  if (number === present || !reply) return;
+  present = number;
+  turnList(listed === "results" && !$("lists").matches(":hover, :focus-within") ? number : undefined);
+}
 
-  #turnTo(page) {
-    const list = LISTS[this.#name];
-    const entries = list.entries(this.#reply);
-    const last = Math.max(Math.ceil(entries.length / PAGE) - 1, 0);
-    this.#page = clamp(page, 0, last);
-    const first = this.#page * PAGE;
-    const rows = entries.slice(first, first + PAGE).map(list.row);
-    const total = entries.length.toLocaleString("en");
-    $("page-place").textContent = rows.length ? `${first + 1}–${first + rows.length} of ${total}` : "none yet";
-    $("page-back").disabled = this.#page === 0;
-    $("page-on").disabled = this.#page === last;
-    // Rows that have not changed are left alone, so that they keep the focus while results arrive.
-    if (JSON.stringify(rows) !== this.#shown) {
-      this.#shown = JSON.stringify(rows);
-      $("rows").replaceChildren(...rows.map(([place, words]) => this.#row(place, words)));
-    }
-    [...$("rows").children].forEach((row, n) => (row.ariaCurrent = this.#name === "results" && first + n === this.#present));
-  }
+/**
+ * Gives a function that draws the page which holds the entry with some number, or with none the present page.
+ * `controls` has a place for the page's range, and then the two buttons that turn it.
+ */
+function pager(controls, entriesOf, draw) {
+  const [range, back, on] = controls.children;
+  let first = 0;
+  const turnTo = (number = first) => {
+    const entries = entriesOf();
+    first = Math.floor(clamp(number, 0, Math.max(entries.length - 1, 0)) / PAGE) * PAGE;
+    const page = entries.slice(first, first + PAGE);
+    range.textContent = page.length ? `${first + 1}–${first + page.length} of ${amount(entries.length)}` : "none yet";
+    back.disabled = first === 0;
+    on.disabled = first + PAGE >= entries.length;
+    draw(page, first);
+  };
+  back.onclick = () => turnTo(first - PAGE);
+  on.onclick = () => turnTo(first + PAGE);
+  return turnTo;
+}
 
-  #row(place, words) {
-    const onclick = () => this.#player.reveal(place);
-    const when = element("span", { className: "muted when" }, this.#player.nameOf(place));
-    const button = element("button", { type: "button", onclick }, when, " ", element("span", { className: "said" }, words));
-    return element("li", {}, button);
-  }
+function drawList(entries, first) {
+  const rows = entries.map(LISTS[listed].row).map(([place, words]) => [place, player.nameOf(place), words]);
+  setItems($("rows"), rows, ([place, when, words]) => element("li", {}, player.linkTo(
+    place, {}, element("span", { className: "muted when" }, when), " ", element("span", { className: "said" }, words),
+  )));
+  [...$("rows").children].forEach((row, n) => (row.ariaCurrent = listed === "results" && first + n === present));
+}
+
+function drawObjects(records) {
+  const when = (place) => player.nameOf(place);
+  const crossings = (name) => (record) => (record.crossings ?? [])
+    .filter(({ line }) => line === name).map(({ direction, time }) => `${direction} at ${when(time)}`).join(", ");
+  const visits = (name) => (record) => (record.visits ?? [])
+    .filter(({ zone }) => zone === name).map(({ seconds }) => `${seconds.toFixed(1)} s`).join(", ");
+  const columns = [
+    ["Score", ({ score }) => (score == null ? "" : percent(score))],
+    ["Seen", ({ start, end }) => `${when(start)} to ${when(end)}`],
+    ...(reply.hasSpeeds ? [["Speed", speed]] : []),
+    ...Object.keys(reply.summary?.lines ?? {}).map((name) => [name, crossings(name)]),
+    ...Object.keys(reply.summary?.zones ?? {}).map((name) => [name, visits(name)]),
+  ];
+  const rows = records.map((record) => [record, ...columns.map(([, textOf]) => textOf(record))]);
+  setTable($("objects"), ["Object", ...columns.map(([heading]) => heading)], rows, ([{ id, label, start, best }, ...texts]) => {
+    const link = player.linkTo(best?.time ?? best?.index ?? start, { title: "Show its best view" }, `#${id} ${label}`);
+    return [link, ...texts].map((content) => element("td", {}, content));
+  });
 }

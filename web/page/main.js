@@ -5,29 +5,28 @@ import { countsOf } from "./counts.js";
 import { attempt, showError, startWith } from "./errors.js";
 import { acceptFiles } from "./files.js";
 import { showCounts, showMoment, showRemarks } from "./findings.js";
-import { Lists } from "./lists.js";
+import { followResult, showLists } from "./lists.js";
 import { momentAt } from "./moment.js";
-import { ObjectsTable } from "./objects.js";
 import { drawOverlay } from "./overlay.js";
-import { Player } from "./player.js";
+import { player } from "./player.js";
 import { Reply } from "./reply.js";
 import { Request } from "./request.js";
 import { Run } from "./run.js";
-import { describe, listModels, measure } from "./server.js";
-import { Settings, asText } from "./settings.js";
+import { describe, measure, read } from "./server.js";
+import { asText, faultInForm, fitForm, optionsInForm, useFacts } from "./settings.js";
 import { listShapes } from "./shape-list.js";
-import { store, stored } from "./shapes.js";
+import { hasNamesake, store, stored } from "./shapes.js";
 import { Sketch } from "./sketch.js";
-import { Snippets } from "./snippets.js";
+import { showCode } from "./snippets.js";
 import { showStatus } from "./status.js";
-import { Timeline } from "./timeline.js";
+import { drawTimeline, movePlayhead, seekByKey } from "./timeline.js";
 
 // A change waits this long for the next, so that several in a row make one request.
 const SETTLE_MS = 350;
 const NO_REPLY = new Reply();
 
 let models = [];
-let model = null; // the chosen one, once it has been described
+let model = null; // the chosen one, with its `facts`, once it has been described
 let wanted = null; // the request that the form makes, or null while it can make none
 let run = null; // the latest for this model and these files
 let finished = null; // the latest of those that was done, whose results can be counted again
@@ -35,17 +34,10 @@ let countsNext = false; // whether a shape has changed while the model was answe
 let runTimer;
 
 const kept = stored();
-const player = new Player(showPlace, showChange, (file) => measure(model, file));
 const sketch = new Sketch(kept.shapes, showPlace, () => {
   listShapes(sketch.shapes);
-  keepShapes();
-  onSettingsChange();
+  onEdit();
 });
-const timeline = new Timeline(player);
-const lists = new Lists(player);
-const objects = new ObjectsTable(player);
-const settings = new Settings(kept.anchor);
-const snippets = new Snippets();
 const showReplySoon = throttled(showReply, 150);
 
 const shownReply = () => run?.shown.reply ?? NO_REPLY;
@@ -58,8 +50,7 @@ const countedAs = (shape) => run && wanted?.counterpart(shape, run.shown.request
 
 /** The drawn shapes, and then those that come from Other options or from the model's defaults. */
 function withFixed(drawn) {
-  const isDrawn = ({ kind, name }) => drawn.some((shape) => shape.kind === kind && shape.name === name);
-  return [...drawn, ...(wanted?.shapes ?? []).filter((shape) => !isDrawn(shape)).map((shape) => ({ ...shape, isFixed: true }))];
+  return [...drawn, ...(wanted?.shapes ?? []).filter((shape) => !hasNamesake(drawn, shape)).map((shape) => ({ ...shape, isFixed: true }))];
 }
 
 /** Redraw what depends on the place in the video. This runs for every frame that plays. */
@@ -71,8 +62,8 @@ function showPlace() {
   const drawn = moment && player.isFrameKnown ? { ...moment, isGuess: moment.isGuess || !resultsHold() } : null;
   drawOverlay(reply, drawn, player.frame, shapes, counts, sketch.draft);
   showMoment(reply, moment?.result);
-  lists.follow(moment?.number);
-  timeline.movePlayhead();
+  followResult(moment?.number);
+  movePlayhead();
 }
 
 function showReply() {
@@ -83,11 +74,10 @@ function showReply() {
   document.body.classList.toggle("old-results", !resultsHold());
   document.body.classList.toggle("old-events", Boolean(run) && !wanted?.equals(run.shown.request));
   showStatus(run, wanted);
-  timeline.draw(reply);
-  lists.show(reply);
-  objects.show(reply);
+  drawTimeline(reply);
+  showLists(reply);
   showCounts(reply, player.files.length ? withFixed(sketch.active) : [], countedAs, { run, holds: resultsHold() });
-  showRemarks(reply, player);
+  showRemarks(reply);
   showPlace();
 }
 
@@ -96,26 +86,18 @@ function kindOfSource() {
   return player.length > 1 ? "images" : "image";
 }
 
+/** Fit the form to the model and the files, find out what it now asks for, and redraw. */
 function showChange() {
-  readSettings();
-  showReply();
-}
-
-/** Fit the form to the model and the files, and find out what it now asks for. */
-function readSettings() {
   const { files } = player;
-  settings.fit(kindOfSource());
-  sketch.enable(settings.takesShapes);
-  const options = settings.options(sketch.active);
-  const { fault } = settings;
-  for (const notice of [$("fault"), $("form-fault")]) {
-    setText(notice, fault);
-    notice.hidden = !fault;
-  }
-  wanted = model && files.length && !fault ? new Request({ model, facts: settings.facts, files, options: asText(options) }) : null;
+  sketch.enable(fitForm(kindOfSource()));
+  const options = optionsInForm(sketch.active);
+  const fault = faultInForm();
+  for (const notice of [$("fault"), $("form-fault")]) setText(notice, fault);
+  wanted = model && files.length && !fault ? new Request({ model, files, options: asText(options) }) : null;
   $("run").disabled = !model || !files.length;
   const names = files.length ? files.map((file) => file.name) : ["clip.mp4"];
-  snippets.show(model && !fault ? { model, options, names, isVideo: kindOfSource() === "video" } : null);
+  showCode(model && !fault ? { model, options, names, isVideo: kindOfSource() === "video" } : null);
+  showReply();
 }
 
 /** Get the answer to what the form asks for, with the least work that gives it. */
@@ -129,17 +111,17 @@ function update() {
     showError(null);
     showReply();
   } else if (run?.isBusy && !run.isRecount && canCountFrom(run)) countsNext = true;
-  else start(canCountFrom(finished) ? finished : null);
+  else start(true);
 }
 
 /** Images may each have a size of their own, which a reply does not hold. So only a video is counted again. */
 const canCountFrom = (earlier) => earlier && player.isVideo && wanted.canCountFrom(earlier.request);
 
-/** Ask the model, or else have the results of the run `earlier` counted again. */
-async function start(earlier) {
+/** Have the finished results counted again, if it `mayRecount` and they will do. Otherwise ask the model. */
+async function start(mayRecount) {
   run?.cancel();
   showError(null);
-  const own = new Run(wanted, earlier);
+  const own = new Run(wanted, mayRecount && canCountFrom(finished) ? finished : null);
   run = own;
   showReply();
   try {
@@ -147,7 +129,7 @@ async function start(earlier) {
   } catch (error) {
     if (own !== run) return;
     if (error.isForVideoOnly && player.isVideo) return openFiles(player.files, false);
-    if (earlier && error.isTooLarge && wanted) return start(null);
+    if (own.isRecount && error.isTooLarge && wanted) return start(false);
     showError(error);
   }
   if (own !== run) return;
@@ -160,7 +142,7 @@ async function start(earlier) {
 function submit(isByButton) {
   if (!$("settings").reportValidity() || !wanted) return;
   if (!run?.request.equals(wanted)) update();
-  else if (!run.isBusy && (isByButton || run.state !== "Done")) start(run.state !== "Done" && canCountFrom(finished) ? finished : null);
+  else if (!run.isBusy && (isByButton || run.state !== "Done")) start(run.state !== "Done");
 }
 
 function cancel() {
@@ -181,8 +163,9 @@ function onSettingsChange() {
   runTimer = setTimeout(update, SETTLE_MS);
 }
 
-function keepShapes() {
+function onEdit() {
   store(sketch.shapes, $("anchor").value);
+  onSettingsChange();
 }
 
 function openFiles(files, seemsVideo) {
@@ -207,21 +190,20 @@ async function chooseModel() {
   const isOvertaken = () => keyOf(chosen) !== $("model").value;
   const facts = await describe(chosen).catch((error) => {
     if (isOvertaken()) return;
-    if (!isSame) settings.use(null);
+    if (!isSame) useFacts(null);
     showChange();
     throw error;
   });
   if (isOvertaken()) return;
   forget();
-  model = { ...chosen }; // a copy, so that it counts as a change even if it is chosen again
-  if (isSame) settings.facts = facts;
-  else settings.use(facts);
+  model = { ...chosen, facts };
+  useFacts(facts, isSame);
   showError(null);
   onSettingsChange();
 }
 
 async function connect() {
-  const listing = await listModels();
+  const listing = await read("/models");
   models = listing.models;
   $("token-form").hidden = true;
   if (!models.length) {
@@ -238,23 +220,22 @@ async function connect() {
   await chooseModel();
 }
 
+Object.assign(player, { onMove: showPlace, onChange: showChange, measure: (file) => measure(model, file) });
 $("model").onchange = () => attempt(chooseModel);
 $("cancel").onclick = () => {
   cancel();
   showReply();
 };
-$("settings").onchange = () => {
-  keepShapes();
-  onSettingsChange();
-};
+$("settings").onchange = onEdit;
 $("settings").oninput = showChange;
 $("settings").onsubmit = (event) => {
   event.preventDefault();
   submit(!document.activeElement.matches("input, select"));
 };
 $("picture").onkeydown = (event) => {
-  if (!sketch.press(event)) timeline.press(event);
+  if (!sketch.press(event)) seekByKey(event);
 };
+if (kept.anchor === "bottom") $("anchor").value = kept.anchor;
 listShapes(sketch.shapes);
 acceptFiles(openFiles, (fault) => {
   const still = player.files.length ? " The page still shows what you gave before." : "";

@@ -1,6 +1,6 @@
 // Showing the files: a video that plays, images one at a time, or an empty frame for anything else.
 
-import { $, clamp } from "./dom.js";
+import { $, clamp, element } from "./dom.js";
 import { transformOf, withoutTurn } from "./orientation.js";
 import { clock, counted, sizeOf } from "./words.js";
 
@@ -12,7 +12,7 @@ const FIRST_SIZE = "The frame has the first image's size. Where sizes differ, gi
  * `onMove` is called when the place changes, and `onChange` when the picture's kind or size does.
  * `measure` asks the server for the width and height of an image.
  */
-export class Player {
+class Player {
   files = [];
   place = 0;
   /** The place that was last sought. The frame that shows it may begin a little before. */
@@ -28,14 +28,13 @@ export class Player {
   #callback = 0;
   /** The time of the frame that has come on the screen since the last seek began. */
   #landed = null;
-  /** The present image: how to `turn` it, whether it `isBroken`, and its upright `size` once that is known. */
+  /** The present image, if one is shown: how to `turn` it, whether it `isBroken`, and its upright `size` once that is known. */
   #photo = {};
   #measured = new WeakMap();
 
-  constructor(onMove, onChange, measure) {
-    Object.assign(this, { onMove, onChange, measure });
+  constructor() {
     const video = this.#video;
-    video.onloadedmetadata = () => (video.videoWidth ? this.#changed() : this.#giveUp());
+    video.onloadedmetadata = () => (video.videoWidth ? this.#changed() : this.#show("nothing"));
     video.onseeked = () => {
       this.place = this.#landed ?? this.place;
       this.onMove();
@@ -44,7 +43,7 @@ export class Player {
       this.#sought = this.length;
       this.onMove();
     };
-    video.onerror = () => this.#giveUp();
+    video.onerror = () => this.#show("nothing");
     video.onplay = video.onpause = () => {
       if (!video.paused) this.#sought = null;
       $("play").textContent = video.paused ? "Play" : "Pause";
@@ -64,7 +63,7 @@ export class Player {
 
   /** The width and height of the frame in whose pixels the boxes are. Each image has its own. */
   get frame() {
-    if (this.#shows === "images" && this.#photo.size) return this.#photo.size;
+    if (this.#photo.size) return this.#photo.size;
     if (this.#source?.width) return [this.#source.width, this.#source.height];
     return [this.#video.videoWidth || 16, this.#video.videoHeight || 9];
   }
@@ -89,11 +88,7 @@ export class Player {
     this.#seemsVideo = seemsVideo;
     this.#source = this.#origin = this.#sought = null;
     this.place = 0;
-    this.#unload();
-    this.#shows = this.#seemsVideo ? "video" : "images";
-    if (this.#shows === "video") this.#loadVideo();
-    else this.#loadImage();
-    this.#changed();
+    this.#show(seemsVideo ? "video" : "images");
   }
 
   /** Take what the server found in the files, which is told from their bytes and not their names. */
@@ -101,13 +96,9 @@ export class Player {
     if (!source || source === this.#source) return;
     this.#source = source;
     if (source.kind === "images" && source.frames === this.files.length) {
-      if (this.#shows !== "images") {
-        this.#unload();
-        this.#shows = "images";
-        this.#loadImage();
-      }
+      if (this.#shows !== "images") return this.#show("images");
     } else if (source.kind !== "video" || this.#shows !== "video") {
-      return this.#giveUp(); // such as a zip of frames, or a GIF, which a browser cannot seek in
+      return this.#show("nothing"); // such as a zip of frames, or a GIF, which a browser cannot seek in
     }
     this.#changed();
   }
@@ -126,11 +117,14 @@ export class Player {
     this.onMove();
   }
 
-  /** Stop at `place`, and bring the picture onto the screen. */
-  reveal(place) {
-    this.pause();
-    this.seek(place);
-    $("picture").scrollIntoView({ block: "nearest" });
+  /** A button that stops at `place`, and brings the picture onto the screen. */
+  linkTo(place, properties, ...children) {
+    const onclick = () => {
+      this.pause();
+      this.seek(place);
+      $("picture").scrollIntoView({ block: "nearest" });
+    };
+    return element("button", { type: "button", onclick, ...properties }, ...children);
   }
 
   toggle() {
@@ -181,7 +175,9 @@ export class Player {
     if (photo === this.#photo) this.#changed();
   }
 
-  #unload() {
+  /** Let go of what is shown, and show the files as `kind`. */
+  #show(kind) {
+    this.#shows = kind;
     this.#photo = {};
     this.#video.cancelVideoFrameCallback(this.#callback);
     for (const media of [this.#video, this.#image]) {
@@ -190,19 +186,16 @@ export class Player {
     }
     this.#video.load();
     $("play").textContent = "Play";
-  }
-
-  #giveUp() {
-    this.#unload();
-    this.#shows = "nothing";
+    if (kind === "video") this.#loadVideo();
+    if (kind === "images") this.#loadImage();
     this.#changed();
   }
 
   #changed() {
     const [width, height] = this.frame;
-    const [file, isBroken] = [this.files[this.#shows === "images" ? this.place : 0], this.#isImageBroken];
+    const file = this.files[this.#shows === "images" ? this.place : 0];
     this.#video.hidden = this.#shows !== "video";
-    this.#image.hidden = this.#shows !== "images" || isBroken;
+    this.#image.hidden = this.#shows !== "images" || Boolean(this.#photo.isBroken);
     this.#image.style.transform = transformOf(this.#photo.turn, width / height);
     $("picture").style.setProperty("--shape", width / height);
     $("play").hidden = !this.isVideo;
@@ -214,18 +207,13 @@ export class Player {
       this.#source?.frames > this.files.length && counted(this.#source.frames, "frame"),
     ].filter(Boolean).join(" · ");
     $("unplayable").textContent = this.#trouble(file);
-    $("unplayable").hidden = !$("unplayable").textContent;
     this.onChange();
-  }
-
-  get #isImageBroken() {
-    return this.#shows === "images" && Boolean(this.#photo.isBroken);
   }
 
   #trouble(file) {
     const cannot = `This browser cannot ${this.isVideo ? "play" : "show"} ${file.name}.`;
     const sized = this.#shows === "nothing" && !this.isVideo && this.length > 1 ? ` ${FIRST_SIZE}` : "";
-    if (this.#shows === "nothing" || this.#isImageBroken) return this.#source ? `${cannot} ${STILL_SHOWN}${sized}` : cannot;
+    if (this.#shows === "nothing" || this.#photo.isBroken) return this.#source ? `${cannot} ${STILL_SHOWN}${sized}` : cannot;
     const { videoWidth, videoHeight } = this.#video;
     const [width, height] = this.frame;
     if (!videoWidth || Math.abs(Math.log((videoWidth * height) / (videoHeight * width))) < 0.05) return "";
@@ -233,3 +221,5 @@ export class Player {
       + "The picture is stretched to match, so check that what is drawn lies in place.";
   }
 }
+
+export const player = new Player();

@@ -26,16 +26,20 @@ export class Reply {
   /** The `body` and `text` of a reply that is not Framelane's JSON, such as a stock model's. */
   foreign = null;
 
-  constructor(model = "", request = null) {
-    this.model = model;
+  constructor(request = null) {
+    this.model = request?.model.name;
     this.isByBottom = Boolean(request?.isByBottom);
-    const prompts = request?.options.get("prompts")?.split("|") ?? request?.facts?.defaults?.prompts;
+    const prompts = request?.options.get("prompts")?.split("|") ?? request?.model.facts?.defaults?.prompts;
     /** The texts that an image-text model was asked to score. Each has a lane, whether or not it is ever on top. */
     this.prompts = (prompts ?? []).map((text) => text.trim());
   }
 
   get isVideo() {
     return this.source?.kind === "video";
+  }
+
+  get hasSpeeds() {
+    return [...this.records.values()].some((record) => record.speed_kmh != null);
   }
 
   /** The place at which the source ends. */
@@ -118,7 +122,7 @@ export class Reply {
     for (const { event } of this.events) {
       if (["cross", "enter", "leave"].includes(event.type)) copy(event, ["label", "speed_kmh", "attributes"]);
     }
-    if (![...this.records.values()].some((record) => "speed_kmh" in record)) return;
+    if (!this.hasSpeeds) return;
     for (const { boxes } of this.results) for (const box of boxes ?? []) copy(box, ["speed_kmh"]);
   }
 

@@ -10,16 +10,16 @@ const STAGES = [...COUNTING, "track", "segments"];
 const isYes = (text) => /^(true|1|yes)$/i.test(text);
 
 /**
- * `options` is a Map of names to text, and `facts` is the model's answer to `describe`.
+ * `options` is a Map of names to text, and the model's `facts` are its answer to `describe`.
  * `stages` has the options of the stages as the server will take them, so with the model's defaults.
  * `shapes` has the lines, the zones and the ground that are in those.
  */
 export class Request {
-  constructor({ model, facts, files, options }) {
-    Object.assign(this, { model, facts, files, options });
+  constructor({ model, files, options }) {
+    Object.assign(this, { model, files, options });
     const followsIn = (given) => isYes(given.get("track")) || ["lines", "zones", "ground"].some((name) => given.has(name));
     const overruled = followsIn(options) ? ["track"] : options.has("track") ? ["lines", "zones", "ground"] : [];
-    const defaults = Object.entries(facts?.defaults ?? {}).filter(([name]) => STAGES.includes(name) && !overruled.includes(name));
+    const defaults = Object.entries(model.facts?.defaults ?? {}).filter(([name]) => STAGES.includes(name) && !overruled.includes(name));
     const inOurForm = ([name, value]) => [name, ["lines", "zones"].includes(name) ? new Map(Object.entries(value)) : value];
     this.stages = new Map([...asText(new Map(defaults.map(inOurForm))), ...[...options].filter(([name]) => STAGES.includes(name))]);
     this.isTracked = followsIn(this.stages);
@@ -48,7 +48,7 @@ export class Request {
    * handler's own stages may act on the counts, and `options` may hide a line.
    */
   canCountFrom(other) {
-    const isPlain = this.facts && !this.facts.own_stages && !this.model.workflow && !this.options.has("options");
+    const isPlain = this.model.facts && !this.model.facts.own_stages && !this.model.workflow && !this.options.has("options");
     return Boolean(isPlain) && this.isTracked && this.sharesResultsWith(other);
   }
 

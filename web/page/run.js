@@ -4,25 +4,27 @@ import { Reply } from "./reply.js";
 import { Refusal, analyse, predict } from "./server.js";
 import { sizeOf } from "./words.js";
 
-/**
- * `state` is "Sending", "Answering", "Counting", "Done", "Cancelled" or "Failed".
- * Given an `earlier` run that is done, it has the server count in that one's results, and sends no file.
- */
+/** Given an `earlier` run that is done, it has the server count in that one's results, and sends no file. */
 export class Run {
   seconds = 0;
   #stopper = new AbortController();
   #earlier;
+  /** "Done", "Cancelled" or "Failed", once it is. */
+  #end = null;
 
   constructor(request, earlier = null) {
     this.request = request;
-    this.reply = new Reply(request.model.name, request);
+    this.reply = new Reply(request);
     this.#earlier = earlier;
     this.isRecount = Boolean(earlier);
-    this.state = earlier ? "Counting" : "Sending";
+  }
+
+  get state() {
+    return this.#end ?? (this.isRecount ? "Counting" : this.reply.results.length ? "Answering" : "Sending");
   }
 
   get isBusy() {
-    return ["Sending", "Answering", "Counting"].includes(this.state);
+    return !this.#end;
   }
 
   /** The run whose results are drawn. The earlier boxes stay while they are counted again. */
@@ -36,23 +38,17 @@ export class Run {
 
   /** Send the request, calling `onNews` as the reply grows. It throws if that fails, but not if cancelled. */
   async start(onNews) {
-    const { model, facts, stages } = this.request;
-    const streams = Boolean(facts) && facts.task !== "raw" && !model.workflow;
+    const { request, reply } = this;
     const [began, { signal }] = [performance.now(), this.#stopper];
     try {
-      if (this.#earlier) await analyse(this.#earlier.reply, stages, this.reply, signal);
-      else {
-        await predict({ ...this.request, streams }, this.reply, signal, () => {
-          if (this.isBusy) this.state = "Answering";
-          onNews();
-        });
-      }
-      this.reply.isWhole = true;
-      this.state = "Done";
+      if (this.#earlier) await analyse(this.#earlier.reply, request.stages, reply, signal);
+      else await predict(request, reply, signal, onNews);
+      reply.isWhole = true;
+      this.#end = "Done";
       this.#earlier = null;
     } catch (error) {
-      if (this.state === "Cancelled") return;
-      this.state = "Failed";
+      if (signal.aborted) return;
+      this.#end = "Failed";
       throw error instanceof Refusal ? error : this.#explained(error);
     } finally {
       this.seconds = (performance.now() - began) / 1000;
@@ -61,13 +57,13 @@ export class Run {
 
   cancel() {
     if (!this.isBusy) return;
-    this.state = "Cancelled";
+    this.#end = "Cancelled";
     this.#stopper.abort();
   }
 
   /** A browser does not say why a connection broke, and hides a refusal that comes mid-upload. */
   #explained(error) {
-    const limit = this.request.facts?.limits?.request_bytes;
+    const limit = this.request.model.facts?.limits?.request_bytes;
     if (this.bytes > limit) {
       return new Error(`The upload is ${sizeOf(this.bytes)}, and the server takes at most ${sizeOf(limit)}. `
         + "Use framelane predict, which sends a long video in parts.");

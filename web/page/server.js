@@ -26,30 +26,21 @@ export class Refusal extends Error {
   }
 }
 
-/** The address that asks `model`. `options` is a Map of names to the text of their values. */
-export function addressOf(model, options) {
-  const route = model.workflow ? "wfpredict" : "predictions";
-  return `${ADDRESS}/${route}/${encodeURIComponent(model.name)}${queryOf(options)}`;
-}
+export const routeOf = ({ name, workflow }) => `/${workflow ? "wfpredict" : "predictions"}/${encodeURIComponent(name)}`;
 
-function queryOf(options) {
+/** The address of `path` on this server. `query` has pairs of a name and a value. */
+export function addressOf(path, query = []) {
   const escaped = (text) => encodeURIComponent(text).replace(/%2C|%3A/g, decodeURIComponent);
-  const query = [...options].map((pair) => pair.map(escaped).join("=")).join("&");
-  return query && `?${query}`;
-}
-
-/** The served `models`, and the files that were `refused`. */
-export async function listModels() {
-  return (await call(`${ADDRESS}/models`)).json();
+  const text = [...query].map((pair) => pair.map(escaped).join("=")).join("&");
+  return `${ADDRESS}${path}${text && "?"}${text}`;
 }
 
 /** What a model takes and gives, or null for one that cannot say, such as a stock model. */
 export async function describe(model) {
   if (!model.task) return null;
-  // A workflow's nodes are not called for an empty body.
-  const request = { method: "POST", body: new Blob(["describe"], { type: "application/octet-stream" }) };
   try {
-    const facts = await (await call(addressOf(model, [["describe", "true"]]), request)).json();
+    // A workflow's nodes are not called for an empty body.
+    const facts = await (await ask(model, [["describe", "true"]], [new Blob(["describe"])])).json();
     return facts.task ? facts : null;
   } catch (error) {
     if (model.workflow && !error.needsToken) return null; // it may end in a stock model
@@ -58,14 +49,9 @@ export async function describe(model) {
 }
 
 /** Send a request, and fill `reply` as the answer comes. `onNews` is called after each piece. */
-export async function predict({ model, options, files, streams }, reply, signal, onNews) {
-  let body = files[0].slice(0, files[0].size, "application/octet-stream");
-  if (files.length > 1) {
-    body = new FormData();
-    files.forEach((file, number) => body.append(`f${number}`, file));
-  }
-  const asked = streams ? new Map([...options, ["stream", "true"]]) : options;
-  const response = await call(addressOf(model, asked), { method: "POST", body, signal });
+export async function predict({ model, options, files }, reply, signal, onNews) {
+  const streams = model.facts && model.facts.task !== "raw" && !model.workflow;
+  const response = await ask(model, streams ? new Map([...options, ["stream", "true"]]) : options, files, signal);
   const source = response.headers.get("Framelane-Source");
   if (!source) return readWhole(response, reply);
   reply.source = JSON.parse(source);
@@ -81,20 +67,26 @@ export async function predict({ model, options, files, streams }, reply, signal,
 
 /** Have the results of `earlier` counted with these `options`, and fill `reply`. No model runs. */
 export async function analyse(earlier, options, reply, signal) {
-  await readWhole(await call(`${ADDRESS}/analyse${queryOf(options)}`, { method: "POST", body: JSON.stringify(earlier), signal }), reply);
+  await readWhole(await call("/analyse", options, { method: "POST", body: JSON.stringify(earlier), signal }), reply);
 }
 
 /** The records of `reply` as a Blob of CSV, in which the source is called `name`. */
 export async function tableOfObjects({ model, source, summary }, name) {
   const body = JSON.stringify({ model, source: { ...source, name }, results: [], warnings: [], summary });
-  return (await call(`${ADDRESS}/analyse`, { method: "POST", body, headers: { Accept: "text/csv" } })).blob();
+  return (await call("/analyse", [], { method: "POST", body, headers: { Accept: "text/csv" } })).blob();
 }
 
 /** The width and height of an image that the browser cannot read. A reply gives only those of its first. */
 export async function measure(model, file) {
-  const body = file.slice(0, file.size, "application/octet-stream");
-  const { source } = await (await call(addressOf(model, []), { method: "POST", body })).json();
+  const { source } = await (await ask(model, [], [file])).json();
   return [source.width, source.height];
+}
+
+function ask(model, options, files, signal) {
+  const form = new FormData();
+  files.forEach((file, number) => form.append(`f${number}`, file));
+  const body = files.length > 1 ? form : new Blob(files, { type: "application/octet-stream" });
+  return call(routeOf(model), options, { method: "POST", body, signal });
 }
 
 async function readWhole(response, reply) {
@@ -124,29 +116,24 @@ async function* linesOf(response) {
   if (rest) yield [rest];
 }
 
-/** The JSON at `path` on this server. The empty values of `query` are left out. */
-export async function read(path, query) {
-  return (await call(addressWith(path, query), { signal: AbortSignal.timeout(READ_MS) })).json();
+/** The JSON at `path` on this server, to which an empty value in `query` is none. */
+export async function read(path, query = {}) {
+  return (await call(path, Object.entries(query), { signal: AbortSignal.timeout(READ_MS) })).json();
 }
 
 /** The body at `path` as a Blob. */
-export async function readBlob(path, query) {
-  return (await call(addressWith(path, query))).blob();
+export async function readBlob(path, query = {}) {
+  return (await call(path, Object.entries(query))).blob();
 }
 
 /** What an image or a video takes as its source. Those send no token, so then the file is fetched. */
 export async function sourceOf(path) {
-  return hasToken() ? URL.createObjectURL(await readBlob(path)) : addressWith(path);
+  return hasToken() ? URL.createObjectURL(await readBlob(path)) : addressOf(path);
 }
 
-function addressWith(path, query = {}) {
-  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => (value ?? "") !== ""));
-  return `${ADDRESS}${path}${String(given) && "?"}${given}`;
-}
-
-async function call(address, request = {}) {
+async function call(path, query, request = {}) {
   const headers = { ...request.headers, ...(token && { Authorization: `Bearer ${token}` }) };
-  const response = await fetch(address, { ...request, headers, cache: "no-store" });
+  const response = await fetch(addressOf(path, query), { ...request, headers, cache: "no-store" });
   if (response.ok) return response;
   const fields = objectIn(await response.text());
   const message = `The server answered ${response.status} ${response.statusText}`;

@@ -1,7 +1,7 @@
 // The settings form. It shows only what the chosen model acts on, and gives the request's options.
 
 import { $, element } from "./dom.js";
-import { faultOf, groundRows, shapesIn } from "./shapes.js";
+import { faultOf, groundRows, hasNamesake, shapesIn } from "./shapes.js";
 import { counted } from "./words.js";
 
 const ABOUT = {
@@ -16,112 +16,98 @@ const FIELDS = ["prompts", "fps", "threshold", "classes", "track", "segments", "
 const CHOICES = ["frames", "fps", "every", "indices", "times", "keyframes"];
 const MOST_SUGGESTIONS = 12;
 
-export class Settings {
-  /** The model's answer to `describe`, or null if it has none. */
-  facts = null;
-  #usable = new Set();
+/** The model's answer to `describe`, or null if it has none. */
+let facts = null;
+let usable = new Set();
 
-  constructor(anchor) {
-    if (anchor === "bottom") $("anchor").value = anchor;
-    $("classes").oninput = $("classes").onfocus = () => this.#suggestClasses();
+$("classes").oninput = $("classes").onfocus = suggestClasses;
+
+/** Take a model's facts, and start afresh unless it `isSame` as the one before. */
+export function useFacts(given, isSame = false) {
+  facts = given;
+  if (isSame) return;
+  const { task, labels, options = [], defaults = {} } = facts ?? {};
+  const count = labels?.length ? `. It knows ${counted(labels.length, "label")}` : "";
+  $("about").textContent = task in ABOUT ? `${ABOUT[task]}${count}.` : "";
+  // For tracking the server chooses the frames, unless the model's config asks for a rate.
+  const isAutomatic = options.includes("auto_rate") && defaults.fps === 1 && defaults.auto_rate !== false;
+  $("fps").value = facts?.clip_frames || isAutomatic ? "" : (defaults.fps ?? "");
+  $("fps").placeholder = isAutomatic ? "automatic" : (defaults.fps ?? "default");
+  $("threshold").placeholder = defaults.threshold ?? "default";
+  $("threshold").value = $("classes").value = "";
+  if (defaults.anchor) $("anchor").value = defaults.anchor;
+  $("prompts").value ||= defaults.prompts?.join("\n") ?? "";
+}
+
+/** Show the fields that suit the model and a source of this `kind`: "video", "images" or "image". Says whether shapes do. */
+export function fitForm(kind) {
+  usable = new Set(facts ? [...(facts.options ?? []), "fps"] : []);
+  if (kind !== "video") for (const name of ["fps", "track", "segments", "adaptive"]) usable.delete(name);
+  if (facts?.task === "detect") usable.delete("segments"); // a workflow's labels are then its boxes'
+  if (kind === "image") usable.delete("lines");
+  for (const name of FIELDS) $(name).labels[0].hidden = $(name).disabled = !usable.has(name);
+  return usable.has("lines");
+}
+
+/** Why the form can make no request, or "". The fields that are hidden are disabled, and so have no say. */
+export function faultInForm() {
+  const field = $("settings").querySelector(":is(input, textarea):invalid");
+  if (!field) return "";
+  return `${field.ariaLabel ?? field.labels[0].firstChild.textContent.trim()}: ${field.validationMessage}`;
+}
+
+/** The options as a Map. A value is a number, true, text, a list, or a Map of names to points. */
+export function optionsInForm(shapes) {
+  const prompts = $("prompts").value.split(/[\n|]/).map((text) => text.trim()).filter(Boolean);
+  const givesLabels = !usable.has("prompts") || prompts.length > 0 || Boolean(facts.defaults?.prompts);
+  const values = {
+    fps: $("fps").valueAsNumber,
+    prompts,
+    threshold: givesLabels && $("threshold").valueAsNumber,
+    classes: givesLabels && typedClasses().filter(Boolean),
+    track: $("track").checked,
+    segments: givesLabels && $("segments").checked,
+    adaptive: $("adaptive").checked,
+  };
+  const isGiven = (value) => value !== false && !Number.isNaN(value) && value.length !== 0;
+  const options = new Map(Object.entries(values).filter(([name, value]) => usable.has(name) && isGiven(value)));
+  const more = [...new URLSearchParams($("more").value.trim())].map((pair) => pair.map((text) => text.trim()));
+  if (more.some(([name]) => CHOICES.includes(name))) options.delete("fps");
+
+  // Typed lines and zones are counted beside the drawn ones. The server says what is wrong with one that cannot be read.
+  const shapesOf = ([name, text]) => (["lines", "zones"].includes(name) ? shapesIn(name.slice(0, -1), text) : null);
+  const typed = more.flatMap((pair) => shapesOf(pair) ?? []);
+  for (const kind of ["line", "zone"]) {
+    const own = [...shapes, ...typed].filter((shape) => shape.kind === kind);
+    if (own.length) options.set(`${kind}s`, new Map(own.map(({ name, points }) => [name, points.flat()])));
   }
+  const ground = shapes.find(({ kind }) => kind === "ground");
+  if (ground && groundRows(ground)) options.set("ground", groundRows(ground));
+  const anchor = $("anchor").value;
+  if (usable.has("lines") && anchor !== (facts.defaults?.anchor ?? "centre")) options.set("anchor", anchor);
+  const hasTwoGrounds = ground && more.some(([name]) => name === "ground");
+  $("more").setCustomValidity(hasTwoGrounds ? "The ground is also marked on the picture. Remove one of them." : faultAmong(typed, shapes));
+  for (const pair of more) if (!shapesOf(pair)) options.set(...pair);
+  return options;
+}
 
-  /** Start afresh for another model. */
-  use(facts) {
-    this.facts = facts;
-    const { task, labels, defaults = {} } = facts ?? {};
-    const count = labels?.length ? `. It knows ${counted(labels.length, "label")}` : "";
-    $("about").textContent = task in ABOUT ? `${ABOUT[task]}${count}.` : "";
-    // For tracking the server chooses the frames, unless the model's config asks for a rate.
-    const isAutomatic = this.#modelOptions.includes("auto_rate") && defaults.fps === 1 && defaults.auto_rate !== false;
-    $("fps").value = facts?.clip_frames || isAutomatic ? "" : (defaults.fps ?? "");
-    $("fps").placeholder = isAutomatic ? "automatic" : (defaults.fps ?? "default");
-    $("threshold").placeholder = defaults.threshold ?? "default";
-    $("threshold").value = $("classes").value = "";
-    if (defaults.anchor) $("anchor").value = defaults.anchor;
-    $("prompts").value ||= defaults.prompts?.join("\n") ?? "";
-  }
+function typedClasses() {
+  const text = $("classes").value;
+  return text.split(text.includes("|") ? "|" : ",").map((name) => name.trim());
+}
 
-  /** Show the fields that suit the model and a source of this `kind`: "video", "images" or "image". */
-  fit(kind) {
-    const usable = new Set(this.#modelOptions);
-    if (this.facts) usable.add("fps");
-    if (kind !== "video") for (const name of ["fps", "track", "segments", "adaptive"]) usable.delete(name);
-    if (this.facts?.task === "detect") usable.delete("segments"); // a workflow's labels are then its boxes'
-    if (kind === "image") usable.delete("lines");
-    this.#usable = usable;
-    for (const name of FIELDS) $(`${name}-field`).hidden = $(name).disabled = !usable.has(name);
-  }
-
-  get takesShapes() {
-    return this.#usable.has("lines");
-  }
-
-  /** Why the form can make no request, or "". The fields that are hidden are disabled, and so have no say. */
-  get fault() {
-    const field = $("settings").querySelector(":is(input, textarea):invalid");
-    if (!field) return "";
-    return `${field.ariaLabel ?? field.labels[0].firstChild.textContent.trim()}: ${field.validationMessage}`;
-  }
-
-  /** The options as a Map. A value is a number, true, text, a list, or a Map of names to points. */
-  options(shapes) {
-    const prompts = items($("prompts").value, /[\n|]/);
-    const classes = $("classes").value;
-    const givesLabels = !this.#usable.has("prompts") || prompts.length > 0 || Boolean(this.facts.defaults?.prompts);
-    const values = {
-      fps: $("fps").valueAsNumber,
-      prompts,
-      threshold: givesLabels && $("threshold").valueAsNumber,
-      classes: givesLabels && items(classes, classes.includes("|") ? "|" : ","),
-      track: $("track").checked,
-      segments: givesLabels && $("segments").checked,
-      adaptive: $("adaptive").checked,
-    };
-    const isGiven = (value) => value !== false && !Number.isNaN(value) && value.length !== 0;
-    const options = new Map(Object.entries(values).filter(([name, value]) => this.#usable.has(name) && isGiven(value)));
-    const more = [...new URLSearchParams($("more").value.trim())].map((pair) => pair.map((text) => text.trim()));
-    if (more.some(([name]) => CHOICES.includes(name))) options.delete("fps");
-
-    // Typed lines and zones are counted beside the drawn ones. The server says what is wrong with one that cannot be read.
-    const shapesOf = ([name, text]) => (["lines", "zones"].includes(name) ? shapesIn(name.slice(0, -1), text) : null);
-    const typed = more.flatMap((pair) => shapesOf(pair) ?? []);
-    for (const kind of ["line", "zone"]) {
-      const own = [...shapes, ...typed].filter((shape) => shape.kind === kind);
-      if (own.length) options.set(`${kind}s`, new Map(own.map(({ name, points }) => [name, points.flat()])));
-    }
-    const ground = shapes.find(({ kind }) => kind === "ground");
-    if (ground && groundRows(ground)) options.set("ground", groundRows(ground));
-    const anchor = $("anchor").value;
-    if (this.takesShapes && anchor !== (this.facts.defaults?.anchor ?? "centre")) options.set("anchor", anchor);
-    const hasTwoGrounds = ground && more.some(([name]) => name === "ground");
-    $("more").setCustomValidity(hasTwoGrounds ? "The ground is also marked on the picture. Remove one of them." : faultAmong(typed, shapes));
-    for (const pair of more) if (!shapesOf(pair)) options.set(...pair);
-    return options;
-  }
-
-  get #modelOptions() {
-    return this.facts?.options ?? [];
-  }
-
-  /** Offer the model's labels that would complete the last name typed. */
-  #suggestClasses() {
-    const text = $("classes").value;
-    const done = text.split(text.includes("|") ? "|" : ",").map((name) => name.trim());
-    const begun = done.pop().toLowerCase();
-    const fitting = (this.facts?.labels ?? []).filter((label) => label.toLowerCase().includes(begun));
-    const offers = fitting.slice(0, MOST_SUGGESTIONS).map((label) => {
-      return element("option", { value: namesAsText([...done, label]) });
-    });
-    $("class-names").replaceChildren(...offers);
-  }
+/** Offer the model's labels that would complete the last name typed. */
+function suggestClasses() {
+  const done = typedClasses();
+  const begun = done.pop().toLowerCase();
+  const fitting = (facts?.labels ?? []).filter((label) => label.toLowerCase().includes(begun)).slice(0, MOST_SUGGESTIONS);
+  $("class-names").replaceChildren(...fitting.map((label) => element("option", { value: namesAsText([...done, label]) })));
 }
 
 /** What is wrong with a shape that was `typed` among the other options, or "". */
 function faultAmong(typed, drawn) {
   for (const shape of typed) {
-    const isTaken = [...drawn, ...typed].some((other) => other !== shape && other.kind === shape.kind && other.name === shape.name);
-    if (isTaken) return `Another ${shape.kind} is called ${shape.name}. Rename one of them.`;
+    if (hasNamesake([...drawn, ...typed], shape)) return `Another ${shape.kind} is called ${shape.name}. Rename one of them.`;
     if (faultOf(shape)) return `${faultOf(shape)} Check ${shape.name}.`;
   }
   return "";
@@ -140,8 +126,4 @@ export function asText(options) {
 /** Commas separate names, unless one holds a comma. Then a bar follows each. */
 function namesAsText(names) {
   return names.some((name) => name.includes(",")) ? `${names.join("|")}|` : names.join(",");
-}
-
-function items(text, separator) {
-  return text.split(separator).map((item) => item.trim()).filter(Boolean);
 }

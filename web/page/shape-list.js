@@ -1,7 +1,7 @@
 // The list in which shapes are renamed, moved by their numbers, and removed.
 
 import { $, element } from "./dom.js";
-import { faultOf, inPairs } from "./shapes.js";
+import { faultOf, hasNamesake, inPairs } from "./shapes.js";
 
 /** List `shapes`, which the list then changes in place. Its fields raise the form's `change`. */
 export function listShapes(shapes) {
@@ -27,9 +27,7 @@ function nameField(shape, shapes) {
   return checked({ value: shape.name, ariaLabel: `Name of the ${kind}` }, ({ value }) => {
     const text = value.trim();
     if (!text || text.includes("|")) return "Give a name with no | in it.";
-    if (shapes.some((other) => other !== shape && other.kind === kind && other.name === text)) {
-      return `Another ${kind} has this name.`;
-    }
+    if (hasNamesake(shapes, shape, text)) return `Another ${kind} has this name.`;
     shape.name = text;
   });
 }

@@ -7,6 +7,9 @@ const MOST_CORNERS = 100;
 
 export const inPairs = (numbers) => numbers.flatMap((x, n) => (n % 2 ? [] : [[x, numbers[n + 1]]]));
 
+/** Whether another of `shapes` has the kind of `shape` and this name. */
+export const hasNamesake = (shapes, shape, name = shape.name) => shapes.some((other) => other !== shape && other.kind === shape.kind && other.name === name);
+
 /** The shapes in the text of the option `lines` or `zones`, or null if it cannot be read. */
 export function shapesIn(kind, text) {
   const entries = text.split("|").filter((entry) => entry.trim()).map((entry) => /^(.*):(.*)$/s.exec(entry) ?? ["", "", ""]);

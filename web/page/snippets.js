@@ -2,7 +2,7 @@
 // This module never sees the token. The code reads it from the environment.
 
 import { $, choiceOf } from "./dom.js";
-import { ADDRESS, addressOf, hasToken } from "./server.js";
+import { ADDRESS, addressOf, hasToken, routeOf } from "./server.js";
 import { asText } from "./settings.js";
 
 // JSON's strings and lists are also Python's and YAML's.
@@ -20,7 +20,7 @@ function curl({ model, options, names }) {
     words.push(`-T ${shellWord(names[0].replace(/^-/, "./-"))}`);
   }
   if (hasToken()) words.push('-H "Authorization: Bearer $FRAMELANE_TOKEN"');
-  return `${words.join(" ")} \\\n  ${shellWord(addressOf(model, asText(options)))}`;
+  return `${words.join(" ")} \\\n  ${shellWord(addressOf(routeOf(model), asText(options)))}`;
 }
 
 function python({ model, options, names }) {
@@ -70,37 +70,31 @@ function watch({ model, options, names, isVideo }) {
   ].join("\n");
 }
 
-/** The card that shows the code and copies it. */
-export class Snippets {
-  #language = "curl";
-  #request = null;
+let language = "curl";
+let request = null;
 
-  constructor() {
-    choiceOf($("code-choice"), (language) => {
-      this.#language = language;
-      this.show(this.#request);
-    });
-    $("copy").onclick = () => this.#copy();
-  }
+choiceOf($("code-choice"), (chosen) => {
+  language = chosen;
+  showCode(request);
+});
 
-  /** `request` has the `model`, its `options`, the `names` of the files, and `isVideo`. */
-  show(request) {
-    this.#request = request;
-    const code = request ? { curl, python, watch }[this.#language](request) : "";
-    if (code === $("code").textContent) return;
-    $("code").textContent = code;
-    $("code").classList.toggle("unwrapped", this.#language !== "curl");
-    $("copied").textContent = "";
-  }
-
-  async #copy() {
-    try {
-      await navigator.clipboard.writeText($("code").textContent);
-      $("copied").textContent = "Copied";
-    } catch {
-      // A page that came over plain HTTP from another machine has no clipboard.
-      getSelection().selectAllChildren($("code"));
-      $("copied").textContent = document.execCommand("copy") ? "Copied" : "Selected: press Ctrl+C";
-    }
-  }
+/** `shown` has the `model`, its `options`, the `names` of the files, and `isVideo`. */
+export function showCode(shown) {
+  request = shown;
+  const code = request ? { curl, python, watch }[language](request) : "";
+  if (code === $("code").textContent) return;
+  $("code").textContent = code;
+  $("code").classList.toggle("unwrapped", language !== "curl");
+  $("copied").textContent = "";
 }
+
+$("copy").onclick = async () => {
+  try {
+    await navigator.clipboard.writeText($("code").textContent);
+    $("copied").textContent = "Copied";
+  } catch {
+    // A page that came over plain HTTP from another machine has no clipboard.
+    getSelection().selectAllChildren($("code"));
+    $("copied").textContent = document.execCommand("copy") ? "Copied" : "Selected: press Ctrl+C";
+  }
+};

@@ -1,7 +1,8 @@
 // The timeline: a lane for each prompt, or each of the commonest labels, which seeks by pointer and by keyboard.
 
 import { GREY, INK, RED } from "./colours.js";
-import { $, clamp, element, freshContext } from "./dom.js";
+import { $, clamp, element, freshContext, setItems } from "./dom.js";
+import { player } from "./player.js";
 import { clock, percent } from "./words.js";
 
 const LANE = 20;
@@ -11,128 +12,114 @@ const MOST_LANES = 6;
 const MOST_PROMPT_LANES = 24;
 const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 7200, 36000];
 
-export class Timeline {
-  #player;
-  #reply = null;
-  #names = "";
+let reply;
 
-  constructor(player) {
-    this.#player = player;
-    $("previous").onclick = () => this.#step(-1);
-    $("next").onclick = () => this.#step(1);
-    const lanes = $("lanes");
-    const seekTo = ({ clientX }) => {
-      const { left, width } = lanes.getBoundingClientRect();
-      player.seek(((clientX - left) / width) * player.length);
-    };
-    lanes.onpointerdown = (event) => {
-      lanes.setPointerCapture(event.pointerId);
-      seekTo(event);
-    };
-    lanes.onpointermove = (event) => {
-      if (lanes.hasPointerCapture(event.pointerId)) seekTo(event);
-    };
-    lanes.onkeydown = (event) => this.press(event);
-  }
+$("previous").onclick = () => step(-1);
+$("next").onclick = () => step(1);
+$("lanes").onkeydown = seekByKey;
+$("lanes").onpointerdown = (event) => {
+  $("lanes").setPointerCapture(event.pointerId);
+  seekByPointer(event);
+};
+$("lanes").onpointermove = (event) => {
+  if ($("lanes").hasPointerCapture(event.pointerId)) seekByPointer(event);
+};
 
-  /** Act on a key that plays or seeks. */
-  press(event) {
-    const player = this.#player;
-    const leap = Math.max(player.length / 10, player.isVideo ? 0 : 1);
-    const action = {
-      " ": () => player.toggle(),
-      ArrowLeft: () => this.#step(-1),
-      ArrowRight: () => this.#step(1),
-      PageDown: () => player.seek(player.place - leap),
-      PageUp: () => player.seek(player.place + leap),
-      Home: () => player.seek(0),
-      End: () => player.seek(player.length),
-    }[event.key];
-    if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
-    event.preventDefault();
-    action();
-  }
+function seekByPointer({ clientX }) {
+  const { left, width } = $("lanes").getBoundingClientRect();
+  player.seek(((clientX - left) / width) * player.length);
+}
 
-  movePlayhead() {
-    const { reached, length, isVideo } = this.#player;
-    const place = Math.min(reached, length);
-    const said = isVideo ? `${clock(place)} of ${clock(length)}` : `image ${place + 1} of ${length}`;
-    $("playhead").style.left = `${clamp((place + (isVideo ? 0 : 0.5)) / (length || 1), 0, 1) * 100}%`;
-    $("clock").textContent = said;
-    for (const [name, value] of [["now", place.toFixed(2)], ["max", length], ["text", said]]) {
-      $("lanes").setAttribute(`aria-value${name}`, value);
-    }
-  }
+/** Act on a key that plays or seeks. */
+export function seekByKey(event) {
+  const leap = Math.max(player.length / 10, player.isVideo ? 0 : 1);
+  const action = {
+    " ": () => player.toggle(),
+    ArrowLeft: () => step(-1),
+    ArrowRight: () => step(1),
+    PageDown: () => player.seek(player.place - leap),
+    PageUp: () => player.seek(player.place + leap),
+    Home: () => player.seek(0),
+    End: () => player.seek(player.length),
+  }[event.key];
+  if (!action || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  action();
+}
 
-  draw(reply) {
-    this.#reply = reply;
-    const lanes = lanesOf(reply);
-    const names = [...lanes, ...(reply.events.length ? [{ label: "events" }] : [])];
-    const height = lanes[0].peak ? PROMPT_LANE : LANE;
-    $("timeline").classList.toggle("prompts", height === PROMPT_LANE);
-    $("timeline").style.setProperty("--lane", `${height}px`);
-    this.#name(names);
-    $("lane-marks").style.height = `${names.length * height + AXIS}px`;
-    const { context, width } = freshContext($("lane-marks"));
-    const across = (place) => Math.round((place / (this.#player.length || 1)) * width);
-    const paint = (colour, row, left, right, share = 1) => {
-      const tall = Math.max(share * (height - 4), 1);
-      context.fillStyle = colour;
-      context.fillRect(left, (row + 1) * height - 2 - tall, right - left, tall);
-    };
-    names.forEach((_, row) => paint(INK, row, 0, width));
+export function movePlayhead() {
+  const { reached, length, isVideo } = player;
+  const place = Math.min(reached, length);
+  const said = isVideo ? `${clock(place)} of ${clock(length)}` : `image ${place + 1} of ${length}`;
+  $("playhead").style.left = `${clamp((place + (isVideo ? 0 : 0.5)) / (length || 1), 0, 1) * 100}%`;
+  $("clock").textContent = said;
+  Object.assign($("lanes"), { ariaValueNow: place.toFixed(2), ariaValueMax: length, ariaValueText: said });
+}
 
-    // Many results may share a column of pixels, which then shows the strongest.
-    const spans = new Map(reply.marks.map((mark, n) => [mark, [across(mark.place), across(reply.endOf(n))]]));
-    lanes.forEach(({ best, colour, peak }, row) => {
-      const columns = new Array(width);
-      for (const [mark, thing] of best) {
-        const [left, right] = spans.get(mark);
-        for (let x = left; x < Math.min(Math.max(right, left + 1), width); x++) {
-          if (thing.score >= (columns[x]?.score ?? -Infinity)) columns[x] = thing;
-        }
+export function drawTimeline(shown) {
+  reply = shown;
+  const lanes = lanesOf(reply);
+  const names = [...lanes, ...(reply.events.length ? [{ label: "events" }] : [])];
+  const height = lanes[0].peak ? PROMPT_LANE : LANE;
+  $("timeline").classList.toggle("prompts", height === PROMPT_LANE);
+  $("timeline").style.setProperty("--lane", `${height}px`);
+  nameLanes(names);
+  $("lane-marks").style.height = `${names.length * height + AXIS}px`;
+  const { context, width } = freshContext($("lane-marks"));
+  const across = (place) => Math.round((place / (player.length || 1)) * width);
+  const paint = (colour, row, left, right, share = 1) => {
+    const tall = Math.max(share * (height - 4), 1);
+    context.fillStyle = colour;
+    context.fillRect(left, (row + 1) * height - 2 - tall, right - left, tall);
+  };
+  names.forEach((_, row) => paint(INK, row, 0, width));
+
+  // Many results may share a column of pixels, which then shows the strongest.
+  const spans = new Map(reply.marks.map((mark, n) => [mark, [across(mark.place), across(reply.endOf(n))]]));
+  lanes.forEach(({ best, colour, peak }, row) => {
+    const columns = new Array(width);
+    for (const [mark, thing] of best) {
+      const [left, right] = spans.get(mark);
+      for (let x = left; x < Math.min(Math.max(right, left + 1), width); x++) {
+        if (thing.score >= (columns[x]?.score ?? -Infinity)) columns[x] = thing;
       }
-      columns.forEach((thing, x) => {
-        context.globalAlpha = peak ? 1 : 0.3 + 0.7 * clamp(thing.score, 0, 1);
-        paint(colour ?? reply.colourOf(thing), row, x, x + 1, peak ? clamp(thing.score / (peak.score || 1), 0, 1) : 1);
-      });
-    });
-    context.globalAlpha = 1;
-    for (const x of new Set(reply.events.map(({ place }) => across(place)))) paint("white", lanes.length, x - 1, x + 2);
-    this.#drawAxis(context, width, names.length * height);
-  }
-
-  /** Name the lanes. A prompt's name also says what the top of its lane stands for, and leads there. */
-  #name(lanes) {
-    const said = lanes.map(({ label, peak }) => [String(label), peak?.place, peak && (peak.place === undefined
-      ? "no score"
-      : `top ${percent(peak.score)}, ${this.#player.isVideo ? "at" : "in"} ${this.#player.nameOf(peak.place)}`)]);
-    if (JSON.stringify(said) === this.#names) return;
-    this.#names = JSON.stringify(said);
-    $("lane-names").replaceChildren(...said.map(([title, place, top]) => {
-      if (!top) return element("div", { title }, title);
-      const properties = { type: "button", title, disabled: place === undefined, onclick: () => this.#player.reveal(place) };
-      return element("button", properties, element("span", {}, title), " ", element("small", {}, top));
-    }));
-  }
-
-  /** Go to the next result, or with -1 to the one before. Where there is none, go a second or an image. */
-  #step(by) {
-    const [player, reply] = [this.#player, this.#reply];
-    const number = by > 0 ? reply.numberAt(player.place) + 1 : reply.numberAt(player.place - 0.005);
-    player.pause();
-    player.seek((player.isVideo ? reply.marks[number]?.place : null) ?? player.place + by);
-  }
-
-  #drawAxis(context, width, top) {
-    const { length, isVideo } = this.#player;
-    const tick = TICKS.find((each) => (each / length) * width >= 56) ?? length;
-    Object.assign(context, { fillStyle: GREY, font: "11px system-ui, sans-serif", textBaseline: "top" });
-    for (let place = 0; place < length; place += tick) {
-      const [x, text] = [Math.round((place / length) * width), isVideo ? clock(place, 0) : `${place + 1}`];
-      context.fillRect(x, top, 1, 6);
-      if (x + 4 + context.measureText(text).width < width) context.fillText(text, x + 4, top + 4);
     }
+    columns.forEach((thing, x) => {
+      context.globalAlpha = peak ? 1 : 0.3 + 0.7 * clamp(thing.score, 0, 1);
+      paint(colour ?? reply.colourOf(thing), row, x, x + 1, peak ? clamp(thing.score / (peak.score || 1), 0, 1) : 1);
+    });
+  });
+  context.globalAlpha = 1;
+  for (const x of new Set(reply.events.map(({ place }) => across(place)))) paint("white", lanes.length, x - 1, x + 2);
+  drawAxis(context, width, names.length * height);
+}
+
+/** Name the lanes. A prompt's name also says what the top of its lane stands for, and leads there. */
+function nameLanes(lanes) {
+  const said = lanes.map(({ label, peak }) => [String(label), peak?.place, peak && (peak.place === undefined
+    ? "no score"
+    : `top ${percent(peak.score)}, ${player.isVideo ? "at" : "in"} ${player.nameOf(peak.place)}`)]);
+  setItems($("lane-names"), said, ([title, place, top]) => {
+    if (!top) return element("div", { title }, title);
+    return player.linkTo(place, { title, disabled: place === undefined }, element("span", {}, title), " ", element("small", {}, top));
+  });
+}
+
+/** Go to the next result, or with -1 to the one before. Where there is none, go a second or an image. */
+function step(by) {
+  const number = by > 0 ? reply.numberAt(player.place) + 1 : reply.numberAt(player.place - 0.005);
+  player.pause();
+  player.seek((player.isVideo ? reply.marks[number]?.place : null) ?? player.place + by);
+}
+
+function drawAxis(context, width, top) {
+  const { length, isVideo } = player;
+  const tick = TICKS.find((each) => (each / length) * width >= 56) ?? length;
+  Object.assign(context, { fillStyle: GREY, font: "11px system-ui, sans-serif", textBaseline: "top" });
+  for (let place = 0; place < length; place += tick) {
+    const [x, text] = [Math.round((place / length) * width), isVideo ? clock(place, 0) : `${place + 1}`];
+    context.fillRect(x, top, 1, 6);
+    if (x + 4 + context.measureText(text).width < width) context.fillText(text, x + 4, top + 4);
   }
 }
 

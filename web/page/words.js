@@ -6,7 +6,9 @@ export function percent(score) {
   return score < 1e-8 ? "<0.000001%" : `${Number((score * 100).toPrecision(2))}%`;
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const amount = (number) => number.toLocaleString("en");
+
+export const counted = (count, noun) => `${amount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** The speed of a box or an event, or nothing if it has none. */
 export const speed = ({ speed_kmh: kmh }) => (typeof kmh === "number" ? `${Math.round(kmh)} km/h` : "");

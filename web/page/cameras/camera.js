@@ -1,10 +1,10 @@
 // One camera's card: its latest frame with the answer drawn on it, its counts, and its health.
 
 import { nthColour } from "../colours.js";
-import { $, element, setLines, setText } from "../dom.js";
-import { tile } from "../findings.js";
+import { tile } from "../counts.js";
+import { $, element, setItems, setText } from "../dom.js";
 import { drawFrame } from "../overlay.js";
-import { duration } from "../words.js";
+import { amount, duration } from "../words.js";
 
 const TRAIL_MARKS = 30;
 const LONG_SILENCE = 3; // seconds
@@ -53,7 +53,7 @@ export class Camera {
   /** Show one of the `cameras` of the server's status. */
   showStatus({ state, error, shapes, warnings, answered, dropped, latency_ms: latency, silent_seconds: silence }) {
     const isLive = HEALTH[state] === "good" || state === "dropping";
-    const facts = [state, `${answered.toLocaleString("en")} answered`, `${dropped.toLocaleString("en")} dropped`];
+    const facts = [state, `${amount(answered)} answered`, `${amount(dropped)} dropped`];
     if (isLive && silence >= LONG_SILENCE) facts.push(`last frame ${duration(silence)} ago`);
     else if (isLive && latency != null) facts.push(`${Math.round(latency)} ms`);
     setText(this.#part(".lamp"), facts.join(", "));
@@ -67,7 +67,7 @@ export class Camera {
     this.#part(".tiles").replaceChildren(...shapes.map(({ name, counts }) => (
       tile(name, counts.map(([count, unit]) => [count, unitOf(count, unit)]))
     )));
-    setLines(this.#part(".notice"), warnings);
+    setItems(this.#part(".notice"), warnings);
     const hasMoved = String(shapes.map(outlineOf)) !== String(this.#shapes.map(outlineOf));
     this.#shapes = shapes;
     if (hasMoved) this.#draw();

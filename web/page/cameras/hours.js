@@ -1,13 +1,13 @@
 // The table of counts: a row for each thing that is counted, and a column for each hour.
 
-import { $, element, setText } from "../dom.js";
+import { $, element, setTable, setText } from "../dom.js";
 import { save } from "../downloads.js";
 import { read, readBlob } from "../server.js";
+import { amount } from "../words.js";
 import { dayInWords, dayOf, isFiltered, queryOfFilters } from "./filters.js";
 
 const query = () => ({ ...queryOfFilters(), tz: Intl.DateTimeFormat().resolvedOptions().timeZone });
 
-let shown = "";
 let latestRequest = 0;
 
 const scrollToLatest = () => ($("table-box").scrollLeft = $("table-box").scrollWidth);
@@ -22,27 +22,22 @@ export async function showHours() {
   const wasAtEnd = box.hidden || box.scrollLeft + box.clientWidth >= box.scrollWidth - 1;
   box.hidden = $("save-csv").disabled = !rows.length;
   for (const row of rows) row.watched = seconds[row.camera].map(Boolean);
-  if (JSON.stringify([hours, rows]) === shown) return;
-  shown = JSON.stringify([hours, rows]);
-  const headings = ["What", ...hours.map((hour) => hour.slice(11, 16)), "Total"];
-  $("counts").replaceChildren(
-    element("thead", {}, element("tr", {}, ...headings.map((text) => element("th", { scope: "col" }, text)))),
-    element("tbody", {}, ...rows.sort((a, b) => a.camera.localeCompare(b.camera, [], { numeric: true })).map(rowOf)),
-  );
+  rows.sort((a, b) => a.camera.localeCompare(b.camera, [], { numeric: true }));
+  setTable($("counts"), ["What", ...hours.map((hour) => hour.slice(11, 16)), "Total"], rows, cellsOf);
   if (wasAtEnd) scrollToLatest();
 }
 
-function rowOf({ camera, line, zone, direction, label, counts, watched }) {
+function cellsOf({ camera, line, zone, direction, label, counts, watched }) {
   const what = `${label ?? ""} ${line ? `across ${line}, ${direction}` : `into ${zone}`}`;
   const most = Math.max(...counts);
   const cells = counts.map((count, hour) => {
     if (!count && !watched[hour]) return element("td", { className: "none", title: "Not watched" }, "–");
-    const cell = element("td", { className: count ? "" : "none" }, count.toLocaleString("en"));
+    const cell = element("td", { className: count ? "" : "none" }, amount(count));
     cell.style.setProperty("--share", count / most);
     return cell;
   });
-  const total = element("td", {}, counts.reduce((sum, count) => sum + count).toLocaleString("en"));
-  return element("tr", {}, element("th", { scope: "row" }, element("b", {}, camera), ` ${what}`), ...cells, total);
+  const total = element("td", {}, amount(counts.reduce((sum, count) => sum + count)));
+  return [element("th", { scope: "row" }, element("b", {}, camera), ` ${what}`), ...cells, total];
 }
 
 export async function saveHours() {
