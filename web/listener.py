@@ -10,8 +10,6 @@ import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from pathlib import Path
 
 import httptools
 import uvicorn
@@ -19,6 +17,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ..common.errors import UserError
+from .addresses import Tls
 
 # A request that sends nothing for this long is ended.
 IDLE_SECONDS = 30.0
@@ -28,13 +27,35 @@ _HEAD_BYTES = 2**16
 _BACKLOG = 2048
 
 
-@dataclass(frozen=True, slots=True)
-class Listener:
-    """One port, from `bind`, and what answers on it. `tls` is a certificate and its key."""
+class Listener(uvicorn.Server):
+    """One port, from `bind`, and what answers on it."""
 
-    app: ASGIApp
-    bound: socket.socket
-    tls: tuple[Path, Path] | None = None
+    def __init__(self, app: ASGIApp, bound: socket.socket, tls: Tls | None = None) -> None:
+        certificate, key = tls or (None, None)
+        config = uvicorn.Config(
+            app,
+            http=_BoundedProtocol,
+            ws="none",
+            lifespan="off",
+            interface="asgi3",
+            log_config=None,
+            log_level="critical",  # the ports log each failure themselves
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_GOODBYE_SECONDS,
+            ssl_certfile=certificate,
+            ssl_keyfile=key,
+        )
+        super().__init__(config)
+        self.bound, self.stopped = bound, Future[None]()
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own would wake ten times a second, to see whether it must stop."""
+        await asyncio.wrap_future(self.stopped)
 
 
 class _BoundedProtocol(HttpToolsProtocol):
@@ -122,19 +143,10 @@ def listening(
         around: Is entered in their event loop before any request, and left after the last.
         run: Runs that loop.
     """
-    stopped = Future[None]()
-
-    class Server(uvicorn.Server):
-        async def main_loop(self) -> None:
-            """Uvicorn's own would wake ten times a second, to see whether it must stop."""
-            await asyncio.wrap_future(stopped)
-
-    servers = [Server(_config(listener)) for listener in listeners]
 
     async def serve() -> None:
         async with around or nullcontext():
-            pairs = zip(servers, listeners, strict=True)
-            await asyncio.gather(*(server.serve([own.bound]) for server, own in pairs))
+            await asyncio.gather(*(each.serve([each.bound]) for each in listeners))
 
     def check() -> None:
         if not thread.is_alive():
@@ -143,12 +155,13 @@ def listening(
     thread = threading.Thread(target=lambda: run(serve()), name="framelane-web", daemon=True)
     thread.start()
     try:
-        while not all(server.started for server in servers):
+        while not all(each.started for each in listeners):
             check()
             time.sleep(0.01)
         yield check
     finally:
-        stopped.set_result(None)
+        for each in listeners:
+            each.stopped.set_result(None)
         thread.join(_GOODBYE_SECONDS + 2)
 
 
@@ -163,25 +176,3 @@ def bind(host: str, port: int) -> socket.socket:
     # Connections inherit this. Without it, a body waits 40 ms for its head to be acknowledged.
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return bound
-
-
-def _config(listener: Listener) -> uvicorn.Config:
-    certificate, key = listener.tls or (None, None)
-    return uvicorn.Config(
-        listener.app,
-        http=_BoundedProtocol,
-        ws="none",
-        lifespan="off",
-        interface="asgi3",
-        log_config=None,
-        log_level="critical",  # the ports log each failure themselves
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
-        backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_GOODBYE_SECONDS,
-        ssl_certfile=certificate,
-        ssl_keyfile=key,
-    )
