@@ -55,6 +55,20 @@ def send(port, body):
     return requests.post(f"http://127.0.0.1:{port}/count", body, timeout=30)
 
 
+def leave(connections, capsys):
+    """Close them, and wait until the log has told of each."""
+    log = []
+
+    def is_told():
+        log.append(capsys.readouterr().err)
+        return "".join(log).count("the caller left") == len(connections)
+
+    capsys.readouterr()
+    for connection in connections:
+        connection.close()
+    wait_for(is_told)
+
+
 def test_an_idle_upload_and_an_unfinished_head_are_ended(port, monkeypatch):
     for module in (uploads, listener):
         monkeypatch.setattr(module, "IDLE_SECONDS", 0.3)
@@ -79,14 +93,13 @@ def test_endless_headers_are_refused(port):
         begin_request(port, "/count", b"", headers={"X": "x" * 64 * MIB})
 
 
-def test_a_stalled_upload_gives_way_and_an_announced_size_holds_nothing(port, room):
+def test_a_stalled_upload_gives_way_and_an_announced_size_holds_nothing(port, room, capsys):
     promises = [begin_request(port, "/count", b"x", 8 * MIB) for _ in range(14)]
     with begin_request(port, "/count", bytes(7 * MIB), 8 * MIB) as stalled:
         wait_for(lambda: room.free == 3 * MIB)
         assert send(port, bytes(6 * MIB)).json() == {"size": 6 * MIB}
         assert read_reply(stalled)[0] == 408
-    for promise in promises:
-        promise.close()
+    leave(promises, capsys)
 
 
 def test_uploads_that_would_each_fill_a_part_of_the_memory_go_in_turn(port, room, monkeypatch):
@@ -133,16 +146,15 @@ def test_a_large_frame_does_not_wait_behind_videos():
 
 
 def test_full_memory_refuses_a_large_body_but_no_frame_and_is_freed_when_callers_go(
-    port, room, monkeypatch
+    port, room, monkeypatch, capsys
 ):
     monkeypatch.setattr(uploads, "_WAIT_SECONDS", 0.2)
     held = [begin_request(port, "/hold", bytes(5 * MIB)) for _ in range(2)]
     wait_for(lambda: room.free == 0)
     assert send(port, bytes(2 * MIB)).status_code == 507
     assert send(port, bytes(200_000)).json() == {"size": 200_000}
-    for connection in held:
-        connection.close()
-    wait_for(lambda: room.free == 10 * MIB)
+    leave(held, capsys)
+    assert room.free == 10 * MIB
 
 
 def test_a_body_of_unknown_length_meets_the_limit_too(port):
