@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import errno
 import filecmp
-import io
 import os
 import re
 import secrets
@@ -18,6 +17,7 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import IO, Any
@@ -54,6 +54,7 @@ class OutputFiles:
         is_own: Callable[[Path], bool] = lambda _: False,
         history: bool = True,
         follow_links: bool = True,
+        append: bool = False,
     ) -> OutputFile:
         """Check that `path` can be written, and change nothing yet.
 
@@ -64,12 +65,13 @@ class OutputFiles:
                 not text, only those may be replaced.
             history: If false, one earlier output is kept instead of all of them.
             follow_links: If false, a symbolic link is itself replaced, not the file it leads to.
+            append: Whether to add to the file that is there, in place of beginning anew.
 
         Raises:
             InputError: The path is a source, another output, or holds media.
             OSError: The path cannot be written.
         """
-        file = OutputFile(Path(path), role, is_own, history, follow_links, self._notify)
+        file = OutputFile(Path(path), role, is_own, history, follow_links, append, self._notify)
         with naming(path):
             self._refuse_clashes(file)
             file.check()
@@ -89,29 +91,30 @@ class OutputFiles:
                 raise file.refusal(f"clashes with {other.role}, as NAME.old keeps an earlier NAME")
 
 
+@dataclass(eq=False)
 class OutputFile:
     """One output, made by `OutputFiles.add`.
 
     `path` is the name as the user gave it, `target` is the file behind any links, and `kept` is
     where the earlier file goes. `is_stream` is true for a pipe, a device or an open descriptor,
-    which is simply written to.
+    which is simply written to. Once it `is_begun`, what the file holds is this run's own.
     """
 
-    def __init__(
-        self,
-        path: Path,
-        role: str,
-        is_own: Callable[[Path], bool],
-        history: bool,
-        follow_links: bool,
-        notify: Callable[[str], object] | None,
-    ) -> None:
-        self.path, self.role = path, role
-        self.target = Path(os.path.realpath(path) if follow_links else os.path.abspath(path))
+    path: Path
+    role: str
+    is_own: Callable[[Path], bool]
+    history: bool
+    follow_links: bool
+    is_begun: bool
+    notify: Callable[[str], object] | None
+
+    def __post_init__(self) -> None:
+        path = self.path
+        self.target = Path(os.path.realpath(path) if self.follow_links else os.path.abspath(path))
         self.kept = Path(f"{self.target}.old")
-        self._is_own, self._history, self._notify = is_own, history, notify
         self._descriptor = _descriptor_of(path)
         self.is_stream = self._descriptor is not None or path.is_char_device() or path.is_fifo()
+        self._file: IO[bytes] | None = None
 
     @property
     def has_earlier(self) -> bool:
@@ -132,7 +135,7 @@ class OutputFile:
             mode = None
         if mode is not None and not stat.S_ISREG(mode):
             raise self.refusal("is a folder" if stat.S_ISDIR(mode) else "is not a file")
-        if self.has_earlier and not _is_text(self.target) and not self._is_own(self.target):
+        if self.has_earlier and not _is_text(self.target) and not self.is_own(self.target):
             raise self.refusal("holds media or other data, which is never written over")
         if mode is not None and not os.access(self.target, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
@@ -152,18 +155,29 @@ class OutputFile:
                 stream.write(data)
         else:
             self._replace(lambda draft: draft.write_bytes(data), private, keep)
+        self.is_begun = True
 
     def copy_from(self, source: Path) -> None:
         """Write the whole output, as a copy of the file `source`."""
         self._replace(lambda draft: shutil.copyfile(source, draft), False, True)
 
-    def text(self, *, append: bool = False) -> io.TextIOBase:
-        """A text file that takes the earlier file's place at its first write.
+    def append(self, text: str) -> None:
+        """Add text, which reaches the file at once. The first takes the earlier file's place."""
+        data = text.encode(errors="surrogateescape")  # a name that is not UTF-8 keeps its own bytes
+        if self.is_begun or self.is_stream:
+            with naming(self.path):
+                self._file = self._file or self._open_to_append()
+                self._file.write(data)
+                self._file.flush()
+        else:
+            self.write(data)
+        self.is_begun = True
 
-        Args:
-            append: Whether to add to the file that is there instead.
-        """
-        return _GrowingText(self, started=append or self.is_stream)
+    def close(self) -> None:
+        """End an output that was appended to."""
+        if self._file:
+            with naming(self.path):
+                self._file.close()
 
     def put_aside(self) -> None:
         """Keep the earlier file under its other name, and leave the path empty."""
@@ -192,7 +206,7 @@ class OutputFile:
                 if self.has_earlier and not private:
                     shutil.copymode(self.target, draft)
                 fill(draft)
-                if keep and self.has_earlier:
+                if keep and self.has_earlier and not self.is_begun:
                     self._keep()
                 shutil.move(draft, self.target)  # it copies where a mounted file forbids a rename
             finally:
@@ -202,7 +216,7 @@ class OutputFile:
         """The earlier file becomes NAME.old, and the one that was there becomes NAME.old.1."""
         if self.kept.is_file() and (
             filecmp.cmp(self.kept, self.target, shallow=False)
-            or (not self._history and self._is_own(self.kept))
+            or (not self.history and self.is_own(self.kept))
         ):
             self.kept.unlink()
         elif os.path.lexists(self.kept):
@@ -212,45 +226,8 @@ class OutputFile:
             os.link(self.target, self.kept, follow_symlinks=False)
         except OSError:  # not every disk has hard links
             shutil.copy2(self.target, self.kept)
-        if self._notify:
-            self._notify(f"the earlier {self.path} is kept as {self.kept}")
-
-
-class _GrowingText(io.TextIOBase):
-    """UTF-8 text that reaches an output at each `flush`."""
-
-    def __init__(self, output: OutputFile, *, started: bool) -> None:
-        self._output = output
-        self._pending: list[str] = []
-        self._file: IO[bytes] | None = None
-        if started:
-            with naming(output.path):
-                self._file = output._open_to_append()
-
-    def write(self, text: str) -> int:
-        self._pending.append(text)
-        return len(text)
-
-    def flush(self) -> None:
-        if not self._pending:
-            return
-        # A file name that is not UTF-8 keeps its own bytes.
-        data, self._pending = "".join(self._pending).encode(errors="surrogateescape"), []
-        with naming(self._output.path):
-            if self._file is None:
-                self._output.write(data)
-                self._file = self._output._open_to_append()
-            else:
-                self._file.write(data)
-                self._file.flush()
-
-    def close(self) -> None:
-        try:
-            super().close()
-        finally:
-            if self._file:
-                with naming(self._output.path):
-                    self._file.close()
+        if self.notify:
+            self.notify(f"the earlier {self.path} is kept as {self.kept}")
 
 
 @contextmanager

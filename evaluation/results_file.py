@@ -119,17 +119,16 @@ class ResultsFile:
             threads=self._settings.jobs,
             misfits=lambda _: True,
         )
-        with closing(outcomes):
+        with closing(outcomes), closing(self.file):
             first = list(islice(outcomes, 1))
             if on_start:
                 on_start()
             lines = "".join(json.dumps(line) + "\n" for line in (self._header, *records))
             self.file.write(lines.encode(), keep=not kept or len(kept) < len(self.earlier))
-            with self.file.text(append=True) as file:
-                for (record, _), found in chain(first, outcomes):
-                    record |= {"error": found.to_dict()} if isinstance(found, Notice) else found
-                    print(json.dumps(record), file=file, flush=True)
-                    records.append(record)
-                    if self._settings.strict and "error" in record:
-                        raise UserError(f"{record['sample']}: {record['error']['message']}")
+            for (record, _), found in chain(first, outcomes):
+                record |= {"error": found.to_dict()} if isinstance(found, Notice) else found
+                self.file.append(json.dumps(record) + "\n")
+                records.append(record)
+                if self._settings.strict and "error" in record:
+                    raise UserError(f"{record['sample']}: {record['error']['message']}")
         return records

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -50,7 +50,7 @@ class JobLedger:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._file = OutputFiles().add(folder / NAME, "the job's ledger")
+        self._file = OutputFiles().add(folder / NAME, "the job's ledger", append=True)
         self.entries: dict[str, LedgerEntry] = {}
         for fields in read_records(self._file.path) if self._file.has_earlier else ():
             with suppress(KeyError, TypeError):
@@ -59,13 +59,13 @@ class JobLedger:
 
     def add(self, entry: LedgerEntry) -> None:
         self.entries[entry.video] = entry
-        with self._file.text(append=True) as file:
-            file.write("\n" + _line(entry))
+        self._file.append("\n" + _line(entry))  # a kill may have left half a line
 
-    def tidy(self) -> None:
+    def close(self) -> None:
+        self._file.close()
         lines = "".join(_line(self.entries[name]) for name in sorted(self.entries)).encode()
         if lines and lines != self._file.path.read_bytes():
-            self._file.write(lines, keep=False)
+            self._file.write(lines)
 
 
 @contextmanager
@@ -83,11 +83,7 @@ def open_ledger(folder: Path) -> Iterator[JobLedger]:
         except OSError:
             pass  # not every network disk can lock a folder
         remove_drafts(folder)
-        ledger = JobLedger(folder)
-        try:
-            yield ledger
-        finally:
-            ledger.tidy()
+        yield held.enter_context(closing(JobLedger(folder)))
 
 
 def digest_of(path: Path) -> str:

@@ -18,7 +18,7 @@ from ..flow.records import Resumed
 from ..flow.stages import CLOSING
 from .run_note import ANOTHER_MODEL, RunNote, cannot_resume
 from .stored import NotResults, Stored, read_csv, read_json_lines
-from .writers import Csv, JsonLines
+from .writers import CSV_HEADER, csv_rows, json_line
 
 
 class _Entry(NamedTuple):
@@ -44,13 +44,13 @@ class ResultsOut:
     def __init__(self, output: OutputFile, note: RunNote) -> None:
         self._output, self._note = output, note
         self._is_csv = output.path.suffix.lower() == ".csv"
+        self._header = CSV_HEADER if self._is_csv else ""
         self._open = ExitStack()
-        self._writer: Csv | JsonLines | None = None
+        self._open.callback(output.close)
         self._earlier: IO[bytes] | None = None
-        self._models = 1
         # Where no note names the earlier model, the result that is made again shows if it is this.
         self._to_repeat: dict[str | None, Result] = {}
-        self._noted: set[str | None] = set()
+        self._noted: set[tuple[str | None, int]] = set()
         self._kept: list[_Entry] = []
 
     def resume(self, sources: Collection[str]) -> dict[str, Resumed]:
@@ -89,26 +89,23 @@ class ResultsOut:
 
     def write(self, result: Result) -> None:
         """Add one result, and flush it."""
-        with naming(self._output.path):
-            if self._writer is None and not self._repeats_the_last(result):
-                raise cannot_resume(self._output.path, ANOTHER_MODEL, "leave out --resume")
-            self._writer = self._writer or self._begin()
-            if self._models != len(self._note.identities):
-                self._models, self._noted = len(self._note.identities), set()
-            self._writer.write(result)
-            # A source's size is known from its first good result on.
-            is_news = not self._noted or not (result.error or result.source in self._noted)
-            if is_news and not self._output.is_stream:
-                self._noted.add(None if result.error else result.source)
-                self._note.write(is_resumed=self._earlier is not None)
+        output, text = self._output, (csv_rows if self._is_csv else json_line)(result)
+        if self._earlier and not output.is_begun:
+            if not self._repeats_the_last(result):
+                raise cannot_resume(output.path, ANOTHER_MODEL, "leave out --resume")
+            with naming(output.path):
+                self._cut_back(self._earlier)
+        output.append(text if output.is_begun else self._header + text)
+        # A source's size is known from its first good result on, and a model may be replaced.
+        state = (None if result.error else result.source, len(self._note.identities))
+        if state not in self._noted and not output.is_stream:
+            self._noted.add(state)
+            self._note.write(is_resumed=self._earlier is not None)
 
     def finish(self) -> None:
         """End a run that went well. If it found nothing, no older result passes for its own."""
-        if self._writer is None and self._earlier is None:
-            with self._output.text() as file:
-                if self._is_csv:
-                    Csv(file)
-                file.write("")
+        if not (self._output.is_begun or self._earlier):
+            self._output.append(self._header)
 
     def close(self) -> None:
         self._open.close()
@@ -123,26 +120,22 @@ class ResultsOut:
         is_alike = all(a.label == b.label and abs(a.score - b.score) < 0.1 for a, b in pairs)
         return len(then) == len(now) and is_alike
 
-    def _begin(self) -> Csv | JsonLines:
-        if self._earlier:
-            self._cut_back(self._earlier)
-        file = self._open.enter_context(self._output.text(append=self._earlier is not None))
-        return Csv(file, header=self._earlier is None) if self._is_csv else JsonLines(file)
-
     def _cut_back(self, earlier: IO[bytes]) -> None:
-        """Leave only the kept results in the file, by a draft, so that a kill loses nothing."""
-        target, header = self._output.target, io.StringIO(newline="")
-        if self._is_csv:
-            Csv(header)
+        """Leave only the kept results in the file, by a draft, so that a kill loses nothing.
+
+        The draft is renamed and never copied, since the stages have yet to read from `earlier`.
+        """
+        target = self._output.target
         descriptor, draft = tempfile.mkstemp(prefix=".framelane-", dir=target.parent)
         try:
             with open(descriptor, "wb") as file:
-                file.write(header.getvalue().encode())
+                file.write(self._header.encode())
                 file.writelines(_bytes_of(entry, earlier) for entry in sorted(self._kept))
                 file.flush()
                 os.fsync(descriptor)
             shutil.copymode(target, draft)
             os.replace(draft, target)
+            self._output.is_begun = True
         finally:
             Path(draft).unlink(missing_ok=True)
 

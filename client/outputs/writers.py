@@ -1,4 +1,4 @@
-"""Results as JSON Lines or CSV. Each is flushed as it comes, so a reader never sees half of one."""
+"""Results as the text of JSON Lines or CSV."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import csv
 import io
 import json
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
 from ...wire import Box, Result
 from ...wire.results import to_json
@@ -15,46 +15,35 @@ COLUMNS = (
     "source", "index", "time", "start", "end", "label", "score", "x1", "y1", "x2", "y2", "error",
     "other", "id", "at", "events",
 )  # fmt: skip
+CSV_HEADER = ",".join(f'"{name}"' for name in COLUMNS) + "\r\n"
 _SHARED = (*COLUMNS[:5], "at")
 _CORNERS = COLUMNS[7:11]
 
 
-class JsonLines:
-    def __init__(self, file: IO[str] | io.TextIOBase) -> None:
-        self._file = file
-
-    def write(self, result: Result) -> None:
-        self._file.write(_json(result.to_dict()) + "\n")
-        self._file.flush()
+def json_line(result: Result) -> str:
+    return _json(result.to_dict()) + "\n"
 
 
-class Csv:
+def csv_rows(result: Result) -> str:
     """A row for each label or box, and one for a result that has neither.
 
     A result's events are on its first row alone, so that each stands in the file once.
     """
-
-    def __init__(self, file: IO[str] | io.TextIOBase, *, header: bool = True) -> None:
-        self._file = file
-        self._writer = csv.DictWriter(file, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
-        if header:
-            self._writer.writeheader()
-
-    def write(self, result: Result) -> None:
-        shared = {name: getattr(result, name) for name in _SHARED}
-        if result.error:
-            shared["error"] = f"{result.error.code}: {result.error.message}"
-        rest = replace(result, labels=None, boxes=None, error=None, events=[], extra={}).to_dict()
-        other = {name: rest[name] for name in rest if name not in _SHARED} | result.extra
-        rows = [label.to_dict() for label in result.labels or ()]
-        rows += map(_box_row, result.boxes or ())
-        rows = rows or [{}]
-        rows[0]["events"] = _json(result.events) if result.events else None
-        for row in rows:
-            fields = _joined(other, row.get("other", {}))
-            cells = shared | row | {"other": _json(fields) if fields else None}
-            self._writer.writerow({name: inert(value) for name, value in cells.items()})
-        self._file.flush()
+    shared = {name: getattr(result, name) for name in _SHARED}
+    if result.error:
+        shared["error"] = f"{result.error.code}: {result.error.message}"
+    rest = replace(result, labels=None, boxes=None, error=None, events=[], extra={}).to_dict()
+    other = {name: rest[name] for name in rest if name not in _SHARED} | result.extra
+    rows = [label.to_dict() for label in result.labels or ()]
+    rows += map(_box_row, result.boxes or ())
+    rows = rows or [{}]
+    rows[0]["events"] = _json(result.events) if result.events else None
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    for row in rows:
+        fields = _joined(other, row.get("other", {}))
+        cells = shared | row | {"other": _json(fields) if fields else None}
+        writer.writerow(inert(cells.get(name)) for name in COLUMNS)
+    return text.getvalue()
 
 
 def _box_row(box: Box) -> dict[str, Any]:

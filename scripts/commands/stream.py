@@ -17,7 +17,7 @@ from ...client.events import delivery_lines
 from ...client.flow.settings import StreamSettings
 from ...client.outputs.status import LiveTable, summary_lines
 from ...client.outputs.tables import Names, Tables
-from ...client.outputs.writers import JsonLines
+from ...client.outputs.writers import json_line
 from ...common.console import progress
 from ...common.errors import UserError
 from ...common.output_files import naming
@@ -102,7 +102,6 @@ def stream(
         tables.open(outputs, Names.of(next(iter(each.values())).get("summary", {})), len(each))
         for source in (source for source in each if "resumed" in each[source]):
             tables.see(source, Result(index=0, time=options.start or 0))  # the earlier run saw it
-        writer = saved or JsonLines(sys.stdout)
         if running.preview_url:
             progress.print(f"preview at {running.preview_url}")
         # On a terminal the table stands in for lines that would scroll by too fast to read.
@@ -117,9 +116,12 @@ def stream(
                     )
                 for result in running:
                     tables.follow(result, running.summary)
-                    if not quiet:
-                        with naming(out or "standard output"):
-                            writer.write(result)
+                    if saved:
+                        saved.write(result)
+                    elif not quiet:
+                        with naming("standard output"):
+                            sys.stdout.write(json_line(result))
+                            sys.stdout.flush()
             if saved:
                 saved.finish()
             ended_well = True

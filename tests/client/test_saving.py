@@ -3,6 +3,7 @@
 import os
 import resource
 import tempfile
+from contextlib import closing
 
 import pytest
 
@@ -21,13 +22,11 @@ def test_nothing_changes_until_there_is_something_to_write(tmp_path):
     path = tmp_path / "out"
     path.write_text("first")
     path.chmod(0o640)
-    with OutputFiles().add(path, "out").text():
-        pass
+    OutputFiles().add(path, "out").close()
     assert contents(tmp_path) == {"out": b"first"}
-    with OutputFiles().add(path, "out").text() as file:
+    with closing(OutputFiles().add(path, "out")) as file:
         for piece in ("sec", "ond"):
-            file.write(piece)
-            file.flush()
+            file.append(piece)
     assert contents(tmp_path) == {"out": b"second", "out.old": b"first"}
     assert path.stat().st_mode & 0o777 == 0o640
 

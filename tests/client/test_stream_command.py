@@ -12,7 +12,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from framelane.client.outputs.writers import Csv, JsonLines
+from framelane.client.outputs.writers import CSV_HEADER, csv_rows, json_line
 from framelane.wire import Box, Label, Notice, Result
 from support.cameras import MjpegCamera, balanced, wait_for
 from support.forking import forked
@@ -85,10 +85,7 @@ def test_text_stays_text_in_csv():
         Result(source="a", index=2, error=Notice("damaged", "cut")),
         Result(source="a", index=3, embedding=[0.5, 1]),
     ]
-    writer = Csv(file := io.StringIO(newline=""))
-    for result in results:
-        writer.write(result)
-    file.seek(0)
+    file = io.StringIO(CSV_HEADER + "".join(map(csv_rows, results)), newline="")
     rows = list(csv.DictReader(file, quoting=csv.QUOTE_NONNUMERIC))
     assert [row["label"] for row in rows] == [f"'{label}", "007", "cat", "", ""]
     assert (rows[0]["source"], rows[2]["x1"], rows[3]["error"]) == ("'@door", -1, "damaged: cut")
@@ -96,8 +93,8 @@ def test_text_stays_text_in_csv():
 
 
 def test_json_lines_stay_valid_for_raw_outputs():
-    JsonLines(file := io.StringIO()).write(Result(index=0, extra={"y": np.array([1, np.nan])}))
-    assert file.getvalue() == '{"index":0,"time":null,"y":[1.0,null]}\n'
+    line = json_line(Result(index=0, extra={"y": np.array([1, np.nan])}))
+    assert line == '{"index":0,"time":null,"y":[1.0,null]}\n'
 
 
 def test_a_rerun_keeps_the_earlier_files_and_a_failed_run_changes_none(command, video, tmp_path):
@@ -154,10 +151,9 @@ def test_csv_keeps_every_field_beside_ours():
     box = Box("cat", 0.5, (1, 2, 3, 4), id=7, keypoints=[[1, 2, 1]], extra={"x1": "a", "note": 1})
     events = [{"type": "enter", "zone": "door", "id": 7}]
     raw = {"labels": np.array([3, 4]), "boxes": [[1.5]], "time": "late"}
-    writer = Csv(file := io.StringIO(newline=""))
-    writer.write(Result(index=0, time=1, extra=raw))
-    writer.write(Result(index=1, boxes=[box, box], events=events, extra={"note": 2}))
-    file.seek(0)
+    text = CSV_HEADER + csv_rows(Result(index=0, time=1, extra=raw))
+    text += csv_rows(Result(index=1, boxes=[box, box], events=events, extra={"note": 2}))
+    file = io.StringIO(text, newline="")
     first, second, third = reader = csv.DictReader(file)
     assert reader.fieldnames[11:] == ["error", "other", "id", "at", "events"]
     assert (first["label"], first["time"]) == ("", "1")

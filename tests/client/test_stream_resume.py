@@ -8,7 +8,7 @@ import pytest
 
 from framelane.client import Client
 from framelane.client.outputs.stored import read_csv
-from framelane.client.outputs.writers import COLUMNS, Csv
+from framelane.client.outputs.writers import COLUMNS, CSV_HEADER, csv_rows
 from framelane.wire import Box, FrameBatch, InputError, Result
 from support.cameras import Gate
 from support.server import framelane
@@ -106,11 +106,8 @@ def test_frames_are_compressed_as_in_one_whole_run(server, tmp_path):
 
 def test_a_csv_cut_inside_a_label_keeps_the_results_before_it(tmp_path):
     boxes = [Box("=two\nlines", 0.5, (1, 2, 3, 4), id=3)]
-    with open(out := tmp_path / "out.csv", "w", newline="") as file:
-        writer = Csv(file)
-        for index in range(2):
-            writer.write(Result(source="a", index=index, boxes=boxes))
-    out.write_bytes(out.read_bytes().rpartition(b"lines")[0])
+    rows = "".join(csv_rows(Result(source="a", index=index, boxes=boxes)) for index in range(2))
+    (out := tmp_path / "out.csv").write_bytes((CSV_HEADER + rows).encode().rpartition(b"lines")[0])
     with out.open("rb") as file:
         assert [(r.index, r.boxes) for r, *_ in read_csv(file, ["a"])] == [(0, boxes)]
 

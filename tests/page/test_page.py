@@ -12,7 +12,7 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from framelane.client.outputs.writers import Csv
+from framelane.client.outputs.writers import CSV_HEADER, csv_rows
 from framelane.wire import Result
 from support.browser import blue_in, check_box_is_on_square, yellow_box
 from support.scenes import darting
@@ -88,13 +88,11 @@ def test_a_line_drawn_with_the_mouse_counts_and_the_copied_code_agrees(page, squ
     assert (event["line"], event["direction"]) == (name, "right")
 
     # The CSV is the one that the client writes, but for how it spells numbers.
-    written = io.StringIO()
-    writer = Csv(written)
-    for result in reply["results"]:
-        writer.write(Result.from_dict(result | {"source": path.name}))
+    results = (Result.from_dict(result | {"source": path.name}) for result in reply["results"])
+    written = CSV_HEADER + "".join(map(csv_rows, results))
     ours, theirs = (
         list(csv.reader(io.StringIO(text), quoting=csv.QUOTE_NONNUMERIC))
-        for text in (page.download("Download CSV"), written.getvalue())
+        for text in (page.download("Download CSV"), written)
     )
     assert [[*row[:-1], row[-1] != ""] for row in ours] == [
         [*row[:-1], row[-1] != ""] for row in theirs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import closing
 from pathlib import Path
 
 from ...client.events import EventMessage, Receiver
@@ -62,8 +63,8 @@ class EventFile(Receiver):
         """Add all of `text` or, on a disk that fills, none of it."""
         size = self._path.stat().st_size if _is_plain_file(self._path) else 0
         try:
-            with OutputFiles().add(self._path, "the file").text(append=True) as file:
-                file.write(text)
+            with closing(OutputFiles().add(self._path, "the file", append=True)) as file:
+                file.append(text)
         except OSError:
             if _is_plain_file(self._path) and self._path.stat().st_size > size:
                 os.truncate(self._path, size)

@@ -45,7 +45,7 @@ class CountsTable:
     def __init__(self, output: OutputFile, interval: float, start: datetime | None) -> None:
         self._output, self._interval, self._start = output, interval, start
         self._sources: dict[str, _SourceCounts] = {}
-        self._written_at, self._is_written = time.monotonic(), False
+        self._written_at = time.monotonic()
 
     def see(self, source: str, result: Result) -> None:
         """Take a source's next result, by which an empty interval is told from a missed one."""
@@ -90,9 +90,8 @@ class CountsTable:
                     for way in ways
                     for label in sorted(labels) or [""]
                 ]
-        data = spreadsheet(rows).encode(errors="surrogateescape")
-        self._output.write(data, keep=not self._is_written)
-        self._written_at, self._is_written = time.monotonic(), True
+        self._output.write(spreadsheet(rows).encode(errors="surrogateescape"))
+        self._written_at = time.monotonic()
 
     def _of(self, source: str) -> _SourceCounts:
         return self._sources.setdefault(source, _SourceCounts())

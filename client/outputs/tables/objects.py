@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -52,11 +51,10 @@ class ObjectsTable:
                 message = f"--objects would have two columns called {name}"
                 raise InputError("bad_option", f"{message}; rename the line, zone or attribute")
         self._has_clock = start is not None
-        self._file: io.TextIOBase | None = None
 
     def expect_cameras(self) -> None:
         """Give the table a column for the time of day, unless it has been begun without one."""
-        self._has_clock |= self._file is None
+        self._has_clock |= not self._output.is_begun
 
     def add(self, source: str, record: Record) -> None:
         row = [source, *(record.get(name) for name in _FIRST_COLUMNS[1:])]
@@ -73,15 +71,13 @@ class ObjectsTable:
         self._write([row])
 
     def close(self) -> None:
-        self._write([]).close()
+        self._write([])
+        self._output.close()
 
-    def _write(self, rows: list[list[Any]]) -> io.TextIOBase:
-        if self._file is None:
-            self._file = self._output.text()
-            self._file.write(spreadsheet([self._columns + [_TIME_OF_DAY] * self._has_clock]))
-        self._file.write(spreadsheet(rows, is_first=False))
-        self._file.flush()
-        return self._file
+    def _write(self, rows: list[list[Any]]) -> None:
+        if not self._output.is_begun:
+            self._output.append(spreadsheet([self._columns + [_TIME_OF_DAY] * self._has_clock]))
+        self._output.append(spreadsheet(rows, is_first=False))
 
 
 def _cell(answer: Record | None) -> Any:
