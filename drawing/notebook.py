@@ -13,25 +13,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 import cv2
 import numpy as np
 
 from ..common.stamps import stamp_of
 from ..media.decoding import opened
+from ..media.images.decoding import resize
 from ..media.reader import Frame, Sizing
 from ..wire import InputError, Options, Prediction, Result
 from ..wire.batch import Pixels
 from ..wire.display import set_painter
-from .colours import INK
 from .overlay import Overlay
-from .text import line_height, write
+from .sheet import contact_sheet
 
 # The most that all of a program's predictions together keep of inputs that are not files.
 KEPT_BYTES = 64 * 2**20
 
-_WIDTH, _HEIGHT, _GAP, _TEXT = 960, 640, 6, 14
+_WIDTH, _HEIGHT = 960, 640
 _MOST_FRAMES = 6
 
 
@@ -105,7 +104,7 @@ def _paint_prediction(
     count = min(len(results), _MOST_FRAMES)
     chosen = {results[round(at)].index for at in np.linspace(0, len(results) - 1, count)}
     overlay, rest = Overlay(options.lines, options.zones), iter(results)
-    tiles: list[tuple[Result, Pixels]] = []
+    tiles: list[tuple[Pixels, list[str]]] = []
     columns = 1 if len(chosen) == 1 else 2 if len(chosen) in (2, 4) else 3
     for index, pixels in _frames(sent, sorted(chosen)):
         for result in rest:
@@ -113,11 +112,12 @@ def _paint_prediction(
             if result.index == index:
                 is_wide = pixels.shape[1] > pixels.shape[0]
                 columns = min(columns, 2) if is_wide and not tiles else columns
-                tiles.append((result, _drawn(overlay, pixels, result, columns)))
+                time = "" if result.time is None else f", {result.time:.2f} s"
+                tiles.append((_drawn(overlay, pixels, result, columns), [f"frame {index}{time}"]))
                 break
     if not tiles:
         return None
-    return _encoded(tiles[0][1] if len(results) == 1 else _sheet(tiles, columns), kind)
+    return _encoded(tiles[0][0] if len(results) == 1 else contact_sheet(tiles, columns), kind)
 
 
 def _frames(sent: Input, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]:
@@ -130,35 +130,15 @@ def _frames(sent: Input, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]
         with closing(reader.read(positions, Sizing())) as frames:
             for frame in frames:
                 if isinstance(frame, Frame) and not any(frame.region[:2]):
-                    yield frame.index, _at_source_size(frame)
-
-
-def _at_source_size(frame: Frame) -> Pixels:
-    """A frame batch may hold frames that were scaled, and boxes are in the source's pixels."""
-    if frame.pixels.shape[:2] == frame.source_size:
-        return frame.pixels
-    return cast(Pixels, cv2.resize(frame.pixels, frame.source_size[::-1]))
+                    # A frame batch may hold scaled frames, and boxes are in the source's pixels.
+                    yield frame.index, resize(frame.pixels, frame.source_size)
 
 
 def _drawn(overlay: Overlay, pixels: Pixels, result: Result, columns: int) -> Pixels:
     height, width = pixels.shape[:2]
     if (scale := min(_WIDTH / columns / width, _HEIGHT / height)) < 1:
-        size = (math.ceil(width * scale), math.ceil(height * scale))
-        pixels = cast(Pixels, cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+        pixels = resize(pixels, (math.ceil(height * scale), math.ceil(width * scale)))
     return overlay.draw(pixels, result, (height, width))
-
-
-def _sheet(tiles: Sequence[tuple[Result, Pixels]], columns: int) -> Pixels:
-    title = line_height(_TEXT)
-    height = max(tile.shape[0] for _, tile in tiles) + title + _GAP
-    width = max(tile.shape[1] for _, tile in tiles) + _GAP
-    sheet = np.full((math.ceil(len(tiles) / columns) * height, columns * width, 3), 255, np.uint8)
-    for number, (result, tile) in enumerate(tiles):
-        top, left = number // columns * height, number % columns * width
-        name = f"frame {result.index}" + ("" if result.time is None else f", {result.time:.2f} s")
-        write(sheet[top:, left : left + width], name, 2, title / 2, _TEXT, INK)
-        sheet[top + title :, left:][: tile.shape[0], : tile.shape[1]] = tile
-    return sheet
 
 
 def _encoded(pixels: Pixels, kind: str) -> bytes:

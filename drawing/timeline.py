@@ -12,6 +12,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL.Image import Image
 
 from ..wire import InputError, Prediction, Result
 from ..wire.batch import Pixels
@@ -57,10 +58,11 @@ class Band:
         return _ROW * max(1, math.ceil(min(len(self.lanes), _MOST_LANES) / _LANES_IN_A_ROW))
 
 
-def is_timeline(grey: Pixels) -> bool:
-    """Whether a grey picture is such a chart, which has whole rows and a white top margin."""
-    rows, rest = divmod(grey.shape[0] - _HEAD - _FOOT, _ROW)
-    return grey.shape[1] == _WIDTH and rows > 0 and not rest and bool(grey[:16].min() > 250)
+def is_timeline(image: Image) -> bool:
+    """Whether a picture is such a chart, which has whole rows and a white top margin."""
+    rows, rest = divmod(image.height - _HEAD - _FOOT, _ROW)
+    is_sized = image.width == _WIDTH and rows > 0 and not rest
+    return is_sized and bool(np.asarray(image.convert("L"))[:16].min() > 250)
 
 
 def draw_timeline(prediction: Prediction) -> Pixels:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from ...common.output_files import OutputFiles
@@ -14,9 +13,7 @@ from ...media.reader import Frame, Reader, Sizing
 from ...wire import InputError, Options, Prediction, Result
 from ...wire.batch import Pixels
 from .annotate import MARK, VIDEO_SUFFIXES, Annotator, video_paths
-from .images import IMAGE_FORMATS, is_made_by, write_image
-
-_is_annotated = partial(is_made_by, MARK)
+from .images import IMAGE_FORMATS, ImageFile
 
 
 class ReplyAnnotator:
@@ -33,7 +30,7 @@ class ReplyAnnotator:
         self._path, self._outputs = path, outputs
         self._video = None
         if path.suffix.lower() in IMAGE_FORMATS:
-            self._image = outputs.add(path, "annotate", is_own=_is_annotated)
+            self._image = ImageFile(path, "annotate", MARK, outputs)
         elif path.suffix.lower() in VIDEO_SUFFIXES:
             self._video = Annotator(path, [""], outputs)
         else:
@@ -53,9 +50,9 @@ class ReplyAnnotator:
             files = [self._image]
             if len(answers) > 1:
                 paths = video_paths(self._path, len(answers))
-                files = [self._outputs.add(p, "annotate", is_own=_is_annotated) for p in paths]
+                files = [ImageFile(path, "annotate", MARK, self._outputs) for path in paths]
             for number, _, pixels in drawn:
-                write_image(files[number], pixels, MARK, quality=92)
+                files[number].write(pixels)
 
 
 def _answers(reader: Reader, prediction: Prediction) -> dict[int, list[Result]]:

@@ -23,13 +23,14 @@ from ...client.jobs.ledger import open_ledger
 from ...client.jobs.overnight import OvernightJob, VideoOutcome, named, reply_path
 from ...client.jobs.runner import JobModel
 from ...client.outputs.annotate_reply import ReplyAnnotator
-from ...client.outputs.plot import plan_plot, plot_timeline
+from ...client.outputs.images import plot_file
 from ...client.outputs.printing import in_brief, print_results, print_totals
 from ...client.outputs.tables import Names, Tables
 from ...common.console import note, say, say_json, warn
 from ...common.errors import UserError
 from ...common.imports import lasting_imports
 from ...common.output_files import OutputFiles
+from ...drawing.timeline import draw_timeline
 from ...media.datasets.sample import is_video
 from ...media.discovery import find_videos
 from ...wire import InputError, Notice, Options, Prediction
@@ -113,7 +114,7 @@ def predict(
     images = (images_in(file, lambda _: None) for file in files if file.is_dir())
     writes = tables or plot or annotate
     outputs = OutputFiles(videos.values() or (chain(files, *images) if writes else ()), note)
-    picture = plot and plan_plot(plot, outputs)
+    picture = plot and plot_file(plot, outputs)
     annotator = annotate and ReplyAnnotator(annotate, outputs)
     left_out: list[Notice] = []
     with ExitStack() as stack:
@@ -160,7 +161,7 @@ def predict(
     if annotator:
         annotator.write(body, prediction, shapes)
     if picture:
-        plot_timeline(prediction, picture)
+        picture.write(draw_timeline(prediction))
 
 
 def _check_is_folder(out: Path) -> None:

@@ -16,6 +16,7 @@ from rich.table import Table
 from ...client.client import DEFAULT_URL, open_client
 from ...client.http.retries import on_one_model
 from ...client.jobs.runner import JobModel, run_each
+from ...client.outputs.images import ImageFile
 from ...common.console import note, results, say_json, warn
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
@@ -26,7 +27,7 @@ from ...media.images.bundles import IMAGE_SUFFIXES
 from ...search.index import SearchIndex, Vectors, default_path, open_index
 from ...search.moments import Hit, best_moments
 from ...search.searcher import Searcher
-from ...search.sheet import plan_sheet, write_sheet
+from ...search.sheet import MAKER, draw_hits
 from ...wire import Notice, Options
 from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
 
@@ -59,7 +60,7 @@ def search(
             raise UserError(f"there is no {place}; if it is part of the query, put that in quotes")
     paths = list(find_videos(videos, warn).values())
     read = [*paths, wanted] if isinstance(wanted, Path) else paths
-    picture = sheet and plan_sheet(sheet, OutputFiles(read, note))
+    picture = sheet and ImageFile(sheet, "--sheet", MAKER, OutputFiles(read, note))
     key = f"workflow:{name}" if workflow else name
     with (
         open_client(url, token, token_file) as client,
@@ -87,7 +88,7 @@ def search(
     else:
         _show(hits)
     if picture:
-        write_sheet(picture, query, hits)
+        picture.write(draw_hits(query, hits))
 
 
 def _read_query(query: str) -> str | Path:

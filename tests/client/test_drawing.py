@@ -2,12 +2,12 @@ import cv2
 import numpy as np
 import pytest
 
-from framelane.client.outputs.plot import plot_timeline
 from framelane.drawing import PALETTE, Overlay
 from framelane.drawing.canvas import Canvas
 from framelane.drawing.colours import track_colour
 from framelane.drawing.text import write
 from framelane.wire import Box, Prediction, Result, Source
+from support.plots import plot_timeline
 
 SIZE = (480, 640)
 GREY = np.full((*SIZE, 3), 128, np.uint8)

@@ -6,12 +6,14 @@ import tempfile
 from contextlib import closing
 
 import pytest
+from PIL import Image
 
-from framelane.client.outputs.plot import plot_timeline
 from framelane.common.output_files import OutputFiles
 from framelane.common.terminal import printable
+from framelane.drawing.timeline import draw_timeline
 from framelane.wire import InputError, Label, Prediction, Result, Source
 from support.pictures import encode, plain
+from support.plots import plot_timeline
 
 
 def contents(folder):
@@ -111,6 +113,8 @@ def test_a_plot_replaces_a_plot_but_not_a_photo(tmp_path, suffix):
     for _ in range(2):
         plot_timeline(prediction, tmp_path / f"plot{suffix}")
     assert set(contents(tmp_path)) == {f"plot{suffix}", f"plot{suffix}.old"}
+    Image.fromarray(draw_timeline(prediction)).save(tmp_path / f"unmarked{suffix}")
+    plot_timeline(prediction, tmp_path / f"unmarked{suffix}")
     (tmp_path / f"photo{suffix}").write_bytes(encode(plain(0)))
     with pytest.raises(InputError, match="holds media"):
         plot_timeline(prediction, tmp_path / f"photo{suffix}")

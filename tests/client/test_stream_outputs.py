@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
-from framelane.client.outputs.plot import plot_timeline
 from framelane.drawing import PALETTE
 from framelane.media import decode
 from framelane.wire import InputError, Label, Prediction, Result, Source
+from support.plots import plot_timeline
 
 
 @pytest.mark.parametrize("passthrough", [False, True])
