@@ -1,8 +1,7 @@
-"""Temporary folders that do not outlive their program, and taking a folder for one process."""
+"""Temporary folders that do not outlive their program."""
 
 from __future__ import annotations
 
-import os
 import shutil
 import subprocess
 import sys
@@ -14,21 +13,25 @@ from pathlib import Path
 from . import janitor
 
 _PREFIX = "framelane-"
-_LOCKED = ".locked"
+_LOCK = ".lock"
+# It is made once the lock is held, so that no folder is removed before its owner has taken it.
+_MARK = ".framelane-locked"
 
 
 @contextmanager
 def locked_folder(parent: str) -> Iterator[Path]:
     """A temporary folder in `parent`. If this process is killed, the next such call removes it."""
-    for mark in Path(parent).glob(f"{_PREFIX}*/{_LOCKED}"):
-        with suppress(OSError), lock(mark.parent):
+    from filelock import FileLock  # it is slow to import
+
+    for mark in Path(parent).glob(f"{_PREFIX}*/{_MARK}"):
+        with suppress(OSError), FileLock(mark.with_name(_LOCK), timeout=0):
             shutil.rmtree(mark.parent)  # which refuses a link
     with ExitStack() as stack:
         made = tempfile.TemporaryDirectory("", _PREFIX, parent, ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(made))
         with suppress(OSError):  # some network file systems have no locks
-            stack.enter_context(lock(folder))
-            (folder / _LOCKED).touch()
+            stack.enter_context(FileLock(folder / _LOCK, thread_local=False))
+            (folder / _MARK).touch()
         yield folder
 
 
@@ -51,16 +54,3 @@ def watched_folder(parent: str | None = None) -> Iterator[Path]:
 def owned_by(folder: Path) -> dict[str, str]:
     """The variables that mark a process, and those that it starts, as working in `folder`."""
     return {janitor.OWNER: str(folder)}
-
-
-@contextmanager
-def lock(folder: Path) -> Iterator[None]:
-    """Raises BlockingIOError if a living process has the lock, or OSError if the disk has none."""
-    import fcntl  # here, so that the client's commands load on Windows
-
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        yield
-    finally:
-        os.close(descriptor)

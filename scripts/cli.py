@@ -69,7 +69,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal cannot show
     # These end a command as Ctrl-C does, so that it removes its drafts and temporary folders.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")):
         if signal.getsignal(number) == signal.SIG_DFL:  # under nohup, SIGHUP stays ignored
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:

@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from ...common.folders import lock
 from ...common.output_files import OutputFiles, remove_drafts
 from ...wire import InputError
 from .runner import read_records
@@ -50,6 +49,7 @@ class JobLedger:
     """
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._file = OutputFiles().add(folder / NAME, "the job's ledger", append=True)
         self.entries: dict[str, LedgerEntry] = {}
         for fields in read_records(self._file.path) if self._file.has_earlier else ():
@@ -71,17 +71,19 @@ class JobLedger:
 @contextmanager
 def open_ledger(folder: Path) -> Iterator[JobLedger]:
     """Take a job's folder for this run alone, and clear away what a killed run left in it."""
+    from filelock import FileLock, Timeout  # it is slow to import
+
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError("bad_option", f"--out {folder} is not a folder; choose another name")
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         try:
-            held.enter_context(lock(folder))
-        except BlockingIOError:
+            held.enter_context(FileLock(folder / f"{NAME}.lock", timeout=0))
+        except Timeout:
             message = f"another job is writing to {folder}; wait for it, or choose another folder"
             raise InputError("bad_option", message) from None
         except OSError:
-            pass  # not every network disk can lock a folder
+            pass  # not every network disk has locks
         remove_drafts(folder)
         yield held.enter_context(closing(JobLedger(folder)))
 

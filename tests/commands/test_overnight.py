@@ -72,7 +72,7 @@ def test_killed_and_run_again_gives_the_files_of_one_whole_run(server, videos, t
     assert "broken.mp4: failed: damaged" in whole.stderr
     assert "notes.txt" in whole.stderr
     files = contents(tmp_path / "whole")
-    assert len(files) == 28
+    assert len(files) == 27 + len([".framelane-job", ".framelane-job.lock"])
     assert json.loads(files["broken.mp4.json"])["error"]["code"] == "damaged"
     assert tops(json.loads(files["day 2/Зал.MOV.json"])) == ["green", "green"]
     with Client(server.url) as client:

@@ -65,4 +65,5 @@ def test_a_stored_search_index_needs_no_video_embedded_again(folder, served):
 def test_a_stored_job_keeps_its_replies(folder):
     words = ("predict", "spot", "clip.mp4", "--local", "--store", "store", "--out", "replies")
     assert json.loads(run(*words, "--json", cwd=folder))["unchanged"] == ["clip.mp4"]
-    assert sorted(os.listdir(folder / "replies")) == [".framelane-job", "clip.mp4.json"]
+    names = {".framelane-job", ".framelane-job.lock", "clip.mp4.json"}
+    assert set(os.listdir(folder / "replies")) == names
