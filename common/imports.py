@@ -1,10 +1,22 @@
-"""Importing large libraries, such as torch, more quickly."""
+"""Importing large libraries, such as torch, which the base install lacks."""
 
 from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+
+from .errors import UserError
+
+
+def need_server_extra(command: str) -> None:
+    for module in ("torch", "ts", "onnxruntime"):
+        if find_spec(module) is None:
+            raise UserError(
+                f"{command} needs the server extra, and {module} is missing; "
+                """run pip install ".[server]" in Framelane's folder"""
+            )
 
 
 @contextmanager

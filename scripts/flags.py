@@ -7,7 +7,6 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import Field, fields
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,15 +58,6 @@ Attributes = Annotated[
 
 def existing_file(meaning: str) -> Any:
     return typer.Option(help=meaning, exists=True, dir_okay=False)
-
-
-def need_server_extra(command: str) -> None:
-    for module in ("torch", "ts", "onnxruntime"):
-        if find_spec(module) is None:
-            raise UserError(
-                f"{command} needs the server extra, and {module} is missing; "
-                """run pip install ".[server]" in Framelane's folder"""
-            )
 
 
 def frame_size(text: str | None) -> tuple[int, int] | None:

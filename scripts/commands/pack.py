@@ -11,8 +11,8 @@ import typer
 
 from ...common.console import progress, say
 from ...common.errors import UserError
-from ...common.imports import lasting_imports
-from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
+from ...common.imports import lasting_imports, need_server_extra
+from ..flags import DEFAULT_STORE, Store, existing_file
 
 
 class Processor(StrEnum):

@@ -28,7 +28,7 @@ from ...client.outputs.printing import in_brief, print_results, print_totals
 from ...client.outputs.tables import Names, Tables
 from ...common.console import note, say, say_json, warn
 from ...common.errors import UserError
-from ...common.imports import lasting_imports
+from ...common.imports import lasting_imports, need_server_extra
 from ...common.output_files import OutputFiles
 from ...drawing.timeline import draw_timeline
 from ...media.datasets.sample import is_video
@@ -50,7 +50,6 @@ from ..flags import (
     TokenFile,
     Url,
     Workflow,
-    need_server_extra,
     with_options,
 )
 

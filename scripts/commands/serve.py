@@ -12,12 +12,11 @@ import typer
 
 from ...common.console import note, safe_printing
 from ...common.errors import UserError
-from ...server.engines.torchserve.jvm import has_unix_sockets
-from ...server.setup import Setup, busy_port, default_workers, find_builds
+from ...common.imports import need_server_extra
 from ...web.addresses import asks_token, check_allowed, check_own_address, checked_tls
 from ...web.keys import plan_key_file
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
-from ..flags import DEFAULT_STORE, Store, existing_file, need_server_extra
+from ..flags import DEFAULT_STORE, Store, existing_file
 
 
 class EngineName(StrEnum):
@@ -72,6 +71,9 @@ def serve(
 ) -> None:
     """Serve every archive in the store, and follow its changes, until Ctrl-C."""
     need_server_extra("serve")
+    from ...server.engines.torchserve.jvm import has_unix_sockets
+    from ...server.setup import Setup, busy_port, default_workers, find_builds
+
     if engine == EngineName.RAY and (ts_config or direct):
         raise UserError("--ts-config and --direct are for TorchServe; leave them out with Ray")
     if engine != EngineName.RAY and not direct and not has_unix_sockets():

@@ -13,11 +13,11 @@ import typer
 
 from ...common.console import note, say_json
 from ...common.errors import UserError
+from ...common.imports import need_server_extra
 from ...media.threads import cores
-from ...server.setup import default_workers
 from ...wire import values
 from ...wire.results import to_json
-from ..flags import DEFAULT_STORE, AsJson, Store, need_server_extra
+from ..flags import DEFAULT_STORE, AsJson, Store
 
 
 def tune(
@@ -43,6 +43,7 @@ def tune(
         raise UserError(f"--agreement is {agreement:g}, but must be from 0 to 1, such as 0.99")
     archive = _find_archive(store.absolute(), name)
     need_server_extra("tune")
+    from ...server.setup import default_workers
     from ...tuning.archives import tune_archive
     from ...tuning.report import print_report
 

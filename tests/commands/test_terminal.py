@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -50,6 +51,23 @@ def test_help_says_what_each_option_takes():
     words = " ".join(framelane("predict", "--help").stdout.split())
     for flag in ("--fps <float>", "--top-k <int>", "--times <float,...>"):
         assert flag in words
+
+
+BASE_INSTALL_ON_WINDOWS = """
+import signal, sys
+extra = "aiohttp javaproperties onnx onnxruntime psutil timm torch transformers ts uvloop"
+sys.modules.update(dict.fromkeys([*extra.split(), "fcntl", "resource"]))
+del signal.SIGHUP
+from framelane.scripts.cli import main
+main()
+"""
+
+
+def test_the_command_line_needs_no_server_extra_and_no_unix_module():
+    words = [sys.executable, "-c", BASE_INSTALL_ON_WINDOWS, "doctor"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "serving needs the server extra" in done.stdout
 
 
 def test_the_version_is_the_latest_in_the_changelog():
