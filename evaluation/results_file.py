@@ -112,9 +112,10 @@ class ResultsFile:
             note(f"resuming: {len(kept)} of {total} samples are in {self.path}")
         records = list(kept.values())
         outcomes = run_each(
-            ((item[0]["sample"], item) for item in waiting),
+            waiting,
             lambda item, _: judge(item[1]),
             total=total,
+            name_of=lambda item: item[0]["sample"],
             done=len(kept),
             threads=self._settings.jobs,
             misfits=lambda _: True,

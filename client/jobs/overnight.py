@@ -6,35 +6,30 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from ...analysis.attributes import Attribute
+from ...common.console import note, warn
 from ...common.output_files import OutputFile, OutputFiles, head_of, remove_drafts
 from ...media.decoding import opened
 from ...media.windows import with_defaults
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.results import to_json
 from ..attributes.questions import MISSING
+from ..http.retries import on_one_model
+from ..outputs.printing import in_brief
 from ..uploads.long_video import OnProgress
-from .ledger import JobLedger, LedgerEntry, digest_of
+from .ledger import JobLedger, LedgerEntry, digest_of, open_ledger
 from .runner import JobModel, run_each
 
 # These say what is wrong with a file, so it is not sent again until something changes.
 _FILE_FAILED = ("damaged", "no_frames", "unsupported")
 _ERROR = b'{"error":'
 
-
-@dataclass(frozen=True, slots=True)
-class VideoOutcome:
-    """What became of one video.
-
-    Attributes:
-        prediction: The reply, if this run got one.
-        error: Why there is no reply, from this run or an earlier one.
-    """
-
-    prediction: Prediction | None = None
-    error: Notice | None = None
+# A new reply, or why there is none from this run or an earlier one, or None if the stored one holds.
+Outcome = Prediction | Notice | None
 
 
 @dataclass(slots=True)
@@ -49,14 +44,12 @@ class _Video:
 
 
 class OvernightJob:
-    """Writes the reply for each video to `folder`, unless the one that is there still holds.
+    """Writes the reply for each video to a folder, unless the one that is there still holds.
 
     Args:
         model: What answers the videos.
         options: What is asked of each.
-        folder: Where the replies go.
-        ledger: That folder's ledger, from `open_ledger`.
-        notify: Is given a sentence whenever an earlier reply is kept under another name.
+        ledger: That of the folder, from `open_ledger`.
         attributes: What second models are to say of each object.
         names_sources: Whether a new reply has its video's path as `source.name`.
     """
@@ -65,14 +58,11 @@ class OvernightJob:
         self,
         model: JobModel,
         options: Options,
-        folder: Path,
         ledger: JobLedger,
-        notify: Callable[[str], object],
         attributes: Mapping[str, Attribute] | None = None,
         names_sources: bool = False,
     ) -> None:
-        self._model, self._options, self._folder = model, options, folder
-        self._ledger, self._notify = ledger, notify
+        self._model, self._options, self._ledger = model, options, ledger
         self._names_sources = names_sources
         self._attributes = {name: each.to_dict() for name, each in (attributes or {}).items()}
         self._others = [JobModel(model.client, each.model) for each in (attributes or {}).values()]
@@ -80,9 +70,9 @@ class OvernightJob:
         # Whether the model has shown, by one reply, that it made those whose entries lack its
         # identity. None until there has been such an entry.
         self._is_proven: bool | None = None
-        self._swept = {folder}
+        self._swept = {ledger.folder}
 
-    def run(self, videos: Mapping[str, Path]) -> Iterator[tuple[str, VideoOutcome]]:
+    def run(self, videos: Mapping[str, Path]) -> Iterator[tuple[str, Outcome]]:
         """Bring each video's reply up to date. `videos` is what `find_videos` gives.
 
         Raises:
@@ -90,8 +80,10 @@ class OvernightJob:
             ServerError: The server is gone or will not answer, or the model was replaced.
             OSError: A reply cannot be written.
         """
-        items = ((n, _Video(n, path, self._output(n, path))) for n, path in videos.items())
-        for video, answer in run_each(items, self._ask, total=len(videos), misfits=self._misfits):
+        items = (_Video(name, path, self._output(name, path)) for name, path in videos.items())
+        for video, answer in run_each(
+            items, self._ask, total=len(videos), name_of=attrgetter("name"), misfits=self._misfits
+        ):
             yield video.name, self._store(video, answer)
         for model in (self._model, *self._others):
             model.check_unchanged()
@@ -119,24 +111,29 @@ class OvernightJob:
             video.entry = None
         return named(reply, video.path) if self._names_sources else reply
 
-    def _store(self, video: _Video, answer: Prediction | Notice | None) -> VideoOutcome:
+    def _store(self, video: _Video, answer: Outcome) -> Outcome:
         file, entry = video.file, video.entry
         if isinstance(file, Notice):
-            return VideoOutcome(error=file)
+            return file
         if answer is None:
-            return VideoOutcome(error=_error_in(file))
-        outcome, reply = _encoded(answer)
+            return _error_in(file)
+        answer, reply = _encoded(answer)
         written = hashlib.sha256(reply).hexdigest()
-        if entry and video.is_unnamed and self._is_proven is None and outcome.prediction:
+        if (
+            entry
+            and video.is_unnamed
+            and self._is_proven is None
+            and isinstance(answer, Prediction)
+        ):
             self._is_proven = written == entry.reply
-            outcome = VideoOutcome() if self._is_proven else outcome
+            answer = None if self._is_proven else answer
         if not file.has_earlier:
             file.target.unlink(missing_ok=True)  # an empty file would be filled bit by bit
         if not file.has_earlier or digest_of(file.path) != written:
             file.write(reply, keep=file.has_earlier and not _error_in(file))
-        if entry and (outcome.error is None or outcome.error.code in _FILE_FAILED):
+        if entry and (not isinstance(answer, Notice) or answer.code in _FILE_FAILED):
             self._ledger.add(replace(entry, reply=written))
-        return outcome
+        return answer
 
     def _misfits(self, video: _Video) -> bool:
         """Whether it lacks the frames that the options choose."""
@@ -160,13 +157,13 @@ class OvernightJob:
         return hashlib.sha256(question.encode()).hexdigest()
 
     def _output(self, name: str, video: Path) -> OutputFile | Notice:
-        path = reply_path(self._folder, name)
+        path = reply_path(self._ledger.folder, name)
         if path.parent not in self._swept:
             path.parent.mkdir(parents=True, exist_ok=True)
             remove_drafts(path.parent)
             self._swept.add(path.parent)
         try:
-            file = OutputFiles([video], self._notify).add(path, "the reply")
+            file = OutputFiles([video], note).add(path, "the reply")
         except InputError as error:
             return error.notice
         return file.refusal("is not a file").notice if file.is_stream else file
@@ -190,6 +187,39 @@ class OvernightJob:
         return entry
 
 
+def run_job(
+    folder: Path, videos: Mapping[str, Path], new_job: Callable[[JobLedger], OvernightJob]
+) -> dict[str, Any]:
+    """Answer every video with one model, and print a line for each that was done now.
+
+    `new_job` is called again if the model is replaced. The result is what `--json` prints.
+    """
+    answered, failed = set[str](), dict[str, Any]()
+
+    def go_through_all() -> None:
+        if answered or failed:
+            note("the model was replaced, so the videos that the earlier one answered go again")
+        failed.clear()
+        for number, (name, outcome) in enumerate(new_job(ledger).run(videos), 1):
+            place = f"[{number}/{len(videos)}] {name}"
+            if isinstance(outcome, Notice):
+                failed[name] = outcome.to_dict()
+                note(f"{place}: failed: {outcome.code}: {outcome.message}")
+            elif outcome:
+                answered.add(name)
+                note(f"{place}: {in_brief(outcome)}")
+                for warning in outcome.warnings:
+                    warn(warning)
+
+    with open_ledger(folder) as ledger:
+        on_one_model(go_through_all)
+    return {
+        "answered": [name for name in videos if name in answered and name not in failed],
+        "unchanged": [name for name in videos if name not in answered and name not in failed],
+        "failed": failed,
+    }
+
+
 def reply_path(folder: Path, name: str) -> Path:
     """Where a job in `folder` keeps the reply for the video that it calls `name`."""
     return folder / f"{name}.json"
@@ -200,14 +230,14 @@ def named(reply: Prediction, path: Path) -> Prediction:
     return replace(reply, source=replace(reply.source, name=str(path)))
 
 
-def _encoded(answer: Prediction | Notice) -> tuple[VideoOutcome, bytes]:
+def _encoded(answer: Prediction | Notice) -> tuple[Outcome, bytes]:
     """The outcome as its file holds it, and that file's bytes."""
     if isinstance(answer, Prediction):
         try:
-            return VideoOutcome(answer), to_json(answer.to_dict()) + b"\n"
+            return answer, to_json(answer.to_dict()) + b"\n"
         except ValueError:
             answer = Notice("internal", "the model gave NaN or infinity, which JSON cannot hold")
-    return VideoOutcome(error=answer), to_json({"error": answer.to_dict()}) + b"\n"
+    return answer, to_json({"error": answer.to_dict()}) + b"\n"
 
 
 def _error_in(file: OutputFile) -> Notice | None:

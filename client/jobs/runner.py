@@ -26,10 +26,11 @@ from ..uploads.long_video import OnProgress
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-# The facts that a description of e543a52 lacked, and the options that it could list.
-_LATER_FACTS = ("identity", "machine")
-_FIRST_OPTIONS = {"top_k", "threshold", "views", "classes", "prompts", "tile", "track", "lines",
-                  "zones", "segments", "adaptive"}  # fmt: skip
+# A stored record with no identity has a digest of these facts instead, and of no others.
+_STORED_FACTS = {"model", "task", "gives", "options", "own_stages", "input", "clip_frames",
+                 "labels", "threshold", "defaults", "limits", "tuning", "build", "packed"}  # fmt: skip
+_STORED_OPTIONS = {"top_k", "threshold", "views", "classes", "prompts", "tile", "track", "lines",
+                   "zones", "segments", "adaptive"}  # fmt: skip
 
 
 class JobModel:
@@ -62,19 +63,20 @@ class JobModel:
 
     def without_identity(self) -> dict[str, Any]:
         """The facts whose digest stands for the model in a stored record that has no identity."""
-        facts = {key: fact for key, fact in self.facts.items() if key not in _LATER_FACTS}
+        facts = {key: fact for key, fact in self.facts.items() if key in _STORED_FACTS}
         if tuning := facts.get("tuning"):
             facts["tuning"] = {k: v for k, v in tuning.items() if (k, v) != ("stride", None)}
         if "options" in facts:
-            facts["options"] = [name for name in facts["options"] if name in _FIRST_OPTIONS]
+            facts["options"] = [name for name in facts["options"] if name in _STORED_OPTIONS]
         return facts
 
 
 def run_each(
-    items: Iterable[tuple[str, Item]],
+    items: Iterable[Item],
     work: Callable[[Item, OnProgress], Answer],
     *,
     total: int,
+    name_of: Callable[[Item], str] = str,
     done: int = 0,
     threads: int = 1,
     misfits: Callable[[Item], bool] = lambda _: False,
@@ -84,16 +86,18 @@ def run_each(
     An error that every other item would meet too is raised.
 
     Args:
-        items: The files, each with the name that messages call it by.
+        items: The files.
         work: Reads one and asks the model.
         total: How many there are, with those that an earlier run has done.
-        done: How many that run has done.
+        name_of: Gives the name that messages call one by.
+        done: How many the earlier run has done.
         threads: How many to work on at once.
         misfits: Says whether an option that was refused is wrong for this item alone.
     """
 
-    def attempt(numbered: tuple[int, tuple[str, Item]]) -> tuple[Item, Answer | Notice]:
-        before, (name, item) = numbered
+    def attempt(numbered: tuple[int, Item]) -> tuple[Item, Answer | Notice]:
+        before, item = numbered
+        name = name_of(item)
         bars.update(bar, description=printable(name))
 
         def on_progress(results: int, of: int) -> None:

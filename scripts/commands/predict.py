@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -18,13 +17,11 @@ from ...analysis.attributes import Attribute, check_attributes
 from ...client.client import DEFAULT_URL, Client, open_client
 from ...client.flow.settings import tracked
 from ...client.http.bodies import images_in, to_body
-from ...client.http.retries import on_one_model
-from ...client.jobs.ledger import open_ledger
-from ...client.jobs.overnight import OvernightJob, VideoOutcome, named, reply_path
+from ...client.jobs.overnight import OvernightJob, named, reply_path, run_job
 from ...client.jobs.runner import JobModel
 from ...client.outputs.annotate_reply import ReplyAnnotator
 from ...client.outputs.images import plot_file
-from ...client.outputs.printing import in_brief, print_results, print_totals
+from ...client.outputs.printing import print_results, print_totals
 from ...client.outputs.tables import Names, Tables
 from ...common.console import note, say, say_json, warn
 from ...common.errors import UserError
@@ -132,14 +129,22 @@ def predict(
         tables.open(outputs, names, len(videos))
         if videos:
             folder = out or Path(stack.enter_context(tempfile.TemporaryDirectory("", "framelane-")))
-            outcomes = _run_job(served, videos, options, folder, asked, bool(tables))
+            report = run_job(
+                folder,
+                videos,
+                lambda ledger: OvernightJob(served(), options, ledger, asked, bool(tables)),
+            )
             # From the files, so that the videos which an earlier run answered are there too.
-            for video in (video for video in videos if tables and not outcomes[video].error):
+            for video in (video for video in videos if tables and video not in report["failed"]):
                 stored = Prediction.from_dict(json.loads(reply_path(folder, video).read_bytes()))
                 tables.add_prediction(str(videos[video]), stored)
             tables.close()
-            _report_job(outcomes, out, as_json)
-            return
+            if as_json:
+                say_json(json.dumps(report))
+            else:
+                totals = ", ".join(f"{len(names)} {state}" for state, names in report.items())
+                say(f"{totals}; the replies are in {out}" if out else totals)
+            raise typer.Exit(1 if report["failed"] else 0)
         body = to_body(files, left_out.append)
         prediction = client.predict(
             name, body, workflow=workflow, attributes=attributes or None, **options.given()
@@ -188,49 +193,3 @@ def _local_client(store: Path) -> Client:
         from ...local.client import LocalClient
 
     return LocalClient(store)
-
-
-def _run_job(
-    served: Callable[[], JobModel],
-    videos: dict[str, Path],
-    options: Options,
-    folder: Path,
-    attributes: Mapping[str, Attribute] | None = None,
-    names_sources: bool = False,
-) -> dict[str, VideoOutcome]:
-    """Answer every video, with a line for each that was done now."""
-    outcomes: dict[str, VideoOutcome] = {}
-
-    def go_through_all() -> None:
-        if outcomes:
-            note("the model was replaced, so the videos that the earlier one answered go again")
-        job = OvernightJob(served(), options, folder, ledger, note, attributes, names_sources)
-        for number, (name, outcome) in enumerate(job.run(videos), 1):
-            place = f"[{number}/{len(videos)}] {name}"
-            if outcome.error:
-                note(f"{place}: failed: {outcome.error.code}: {outcome.error.message}")
-            elif reply := outcome.prediction:
-                note(f"{place}: {in_brief(reply)}")
-                for warning in reply.warnings:
-                    warn(warning)
-                outcome = VideoOutcome(replace(reply, results=[]))  # which may be very many
-            if outcome != VideoOutcome() or name not in outcomes:
-                outcomes[name] = outcome
-
-    with open_ledger(folder) as ledger:
-        on_one_model(go_through_all)
-    return outcomes
-
-
-def _report_job(outcomes: Mapping[str, VideoOutcome], folder: Path | None, as_json: bool) -> None:
-    """The command fails if any video did."""
-    answered = [name for name, outcome in outcomes.items() if outcome.prediction]
-    unchanged = [name for name, outcome in outcomes.items() if outcome == VideoOutcome()]
-    failed = {name: each.error.to_dict() for name, each in outcomes.items() if each.error}
-    if as_json:
-        say_json(json.dumps({"answered": answered, "unchanged": unchanged, "failed": failed}))
-    else:
-        counts = f"{len(answered)} answered, {len(unchanged)} unchanged, {len(failed)} failed"
-        say(f"{counts}; the replies are in {folder}" if folder else counts)
-    if failed:
-        raise typer.Exit(1)

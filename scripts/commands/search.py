@@ -6,7 +6,6 @@ import json
 import os
 import sys
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +14,7 @@ from rich.table import Table
 
 from ...client.client import DEFAULT_URL, open_client
 from ...client.http.retries import on_one_model
-from ...client.jobs.runner import JobModel, run_each
+from ...client.jobs.runner import JobModel
 from ...client.outputs.images import ImageFile
 from ...common.console import note, results, say_json, warn
 from ...common.errors import UserError
@@ -24,9 +23,9 @@ from ...common.terminal import printable
 from ...media import signatures
 from ...media.discovery import find_videos
 from ...media.images.bundles import IMAGE_SUFFIXES
-from ...search.index import SearchIndex, Vectors, default_path, open_index
+from ...search.index import Vectors, default_path, open_index
 from ...search.moments import Hit, best_moments
-from ...search.searcher import Searcher
+from ...search.searcher import bring_up_to_date, embed_query
 from ...search.sheet import MAKER, draw_hits
 from ...wire import Notice, Options
 from ..flags import AsJson, Name, Token, TokenFile, Url, Workflow, with_options
@@ -69,13 +68,7 @@ def search(
 
         def embed() -> tuple[Vectors, dict[Path, Notice]]:
             model = JobModel(client, name, workflow)
-            searcher = Searcher(model)
-            vector = searcher.embed_query(wanted)
-            if searcher.take_over(stored):
-                note(f"{name} has changed since the last search, so the videos are embedded again")
-            failed = _bring_up_to_date(stored, searcher, paths, options)
-            model.check_unchanged()
-            return vector, failed
+            return embed_query(model, wanted), bring_up_to_date(model, stored, paths, options)
 
         vector, failed = on_one_model(embed)
         scores = {path: stored.scores(path, vector) for path in paths if path not in failed}
@@ -104,25 +97,6 @@ def _read_query(query: str) -> str | Path:
     if not query.strip() or (os.path.exists(query) and Path(query).name != Path(query).stem):
         raise UserError("the last argument must be the words to look for, or an image")
     return query.replace("|", " ")  # which would separate prompts
-
-
-def _bring_up_to_date(
-    index: SearchIndex, searcher: Searcher, paths: Sequence[Path], options: Options
-) -> dict[Path, Notice]:
-    """Embed the videos that are new or have changed. Return why any of them could not be."""
-    due = [path for path in paths if not (os.path.exists(path) and index.has(path, path.stat()))]
-    failed = {}
-    add = partial(searcher.add, index, options)
-    for path, outcome in run_each(((str(path), path) for path in due), add, total=len(due)):
-        if isinstance(outcome, Notice):
-            failed[path] = outcome
-            warn(outcome, f"{path} is left out: ")
-        else:
-            for warning in outcome:
-                warn(warning, f"{path}: ")
-    if due:
-        note(f"embedded {len(due) - len(failed)} of {len(paths)} videos")
-    return failed
 
 
 def _show(hits: Sequence[Hit]) -> None:

@@ -50,13 +50,11 @@ def test_each_status_has_its_code_and_its_tries(answer, kind, code, tries):
 def test_a_folder_job_gives_up_one_video_and_gets_the_next_past_a_stall(server, video, tmp_path):
     answers = iter([DIED] * 3 + [STALLED] * 4)
     with Gate(server.url, lambda *_: next(answers, None)) as gate, open_ledger(tmp_path) as ledger:
-        job = OvernightJob(
-            JobModel(Client(gate.url), "colours"), Options(), tmp_path, ledger, print
-        )
+        job = OvernightJob(JobModel(Client(gate.url), "colours"), Options(), ledger)
         outcomes = job.run({"first": video, "second": video})
-        assert next(outcomes)[1].error.code == "worker_lost"
+        assert next(outcomes)[1].code == "worker_lost"
         assert len(gate.bodies) == 3
-        assert len(next(outcomes)[1].prediction.results) == 3
+        assert len(next(outcomes)[1].results) == 3
 
 
 def test_a_part_that_kills_workers_ends_its_video(server, video):

@@ -55,7 +55,7 @@ def run(server, videos, tmp_path):
             client = spied(client, **dict(described))
             client.predict = predict
             model = JobModel(client, "colours")
-            job = OvernightJob(model, Options.parse(options), tmp_path / "out", ledger, print)
+            job = OvernightJob(model, Options.parse(options), ledger)
             run.outcomes = dict(job.run(find_videos([videos], print)))
         return sent
 
@@ -99,7 +99,7 @@ def test_a_second_run_does_only_what_is_new_or_changed(run, videos, tmp_path):
     everything = ["a.mp4", "broken.mp4", "Зал.MOV"]
     assert run() == everything
     assert run() == []
-    assert run.outcomes["broken.mp4"].error.code == "damaged"
+    assert run.outcomes["broken.mp4"].code == "damaged"
     os.utime(videos / "a.mp4", (1, 1))
     assert run() == []
     (videos / "a.mp4").write_bytes(video(2))
@@ -112,6 +112,12 @@ def test_a_second_run_does_only_what_is_new_or_changed(run, videos, tmp_path):
     assert tops(json.loads(files["a.mp4.json"])) == ["blue", "blue"]
     assert len(run(top_k=1)) == 4
     assert run(top_k=1, described={"build": "another", "packed": "later"}) == []
+
+
+def test_a_new_fact_of_describe_leaves_a_stored_digest_as_it_was(server):
+    with Client(server.url) as client:
+        grown = JobModel(spied(client, newer_fact=1), "colours")
+        assert grown.without_identity() == JobModel(client, "colours").without_identity()
 
 
 def test_a_lost_server_or_a_wrong_option_stops_the_job_and_changes_nothing(run, tmp_path):
@@ -128,15 +134,15 @@ def test_a_lost_server_or_a_wrong_option_stops_the_job_and_changes_nothing(run, 
 def test_a_video_too_short_for_an_option_fails_alone(run, videos):
     (videos / "long.mp4").write_bytes(encode_video([plain(2)] * 40))
     run(times=[3])
-    assert run.outcomes["a.mp4"].error.code == "bad_option"
-    assert run.outcomes["long.mp4"].prediction.results[0].index == 30
+    assert run.outcomes["a.mp4"].code == "bad_option"
+    assert run.outcomes["long.mp4"].results[0].index == 30
 
 
 def test_media_is_never_written_over_and_a_folder_has_one_job(run, videos, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "a.mp4.json").write_bytes(video(2))
     assert run() == ["broken.mp4", "Зал.MOV"]
-    assert "never written over" in run.outcomes["a.mp4"].error.message
+    assert "never written over" in run.outcomes["a.mp4"].message
     assert (tmp_path / "out" / "a.mp4.json").read_bytes() == video(2)
     with open_ledger(tmp_path / "out"), pytest.raises(InputError, match="another job"):
         run()

@@ -12,7 +12,7 @@ from framelane.client import Client, ServerError
 from framelane.client.jobs.ledger import open_ledger
 from framelane.client.jobs.overnight import OvernightJob
 from framelane.client.jobs.runner import JobModel
-from framelane.wire import Options
+from framelane.wire import Options, Prediction
 from support.pictures import spot
 from support.server import framelane
 from support.spies import spied
@@ -70,8 +70,8 @@ def test_a_video_goes_again_for_other_attributes_or_missing_ones(run, server):
     def answered(client, *attributes):
         with open_ledger(Path("out")) as ledger:
             model, asked = JobModel(client, "bright_box"), check_attributes(attributes)
-            job = OvernightJob(model, Options(track=True, fps=5), Path("out"), ledger, print, asked)
-            return bool(dict(job.run({"a": Path("videos/a.mp4")}))["a"].prediction)
+            job = OvernightJob(model, Options(track=True, fps=5), ledger, asked)
+            return isinstance(dict(job.run({"a": Path("videos/a.mp4")}))["a"], Prediction)
 
     def fail_on_crops(body, options):
         if not options.track:

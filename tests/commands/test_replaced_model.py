@@ -12,14 +12,13 @@ import yaml
 
 from framelane.client import Client
 from framelane.client.jobs.ledger import open_ledger
-from framelane.client.jobs.overnight import OvernightJob
+from framelane.client.jobs.overnight import OvernightJob, run_job
 from framelane.client.jobs.runner import JobModel
 from framelane.handlers.identity import identity_of_archive, identity_of_folder
 from framelane.handlers.unpacking import unpack
 from framelane.local.client import LocalClient
 from framelane.packing.mar import pack_model
-from framelane.scripts.commands.predict import _run_job
-from framelane.wire import InputError, Options
+from framelane.wire import InputError, Options, Prediction
 from support import models
 from support.cameras import wait_for
 from support.scenes import scene
@@ -116,8 +115,9 @@ def test_a_job_whose_model_is_replaced_midway_ends_with_that_of_one(serving, vid
 
     requests = count(1)
     client = spied(client, lambda *_: next(requests) == 2 and serve("coarse"))
-    _run_job(lambda: JobModel(client, "spot"), videos, Options(), tmp_path / "out")
-    assert found_in(tmp_path / "out") == [{0}] * 3
+    out = tmp_path / "out"
+    run_job(out, videos, lambda ledger: OvernightJob(JobModel(client, "spot"), Options(), ledger))
+    assert found_in(out) == [{0}] * 3
 
 
 def test_the_parts_of_a_long_video_are_all_of_one_model(serving, videos):
@@ -155,8 +155,8 @@ def test_with_no_server_new_weights_are_noticed_and_a_touch_is_not(archives, vid
         with LocalClient(tmp_path) as client, open_ledger(tmp_path / "out") as ledger:
             # The same description for both, so that only the weights differ.
             model = JobModel(spied(client, input={}), "spot")
-            job = OvernightJob(model, Options(), tmp_path / "out", ledger, print)
-            return sum(bool(outcome.prediction) for _, outcome in job.run(videos))
+            job = OvernightJob(model, Options(), ledger)
+            return sum(isinstance(outcome, Prediction) for _, outcome in job.run(videos))
 
     assert [run("coarse"), run("coarse"), run("fine")] == [3, 0, 3]
     assert found_in(tmp_path / "out") == [{1}] * 3
