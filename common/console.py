@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
 from rich.text import Text
 
 from ..wire import Notice
+from ..wire.results import to_json
 from .output_files import naming
 from .terminal import printable, printable_lines
 
@@ -28,7 +30,7 @@ class _SafeConsole(Console):
 
 
 # Labels, paths and messages are data, so nothing in them is taken for markup.
-results = _SafeConsole(markup=False, highlight=False, emoji=False)
+_results = _SafeConsole(markup=False, highlight=False, emoji=False)
 progress = _SafeConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -45,10 +47,26 @@ def say(line: object) -> None:
         print(printable(line), flush=True)
 
 
-def say_json(text: str) -> None:
-    """Print JSON as it is. It escapes control codes in its own way."""
+def say_json(value: object) -> None:
+    """Print a value as JSON, which escapes control codes in its own way."""
     with naming("standard output"):
-        print(text, flush=True)
+        print(to_json(value).decode(), flush=True)
+
+
+def say_table(
+    headings: Sequence[str], rows: Iterable[Sequence[str]], texts: Collection[str] = ()
+) -> None:
+    """Print a table. The columns named in `texts` may wrap, and the others hold numbers."""
+    columns = (
+        Column(name, overflow="fold")
+        if name in texts
+        else Column(name, justify="right", no_wrap=True)
+        for name in headings
+    )
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    _results.print(table, width=None if sys.stdout.isatty() else 400)
 
 
 def note(line: object) -> None:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from rich import box
-from rich.table import Table
 
 from ..client.sending.compressor import to_png
-from ..common.console import results
+from ..common.console import say, say_table
 from ..common.terminal import printable
 from ..drawing.matrix import draw_matrix
 from ..media.images.bundles import natural_key
@@ -53,8 +51,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         shares = ("-" if figures[k] is None else f"{figures[k]:.1%}" for k in ("accuracy", "top5"))
         return [str(figures["samples"]), str(figures["failed"]), *shares]
 
-    rows = {name: cells(figures) for name, figures in summary["classes"].items()}
-    _print_table(("samples", "failed", "top-1", "top-5"), rows)
+    _print_classes(summary, ("samples", "failed", "top-1", "top-5"), cells)
     samples, failed, top1, top5 = cells(summary)
     totals = f"{samples} samples, {failed} failed; of the answered: top-1 {top1}, top-5 {top5}"
     _print_totals([totals], summary)
@@ -71,8 +68,8 @@ def print_box_summary(summary: Mapping[str, Any]) -> None:
 
     lines = [f"{summary['samples']} images, {summary['failed']} failed"]
     if summary.get("map") is not None:
-        rows = {name: cells(figures) for name, figures in summary["classes"].items()}
-        _print_table(("objects", "mAP", "mAP50", "precision", "recall", "F1", "threshold"), rows)
+        headings = ("objects", "mAP", "mAP50", "precision", "recall", "F1", "threshold")
+        _print_classes(summary, headings, cells)
         objects, whole, at_half, precision, recall, f1, threshold = cells(summary)
         lines[0] += f"; of the answered: {objects} objects, mAP {whole}, mAP50 {at_half}"
         if summary["unmatched"] and summary["map_matched"] is not None:
@@ -86,14 +83,11 @@ def print_box_summary(summary: Mapping[str, Any]) -> None:
     _print_totals(lines, summary)
 
 
-def _print_table(headings: Sequence[str], rows: Mapping[str, Sequence[str]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("class", overflow="fold")
-    for heading in headings:
-        table.add_column(heading, justify="right", no_wrap=True)
-    for name, cells in rows.items():
-        table.add_row(printable(name), *cells)
-    results.print(table)
+def _print_classes(
+    summary: Mapping[str, Any], headings: Sequence[str], cells: Callable[[Record], list[str]]
+) -> None:
+    rows = ([printable(name), *cells(figures)] for name, figures in summary["classes"].items())
+    say_table(("class", *headings), rows, texts=["class"])
 
 
 def _print_totals(totals: Sequence[str], summary: Mapping[str, Any]) -> None:
@@ -102,7 +96,8 @@ def _print_totals(totals: Sequence[str], summary: Mapping[str, Any]) -> None:
     if failures[_SHOWN_FAILURES:]:
         lines.append(f"and {len(failures) - _SHOWN_FAILURES} more, which are in the results")
     lines += [f"{name}: {summary[name]}" for name in ("results", "confusion") if summary.get(name)]
-    results.print("\n".join(map(printable, lines)), soft_wrap=True)
+    for line in lines:
+        say(line)
 
 
 def confusion(records: Sequence[Record]) -> tuple[list[str], list[str], NDArray[np.int64]]:

@@ -28,7 +28,7 @@ from .runner import JobModel, run_each
 _FILE_FAILED = ("damaged", "no_frames", "unsupported")
 _ERROR = b'{"error":'
 
-# A new reply, or why there is none from this run or an earlier one, or None if the stored one holds.
+# A new reply, or the error from this run or an earlier one, or None if the stored reply holds.
 Outcome = Prediction | Notice | None
 
 

@@ -28,7 +28,8 @@ Answer = TypeVar("Answer")
 
 # A stored record with no identity has a digest of these facts instead, and of no others.
 _STORED_FACTS = {"model", "task", "gives", "options", "own_stages", "input", "clip_frames",
-                 "labels", "threshold", "defaults", "limits", "tuning", "build", "packed"}  # fmt: skip
+                 "labels", "threshold", "defaults", "limits", "tuning", "build",
+                 "packed"}  # fmt: skip
 _STORED_OPTIONS = {"top_k", "threshold", "views", "classes", "prompts", "tile", "track", "lines",
                    "zones", "segments", "adaptive"}  # fmt: skip
 

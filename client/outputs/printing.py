@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
-from rich.table import Table
-
 from ...analysis.hindsight import records_in
-from ...common.console import results, say
+from ...common.console import say, say_table
 from ...common.terminal import printable
 from ...wire import Prediction, Result
 from .summaries import counted, event_line, summary_lines
@@ -37,21 +34,17 @@ def _object_lines(prediction: Prediction) -> Iterator[str]:
 
 def print_results(prediction: Prediction) -> None:
     say(_heading(prediction))
-    table = Table(box=None, pad_edge=False)
-    for column in ("frame", "time", "score"):
-        table.add_column(column, justify="right")
-    table.add_column("answer")
-    for result in prediction.results:
-        time = "-" if result.time is None else f"{result.time:.2f}"
-        index = f"{result.indices[0]}-{result.indices[-1]}" if result.indices else str(result.index)
-        table.add_row(
-            index, time, f"{result.labels[0].score:.2f}" if result.labels else "", _answer(result)
-        )
-    results.print(table, width=None if sys.stdout.isatty() else 200)
+    say_table(("frame", "time", "score", "answer"), map(_row, prediction.results), texts=["answer"])
     if lines := list(summary_lines(prediction.summary or {})):
         say("")
     for line in lines:
         say(line)
+
+
+def _row(result: Result) -> list[str]:
+    index = f"{result.indices[0]}-{result.indices[-1]}" if result.indices else str(result.index)
+    time = "-" if result.time is None else f"{result.time:.2f}"
+    return [index, time, f"{result.labels[0].score:.2f}" if result.labels else "", _answer(result)]
 
 
 def _answer(result: Result) -> str:

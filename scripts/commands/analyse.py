@@ -19,7 +19,6 @@ from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...wire import Options, Prediction
 from ...wire.options import STAGES
-from ...wire.results import to_json
 from ..flags import AsJson, CountsFile, Interval, ObjectsFile, StartTime, frame_size, with_options
 
 
@@ -53,7 +52,7 @@ def analyse(
         tables.add_prediction(name or found.source.name or str(file), found)
         prefix = f"{name}: " if len(stored) > 1 else ""
         if as_json:
-            say_json(to_json(found.to_dict()).decode())
+            say_json(found.to_dict())
         else:
             events = [event for result in found.results for event in result.events]
             events.sort(key=lambda event: event.get("time") or 0)

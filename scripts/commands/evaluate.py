@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from pathlib import Path
@@ -87,7 +86,7 @@ def evaluate(
         has_boxes |= model.description.task == "detect"
         summary = (evaluate_detector if has_boxes else evaluate_classifier)(model, settings)
     if as_json:
-        say_json(json.dumps(summary))
+        say_json(summary)
     elif has_boxes:
         report.print_box_summary(summary)
     else:

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from rich.table import Table
-
 from ...client.client import DEFAULT_URL, open_client
-from ...common.console import note, results, say_json
-from ...wire.results import to_json
+from ...common.console import note, say_json, say_table
 from ..flags import AsJson, Token, TokenFile, Url
 
 
@@ -20,16 +17,12 @@ def models(
     with open_client(url, token, token_file) as client:
         served = client.models()
     if as_json:
-        say_json(to_json({"models": served}).decode())
+        say_json({"models": served})
         return
-    table = Table(box=None, pad_edge=False)
-    for head in ("name", "kind", "task", "build", "device", "workers", "packed"):
-        table.add_column(head, overflow="fold")
-    for each in served:
-        kind = "workflow" if each["workflow"] else "model"
-        facts = (each.get(key) for key in ("task", "build", "device", "workers", "packed"))
-        table.add_row(each["name"], kind, *("-" if fact is None else str(fact) for fact in facts))
-    results.print(table)
+    headings = ("name", "kind", "task", "build", "device", "workers", "packed")
+    facts = (each | {"kind": "workflow" if each["workflow"] else "model"} for each in served)
+    rows = (["-" if own.get(key) is None else str(own[key]) for key in headings] for own in facts)
+    say_table(headings, rows, texts=headings)
     for each in served:
         if problem := each.get("problem"):
             note(f"{each['name']} stays on this build, since the store's is refused: {problem}")

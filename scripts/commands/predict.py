@@ -32,7 +32,6 @@ from ...media.datasets.sample import is_video
 from ...media.discovery import find_videos
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.fields import check_options
-from ...wire.results import to_json
 from ..flags import (
     DEFAULT_STORE,
     AsJson,
@@ -140,7 +139,7 @@ def predict(
                 tables.add_prediction(str(videos[video]), stored)
             tables.close()
             if as_json:
-                say_json(json.dumps(report))
+                say_json(report)
             else:
                 totals = ", ".join(f"{len(names)} {state}" for state, names in report.items())
                 say(f"{totals}; the replies are in {out}" if out else totals)
@@ -155,7 +154,7 @@ def predict(
         tables.add_prediction(str(files[0]), prediction)
         tables.close()
     if as_json:
-        say_json(to_json(prediction.to_dict()).decode())
+        say_json(prediction.to_dict())
     elif tables or asked:
         print_totals(prediction, with_objects=bool(asked and not objects))
     else:

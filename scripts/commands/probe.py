@@ -10,7 +10,6 @@ import typer
 
 from ... import media
 from ...common.console import say, say_json
-from ...wire.results import to_json
 from ..flags import AsJson
 
 
@@ -21,7 +20,7 @@ def probe(
     """Say what a file holds, as the server would see it."""
     facts = media.probe(sys.stdin.buffer if str(file) == "-" else file)
     if as_json:
-        say_json(to_json(facts.to_dict()).decode())
+        say_json(facts.to_dict())
         return
     lines = {
         "kind": facts.kind,

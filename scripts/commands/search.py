@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.table import Table
 
 from ...client.client import DEFAULT_URL, open_client
 from ...client.http.retries import on_one_model
 from ...client.jobs.runner import JobModel
 from ...client.outputs.images import ImageFile
-from ...common.console import note, results, say_json, warn
+from ...common.console import note, say_json, say_table, warn
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...common.terminal import printable
@@ -77,9 +73,9 @@ def search(
     hits = best_moments(scores, top)
     if as_json:
         errors = {str(path): error.to_dict() for path, error in failed.items()}
-        say_json(json.dumps({"hits": [hit.to_dict() for hit in hits], "failed": errors}))
+        say_json({"hits": [hit.to_dict() for hit in hits], "failed": errors})
     else:
-        _show(hits)
+        say_table(("score", "from", "to", "best at", "video"), map(_row, hits), texts=["video"])
     if picture:
         picture.write(draw_hits(query, hits))
 
@@ -99,15 +95,8 @@ def _read_query(query: str) -> str | Path:
     return query.replace("|", " ")  # which would separate prompts
 
 
-def _show(hits: Sequence[Hit]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for column in ("score", "from", "to", "best at"):
-        table.add_column(column, justify="right")
-    table.add_column("video", overflow="fold")
-    for hit in hits:
-        times = (_clock(seconds) for seconds in (hit.start, hit.end, hit.time))
-        table.add_row(f"{hit.score:.3f}", *times, printable(hit.source))
-    results.print(table, width=None if sys.stdout.isatty() else 400)
+def _row(hit: Hit) -> list[str]:
+    return [f"{hit.score:.3f}", *map(_clock, (hit.start, hit.end, hit.time)), printable(hit.source)]
 
 
 def _clock(seconds: float) -> str:

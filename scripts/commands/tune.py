@@ -16,7 +16,6 @@ from ...common.errors import UserError
 from ...common.imports import need_server_extra
 from ...media.threads import cores
 from ...wire import values
-from ...wire.results import to_json
 from ..flags import DEFAULT_STORE, AsJson, Store
 
 
@@ -57,7 +56,7 @@ def tune(
     ):
         report = tune_archive(archive, footage, agreement, threads, frames)
     if as_json:
-        say_json(to_json(report).decode())
+        say_json(report)
     else:
         print_report(report)
 
