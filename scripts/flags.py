@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..client.outputs.tables import Tables, TableSettings
 from ..common.errors import UserError
 from ..wire import Options, values
 from ..wire.fields import checks_of
@@ -33,25 +34,20 @@ TokenFile = Annotated[
 ]
 Store = Annotated[Path, typer.Option(help="The folder of archives", envvar="FRAMELANE_STORE")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON")]
-
-
-def _survey(meaning: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, help=meaning, metavar=metavar, rich_help_panel="Objects")
-
-
-ObjectsFile = Annotated[Path | None, _survey("Write a row for each object here, as CSV")]
-CountsFile = Annotated[Path | None, _survey("Write the crossings in each interval here, as CSV")]
-Interval = Annotated[str | None, _survey("The interval for --counts, if not 15m", metavar="<time>")]
-StartTime = Annotated[
-    str | None, _survey('When the recording begins, such as "2026-05-04 07:30"', metavar="<time>")
+StoredResults = Annotated[
+    Path, typer.Argument(help="A reply as JSON, or the results that stream wrote to --out")
+]
+FrameSize = Annotated[
+    str | None, typer.Option(help="The frame's size, such as 1280x720, if the file lacks it")
 ]
 Attributes = Annotated[
     list[str] | None,
-    _survey(
-        "Ask a second model about each object, as 'colour=siglip?prompts=a red car|a white car'; "
-        "may repeat",
+    typer.Option(
         "--attribute",
+        help="Ask a second model about each object, as "
+        "'colour=siglip?prompts=a red car|a white car'; may repeat",
         metavar="<name=model>",
+        rich_help_panel="Objects",
     ),
 ]
 
@@ -74,6 +70,11 @@ def with_options(*left_out: str, only: Collection[str] = ()) -> Callable[[Comman
     return with_flags(
         [each for each in fields(Options) if each.name in names], "options", Options.parse
     )
+
+
+def with_tables(command: Command) -> Command:
+    """Give a command --objects, --counts and their like. It gets them checked, as `tables`."""
+    return with_flags(fields(TableSettings), "tables", lambda given: Tables(**given))(command)
 
 
 def with_flags(
@@ -115,9 +116,14 @@ def _parameter(field: Field[Any]) -> inspect.Parameter:
             shown = f"<{number}>"
         case ["tuple", "int" | "float" as number, *_]:
             shown = f"<{number},...>"
+        case ["Path", *_]:
+            shown = "<path>"
         case words:
             holds, shown = list[str] | None if words[0] == "Sequence" else holds, "<text>"
-    panel = field.metadata.get("panel", "Request options")
+    shown, panel = (
+        field.metadata.get("shown", shown),
+        field.metadata.get("panel", "Request options"),
+    )
     option = typer.Option(
         f"--{name}", help=field.metadata["meaning"], metavar=shown, rich_help_panel=panel
     )

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from ... import analysis
 from ...analysis.hindsight import records_in
@@ -19,27 +16,27 @@ from ...common.errors import UserError
 from ...common.output_files import OutputFiles
 from ...wire import Options, Prediction
 from ...wire.options import STAGES
-from ..flags import AsJson, CountsFile, Interval, ObjectsFile, StartTime, frame_size, with_options
+from ..flags import (
+    AsJson,
+    FrameSize,
+    StoredResults,
+    frame_size,
+    with_options,
+    with_tables,
+)
 
 
+@with_tables
 @with_options(only=OPTIONS)
 def analyse(
-    file: Annotated[
-        Path, typer.Argument(help="A reply as JSON, or the results that stream wrote to --out")
-    ],
+    file: StoredResults,
     options: Options,
-    size: Annotated[
-        str | None, typer.Option(help="The frame's size, such as 1280x720, if the file lacks it")
-    ] = None,
+    tables: Tables,
+    size: FrameSize = None,
     as_json: AsJson = False,
-    objects: ObjectsFile = None,
-    counts: CountsFile = None,
-    interval: Interval = None,
-    start_time: StartTime = None,
 ) -> None:
     """Track and count in stored results, with no model and no server."""
-    tables, settings = Tables(objects, counts, interval, start_time), settings_of(file)
-    given, stored = frame_size(size), read_predictions(file)
+    given, stored, settings = frame_size(size), read_predictions(file), settings_of(file)
     # With no option, it tells what the run that made the file found.
     options = options if options.given() else Options.parse({n: settings.get(n) for n in STAGES})
     analysed = {name: _analysed(each, file, given, options) for name, each in stored.items()}

@@ -17,16 +17,14 @@ from ...evaluation.export import Format, StoredSource, write_dataset
 from ...evaluation.formats.yolo import read_class_names
 from ...wire import Options, Prediction
 from ...wire.errors import brief
-from ..flags import existing_file, frame_size, with_options
+from ..flags import FrameSize, StoredResults, existing_file, frame_size, with_options
 
 _OFFERED = ("classes", "threshold")
 
 
 @with_options(only=_OFFERED)
 def export(
-    file: Annotated[
-        Path, typer.Argument(help="A reply as JSON, or the results that stream wrote to --out")
-    ],
+    file: StoredResults,
     *,
     form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="What to write")],
     out: Annotated[
@@ -44,9 +42,7 @@ def export(
         Path | None, existing_file("A label file or data.yaml that gives the classes' numbers")
     ] = None,
     source: Annotated[str | None, typer.Option(help="One of the sources of a stream")] = None,
-    size: Annotated[
-        str | None, typer.Option(help="The frame's size, such as 1280x720, if the file lacks it")
-    ] = None,
+    size: FrameSize = None,
     options: Options,
 ) -> None:
     """Write a detector's stored results as a COCO, YOLO or MOT dataset."""

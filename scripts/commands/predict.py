@@ -36,17 +36,14 @@ from ..flags import (
     DEFAULT_STORE,
     AsJson,
     Attributes,
-    CountsFile,
-    Interval,
     Name,
-    ObjectsFile,
-    StartTime,
     Store,
     Token,
     TokenFile,
     Url,
     Workflow,
     with_options,
+    with_tables,
 )
 
 # --out is a folder. For a name that looks like a file's, this is what to give instead.
@@ -58,6 +55,7 @@ _MEANT = {
 }
 
 
+@with_tables
 @with_options("stream")
 def predict(
     name: Name,
@@ -68,6 +66,7 @@ def predict(
         ),
     ],
     options: Options,
+    tables: Tables,
     url: Url = DEFAULT_URL,
     workflow: Workflow = False,
     token: Token = None,
@@ -85,14 +84,9 @@ def predict(
         Path | None,
         typer.Option(help="A folder for each video's reply. A second run does only what is new"),
     ] = None,
-    objects: ObjectsFile = None,
-    counts: CountsFile = None,
-    interval: Interval = None,
-    start_time: StartTime = None,
     attributes: Attributes = None,
 ) -> None:
     """Answer for the frames of a video, for images, or for whole folders of videos."""
-    tables = Tables(objects, counts, interval, start_time)
     checked = check_options({"--attribute": attributes or None}, {"--attribute": check_attributes})
     asked: dict[str, Attribute] = checked.get("--attribute", {})
     options = tracked(options) if tables or asked else options
@@ -156,7 +150,7 @@ def predict(
     if as_json:
         say_json(prediction.to_dict())
     elif tables or asked:
-        print_totals(prediction, with_objects=bool(asked and not objects))
+        print_totals(prediction, with_objects=bool(asked and not tables.asked.objects))
     else:
         print_results(prediction)
     for warning in prediction.warnings:

@@ -25,17 +25,14 @@ from ...media.threads import spare_opencv_threads
 from ...wire import Options, Result
 from ..flags import (
     Attributes,
-    CountsFile,
-    Interval,
     Name,
-    ObjectsFile,
-    StartTime,
     Token,
     TokenFile,
     Url,
     Workflow,
     with_flags,
     with_options,
+    with_tables,
 )
 from ..signals import stopped_by_signals, warnings_shown
 
@@ -44,6 +41,7 @@ def _output(meaning: str, *names: str) -> Any:
     return typer.Option(*names, help=meaning, rich_help_panel="Output")
 
 
+@with_tables
 @with_options("stream", "auto_rate")
 @with_flags([each for each in fields(StreamSettings) if "panel" in each.metadata], "settings", dict)
 def stream(
@@ -67,18 +65,14 @@ def stream(
         bool, _output("Carry on from the results that are in --out", "--resume")
     ] = False,
     summary: Annotated[Path | None, _output("Write the counts here as JSON")] = None,
-    objects: ObjectsFile = None,
-    counts: CountsFile = None,
-    interval: Interval = None,
-    start_time: StartTime = None,
     attributes: Attributes = None,
     settings: dict[str, Any],
     options: Options,
+    tables: Tables,
 ) -> None:
     """Answer the frames of cameras and files as they come."""
     if resume and out is None:
         raise UserError("--resume carries on in a file of results; name it with --out")
-    tables = Tables(objects, counts, interval, start_time)
     spare_opencv_threads()
     with ExitStack() as stack:
         stack.enter_context(warnings_shown())
@@ -132,7 +126,7 @@ def stream(
             if totals and (has_results or not totals.has_earlier):
                 totals.write(f"{json.dumps(final, indent=2)}\n".encode())
             if has_results:
-                tables.name_all_lines(final)
+                tables.name_lines(final)
                 tables.close()
             if final["captured"]:
                 delivered = delivery_lines(final.get("receivers", {}))

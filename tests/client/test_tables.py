@@ -31,7 +31,7 @@ def survey(starts=((0, "car"), (2, "=bus"), (130, "car")), seconds=150):
 
 def written(tmp_path, results, **flags):
     paths, found = [tmp_path / "o.csv", tmp_path / "c.csv"], analyse(results, (500, 1000), **SHAPES)
-    tables = Tables(*paths, **flags)
+    tables = Tables(objects=paths[0], counts=paths[1], **flags)
     tables.open(OutputFiles(), Names.of(found.summary))
     tables.add_prediction("road.mp4", found)
     tables.close()

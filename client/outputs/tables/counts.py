@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -66,9 +66,9 @@ class CountsTable:
             key = number, crossing["line"], crossing["direction"], record["label"]
             self._of(source).crossings[key] += 1
 
-    def name_lines(self, source: str, lines: Mapping[str, Iterable[str]]) -> None:
-        """Take a source's `summary.lines`, which has the two directions of each."""
-        self._of(source).directions = {line: list(ways) for line, ways in lines.items()}
+    def name_lines(self, source: str, summary: Mapping[str, Any]) -> None:
+        """Take a source's summary, which says which two ways each of its lines is crossed."""
+        self._of(source).directions = {n: [*ways] for n, ways in summary.get("lines", {}).items()}
 
     @property
     def is_due(self) -> bool:
