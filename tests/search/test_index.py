@@ -3,13 +3,15 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from framelane.search.index import Scores, open_index
 from framelane.search.moments import best_moments
-from framelane.wire import InputError, Options
+from framelane.search.searcher import bring_up_to_date
+from framelane.wire import InputError, Notice, Options, Prediction, Result, Source
 
 NO_PROBE = np.empty(0, np.float32)
 
@@ -80,3 +82,17 @@ def test_other_files_and_newer_indexes_are_refused_and_left_alone(tmp_path):
         ):
             pass
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_video_none_of_whose_frames_is_embedded_is_left_out(tmp_path):
+    results = [Result(index=0, error=Notice("damaged", "it is cut"))]
+    model = SimpleNamespace(
+        description=SimpleNamespace(identity="one"),
+        without_identity=lambda: {"build": "a"},
+        predict=lambda *_: Prediction(model="m", source=Source.of(results), results=results),
+        check_unchanged=lambda: None,
+    )
+    (video := tmp_path / "a.mp4").touch()
+    with open_index(tmp_path / "index", "model", Options()) as index:
+        assert bring_up_to_date(model, index, [video], Options()) == {video: results[0].error}
+        assert not index.has(video, video.stat())
