@@ -107,7 +107,7 @@ def test_the_table_and_the_sheet_show_the_hits(served, videos, tmp_path):
         done = framelane(*words, "--sheet", sheet)
         assert done.returncode == 0, done.stderr
     assert "0:03.0  0:07.0" in done.stdout
-    middle = np.asarray(Image.open(sheet))[100:240, 120:300]
+    middle = np.asarray(Image.open(sheet))[107:242, 68:248]
     assert np.abs(middle.mean((0, 1)) - COFFEE[20:80, 25:105].mean((0, 1))).max() < 15
     refused = framelane(*words, "--sheet", query)
     assert (refused.returncode, query.read_bytes()) == (1, encode(COFFEE, ".png"))
