@@ -14,9 +14,10 @@ from timing import print_machine, print_table, take_turns
 from framelane.client.events.messages import message_for
 from framelane.watch.fleet import Fleet
 from framelane.watch.settings import ServerSettings
-from framelane.watch.site import SiteSettings, serving
+from framelane.watch.site import serving
 from framelane.watch.store import EventStore
 from framelane.watch.store.events import counting
+from framelane.web.addresses import PortSettings
 from support.cameras import unused_port
 
 EVENTS, CAMERAS, DAYS = 1_000_000, 30, 30
@@ -54,7 +55,7 @@ def main() -> None:
         cameras.write_text("model: any\ncameras: {door: rtsp://127.0.0.1:1/}")
         with closing(Fleet(cameras, ServerSettings())) as fleet:
             fill(fleet.store, now)
-            with serving(fleet, SiteSettings("127.0.0.1", port)):
+            with serving(fleet, PortSettings("127.0.0.1", port)):
                 seconds = take_turns({name: partial(get, *asked[name]) for name in asked}, 9)
     rows = [(name, f"{1000 * seconds[name]:.0f}") for name in asked]
     print_table(f"{EVENTS:,} events of {CAMERAS} cameras", ["Request", "ms"], rows)

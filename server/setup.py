@@ -12,34 +12,25 @@ from ..common.errors import UserError
 from ..common.folders import watched_folder
 from ..common.output_files import OutputFile
 from ..media.threads import cores
-from ..web.addresses import url_of
-from ..web.tokens import NamedTokens
+from ..web.addresses import PortSettings
 from .gpus import count_gpus, spread_over
 from .store.builds import Build, list_archives, read_build
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Setup:
+@dataclass(frozen=True, kw_only=True)
+class Setup(PortSettings):
     """The flags of `framelane serve`, and the builds that the store held at the start.
 
-    With auth off, `key_file` and `tokens` are None. `tls` is a certificate and its key. `origins`
-    are the other sites whose pages may call, `hosts` are the names of `--allow-host`, and `direct`
-    leaves the gateway out.
+    With auth off, `key_file` is None. `direct` leaves the gateway out.
     """
 
     store: Path
-    host: str
-    port: int
     workers: int
     builds: list[Build]
     key_file: OutputFile | None
-    tokens: NamedTokens | None
-    origins: list[str]
-    hosts: list[str]
     direct: bool
     token_days: float
     memory: float | None
-    tls: tuple[Path, Path] | None
 
     @property
     def models(self) -> list[Build]:
@@ -49,10 +40,6 @@ class Setup:
         """The memory for requests, given the most that one of them may hold."""
         usual = max(12, 2 * self.workers) * request_bytes
         return max(2**30, int(self.memory * 2**30) if self.memory else usual)
-
-    @property
-    def url(self) -> str:
-        return url_of(self.host, self.port, self.tls)
 
     @property
     def ready_line(self) -> str:

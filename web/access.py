@@ -23,8 +23,8 @@ class Access:
     """The rules of one server.
 
     Args:
-        keys: The key file's keys, or None with auth off.
-        tokens: The named tokens.
+        keys: The key file's keys, if there is such a file.
+        tokens: The named tokens. With neither these nor keys, auth is off.
         origins: The other sites whose pages may call. "*" allows all.
         hosts: The names by which it may be called, besides localhost. A "*" in one matches all.
     """
@@ -68,12 +68,12 @@ class Access:
 
     def admits(self, headers: Headers, *kinds: str) -> bool:
         """Whether `check_token` would let a request pass."""
-        if self._keys is None:
+        if self._keys is None and self._tokens is None:
             return True
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             return False
-        if any(self._keys.admits(kind, token) for kind in kinds):
+        if self._keys and any(self._keys.admits(kind, token) for kind in kinds):
             return True
         return bool("inference" in kinds and self._tokens and self._tokens.name_of(token))
 

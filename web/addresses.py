@@ -5,13 +5,46 @@ from __future__ import annotations
 import ipaddress
 import socket
 import ssl
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..common.errors import UserError
 from .origins import as_host, as_origin
+from .tokens import NamedTokens
 
 Tls = tuple[Path, Path]  # a certificate and its key
+
+
+@dataclass(frozen=True)
+class PortSettings:
+    """Where a port listens and who may call it, as the flags of `serve` or `watch` say.
+
+    With auth off, `tokens` is None. `origins` are the other sites whose pages may call, and `hosts`
+    are the names of `--allow-host`.
+    """
+
+    host: str
+    port: int
+    tokens: NamedTokens | None = None
+    origins: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    tls: Tls | None = None
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+
+    @property
+    def own_names(self) -> list[str]:
+        """The names that the port answers to, besides localhost."""
+        if self.tokens:  # a page that reaches the port by a name of its own has no token
+            return ["*"]
+        if is_loopback(self.host):
+            return [*self.hosts]
+        # Nobody can register a name under .local or .internal.
+        return [*self.hosts, self.host, socket.gethostname(), "*.local", "*.internal"]
 
 
 def is_loopback(host: str) -> bool:
@@ -26,20 +59,6 @@ def asks_token(host: str, auth: bool | None, tokens: Path | None) -> bool:
     if tokens and auth is False:
         raise UserError("--tokens asks for a token and --no-auth for none; keep one")
     return bool(tokens or not is_loopback(host)) if auth is None else auth
-
-
-def url_of(host: str, port: int, tls: Tls | None) -> str:
-    return f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
-
-
-def own_names(host: str, allowed: Iterable[str], has_auth: bool) -> list[str]:
-    """The names that a port on `host` answers to, besides localhost."""
-    if has_auth:  # a page that reaches the port by a name of its own has no token
-        return ["*"]
-    if is_loopback(host):
-        return [*allowed]
-    # Nobody can register a name under .local or .internal.
-    return [*allowed, host, socket.gethostname(), "*.local", "*.internal"]
 
 
 def check_own_address(host: str) -> None:

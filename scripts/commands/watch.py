@@ -14,7 +14,7 @@ from ...client.client import DEFAULT_URL
 from ...common.console import note, say
 from ...common.errors import UserError
 from ...media.threads import spare_opencv_threads
-from ...web.addresses import asks_token, check_allowed, check_own_address, checked_tls
+from ...web.addresses import PortSettings, asks_token, check_allowed, check_own_address, checked_tls
 from ...web.tokens import DEFAULT_TOKENS, NamedTokens
 from ..flags import Token, TokenFile, Url
 from ..signals import stopped_by_signals, warnings_shown
@@ -66,7 +66,7 @@ def watch(
     from ...watch.config import read_config
     from ...watch.fleet import Fleet, store_folder
     from ...watch.settings import ServerSettings
-    from ...watch.site import SiteSettings, serving
+    from ...watch.site import serving
 
     site, origins, hosts = None, allow_origin or [], allow_host or []
     if port is not None:
@@ -74,7 +74,7 @@ def watch(
         host, tls = host or "127.0.0.1", checked_tls(tls_cert, tls_key)
         check_own_address(host)
         named = NamedTokens(tokens or DEFAULT_TOKENS) if asks_token(host, auth, tokens) else None
-        site = SiteSettings(host, port, named, origins, hosts, tls)
+        site = PortSettings(host, port, named, origins, hosts, tls)
     # As variables they may be meant for a server beside this, so only the flags are a mistake.
     elif any(context.params[name] and not is_from_variable(context, name) for name in _PAGE_FLAGS):
         raise UserError("the flags for the site's page need a port for it; add --port 8090")

@@ -10,7 +10,6 @@ import uvloop
 
 from ...common.output_files import OutputFile
 from ...web.access import Access
-from ...web.addresses import own_names
 from ...web.keys import Keys
 from ...web.listener import Listener, bind, listening
 from ..gateway.app import InferencePort
@@ -63,7 +62,7 @@ def serve(setup: Setup, stop: threading.Event, engine: RunningEngine) -> None:
     keys = engine.keys if setup.key_file else None
     origins = [*setup.origins, *engine.origins]
     local = Access(keys, setup.tokens, origins, setup.hosts)
-    access = Access(keys, setup.tokens, origins, own_names(setup.host, setup.hosts, bool(keys)))
+    access = Access(keys, setup.tokens, origins, setup.own_names)
     # The gateway and the engine each hold a copy of a body.
     budget = MemoryBudget(setup.memory_bytes(engine.request_bytes) * 2 // 5, engine.request_bytes)
     inference = InferencePort(access, budget, catalogue, engine.answerer)

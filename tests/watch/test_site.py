@@ -13,9 +13,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from framelane.client.events.messages import message_for
 from framelane.watch.fleet import Fleet
 from framelane.watch.settings import ServerSettings
-from framelane.watch.site import SiteSettings, serving
+from framelane.watch.site import serving
 from framelane.watch.store.files import media_name
-from framelane.web.addresses import asks_token
+from framelane.web.addresses import PortSettings, asks_token
 from support.cameras import self_signed, unused_port, wait_for
 from support.chats import Ntfy
 from support.receivers import Broker
@@ -38,7 +38,7 @@ def site_in(folder):
         return requests.get(f"http://127.0.0.1:{port}{path}", query, headers=headers, timeout=60)
 
     fleet = Fleet(folder / "cameras.yaml", ServerSettings())
-    with closing(fleet), serving(fleet, SiteSettings("127.0.0.1", port)):
+    with closing(fleet), serving(fleet, PortSettings("127.0.0.1", port)):
         yield fleet.store, get
 
 

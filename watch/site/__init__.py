@@ -1,5 +1,5 @@
 """`watch --port`: one page for all cameras, with the stored events, health and metrics."""
 
-from .port import SiteSettings, serving
+from .port import serving
 
-__all__ = ["SiteSettings", "serving"]
+__all__ = ["serving"]

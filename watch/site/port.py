@@ -2,50 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 from ...common.console import note
 from ...web.access import Access
-from ...web.addresses import Tls, own_names, url_of
+from ...web.addresses import PortSettings
 from ...web.answers import Answer
 from ...web.cameras import CamerasPort, LiveFrame, shapes_of
 from ...web.exchange import Exchange
-from ...web.keys import Keys
 from ...web.listener import Listener, bind, listening
-from ...web.tokens import NamedTokens
 from ..fleet import Fleet
 from . import counts, events
 from .health import faults_of, health
 from .metrics import metrics
 
 
-@dataclass(frozen=True, slots=True)
-class SiteSettings:
-    """Where the site listens and who may call it, as the flags of `framelane watch` say.
-
-    With auth off, `tokens` is None. `origins` are the other sites whose pages may call, and `hosts`
-    are the names of `--allow-host`.
-    """
-
-    host: str
-    port: int
-    tokens: NamedTokens | None = None
-    origins: Sequence[str] = ()
-    hosts: Sequence[str] = ()
-    tls: Tls | None = None
-
-
 @contextmanager
-def serving(fleet: Fleet, settings: SiteSettings) -> Iterator[None]:
+def serving(fleet: Fleet, settings: PortSettings) -> Iterator[None]:
     """Serve a fleet's site while the block runs."""
     tokens, bound = settings.tokens, bind(settings.host, settings.port)
-    names = own_names(settings.host, settings.hosts, has_auth=bool(tokens))
-    access = Access(Keys() if tokens else None, tokens, settings.origins, names)
+    access = Access(None, tokens, settings.origins, settings.own_names)
     with listening([Listener(SitePort(access, fleet), bound, settings.tls)]):
-        note(f"the site's page is at {url_of(settings.host, bound.getsockname()[1], settings.tls)}")
+        note(f"the site's page is at {replace(settings, port=bound.getsockname()[1]).url}")
         if tokens:
             note(f"it needs a token from: framelane token add NAME --tokens {tokens.path}")
         yield
