@@ -49,22 +49,15 @@ class Access:
         given = headers.get("host", "localhost")
         host = as_host(given)
         if not host or not (_is_address(host) or any(fnmatchcase(host, h) for h in self._hosts)):
-            raise Refusal(
-                403,
-                "ForbiddenException",
-                f"This server does not answer to the name {brief(given)}; "
-                "call it by its IP address, or allow that name with --allow-host",
-            )
+            message = f"This server does not answer to the name {brief(given)}"
+            advice = "call it by its IP address, or allow that name with --allow-host"
+            raise Refusal(403, f"{message}; {advice}")
 
     def check_token(self, headers: Headers, *kinds: str) -> None:
         """Refuse a request with none of these kinds of key. A named token is for inference."""
         if not self.admits(headers, *kinds):
-            raise Refusal(
-                400,
-                "InvalidKeyException",
-                "Token Authorization failed. "
-                "Token either incorrect, expired, or not provided correctly",
-            )
+            cause = "Token either incorrect, expired, or not provided correctly"
+            raise Refusal(400, f"Token Authorization failed. {cause}", kind="InvalidKey")
 
     def admits(self, headers: Headers, *kinds: str) -> bool:
         """Whether `check_token` would let a request pass."""
@@ -86,12 +79,8 @@ class Access:
         if origin.partition("://")[2].lower() == headers.get("host", "-").lower():
             return {}
         if not self._origins & {"*", as_origin(origin)}:
-            raise Refusal(
-                403,
-                "ForbiddenException",
-                f"A page at {brief(origin, 200)} may not call this server; "
-                "name it with --allow-origin",
-            )
+            message = f"A page at {brief(origin, 200)} may not call this server"
+            raise Refusal(403, f"{message}; name it with --allow-origin")
         return {
             "access-control-allow-origin": origin,
             "access-control-expose-headers": _EXPOSED,

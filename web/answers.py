@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -49,22 +50,22 @@ class Answer:
 class Refusal(Exception):
     """The server's own error. It is in TorchServe's words, so a client knows only one form."""
 
-    def __init__(self, status: int, kind: str, message: str) -> None:
+    def __init__(self, status: int, message: str, *, kind: str | None = None) -> None:
         super().__init__(message)
-        self.status, self.kind = status, kind
+        self.status, self.kind = status, kind or HTTPStatus(status).phrase.replace(" ", "")
 
     @classmethod
-    def no_route(cls) -> Refusal:
-        return cls(404, "ResourceNotFoundException", "Requested resource is not found.")
+    def no_route(cls, message: str = "Requested resource is not found.") -> Refusal:
+        return cls(404, message, kind="ResourceNotFound")
 
     @classmethod
     def no_model(cls, name: str, is_workflow: bool = False) -> Refusal:
         kind = "Workflow" if is_workflow else "Model"
-        return cls(404, f"{kind}NotFoundException", f"{kind} not found: {name}")
+        return cls(404, f"{kind} not found: {name}", kind=f"{kind}NotFound")
 
     @property
     def answer(self) -> Answer:
-        fields = {"code": self.status, "type": self.kind, "message": str(self)}
+        fields = {"code": self.status, "type": f"{self.kind}Exception", "message": str(self)}
         return Answer.of_json(fields, self.status)
 
 

@@ -70,7 +70,7 @@ class CamerasPort(Port):
 
     async def answer(self, exchange: Exchange) -> None:
         if exchange.method not in ("GET", "HEAD"):
-            raise Refusal(405, "MethodNotAllowedException", "This server can only be read.")
+            raise Refusal(405, "This server can only be read.")
         exchange.added_headers |= _PRIVATE
         page = await page_answer(exchange.segments, "cameras/index.html")
         answer = page or await asyncio.to_thread(self.reply, exchange)

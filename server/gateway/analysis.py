@@ -40,7 +40,7 @@ class Analyser:
             call.body = await reader.read()
             if self._waiting >= _MOST_WAITING:
                 message = "Too many replies are waiting to be analysed; try again"
-                raise Refusal(503, "ServiceUnavailableException", message)
+                raise Refusal(503, message)
             self._waiting += 1
             try:
                 async with self._turn:

@@ -89,7 +89,7 @@ class InferencePort(Port):
                 await exchange.send(Answer.of_json(model_metadata(build)))
             case method, [] | ["ready"] | ["infer"]:
                 message = f"This route takes {'POST' if rest == ['infer'] else 'GET'}, not {method}"
-                raise Refusal(405, "MethodNotAllowedException", message)
+                raise Refusal(405, message)
             case _:
                 raise Refusal.no_route()
 
@@ -124,7 +124,7 @@ class InferencePort(Port):
             raise Refusal.no_model(name)
         if not counts or not all(counts):
             fault = "A model has no worker" if counts else "No model is served"
-            raise Refusal(503, "ServiceUnavailableException", f"{fault}; see GET /models")
+            raise Refusal(503, f"{fault}; see GET /models")
         return Answer.of_json({"status": "Ready"})
 
     async def _pass_on(

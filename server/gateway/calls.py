@@ -90,7 +90,7 @@ class WorkerLost(Refusal):
     """The worker died or hung while it had the request."""
 
     def __init__(self) -> None:
-        super().__init__(500, "InternalServerException", "Worker died.")
+        super().__init__(500, "Worker died.", kind="InternalServer")
 
 
 class Answerer(Protocol):

@@ -79,7 +79,7 @@ class Quarantine:
                     return
                 if waited > _TURN_SECONDS:
                     message = "A worker died, and its requests are tried one by one; try again"
-                    raise Refusal(503, "ServiceUnavailableException", message)
+                    raise Refusal(503, message)
                 await asyncio.sleep(0.02)
         finally:
             self._waiting.remove(request)

@@ -54,7 +54,7 @@ class MemoryBudget:
                 max(stalled, key=lambda each: each.held).end(_stalled(_STALLED_SECONDS))
             elif time.monotonic() > deadline:
                 message = "The server's memory for requests is full; try again, or raise --memory"
-                raise Refusal(507, "InsufficientStorageException", message)
+                raise Refusal(507, message)
             await asyncio.sleep(0.05)
 
     def _fits(self, reader: BodyReader) -> bool:
@@ -176,4 +176,4 @@ class BodyReader:
 
 def _stalled(seconds: float) -> Refusal:
     message = f"The upload sent nothing for {seconds:g} s, and was ended; send it again"
-    return Refusal(408, "RequestTimeoutException", message)
+    return Refusal(408, message)

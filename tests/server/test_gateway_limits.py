@@ -2,6 +2,7 @@
 
 import asyncio
 import email
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -17,7 +18,7 @@ from framelane.server.gateway.forms import find_parts, with_unique_names
 from framelane.server.store.catalogue import LiveBuilds
 from framelane.web import listener, static
 from framelane.web.access import Access
-from framelane.web.answers import Answer
+from framelane.web.answers import Answer, Refusal
 from framelane.web.origins import as_origin
 from support.cameras import wait_for
 from support.server import free_ports
@@ -212,3 +213,16 @@ def test_parts_get_names_of_their_own_and_keep_their_content(parts):
 )
 def test_an_origin_is_written_as_a_browser_sends_it(typed, origin):
     assert as_origin(typed) == origin
+
+
+def test_a_refusal_has_the_type_that_torchserve_would_give_it():
+    kinds = {
+        403: "ForbiddenException",
+        405: "MethodNotAllowedException",
+        408: "RequestTimeoutException",
+        503: "ServiceUnavailableException",
+        507: "InsufficientStorageException",
+    }
+    assert {
+        status: json.loads(Refusal(status, "").answer.body)["type"] for status in kinds
+    } == kinds

@@ -31,8 +31,7 @@ def media(store: EventStore, event_id: str, name: str) -> Answer:
     event = store.event(event_id)
     files = {own: getattr(event, field, None) for field, own in _FILES.items()}
     if not files.get(name):
-        message = "No event has such a file. It may have been deleted to make room."
-        raise Refusal(404, "ResourceNotFoundException", message)
+        raise Refusal.no_route("No event has such a file. It may have been deleted to make room.")
     return Answer(200, {"cache-control": "private, max-age=3600"}, file=files[name])
 
 

@@ -48,7 +48,7 @@ class RayCaller:
                     yield await self._run_model(target, request, unfinished)
                 unfinished.pop_all()
             except (BackPressureError, DeploymentUnavailableError):
-                raise Refusal(503, "ServiceUnavailableException", "The queue is full.") from None
+                raise Refusal(503, "The queue is full.") from None
             except RayActorError:
                 raise WorkerLost from None
 

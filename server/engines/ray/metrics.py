@@ -20,4 +20,4 @@ async def read_metrics(port: int, home: Path) -> Answer:
             kind = reply.headers.get("Content-Type", "text/plain")
             return Answer(reply.status, {"content-type": kind}, text)
     except (aiohttp.ClientError, TimeoutError):
-        raise Refusal(503, "ServiceUnavailableException", "Ray gave no metrics.") from None
+        raise Refusal(503, "Ray gave no metrics.") from None

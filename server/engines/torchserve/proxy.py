@@ -131,7 +131,7 @@ class Proxy:
         route = unquote(call.path).strip("/").partition("/")[0]
         if route == "models" and call.method in ("POST", "DELETE") and not self._model_api:
             message = "Requested method is not allowed, please refer to API document."
-            raise Refusal(405, "MethodNotAllowedException", message)
+            raise Refusal(405, message)
         answer = await self._ask_whole(self._management, call)
         self._after_managing()
         return answer
@@ -268,4 +268,4 @@ async def _from_worker(ticket: Ticket) -> Answer:
 
 def _lost(error: aiohttp.ClientError) -> Refusal:
     message = f"TorchServe gave no reply ({type(error).__name__}); try again"
-    return Refusal(503, "ServiceUnavailableException", message)
+    return Refusal(503, message)

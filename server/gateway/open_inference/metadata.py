@@ -39,5 +39,5 @@ def find_build(catalogue: LiveBuilds, name: str, version: str | None) -> Build:
         raise Refusal.no_model(name)
     if version is not None and live.build.version not in (version, f"{version}.0"):
         message = f"{name} has no version {brief(version)}; ask for {live.build.version}, or none"
-        raise Refusal(404, "ModelVersionNotFoundException", message)
+        raise Refusal(404, message, kind="ModelVersionNotFound")
     return live.build
