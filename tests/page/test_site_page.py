@@ -149,6 +149,8 @@ def test_a_phone_with_a_token_sees_thirty_cameras_and_asks_only_for_those_in_vie
 
     play_a_clip(page)
     expect(page["events"].locator("img")).to_have_js_property("naturalWidth", 320)
+    is_let_go = "image => fetch(image.src).then(() => false, () => true)"
+    wait_for(lambda: page["events"].locator("img").evaluate(is_let_go), 120)
     assert "gate,,down,bright" in page.download("Download CSV")
     assert fits_the_screen(page)
     assert token not in str(page.addresses)
