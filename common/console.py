@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from typing import Any, TextIO, cast
 
 from rich.console import Console
@@ -30,8 +31,8 @@ class _SafeConsole(Console):
 
 
 # Labels, paths and messages are data, so nothing in them is taken for markup.
-_results = _SafeConsole(markup=False, highlight=False, emoji=False)
-progress = _SafeConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_plain_console = partial(_SafeConsole, markup=False, highlight=False, emoji=False)
+progress = _plain_console(stderr=True, soft_wrap=True)
 
 
 def progress_bar() -> Progress:
@@ -66,7 +67,8 @@ def say_table(
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
-    _results.print(table, width=None if sys.stdout.isatty() else 400)
+    # For a pipe or a file, a row stays on one line.
+    _plain_console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
 def note(line: object) -> None:

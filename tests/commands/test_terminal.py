@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+from framelane.common.console import say_table
 from framelane.evaluation import report
 from support.pictures import encode, plain
 from support.server import FRAMELANE, framelane
@@ -36,6 +37,11 @@ def test_escape_codes_in_a_file_name_are_spelled_out(capsys):
     paths = {"results": CODES, "confusion": None}
     report.print_summary(report.summarise([record]) | paths)
     assert capsys.readouterr().out.count(SPELLED) == 4
+
+
+def test_a_piped_table_keeps_a_long_path_on_one_line(capsys):
+    say_table(("score", "video"), [("0.5", path := "folder/" * 30)], texts=["video"])
+    assert capsys.readouterr().out.splitlines()[1].split() == ["0.5", path]
 
 
 def test_a_full_standard_output_is_named(tmp_path):
