@@ -82,6 +82,11 @@ class _Loader(BoundedLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> str:
+        """JSON spells a character beyond U+FFFF as two escapes, which PyYAML leaves apart."""
+        text = str(super().construct_scalar(node))
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, lines = super().compose_mapping_node(anchor), dict[str, int]()
         for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):

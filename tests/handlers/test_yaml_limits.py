@@ -52,3 +52,9 @@ def test_many_cameras_may_share_settings_through_anchors(tmp_path):
     lines += [f"camera{number}: {{<<: *fast}}" for number in range(1000)]
     (tmp_path / "own.yaml").write_text("\n".join(lines))
     assert read_yaml(tmp_path / "own.yaml")["camera999"]["fps"] == "5"
+
+
+def test_an_emoji_that_json_spelled_as_two_escapes_is_one_character(tmp_path):
+    settings = {"gate 🚗": ["🚗", "é"]}
+    (path := tmp_path / "settings.yaml").write_text(json.dumps(settings))
+    assert read_yaml(path) == settings
