@@ -133,7 +133,8 @@ def test_a_phone_with_a_token_sees_thirty_cameras_and_asks_only_for_those_in_vie
     cameras = {f"camera {n}": {"source": road.url, "fps": 0.5, "alerts": {}} for n in range(29)}
     cameras["road"] = {"source": road.url, "lines": {"gate": [0, 0.5, 1, 0.5]}}
     cameras["road"]["alerts"] = {"first": {"quiet": "1h"}}
-    cameras["road"]["clips"] = {"before": 1, "after": 1}
+    # The first crossing may come with the first frames, and then its clip has no lead-in.
+    cameras["road"]["clips"] = {"before": 1, "after": 2}
     page = visit(watch(stack, tmp_path, server, "--tokens", tokens, cameras=cameras), PHONE)
     expect(page["token"]).to_be_focused()
     expect(page["main"]).to_be_hidden()
