@@ -6,7 +6,6 @@ its frames, so a program that keeps a million results does not keep their pictur
 
 from __future__ import annotations
 
-import math
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -14,12 +13,12 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from ..common.stamps import stamp_of
 from ..media.decoding import opened
-from ..media.images.decoding import resize
+from ..media.images.decoding import fitted, resize
+from ..media.images.encoding import to_jpeg, to_png
 from ..media.reader import Frame, Sizing
 from ..wire import InputError, Options, Prediction, Result
 from ..wire.batch import Pixels
@@ -135,12 +134,8 @@ def _frames(sent: Input, indices: Sequence[int]) -> Iterator[tuple[int, Pixels]]
 
 
 def _drawn(overlay: Overlay, pixels: Pixels, result: Result, columns: int) -> Pixels:
-    height, width = pixels.shape[:2]
-    if (scale := min(_WIDTH / columns / width, _HEIGHT / height)) < 1:
-        pixels = resize(pixels, (math.ceil(height * scale), math.ceil(width * scale)))
-    return overlay.draw(pixels, result, (height, width))
+    return overlay.draw(fitted(pixels, _HEIGHT, _WIDTH // columns), result, pixels.shape[:2])
 
 
 def _encoded(pixels: Pixels, kind: str) -> bytes:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, 88] if kind == "jpeg" else []
-    return cv2.imencode(f".{kind}", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)[1].tobytes()
+    return to_jpeg(pixels, 88) if kind == "jpeg" else to_png(pixels)

@@ -13,8 +13,6 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-import simplejpeg
-
 from ..client.http.bodies import to_body
 from ..common.console import note, progress_bar
 from ..common.errors import UserError
@@ -22,6 +20,7 @@ from ..common.output_files import OutputFiles, naming
 from ..media.decoding import opened
 from ..media.images.bundles import is_hidden, natural_key
 from ..media.images.decoding import resize
+from ..media.images.encoding import to_jpeg
 from ..media.reader import Frame, Reader, Sizing
 from ..wire import Prediction, Result
 from ..wire.errors import brief
@@ -180,7 +179,7 @@ def _frames(
             # Boxes are in pixels of the region, which a video that changes size keeps throughout.
             size = picture.source_size
             pixels = resize(picture.pixels, size)
-            (pictures / frame.picture).write_bytes(simplejpeg.encode_jpeg(pixels.copy(), 95))
+            (pictures / frame.picture).write_bytes(to_jpeg(pixels, 95))
             yield replace(frame, size=size)
 
 

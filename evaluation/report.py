@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..client.sending.compressor import to_png
 from ..common.console import say, say_table
 from ..common.terminal import printable
 from ..drawing.matrix import draw_matrix
 from ..media.images.bundles import natural_key
+from ..media.images.encoding import to_png
 from ..wire.errors import brief
 from .results_file import Record
 

@@ -12,11 +12,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-import simplejpeg
-
 from ..drawing import headline
 from ..media.geometry import Size
-from ..media.images.decoding import resize
+from ..media.images.decoding import fitted
+from ..media.images.encoding import to_jpeg
 from ..wire import Result, values
 from ..wire.batch import Pixels
 from ..wire.fields import Checks, check_options
@@ -114,9 +113,7 @@ def shapes_of(
 def _sent(name: str, frame: LiveFrame, most_width: int) -> dict[str, Any]:
     picture, (height, width) = frame.picture, frame.size
     if not isinstance(picture, bytes):
-        scale = min(1, most_width / width, _LONGEST_SIDE / max(height, width))
-        small = resize(picture, (max(1, round(height * scale)), max(1, round(width * scale))))
-        picture = simplejpeg.encode_jpeg(small.copy(), _QUALITY, colorsubsampling="420")
+        picture = to_jpeg(fitted(picture, _LONGEST_SIDE, min(most_width, _LONGEST_SIDE)), _QUALITY)
     result = frame.result
     drawn = Result(index=frame.index, time=result.time, labels=result.labels, boxes=result.boxes)
     return {

@@ -13,7 +13,7 @@ from ...analysis.attributes import pool
 from ...analysis.tracking.track import Record
 from ...analysis.views import MOST_VIEWS, View, keep_if_better
 from ...media.geometry import cut_out
-from ...media.images.decoding import shrunk_copy
+from ...media.images.decoding import fitted
 from ...wire import Notice
 from ...wire.batch import Pixels
 from .models import Reply, SecondModel
@@ -45,7 +45,7 @@ class ObjectQuestions:
         """Keep a view's crop if it is among the best. Its box is in a frame of this `size`."""
         if keep_if_better(self.views, view):
             crop = cut_out(pixels, view.box, (0, 0, size[1], size[0]))
-            self._crops[view] = shrunk_copy(crop, _LONGEST_SIDE)
+            self._crops[view] = fitted(crop, _LONGEST_SIDE, _LONGEST_SIDE).copy()
             self._crops = {each: self._crops[each] for each in self.views}
 
     def ask(

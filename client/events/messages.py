@@ -13,7 +13,8 @@ from typing import Any, cast
 import simplejpeg
 
 from ...drawing import Overlay
-from ...media.images.decoding import shrunk_copy
+from ...media.images.decoding import fitted
+from ...media.images.encoding import to_jpeg
 from ...wire import Result
 from ...wire.batch import Pixels
 from ...wire.results import Event, to_json, utc_stamp
@@ -97,12 +98,12 @@ class _Frame:
 
     def pack(self) -> None:
         if not isinstance(self._picture, bytes):
-            self._picture = simplejpeg.encode_jpeg(self.small_copy(), 90, colorsubsampling="420")
+            self._picture = to_jpeg(self.small_picture(), 90)
 
-    def small_copy(self) -> Pixels:
+    def small_picture(self) -> Pixels:
         if isinstance(self._picture, bytes):
             return cast(Pixels, simplejpeg.decode_jpeg(self._picture))
-        return shrunk_copy(self._picture, _LONGEST_SIDE)
+        return fitted(self._picture, _LONGEST_SIDE, _LONGEST_SIDE)
 
 
 class Snapshots:
@@ -152,8 +153,10 @@ class Snapshots:
             return None
         if self._drawn is None or self._drawn[0] is not frame:
             # Drawing an earlier frame must not turn back the overlay's trails and counts.
-            drawn = copy.deepcopy(self._overlay).draw(frame.small_copy(), frame.result, frame.size)
-            self._drawn = frame, simplejpeg.encode_jpeg(drawn, _QUALITY, colorsubsampling="420")
+            drawn = copy.deepcopy(self._overlay).draw(
+                frame.small_picture(), frame.result, frame.size
+            )
+            self._drawn = frame, to_jpeg(drawn, _QUALITY)
         return self._drawn[1]
 
 

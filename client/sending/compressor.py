@@ -7,10 +7,9 @@ from typing import cast
 
 import av
 import cv2
-import numpy as np
-import simplejpeg
 
 from ...media.geometry import Size
+from ...media.images.encoding import to_jpeg, to_png
 from ...wire.batch import Pixels
 from ..flow.shared import CHOICE_FRAMES
 
@@ -53,15 +52,6 @@ class Compressor:
                 return lossless
             self._allowed = 0
         return to_jpeg(small, 98)
-
-
-def to_jpeg(pixels: Pixels, quality: int, chroma: str | None = None) -> bytes:
-    pixels, chroma = np.ascontiguousarray(pixels), chroma or ("444" if quality >= 95 else "420")
-    return cast(bytes, simplejpeg.encode_jpeg(pixels, quality, "RGB", chroma, fastdct=False))
-
-
-def to_png(pixels: Pixels) -> bytes:
-    return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def _to_webp(pixels: Pixels) -> bytes:

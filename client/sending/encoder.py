@@ -11,14 +11,15 @@ import numpy as np
 
 from ...media.decoding import opened
 from ...media.geometry import Size
-from ...media.images.decoding import decode_image, inspect_image, resize
+from ...media.images.decoding import decode_image, fitted, inspect_image, resize
+from ...media.images.encoding import to_jpeg
 from ...media.reader import Frame, Sizing
 from ...wire import InputError, Limits, Notice
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
 from ..flow.model_facts import ModelFacts
 from ..flow.records import CapturedFrame, Encoded, FrameInfo, Gop, PreviewImage, WorkItem, bytes_in
-from .compressor import Compressor, to_jpeg
+from .compressor import Compressor
 from .shrinker import Shrinker
 
 _PICTURE_SIDE = 1280
@@ -127,10 +128,8 @@ class Encoder:
         """The preview image to draw this frame's answer on, if anyone is watching."""
         if not self._settings.watched or not isinstance(pixels, np.ndarray):
             return []
-        height, width = pixels.shape[:2]
-        scale = min(1, _PICTURE_SIDE / max(height, width))
-        small = resize(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
-        return [PreviewImage(info, to_jpeg(small, 90), (height, width))]
+        small = fitted(pixels, _PICTURE_SIDE, _PICTURE_SIDE)
+        return [PreviewImage(info, to_jpeg(small, 90), pixels.shape[:2])]
 
 
 def captured_frames_of(gop: Gop) -> Iterator[CapturedFrame]:

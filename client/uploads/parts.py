@@ -16,10 +16,10 @@ import av
 import numpy as np
 
 from ...media.decoding import opened
+from ...media.images.encoding import to_png
 from ...media.reader import Frame, Reader, Sizing
 from ...media.video.gops import GopCutter
 from ...wire import FrameBatch, InputError, Result
-from ..sending.compressor import to_png
 
 Inputs = Sequence[Sequence[int]]
 

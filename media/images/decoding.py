@@ -134,8 +134,8 @@ def _damaged(header: Header, reason: str) -> InputError:
     return InputError("damaged", message)
 
 
-def shrunk_copy(pixels: Pixels, longest: int) -> Pixels:
-    """A copy of a picture, scaled down if a side of it is over `longest`."""
-    scale = min(1.0, longest / max(pixels.shape[:2]))
-    width, height = (max(1, round(side * scale)) for side in pixels.shape[1::-1])
-    return np.asarray(cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
+def fitted(pixels: Pixels, height: int, width: int) -> Pixels:
+    """The picture, scaled down to fit in `height` and `width`. One that fits is not copied."""
+    scale = min(1, height / pixels.shape[0], width / pixels.shape[1])
+    tall, wide = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    return resize(pixels, (tall, wide))
