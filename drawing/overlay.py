@@ -9,10 +9,11 @@ import numpy as np
 from ..analysis.stage import moment
 from ..wire import Box, Result
 from ..wire.batch import Pixels
+from ..wire.display import counted, headline
 from ..wire.shapes import Shapes
 from .canvas import Canvas, Points
 from .colours import WHITE, Colour, label_colour, track_colour
-from .text import one_line, shortened
+from .text import shortened
 
 _TRAIL_SECONDS = 3.0
 _TRAIL_POINTS = 100
@@ -24,22 +25,6 @@ _SKELETON = (
     (0, 1), (0, 2), (1, 3), (2, 4), (5, 7), (7, 9), (6, 8), (8, 10),
     (5, 6), (5, 11), (6, 12), (11, 12), (11, 13), (13, 15), (12, 14), (14, 16),
 )  # fmt: skip
-
-
-def headline(result: Result) -> str:
-    """A result in a few words, with nothing in them that a terminal would obey."""
-    if result.error:
-        text = f"failed: {result.error.message}"
-    elif result.boxes is not None:
-        names = [box.label for box in result.boxes]
-        text = ", ".join(f"{names.count(n)} {n}" for n in dict.fromkeys(names)) or "nothing found"
-    elif result.labels is not None:
-        text = "".join(f"{top.label} {top.score:.0%}" for top in result.labels[:1]) or "no label"
-    elif result.embedding is not None:
-        text = f"embedding of {len(result.embedding)}"
-    else:
-        text = ", ".join(result.extra)
-    return one_line(text)
 
 
 class Overlay:
@@ -122,7 +107,7 @@ class Overlay:
     def _count(self, kind: str, name: str, points: Points) -> str:
         counts = self._counts[kind, name]
         if kind == "zone":
-            visits = "1 visit" if counts["enter"] == 1 else f"{counts['enter']} visits"
+            visits = counted(counts["enter"], "visit")
             return f"{max(0, counts['enter'] - counts['leave'])} inside, {visits}"
         across, down = abs(points[1] - points[0])
         named = (pair for pair in _OPPOSITES if counts.keys() & pair)

@@ -16,6 +16,7 @@ from PIL.Image import Image
 
 from ..wire import InputError, Prediction, Result
 from ..wire.batch import Pixels
+from ..wire.display import counted
 from .colours import INK, MUTED, PALETTE, Colour, ink_on, label_colour, tint, track_colour
 from .text import line_height, shortened, text_width, write
 
@@ -183,7 +184,7 @@ def _summary_bands(prediction: Prediction, colours: dict[str, Colour]) -> Iterat
         bars = [
             _bar(e, e["time"] - e["seconds"], e["time"], f"{e['seconds']:.1f} s") for e in visits
         ]
-        note = f"{total['visits']} visit{'s' * (total['visits'] != 1)}, {total['seconds']:.1f} s"
+        note = f"{counted(total['visits'], 'visit')}, {total['seconds']:.1f} s"
         yield Band(f"zone {name}", note, _lanes(bars))
 
 

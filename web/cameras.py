@@ -12,12 +12,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
-from ..drawing import headline
 from ..media.geometry import Size
 from ..media.images.decoding import fitted
 from ..media.images.encoding import to_jpeg
 from ..wire import Result, values
 from ..wire.batch import Pixels
+from ..wire.display import headline
 from ..wire.fields import Checks, check_options
 from ..wire.shapes import Shapes
 from .answers import Answer, Refusal

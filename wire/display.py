@@ -1,4 +1,4 @@
-"""How a result and a prediction show in a notebook."""
+"""How a result and a prediction show: in a few words, and in a notebook."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ def set_painter(record: Displayed, painter: Painter) -> None:
 def result_html(result: Result) -> Iterator[str]:
     place = f"{result.source}, frame" if result.source else "Frame"
     when = "" if result.time is None else f" at {result.time:.2f} s"
-    yield _paragraph(f"{place} {result.index}{when}: {_answer(result)}")
+    yield _paragraph(f"{place} {result.index}{when}: {headline(result)}")
     yield _table("boxes", [box.to_dict() for box in result.boxes or ()])
     yield _table("labels", [label.to_dict() for label in result.labels or ()])
     yield _table("events", result.events)
@@ -68,31 +68,34 @@ def prediction_html(prediction: Prediction) -> Iterator[str]:
     if len(results) == 1:
         yield from result_html(results[0])
     elif not summary:
-        rows = [{"index": r.index, "time": r.time, "answer": _answer(r)} for r in results[:_ROWS]]
+        rows = [{"index": r.index, "time": r.time, "answer": headline(r)} for r in results[:_ROWS]]
         yield _table("results", rows, len(results))
 
 
 def prediction_heading(prediction: Prediction) -> str:
-    count, source = len(prediction.results), prediction.source
-    failed = sum(result.error is not None for result in prediction.results)
-    answered = f"{count} result{'s' * (count != 1)}" + (f" ({failed} failed)" if failed else "")
-    sent = f"{source.frames} {'image' if source.kind == 'images' else 'frame'}"
-    return f"{prediction.model}: {answered} for {sent}{'s' * (source.frames != 1)}"
+    results, source = prediction.results, prediction.source
+    failed = sum(result.error is not None for result in results)
+    answered = counted(len(results), "result") + (f" ({failed} failed)" if failed else "")
+    sent = counted(source.frames, "image" if source.kind == "images" else "frame")
+    return f"{prediction.model}: {answered} for {sent}"
 
 
-def _answer(result: Result) -> str:
+def headline(result: Result) -> str:
+    """A result in a few words."""
     if result.error:
         return f"failed: {result.error.message}"
     if result.boxes is not None:
         counts = Counter(str(box.label) for box in result.boxes)
-        return ", ".join(f"{n} {label}" for label, n in counts.most_common()) or "nothing found"
+        return ", ".join(f"{n} {label}" for label, n in counts.items()) or "nothing found"
     if result.labels is not None:
-        return (
-            "".join(f"{top.label} {_words(top.score)}" for top in result.labels[:1]) or "no label"
-        )
+        return "".join(f"{top.label} {top.score:.0%}" for top in result.labels[:1]) or "no label"
     if isinstance(result.embedding, Sized):
         return f"an embedding of {len(result.embedding)} numbers"
     return ", ".join(result.extra)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _rows(value: Any) -> Sequence[Mapping[str, Any]]:

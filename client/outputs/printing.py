@@ -8,7 +8,8 @@ from ...analysis.hindsight import records_in
 from ...common.console import say, say_table
 from ...common.terminal import printable
 from ...wire import Prediction, Result
-from .summaries import counted, event_line, summary_lines
+from ...wire.display import counted
+from .summaries import event_line, summary_lines
 
 
 def print_totals(prediction: Prediction, with_objects: bool) -> None:

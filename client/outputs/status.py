@@ -13,11 +13,11 @@ from rich.table import Table
 from rich.text import Text
 
 from ...common.terminal import printable
-from ...drawing import headline
+from ...drawing.text import one_line
+from ...wire.display import counted, headline
 from ...wire.errors import in_units
 from ..flow.lane import Lane
 from . import summaries
-from .summaries import counted
 
 _STYLES = {"reading": "green", "done": "green", "failed": "red"}
 
@@ -34,7 +34,7 @@ def status_of(lane: Lane) -> dict[str, Any]:
             "dropped": stats.dropped.total(),
             "total": lane.total,
             "latency_ms": lane.latency and lane.latency * 1000,
-            "latest": headline(lane.latest) if lane.latest else "",
+            "latest": one_line(headline(lane.latest)) if lane.latest else "",
             "warnings": [f"{warning.code}: {warning.message}" for warning in lane.warnings],
         }
 

@@ -9,9 +9,7 @@ from operator import itemgetter
 from statistics import median
 from typing import Any
 
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+from ...wire.display import counted
 
 
 def event_line(event: Mapping[str, Any]) -> str:
