@@ -14,10 +14,10 @@ from typing import Any
 
 from ..analysis.stage import moment
 from ..client.events.messages import Snapshots, message_for, time_of_day
-from ..client.events.words import sentence
 from ..client.flow.lane import Lane
 from ..client.flow.records import VideoPacket
 from ..client.flow.shared import log
+from ..client.outputs.words import sentence
 from ..wire import Result
 from ..wire.results import Event
 from .alerts import Alerts, AlertsState

@@ -17,8 +17,8 @@ from urllib.parse import SplitResult, parse_qs
 import httpx2
 
 from ...wire.results import to_json
+from ..outputs.words import as_name, sentence
 from .messages import EventMessage
-from .words import as_name, sentence
 
 # With its title, and with every letter escaped, this fits Discord's 2,000 characters, Slack's
 # 3,000 and ntfy's 4,096 bytes.

@@ -9,7 +9,8 @@ from ...common.console import say, say_table
 from ...common.terminal import printable
 from ...wire import Prediction, Result
 from ...wire.display import counted
-from .summaries import event_line, summary_lines
+from .summaries import summary_lines
+from .words import attribute_value, event_line
 
 
 def print_totals(prediction: Prediction, with_objects: bool) -> None:
@@ -29,7 +30,7 @@ def _heading(prediction: Prediction) -> str:
 def _object_lines(prediction: Prediction) -> Iterator[str]:
     for number, record in records_in(prediction.summary).items():
         answers = record.get("attributes", {}).items()
-        said = "".join(f", {name}: {answer.get('label', answer)}" for name, answer in answers)
+        said = "".join(f", {name}: {attribute_value(answer)}" for name, answer in answers)
         yield f"#{number} {record['label']}, {record['start']:.2f} to {record['end']:.2f} s{said}"
 
 

@@ -1,4 +1,4 @@
-"""Events and summaries in words, for the terminal."""
+"""Summaries in words, for the terminal."""
 
 from __future__ import annotations
 
@@ -10,23 +10,6 @@ from statistics import median
 from typing import Any
 
 from ...wire.display import counted
-
-
-def event_line(event: Mapping[str, Any]) -> str:
-    """One event as a sentence. That of a custom stage is given field by field."""
-    match event:
-        case {"type": "cross", "line": line, "direction": direction, "id": _, "label": _}:
-            what = f"crossed {line} going {direction}"
-        case {"type": "enter", "zone": zone, "id": _, "label": _}:
-            what = f"entered {zone}"
-        case {"type": "leave", "zone": zone, "seconds": float(seconds), "id": _, "label": _}:
-            what = f"left {zone} after {seconds:.1f} s"
-        case _:
-            return ", ".join(f"{name} {value}" for name, value in event.items())
-    facts = [f"{event['speed_kmh']:.0f} km/h"] if "speed_kmh" in event else []
-    facts += [str(a.get("label", a)) for a in event.get("attributes", {}).values()]
-    known = f" ({', '.join(facts)})" if facts else ""
-    return f"#{event['id']} {event['label']}{known} {what} at {event.get('time', 0):.2f} s"
 
 
 def summary_lines(summary: Mapping[str, Any]) -> Iterator[str]:

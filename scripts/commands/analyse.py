@@ -9,8 +9,9 @@ from ...analysis.hindsight import records_in
 from ...analysis.replay import OPTIONS
 from ...client.outputs.predictions import read_predictions
 from ...client.outputs.run_note import settings_of
-from ...client.outputs.summaries import event_line, summary_lines
+from ...client.outputs.summaries import summary_lines
 from ...client.outputs.tables import Names, Tables
+from ...client.outputs.words import event_line
 from ...common.console import note, say, say_json
 from ...common.errors import UserError
 from ...common.output_files import OutputFiles

@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ...client.events.receiver import Cameras
-from ...client.events.words import as_name
+from ...client.outputs.words import as_name
 from ...wire.results import to_json
 from ..health import UP
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -11,6 +10,7 @@ from typing import Any, NamedTuple
 from ....analysis.tracking.track import Record
 from ....common.output_files import OutputFile
 from ....wire import InputError
+from ..words import attribute_value
 from .cells import origin_of, spreadsheet, time_of_day
 
 _FIRST_COLUMNS = ("source", "id", "label", "score", "start", "end", "speed_kmh")
@@ -64,7 +64,8 @@ class ObjectsTable:
         for zone in self._names.zones:
             visits = (v["seconds"] for v in record.get("visits", ()) if v["zone"] == zone)
             row.append(round(sum(visits), 3))
-        row += [_cell(record.get("attributes", {}).get(name)) for name in self._names.attributes]
+        answers = map(record.get("attributes", {}).get, self._names.attributes)
+        row += [attribute_value(answer) if answer else None for answer in answers]
         if self._has_clock:
             origin = origin_of(record.get("at"), record["start"], self._start)
             row.append(None if origin is None else time_of_day(origin + record["start"]))
@@ -78,11 +79,3 @@ class ObjectsTable:
         if not self._output.is_begun:
             self._output.append(spreadsheet([self._columns + [_TIME_OF_DAY] * self._has_clock]))
         self._output.append(spreadsheet(rows, is_first=False))
-
-
-def _cell(answer: Record | None) -> Any:
-    """An attribute's label, or else the fields that a custom handler gave in its place."""
-    if not answer:
-        return None
-    value = answer.get("label", answer if len(answer) > 1 else next(iter(answer.values())))
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else value
