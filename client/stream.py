@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -13,21 +12,17 @@ from typing import Any, Self
 import simplejpeg
 
 from ..common.output_files import OutputFiles
-from ..common.terminal import printable_record
 from ..drawing import Overlay
 from ..drawing.notebook import InputFile, illustrate_streamed
 from ..wire import InputError, Result
 from .engine import StreamEngine
 from .events import Outboxes, Reporter, Webhook
+from .log import log
 from .outputs.annotate import Annotator
 from .outputs.preview import Preview
 from .outputs.results_out import ResultsOut
 from .outputs.run_note import RunNote
 from .outputs.status import status_of
-
-log = logging.getLogger("framelane.client")
-# Its warnings quote file names and the server, and by default they go to the terminal.
-log.addFilter(printable_record)
 
 
 class Stream:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from ..client.log import log
 from ..common.console import note, progress
 
 
@@ -22,15 +23,14 @@ def warnings_shown() -> Iterator[None]:
             else:
                 progress.print(f"warning: {record.getMessage()}", style="yellow")
 
-    logger, printer = logging.getLogger("framelane.client"), Printer()
-    level = logger.level
-    logger.setLevel(logging.INFO)  # which says where an earlier file is kept
-    logger.addHandler(printer)
+    printer, level = Printer(), log.level
+    log.setLevel(logging.INFO)  # which says where an earlier file is kept
+    log.addHandler(printer)
     try:
         yield
     finally:
-        logger.removeHandler(printer)
-        logger.setLevel(level)
+        log.removeHandler(printer)
+        log.setLevel(level)
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from typing import Any
 from ..client import ServerError
 from ..client.engine import StreamEngine
 from ..client.flow.lane import Lane
-from ..client.flow.shared import log
 from ..client.flow.stages import CLOSING
 from ..client.http.retries import backoff
+from ..client.log import log
 from ..common.errors import UserError
 from ..wire import InputError, Notice, Result, values
 from ..wire.errors import brief

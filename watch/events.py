@@ -16,7 +16,7 @@ from ..analysis.stage import moment
 from ..client.events.messages import Snapshots, message_for, time_of_day
 from ..client.flow.lane import Lane
 from ..client.flow.records import VideoPacket
-from ..client.flow.shared import log
+from ..client.log import log
 from ..client.outputs.words import sentence
 from ..wire import Result
 from ..wire.results import Event

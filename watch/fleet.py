@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..client.events import Outboxes, Receiver
-from ..client.flow.shared import log
+from ..client.log import log
 from ..wire.errors import ConfigError
 from .camera import WatchedCamera
 from .clips import ClipMaker

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from typing import Any
 
 from ..client.flow.lane import Lane
-from ..client.flow.shared import log
+from ..client.log import log
 
 # The states of a camera whose frames are being answered.
 UP = ("watching", "dropping")

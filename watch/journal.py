@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter, ValidationError
 
 from ..client.events import EventMessage, Outboxes
-from ..client.flow.shared import log
+from ..client.log import log
 from .alerts import AlertsState
 from .store import EventStore
 from .store.events import counting, listing

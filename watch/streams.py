@@ -7,7 +7,7 @@ import threading
 from ..client import Client, Stream
 from ..client.engine import StreamEngine
 from ..client.flow.lane import Lane
-from ..client.flow.shared import log
+from ..client.log import log
 from .camera import WatchedCamera
 
 

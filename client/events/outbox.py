@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import methodcaller
 from typing import Any, Self
 
-from ..flow.shared import log
 from ..http.retries import backoff
+from ..log import log
 from .backlog import Backlog, MemoryBacklog
 from .messages import EventMessage
 from .receiver import Cameras, NotDelivered, Receiver

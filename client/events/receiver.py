@@ -12,8 +12,8 @@ from urllib.parse import SplitResult, urlsplit
 
 from ...wire import InputError
 from ...wire.errors import in_units
-from ..flow.shared import log
 from ..http.addresses import ESCAPES, escape_login
+from ..log import log
 from .messages import EventMessage
 
 Blame = Literal["receiver", "message", "picture", "either"]

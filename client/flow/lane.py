@@ -16,10 +16,11 @@ from ...media.geometry import Size
 from ...media.video.stillness import IsAlike
 from ...wire import Notice, Options, Result
 from ...wire.options import STAGES
+from ..log import log
 from .outbox import Outbox
 from .records import Answered, CapturedFrame, FrameInfo, Gop, Resumed, WorkItem, age
 from .settings import StreamSettings
-from .shared import ENCODED_BY, POLL, Shared, Stopped, log
+from .shared import ENCODED_BY, POLL, Shared, Stopped
 from .stats import Stats
 
 _WAITING_CAPTURED_FRAMES, _LIVE_CAPTURED_FRAMES = 4, 32

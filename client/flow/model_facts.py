@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,9 +11,8 @@ from ...media.model_input import ModelInput
 from ...wire import InputError, Options
 from ...wire.description import Description
 from ...wire.options import SAMPLING, STAGES
+from ..log import log
 from .settings import StreamSettings
-
-log = logging.getLogger("framelane.client")
 
 # The defaults of an archive that the client must know of.
 _IN_THE_CLIENT = (*STAGES, "tile", "adaptive")
@@ -59,7 +57,7 @@ class ModelFacts:
         self.window, self.hop = _window_and_hop(model, settings, options)
         self.shape = self.takes, self.centre_only, self.window, self.hop
 
-        staged = Options(**{name: getattr(defaults, name) for name in _IN_THE_CLIENT})
+        staged = defaults.only(*_IN_THE_CLIENT)
         if settings.only_changes and options.adaptive:
             message = "only_changes drops the frames that adaptive would fill in"
             raise InputError("bad_option", f"{message}; keep one")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -15,10 +14,9 @@ from ...wire.description import this_machine
 from ..http.connection import Connection, Target
 from ..http.errors import ServerError
 from ..http.retries import retried
+from ..log import log
 from .model_facts import ModelFacts
 from .settings import StreamSettings
-
-log = logging.getLogger("framelane.client")
 
 # With no reply for this many seconds, a stream that skips frames asks which model is served.
 _QUIET_SECONDS = 2.0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import threading
 import time
@@ -10,8 +9,6 @@ import time
 from .concurrency import ConcurrencyControl
 from .served_model import ServedModel
 from .settings import StreamSettings
-
-log = logging.getLogger("framelane.client")
 
 # Every wait ends within a few of these, so stopping needs no lock and is safe in a signal handler.
 POLL = 0.1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -20,6 +19,7 @@ from ...media.images.pillow import pixels_of
 from ...wire import FrameBatch, InputError, Notice
 from ...wire.batch import Pixels
 from ...wire.errors import Warn, brief
+from ..log import log
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _Item: TypeAlias = PathLike | Buffer | Pixels | Image
@@ -27,7 +27,7 @@ Sendable: TypeAlias = _Item | IO[bytes] | FrameBatch | Iterable[_Item]
 
 
 def _log(notice: Notice) -> None:
-    logging.getLogger("framelane.client").warning("%s", notice.message)
+    log.warning("%s", notice.message)
 
 
 def to_body(source: Sendable, warn: Warn = _log) -> bytes | Path:

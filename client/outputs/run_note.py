@@ -13,7 +13,7 @@ from typing import Any
 from ...media.geometry import Size
 from ...wire import InputError
 from ...wire.errors import brief
-from ..flow.shared import log
+from ..log import log
 
 _VERSION = 1
 _ADVICE = "run the same command as before, or leave out --resume to start anew"

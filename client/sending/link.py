@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from ...media.body import Body
 from ...wire import Prediction
 from ..flow.lane import Lane
-from ..flow.shared import TRIP_SHARE, Shared, log
+from ..flow.shared import TRIP_SHARE, Shared
 from ..http.errors import ServerError
 from ..http.retries import backoff, policy_for
+from ..log import log
 from .batches import Batch
 
 _FILE_TRIP = 1.0

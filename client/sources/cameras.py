@@ -20,8 +20,8 @@ from ...wire import InputError
 from ...wire.batch import Pixels
 from ..flow.lane import Lane
 from ..flow.records import JPEGS, CapturedFrame, VideoPacket
-from ..flow.shared import log
 from ..http.retries import backoff
+from ..log import log
 from .demuxer import Demuxer, Ended, FrameCounter, Lost, PiecesFile, Refused
 from .network import NetworkSource
 from .recorded import read_file

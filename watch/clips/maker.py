@@ -8,7 +8,7 @@ from queue import SimpleQueue
 
 import av
 
-from ...client.flow.shared import log
+from ...client.log import log
 from ..store.files import DRAFT, SPOOL, MediaFiles
 from .mp4 import write_mp4
 

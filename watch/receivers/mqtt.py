@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from ...client.events import EventMessage, Receiver
 from ...client.events.receiver import Blame, Cameras, HungUp, NotDelivered
-from ...client.flow.shared import log
 from ...client.http.addresses import origin_of
+from ...client.log import log
 from ...wire import InputError
 from ..rules import DIRECTIONS
 from .topics import ONLINE, Topics

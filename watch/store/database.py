@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...client.flow.shared import log
+from ...client.log import log
 from ...common.errors import UserError
 
 VERSION = 1

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...client.flow.shared import log
+from ...client.log import log
 from .database import Database
 
 # This much of a disk is left free for events, or a tenth of a disk that is very small.
