@@ -74,8 +74,11 @@ class EventQueue:
         """Send to `receiver` from now on, and what is waiting too. With None, it is retired:
         the earlier one is closed once it has taken what it is owed."""
         with self._changed:
-            # One that has not changed keeps its connection, and any pause that it asked for.
-            if receiver and (not receiver.settings or receiver.settings != self._receiver.settings):
+            # One that has not changed keeps its connection, and any pause that it asked for. One
+            # that just fails is made anew, since the file of its certificates may have been mended.
+            settings = receiver.settings if receiver else None
+            is_failing = self._fault and time.monotonic() >= self._held_until
+            if receiver and (is_failing or not settings or settings != self._receiver.settings):
                 self._receiver, self._held_until = receiver, -math.inf
             self.is_retired = receiver is None
             self._changed.notify_all()

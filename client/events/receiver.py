@@ -50,7 +50,7 @@ class Receiver(ABC):
 
     Attributes:
         shown: What warnings call it. It holds no secret.
-        settings: What it was made from. A queue does not change it for one with the same.
+        settings: What it was made from. While it works, a queue keeps it for one with the same.
     """
 
     shown: str

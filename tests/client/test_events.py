@@ -165,6 +165,23 @@ def test_a_webhook_must_prove_who_it_is(tmp_path, caplog):
     assert ids(hook.events) == [1]
 
 
+def test_a_mended_file_of_certificates_counts_though_the_settings_are_the_same(tmp_path):
+    hook, trusted = Hook(), self_signed(tmp_path / "trusted.pem")
+    hook.certificate = self_signed(tmp_path / "hook.pem")
+
+    def receivers():
+        webhook = Webhook(hook.url, ca_file=str(trusted))
+        webhook.settings = "the same"
+        return {"hook": webhook}
+
+    with hook, Outboxes(receivers()) as outboxes:
+        outboxes.send(numbered(1))
+        wait_for(lambda: outboxes.summary()["hook"]["error"])
+        trusted.write_bytes(hook.certificate.read_bytes())
+        outboxes.change(receivers())
+    assert ids(hook.events) == [1]
+
+
 @pytest.mark.parametrize(
     "url", ["SECRET", "ftp://h/SECRET", "http://me:SECRET@", "http://h:SECRET", "http://[SECRET"]
 )
