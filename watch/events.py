@@ -105,9 +105,11 @@ class CameraEvents:
             is_live = result.at is not None
             self._offset = max(lane.began - self._began, so_far) if is_live else so_far
         self._read_recording(moment(result))
-        events = _later_by(self._offset, result.events)
+        events, held = _later_by(self._offset, [result.events, list(result.held_events)])
         if result.time is not None:
-            result = replace(result, time=result.time + self._offset, events=events)
+            result = replace(
+                result, time=result.time + self._offset, events=events, held_events=held
+            )
         self._latest = replace(result, events=[], pixels=None)
         ids = [box.id for box in result.boxes or ()] + [event.get("id") for event in events]
         self._state.last_id = max([self.last_id, *(n for n in ids if isinstance(n, int))])
