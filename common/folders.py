@@ -30,7 +30,7 @@ def locked_folder(parent: str) -> Iterator[Path]:
         made = tempfile.TemporaryDirectory("", _PREFIX, parent, ignore_cleanup_errors=True)
         folder = Path(stack.enter_context(made))
         with suppress(OSError):  # some network file systems have no locks
-            stack.enter_context(FileLock(folder / _LOCK, thread_local=False))
+            stack.enter_context(FileLock(folder / _LOCK, timeout=0, thread_local=False))
             (folder / _MARK).touch()
         yield folder
 
