@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import cv2
-import torch
 
 from ..handlers import config
 from ..handlers.pipeline.failures import failure_reply
@@ -17,7 +17,6 @@ from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.replies import check_reply_size
 from ..handlers.pipeline.slices import Slicer
 from ..handlers.pipeline.upload import Upload, batch_of
-from ..handlers.torchserve.adapter import keep_every_part, serve_rows
 from ..handlers.torchserve.server_settings import ServerSettings
 from ..media import Frame
 from ..media.reader import Budget, Sizing
@@ -48,12 +47,17 @@ class Crop(Frame):
     box: int
 
 
+def set_threads(count: int) -> None:
+    """Limit the libraries that a loaded node uses. Only one that scales frames has loaded torch."""
+    cv2.setNumThreads(count)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
+
+
 @functools.cache
 def _server() -> ServerSettings:
-    keep_every_part()
     settings = ServerSettings.find()
-    torch.set_num_threads(settings.threads())
-    cv2.setNumThreads(settings.threads())
+    set_threads(settings.threads())
     return settings
 
 
@@ -74,11 +78,18 @@ class Node:
         return other
 
     def __call__(self, data: list[dict[str, Any]] | None, context: Any) -> list[bytes] | None:
+        # Here, because TorchServe imports torch, which a node on Ray may do without.
+        from ..handlers.torchserve.adapter import keep_every_part, serve_rows
+
+        keep_every_part()
         server = _server()
         if data is None:  # TorchServe calls once at load
             return None
         place = Place(context.model_name, server.threads(), server.reply_bytes)
         return serve_rows(data, context, lambda requests: [self.answer(r, place) for r in requests])
+
+    def preload(self) -> None:
+        """Import what is slow to import, so that the first request does not wait for it."""
 
     def answer(self, request: Request, place: Place) -> Reply:
         # An exception would lose its message and leak a thread in the JVM, so errors are data.

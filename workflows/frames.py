@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import zlib
 from collections.abc import Iterator, Mapping
@@ -10,30 +11,19 @@ from typing import Any, ClassVar, Self
 
 import cv2
 import numpy as np
-from torch import Tensor
 
 from ..handlers import identity
 from ..handlers.config import FILL, checks_for, model_defaults
-from ..handlers.model.transform import (
-    as_tensor,
-    fit_frames,
-    is_shrunk,
-    scale,
-    scale_for_letterbox,
-    scale_shrunk,
-)
-from ..handlers.pipeline.description import join_facts
 from ..handlers.pipeline.messages import Reply, Request
 from ..handlers.pipeline.upload import Upload
-from ..handlers.pipeline.workflow_results import join, join_summaries
+from ..handlers.pipeline.workflow_results import join, join_facts, join_summaries
 from ..media import Frame
 from ..media.augment import Augment
-from ..media.geometry import cut_out, map_box
+from ..media.geometry import Fit, cut_out, map_box
 from ..media.model_input import ModelInput
 from ..media.reader import Sizing
 from ..media.windows import STOCK_RATE
-from ..wire import InputError, Notice, Options, Result, values
-from ..wire.batch import Pixels
+from ..wire import Notice, Options, Result, values
 from ..wire.description import sent_limits
 from ..wire.errors import ConfigError
 from ..wire.options import STAGES, query_pairs
@@ -42,10 +32,6 @@ from .base import Crop, Node, Place, Transfer, parents
 
 # These chose or followed the boxes. They would otherwise act on the crops' answers as well.
 _FOR_THE_DETECTOR = ("threshold", "top_k", "classes", "tile", "adaptive", "auto_rate", *STAGES)
-
-
-def _as_pixels(images: Tensor) -> Pixels:
-    return np.ascontiguousarray(images[0].permute(1, 2, 0).numpy())
 
 
 class DecodeNode(Node):
@@ -83,6 +69,10 @@ class DecodeNode(Node):
             settings.setdefault("reduced_jpeg", settings.get("antialias", True))
         return ModelInput.from_dict(settings)
 
+    def preload(self) -> None:
+        if self.takes.fit != Fit():
+            importlib.import_module(".scaling", __package__)
+
     def work(self, request: Request, place: Place) -> Reply:
         upload, defaults = Upload.of(request, self.limits), self._defaults_for(request)
         if not upload.options.describe:
@@ -117,14 +107,13 @@ class DecodeNode(Node):
 
     def _scaled(self, frame: Frame, takes: ModelInput) -> Frame:
         full = (frame.pixels.shape[0], frame.pixels.shape[1])
-        if takes.fit.is_sliver(full):  # whoever crops it scales only that part
-            return frame
-        size = takes.fit.scaled(full)
-        self.limits.check_frame(*size)
-        plain = scale_shrunk if is_shrunk(frame) else scale
-        scaler = scale_for_letterbox if takes.fit.letterbox else plain
-        scaled = scaler(as_tensor(frame.pixels)[None], size, takes.interpolation, takes.antialias)
-        return replace(frame, pixels=_as_pixels(scaled))
+        # Whoever crops a sliver scales only that part.
+        if takes.fit == Fit() or takes.fit.is_sliver(full):
+            # A user's function may draw on the pixels.
+            return replace(frame, pixels=np.require(frame.pixels, requirements=["C", "W"]))
+        from .scaling import scaled
+
+        return replace(frame, pixels=scaled(frame, takes, self.limits))
 
 
 class TransformNode(DecodeNode):
@@ -147,14 +136,13 @@ class TransformNode(DecodeNode):
         return _augmented(frames, augment) if augment else frames
 
     def _cut(self, frame: Frame, takes: ModelInput) -> Frame:
-        fit, full = takes.fit, (frame.pixels.shape[0], frame.pixels.shape[1])
-        if min(fit.window(fit.scaled(full))) < 0 and not fit.letterbox:
-            message = f"size is {fit.size}, but the resized frame is only {fit.scaled(full)}"
-            raise InputError("bad_option", f"{message}; raise resize on the node")
-        images, fill = as_tensor(frame.pixels)[None], self.settings.get("fill", FILL)
-        [fitted] = fit_frames(images, takes, fill, self.limits, shrunk=is_shrunk(frame))
-        pixels, flip = _as_pixels(fitted), self.settings.get("flip")
-        x1, y1, x2, y2 = fit.region(full, frame.region)
+        full = (frame.pixels.shape[0], frame.pixels.shape[1])
+        pixels, flip = frame.pixels, self.settings.get("flip")
+        if takes.fit != Fit():
+            from .scaling import fitted
+
+            pixels = fitted(frame, takes, self.settings.get("fill", FILL), self.limits)
+        x1, y1, x2, y2 = takes.fit.region(full, frame.region)
         if flip == "horizontal":
             pixels, x1, x2 = pixels[:, ::-1], x2, x1
         elif flip == "vertical":

@@ -6,10 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ..handlers.pipeline.description import join_facts
 from ..handlers.pipeline.messages import Reply, Request, split_name
-from ..handlers.pipeline.option_use import UNUSED
-from ..handlers.pipeline.workflow_results import Fields, join, join_summaries
+from ..handlers.pipeline.workflow_results import UNUSED, Fields, join, join_facts, join_summaries
 from ..wire import FrameBatch, InputError, codec
 from ..wire.results import to_json
 from .base import Node, Place, parents

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from ...wire import InputError, Notice, Options
 from ..model.hooks import Model, overrides
-
-UNUSED = "unused_option"
+from .workflow_results import UNUSED
 
 # Each option that only some models can honour: the kind of model that it is for, and the fields of
 # a result that it can work on, whichever task made them. With no fields, the task must read it.

@@ -1,4 +1,4 @@
-"""Joining a model's results to what earlier workflow nodes answered."""
+"""Joining a model's results, or its description, to what earlier workflow nodes answered."""
 
 from __future__ import annotations
 
@@ -6,9 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ...wire import FrameBatch
+from ...media.model_input import ModelInput
+from ...wire import FrameBatch, Options
+from ...wire.options import SAMPLING, STAGES
+from .. import identity
 
 Fields = dict[str, Any]
+# The code of the warning that no model of a workflow acted on an option.
+UNUSED = "unused_option"
 
 
 def join(branches: Iterable[Sequence[Fields]]) -> list[Fields]:
@@ -53,3 +58,30 @@ def combine(
         if not matches:
             whole_frames.append(fields)
     return join([earlier, whole_frames])
+
+
+def join_facts(first: Mapping[str, Any], *others: Mapping[str, Any]) -> dict[str, Any]:
+    """One answer to `describe` from those of a workflow's nodes. Of two values, the first wins."""
+    joined = dict(first)
+    for facts in others:
+        later = ModelInput.from_dict(facts["input"])
+        takes = ModelInput.from_dict(joined["input"]).feeding(later) if joined else later
+        parts = [each.get("identity", "") for each in (joined, facts) if each]
+        defaults = _joined_defaults(joined, facts) if joined else facts["defaults"]
+        joined = {**facts, **joined, "input": takes.to_dict(), "defaults": defaults}
+        joined["identity"] = identity.joined(*parts) if len(parts) > 1 else parts[0]
+        for name in ("gives", "options"):
+            joined[name] = [*dict.fromkeys([*joined.get(name, ()), *facts.get(name, ())])]
+        joined["own_stages"] = bool(joined.get("own_stages") or facts.get("own_stages"))
+    return joined
+
+
+def _joined_defaults(first: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """The first node chooses the frames, and the first model has the other defaults.
+
+    A client must also know of any later model's tiles and stages, since it scales frames and runs
+    the stages itself.
+    """
+    theirs = Options.parse(later["defaults"]).without(*SAMPLING, "auto_rate")
+    theirs = theirs.only("tile", *STAGES) if "task" in first else theirs
+    return Options.parse(first["defaults"]).over(theirs).given()

@@ -24,6 +24,7 @@ from ray.util.metrics import Counter
 from ....common.folders import locked_folder
 from ....common.imports import lasting_imports
 from ....common.janitor import OWNER
+from ....handlers import config
 from ....handlers.pipeline.messages import REPLY_BYTES, Reply, Request, split_name
 from ....handlers.pipeline.metrics import Usage, counters
 from ...gpus import device_of
@@ -75,35 +76,40 @@ class Replica:
         yield self._device
 
     def _load(self, folder: Path, function: str | None, threads: int) -> Submit:
-        # Imported here, so that the command and the gateway do not load torch.
+        # Each is imported where it is needed, so that neither the gateway nor a node loads torch.
         with lasting_imports():
-            from ....handlers import archive, config
-            from ....handlers.torchserve.standalone import StockHandler
             from ....workflows import packed
-            from ....workflows.base import Node, Place
-
-        def stock(entry: str | None = None) -> Submit:
-            loaded = StockHandler(self._name, folder, entry)
-            self._device = device_of(loaded.handler)
-            return _one_at_a_time(lambda request: loaded.answer([request])[0])
+            from ....workflows.base import Node, Place, set_threads
 
         sys.path.append(str(folder))
         if (folder / config.FILE).exists():
-            pipeline = archive.load_pipeline(self._name, folder, threads)
+            with lasting_imports():
+                from ....handlers.archive import load_pipeline
+            pipeline = load_pipeline(self._name, folder, threads)
             pipeline.on_usage, self._device = self._count_usage, device_of(pipeline.model)
             return pipeline.submit
         if function:
             manifest = json.loads((folder / "WAR-INF" / "MANIFEST.json").read_text())
             entry = manifest["workflow"]["handler"]
-            node = getattr(importlib.import_module(Path(entry).stem), function)
-            if not isinstance(node, Node):
-                return stock(f"{entry}:{function}")
         elif (folder / packed.FILE).exists():
-            node = packed.load_node(folder)
+            entry, function = "handler.py", "handle"
         else:
-            return stock()
+            return self._load_stock(folder, None)
+        node = getattr(importlib.import_module(Path(entry).stem), function)
+        if not isinstance(node, Node):
+            return self._load_stock(folder, f"{entry}:{function}")
+        with lasting_imports():
+            node.preload()
+        set_threads(threads)
         place = Place(self._name, threads, REPLY_BYTES)
         return _one_at_a_time(lambda request: node.answer(request, place))
+
+    def _load_stock(self, folder: Path, entry: str | None) -> Submit:
+        with lasting_imports():
+            from ....handlers.torchserve.standalone import StockHandler
+        loaded = StockHandler(self._name, folder, entry)
+        self._device = device_of(loaded.handler)
+        return _one_at_a_time(lambda request: loaded.answer([request])[0])
 
     async def pieces(self, request: Request) -> AsyncIterator[Reply]:
         """The pieces of a streamed reply, or the one piece of any other.
