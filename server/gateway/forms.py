@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from email.message import Message
 
+from ...wire import InputError
 from .calls import MULTIPART, Body, Call
 from .queries import OPTION_NAMES
 
@@ -13,6 +14,7 @@ URL_ENCODED = "application/x-www-form-urlencoded"
 # `curl --data-binary` calls any file a form, but a real one starts as name=value.
 _FORM = re.compile(rb"[\w.%+\[\]~-]+=[^\x00-\x08]*")
 _NAME = re.compile(rb'(?im)^content-disposition:.*?;\s*name=(?:"([^"\r\n]*)|([^";\s]+))')
+_FILE_NAME = re.compile(rb"(?im)^content-disposition:.*?;\s*filename\*?=")
 _LONGEST_HEAD = 2**14
 
 
@@ -50,6 +52,22 @@ def find_parts(body: Body, boundary: bytes) -> Iterator[tuple[slice, slice]]:
         blank = body.find(b"\r\n\r\n", start, min(found, start + _LONGEST_HEAD))
         if blank >= 0:
             yield slice(start, blank), slice(blank + 4, found - body.endswith(b"\r", 0, found))
+
+
+def read_form(call: Call) -> list[tuple[str, memoryview, bool]]:
+    """Each part of a multipart body: its name, its content, and whether it was sent as a file."""
+    body, boundary, parts = call.body, boundary_of(call.headers) or b"", []
+    for head, content in find_parts(body, boundary):
+        if match := _NAME.search(body, head.start, head.stop):
+            name = (match[1] or match[2] or b"").decode(errors="replace")
+            is_file = bool(_FILE_NAME.search(body, head.start, head.stop))
+            parts.append((name, memoryview(body)[content], is_file))
+    mark = b"--" + boundary
+    marks = body.count(b"\n" + mark) + body.startswith(mark)
+    if not boundary or marks != len(parts) + 1 or body.rfind(mark + b"--") < 0:
+        advice = "give each part a name, and end with the boundary that Content-Type names"
+        raise InputError("bad_request", f"the multipart body is malformed; {advice}")
+    return parts
 
 
 def spliced(body: Body, changes: Iterable[tuple[slice, bytes]]) -> Body:

@@ -47,6 +47,10 @@ def test_a_repeated_multipart_name_loses_no_part_however_small(post):
     assert tops(post("colours", files=[("data", tiny), ("data", JPEG)]).json()) == ["green", "red"]
 
 
+def test_a_part_with_no_file_name_keeps_its_bytes(post):
+    assert tops(post("colours", files={"data": (None, JPEG, "image/jpeg")}).json()) == ["red"]
+
+
 def test_a_misspelt_query_parameter_is_no_frame(post):
     reply = post("colours/invoke?fsp=2", VIDEO, route="models")
     assert reply.json()["error"]["code"] == "bad_option"

@@ -12,13 +12,11 @@ from urllib.parse import parse_qsl
 import numpy as np
 from ray.exceptions import RayActorError
 from ray.serve.exceptions import BackPressureError, DeploymentUnavailableError
-from starlette.datastructures import Headers, UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 
 from ....handlers.pipeline.messages import Part, Reply, Request
 from ....web.answers import Answer, Refusal
-from ....wire import InputError
-from ...gateway.calls import MULTIPART, SMALL_BYTES, Body, Call, WorkerLost, answer_of
+from ...gateway.calls import MULTIPART, SMALL_BYTES, Body, Call, WorkerLost, answer_of, by_size
+from ...gateway.forms import media_type, read_form
 from ...store.catalogue import Loaded, Workers
 from .loader import RayLoader
 from .replica import MORE
@@ -39,7 +37,7 @@ class RayCaller:
             return
         if call.version not in (None, target.build.version):
             raise Refusal.no_model(target.build.name)
-        request = await _read(call)
+        request = await by_size(_read, call)
         with ExitStack() as unfinished:
             try:
                 if target.build.is_workflow:
@@ -101,34 +99,16 @@ def _without_model(path: str) -> Answer:
     raise Refusal.no_route()
 
 
-def _shared(content: Body) -> Any:
+def _shared(content: Body | memoryview) -> Any:
     """A replica reads an array straight from Ray's object store, where it would copy bytes."""
-    return np.frombuffer(content, np.uint8) if len(content) > SMALL_BYTES else content
+    return np.frombuffer(content, np.uint8) if len(content) > SMALL_BYTES else bytes(content)
 
 
-async def _read(call: Call) -> Request:
-    async def pieces() -> Any:
-        for start in range(0, len(call.body), SMALL_BYTES):
-            yield bytes(call.body[start : start + SMALL_BYTES])
-            await asyncio.sleep(0)
-
+def _read(call: Call) -> Request:
     query = parse_qsl(call.query, keep_blank_values=True)
     parts = [Part(name, value.encode(), False) for name, value in query]
-    if call.headers.get("content-type", "").lower().startswith(MULTIPART):
-        most = 2**31  # the gateway has bounded the body
-        parser = MultiPartParser(
-            Headers(call.headers), pieces(), max_files=most, max_part_size=most
-        )
-        parser.spool_max_size = most  # above this, a part would go to the disk
-        try:
-            form = await parser.parse()
-        except (MultiPartException, ValueError) as error:
-            raise InputError("bad_request", f"the multipart body is malformed ({error})") from None
-        for name, value in form.multi_items():
-            is_file = isinstance(value, UploadFile)
-            content = await value.read() if isinstance(value, UploadFile) else value.encode()
-            parts.append(Part(name, _shared(content), is_file))
-        await form.close()
+    if media_type(call.headers) == MULTIPART:
+        parts += [Part(name, _shared(data), is_file) for name, data, is_file in read_form(call)]
     else:
         parts.append(Part("body", _shared(call.body)))
     return Request(parts=parts, headers=call.headers, id=call.id)

@@ -44,7 +44,7 @@ for name in serve.status().applications:
 
 def run(setup: Setup, stop: threading.Event, address: str | None, most_workers: int | None) -> None:
     """Serve until `stop` is set, on the cluster at `address` or else on a Ray of its own."""
-    if not find_spec("ray") or not find_spec("python_multipart"):
+    if not find_spec("ray"):
         raise UserError("""--engine ray needs the ray extra; run pip install ".[ray]" """)
     with private_folder() as folder, _connected(address, folder) as metrics_port:
         # These import Ray, which reads its environment as it is imported.
