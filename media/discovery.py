@@ -1,9 +1,9 @@
-"""Finding the videos among files and folders."""
+"""Finding the videos and the images among files and folders."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ..wire import InputError, Notice
 from ..wire.errors import Warn, brief
 from . import signatures
 from .datasets.sample import VIDEO_SUFFIXES
-from .images.bundles import is_hidden, natural_key
+from .images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
 
 # Sound comes in the same containers as video.
 _SOUND = (".aac", ".flac", ".m4a", ".mka", ".mp3", ".oga", ".ogg", ".opus", ".wav", ".wma")
@@ -88,8 +88,46 @@ def _is_video(path: Path) -> bool:
     """A video's name is enough, so that a broken one is reported and not passed over."""
     if path.name.lower().endswith(_SOUND) or (os.path.exists(path) and not path.is_file()):
         return False
-    if path.name.lower().endswith(VIDEO_SUFFIXES):
-        return True
-    with suppress(OSError), path.open("rb") as file:
-        return signatures.kind_of(file.read(signatures.HEAD)) == "media"
-    return False
+    return path.name.lower().endswith(VIDEO_SUFFIXES) or _kind_of(path) == "media"
+
+
+def images_in(folder: Path, warn: Warn) -> list[Path]:
+    """A folder's images in natural order. `warn` hears of its other files and its subfolders."""
+    return only_images(folder.iterdir(), f"the folder {folder}", warn)
+
+
+def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
+    """The images among `paths`, in natural order. `place` says in messages where they are from.
+
+    Hidden files are passed over, and `warn` hears of all else that is left out.
+    """
+    images, others = [], []
+    for path in sorted(paths, key=lambda path: natural_key(str(path))):
+        if is_hidden(path.name):
+            continue
+        if path.is_file() and _is_image(path):
+            images.append(path)
+        else:
+            others.append(path.name + "/" * path.is_dir())
+    if not images:
+        found = f", only {brief(others, 200)}" if others else ""
+        message = f"{place} holds no image that can be read{found}"
+        advice = f"give {signatures.IMAGE_NAMES} files, or name each video by its own path"
+        raise InputError("no_frames", f"{message}; {advice}")
+    if others:
+        message = f"left out {len(others)} of {len(others) + len(images)} entries in {place}"
+        warn(Notice("skipped", f"{message}, which are not readable images: {brief(others, 200)}"))
+    return images
+
+
+def _is_image(path: Path) -> bool:
+    name = path.name.lower()
+    return name.endswith(IMAGE_SUFFIXES) or (
+        not name.endswith(RAW_SUFFIXES) and _kind_of(path) in signatures.IMAGES
+    )
+
+
+def _kind_of(path: Path) -> str | None:
+    with suppress(OSError):
+        return signatures.kind_of_file(path)
+    return None

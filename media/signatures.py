@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 from ..wire import InputError
 from ..wire.codec import is_safetensors
@@ -57,6 +58,11 @@ def kind_of(head: bytes) -> str | None:
     if is_safetensors(head):
         return "safetensors"
     return next((kind for kind, pattern in _KINDS.items() if pattern.match(head)), None)
+
+
+def kind_of_file(path: Path) -> str | None:
+    with path.open("rb") as file:
+        return kind_of(file.read(HEAD))
 
 
 def stream_preamble(head: bytes) -> int:

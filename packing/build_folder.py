@@ -24,7 +24,7 @@ from workflow_archiver.workflow_packaging_utils import WorkflowExportUtils
 from ..common.console import note
 from ..common.errors import UserError
 from ..common.folders import owned_by, watched_folder
-from ..common.output_files import OutputFile, OutputFiles, head_of
+from ..common.output_files import OutputFile, OutputFiles
 from ..handlers.identity import record_identity
 from ..media import signatures
 
@@ -89,7 +89,7 @@ def plan_archive(path: Path, sources: Iterable[str | Path] = ()) -> OutputFile:
 
 def _is_archive(path: Path) -> bool:
     """A damaged archive counts too, since packing again is the way to mend it."""
-    return signatures.kind_of(head_of(path)) not in (*signatures.IMAGES, "media")
+    return signatures.kind_of_file(path) not in (*signatures.IMAGES, "media")
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from ..client.http.bodies import images_in
 from ..common.console import note
 from ..common.errors import UserError
 from ..handlers.model.hooks import Model
@@ -15,7 +14,7 @@ from ..handlers.pipeline.slices import Slicer
 from ..handlers.pipeline.workflow_results import Fields
 from ..media import signatures
 from ..media.body import open_body
-from ..media.discovery import find_videos
+from ..media.discovery import find_videos, images_in
 from ..media.images.reader import StillReader
 from ..media.opening import open_reader
 from ..media.reader import Budget, Reader
@@ -40,9 +39,7 @@ def find_footage(paths: Sequence[Path]) -> list[Footage]:
     images: list[Path] = []
     for path in dict.fromkeys(paths):
         if not path.is_dir():
-            with path.open("rb") as file:
-                is_image = signatures.kind_of(file.read(signatures.HEAD)) in signatures.IMAGES
-            (images if is_image else videos).append(path)
+            (images if signatures.kind_of_file(path) in signatures.IMAGES else videos).append(path)
             continue
         before = len(videos) + len(images)
         # Each of these refuses a folder that holds only the other kind.

@@ -5,20 +5,18 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias, cast
 
 import numpy as np
 from PIL.Image import Image
 
-from ...media import signatures
 from ...media.body import Buffer
-from ...media.images.bundles import IMAGE_SUFFIXES, RAW_SUFFIXES, is_hidden, natural_key
+from ...media.discovery import images_in
 from ...media.images.pillow import pixels_of
 from ...wire import FrameBatch, InputError, Notice
 from ...wire.batch import Pixels
-from ...wire.errors import Warn, brief
+from ...wire.errors import Warn
 from ..log import log
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -60,45 +58,6 @@ def _settled(item: Any, may_change: bool) -> Any:
     if isinstance(item, Image):
         return pixels_of(item)
     return item.copy() if may_change and isinstance(item, np.ndarray) else item
-
-
-def images_in(folder: Path, warn: Warn) -> list[Path]:
-    """A folder's images in natural order. `warn` hears of its other files and its subfolders."""
-    return only_images(folder.iterdir(), f"the folder {folder}", warn)
-
-
-def only_images(paths: Iterable[Path], place: str, warn: Warn) -> list[Path]:
-    """The images among `paths`, in natural order. `place` says in messages where they are from.
-
-    Hidden files are passed over, and `warn` hears of all else that is left out.
-    """
-    images, others = [], []
-    for path in sorted(paths, key=lambda path: natural_key(str(path))):
-        if is_hidden(path.name):
-            continue
-        if path.is_file() and _is_image(path):
-            images.append(path)
-        else:
-            others.append(path.name + "/" * path.is_dir())
-    if not images:
-        found = f", only {brief(others, 200)}" if others else ""
-        message = f"{place} holds no image that can be read{found}"
-        advice = f"give {signatures.IMAGE_NAMES} files, or name each video by its own path"
-        raise InputError("no_frames", f"{message}; {advice}")
-    if others:
-        message = f"left out {len(others)} of {len(others) + len(images)} entries in {place}"
-        warn(Notice("skipped", f"{message}, which are not readable images: {brief(others, 200)}"))
-    return images
-
-
-def _is_image(path: Path) -> bool:
-    if path.name.lower().endswith(IMAGE_SUFFIXES):
-        return True
-    if path.name.lower().endswith(RAW_SUFFIXES):
-        return False
-    with suppress(OSError), path.open("rb") as file:
-        return signatures.kind_of(file.read(32)) in signatures.IMAGES
-    return False
 
 
 def _batch(items: Iterable[Any], warn: Warn) -> bytes:

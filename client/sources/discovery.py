@@ -18,13 +18,14 @@ from urllib.request import url2pathname
 import numpy as np
 from PIL.Image import Image
 
+from ...media.discovery import images_in, only_images
 from ...media.sampling import check_incremental
 from ...media.threads import default_threads
 from ...wire import InputError, Notice, Options
 from ...wire.batch import Pixels
 from ..flow.lane import FoundSource, Lane
 from ..http.addresses import escape_login, lacks_scheme, redact_typed, source_name
-from ..http.bodies import PathLike, images_in, only_images
+from ..http.bodies import PathLike
 from .cameras import read_pipe, read_url, read_webcam
 from .recorded import read_arrays, read_file, read_images
 

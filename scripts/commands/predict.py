@@ -16,7 +16,7 @@ import typer
 from ...analysis.attributes import Attribute, check_attributes
 from ...client.client import DEFAULT_URL, Client, open_client
 from ...client.flow.settings import tracked
-from ...client.http.bodies import images_in, to_body
+from ...client.http.bodies import to_body
 from ...client.jobs.overnight import OvernightJob, named, reply_path, run_job
 from ...client.jobs.runner import JobModel
 from ...client.outputs.annotate_reply import ReplyAnnotator
@@ -29,7 +29,7 @@ from ...common.imports import lasting_imports, need_server_extra
 from ...common.output_files import OutputFiles
 from ...drawing.timeline import draw_timeline
 from ...media.datasets.sample import is_video
-from ...media.discovery import find_videos
+from ...media.discovery import find_videos, images_in
 from ...wire import InputError, Notice, Options, Prediction
 from ...wire.fields import check_options
 from ..flags import (

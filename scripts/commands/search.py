@@ -82,10 +82,8 @@ def search(
 
 def _read_query(query: str) -> str | Path:
     """The path of an image, or else words."""
-    if os.path.isfile(query):
-        with open(query, "rb") as file:
-            if signatures.kind_of(file.read(signatures.HEAD)) in signatures.IMAGES:
-                return Path(query)
+    if os.path.isfile(query) and signatures.kind_of_file(Path(query)) in signatures.IMAGES:
+        return Path(query)
     if query.lower().endswith(IMAGE_SUFFIXES):
         raise UserError(
             f"{query} is no image that can be read; check the path, or search for words"

@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from framelane.client.flow.concurrency import ConcurrencyControl
 from framelane.client.flow.stats import Stats
 from framelane.client.http.addresses import redact
-from framelane.client.http.bodies import images_in
 from framelane.client.http.retries import backoff
 from framelane.client.sending.compressor import Compressor
 from framelane.client.sending.shrinker import Shrinker
 from framelane.client.sources.clock import LiveClock
 from framelane.media import decode
+from framelane.media.discovery import images_in
 from framelane.media.geometry import Fit
 from framelane.media.model_input import ModelInput
 from framelane.media.sampling import Sampler

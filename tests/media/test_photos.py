@@ -11,9 +11,9 @@ import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
-from framelane.client.http.bodies import images_in
 from framelane.media import decode, probe
 from framelane.media.datasets.sample import frames_in
+from framelane.media.discovery import images_in
 from framelane.wire import InputError, Limits
 from support.decoded import codes, numbers
 from support.videos import numbered
