@@ -11,10 +11,10 @@ from frames import hd_jpegs
 from timing import print_machine, print_table, take_turns
 from ts.torch_handler.image_classifier import ImageClassifier
 
-from framelane.handlers.archive import read_config
 from framelane.handlers.model.hooks import Model
 from framelane.handlers.model.transform import Transform
 from framelane.handlers.pipeline.inputs.preprocessing import prepare_frames
+from framelane.handlers.unpacking import read_config
 from framelane.media.decoding import opened
 
 

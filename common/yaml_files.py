@@ -96,8 +96,8 @@ class _Loader(BoundedLoader):
         return node
 
 
-def _parse(text: str | bytes) -> dict[str, Any]:
-    """Unlike YAML's own errors, these never quote a line, which may hold a password."""
+def parse_yaml(text: str | bytes) -> dict[str, Any]:
+    """Its errors, unlike YAML's own, never quote a line, which may hold a password."""
     try:
         fields = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
@@ -120,7 +120,7 @@ def read_yaml(path: Path, *, packed: bool = False) -> dict[str, Any]:
     archive does not need the package that decodes users' files.
     """
     try:
-        return _parse(path.read_bytes() if packed else read_text(path))
+        return parse_yaml(path.read_bytes() if packed else read_text(path))
     except InputError as error:
         raise ConfigError(error.message) from None
     except ConfigError as error:

@@ -16,14 +16,9 @@ from .model.hooks import Model, input_of
 from .model.transform import Transform
 from .pipeline.messages import REPLY_BYTES
 from .pipeline.scheduler import Pipeline
-from .unpacking import check_archive, unpacked
+from .unpacking import check_archive, read_config, unpacked
 
 CUSTOM_HANDLER = "custom_handler.py"
-
-
-def read_config(archive: Path) -> config.ModelConfig:
-    with unpacked(archive, config.FILE) as folder:
-        return config.ModelConfig.read(folder)
 
 
 def read_input(archive: Path) -> ModelInput:

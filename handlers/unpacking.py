@@ -15,8 +15,9 @@ from typing import Any
 import yaml
 
 from ..common.folders import watched_folder
-from ..common.yaml_files import BoundedLoader
+from ..common.yaml_files import BoundedLoader, parse_yaml
 from ..wire.errors import ConfigError
+from .config import FILE, ModelConfig
 
 MANIFEST = "MAR-INF/MANIFEST.json"
 # What zipfile raises depends on which byte is wrong.
@@ -58,6 +59,16 @@ def read_serving_file(archive: Path) -> dict[str, Any]:
         if is_workflow and not isinstance(fields.get("dag"), dict):
             raise ValueError("it has no spec with a dag")
         return fields
+
+
+def read_config(archive: Path) -> ModelConfig:
+    """The config of a model that Framelane packed."""
+    with _opened(archive) as files:
+        text = files.read(FILE)
+    try:
+        return ModelConfig.parse(parse_yaml(text))
+    except ConfigError as error:
+        raise ConfigError(f"{archive}/{FILE}: {error}") from None
 
 
 def unpack(archive: Path, folder: Path, *names: str) -> None:

@@ -16,10 +16,10 @@ from workflow_archiver.manifest_components.workflow import Workflow
 from ..common.console import progress
 from ..common.errors import UserError
 from ..handlers import config as configs
-from ..handlers.archive import read_config, read_input
+from ..handlers.archive import read_input
 from ..handlers.config import ModelConfig
 from ..handlers.config.model_defaults import VARIABLE, model_defaults
-from ..handlers.unpacking import check_archive
+from ..handlers.unpacking import check_archive, read_config
 from ..media.windows import as_asked
 from ..wire import values
 from ..workflows.packed import NODES, make_node
@@ -55,7 +55,7 @@ def pack_workflow(path: Path, name: str, store: Path, handler: Path | None) -> P
             )
     plan_archive(store / f"{name}.war")
     models = _gather_models(spec, path.parent, store)
-    defaults = model_defaults(store / spec.models[node].url for node in spec.dag if node in models)
+    defaults = model_defaults([models[node] for node in spec.dag if node in models])
     tell_nodes = f"os.environ[{VARIABLE!r}] = {defaults!r}\n"
     for node, model in spec.models.items():
         if model.pack and model.pack.startswith("node:"):

@@ -7,30 +7,23 @@ gateway, the variable that `pack` wrote into the node's entry point stands in.
 
 from __future__ import annotations
 
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ...wire import Options
 from ...wire.options import SAMPLING
-from . import FILE, ModelConfig
+from . import ModelConfig
 
 HEADER = "framelane-model-defaults"
 VARIABLE = "FRAMELANE_MODEL_DEFAULTS"
 
 
-def model_defaults(archives: Iterable[Path]) -> str:
-    """Those defaults as a query string, for a workflow's archives with parents first.
+def model_defaults(configs: Sequence[ModelConfig]) -> str:
+    """Those defaults as a query string, for a workflow's models with parents first.
 
     Frames are chosen for the first model that tracks, or else for the first of all. They are kept
     fine enough for the smallest tiles. Stock models and packed nodes have no say.
     """
-    configs = []
-    for archive in archives:
-        with zipfile.ZipFile(archive) as files:
-            if FILE in files.namelist():
-                configs.append(ModelConfig.read(zipfile.Path(files)))  # type: ignore[arg-type]
     if not configs:
         return ""
     leader = next((each for each in configs if each.defaults.tracks), configs[0])

@@ -19,7 +19,7 @@ from ...common.yaml_files import BoundedLoader
 from ...handlers.config import FILE
 from ...handlers.config.model_defaults import model_defaults
 from ...handlers.identity import identity_of_archive, joined
-from ...handlers.unpacking import MANIFEST, check_archive, read_serving_file
+from ...handlers.unpacking import MANIFEST, check_archive, read_config, read_serving_file
 from ...packing.spec import parents_first
 from ...wire.errors import ConfigError
 
@@ -111,7 +111,7 @@ def read_build(archive: Path) -> Build | None:
             stamp=tuple(part.stamp[0] for part in parts),
             packed=max(part.packed for part in parts),
             task=next((part.task for part in parts if part.task), None),
-            model_defaults=model_defaults(own.members.values()),
+            model_defaults=model_defaults([read_config(p.path) for p in parts if p.task]),
         )
     return replace(own, digest=own.digest[:_DIGEST_LENGTH])
 

@@ -1,11 +1,10 @@
 """A workflow answers as its model does, whatever options that model has in its own config."""
 
 import json
-import zipfile
 
 import pytest
 
-from framelane.handlers.config import FILE, ModelConfig
+from framelane.handlers.config import ModelConfig
 from framelane.handlers.config.model_defaults import HEADER, VARIABLE, model_defaults
 from framelane.handlers.pipeline.messages import Part, Request
 from framelane.wire import FrameBatch, Options
@@ -17,23 +16,13 @@ from support.videos import encode_video
 GATE = "gate:0.5,0,0.5,1"
 
 
-@pytest.fixture
-def told(tmp_path):
+def told(*configs):
     """What a first node is told of models with these configs."""
-
-    def tell(*configs):
-        archives = [tmp_path / f"{number}.mar" for number in range(len(configs))]
-        for archive, config in zip(archives, configs, strict=True):
-            with zipfile.ZipFile(archive, "w") as files:
-                if config is not None:
-                    files.writestr(FILE, ModelConfig.parse({"size": 32} | config).to_yaml())
-        return model_defaults(archives)
-
-    return tell
+    return model_defaults([ModelConfig.parse({"size": 32} | config) for config in configs])
 
 
-def through(first, told, options="", **parents):
-    headers = {HEADER: told, "framelane-options": options}
+def through(first, header, options="", **parents):
+    headers = {HEADER: header, "framelane-options": options}
     request = Request(parts=[Part(*each) for each in parents.items()], headers=headers)
     reply = first.answer(request, Place("flow__node", 1, 2**28))
     assert reply.error is None
@@ -48,15 +37,15 @@ def answer(model, body, options=""):
 @pytest.mark.parametrize(
     ("configs", "expected"),
     [
-        ([None], ""),
-        ([None, {"defaults": {"fps": 5, "top_k": 2, "end": 9}}], "fps=5.0&end=9.0"),
+        ([], ""),
+        ([{"defaults": {"fps": 5, "top_k": 2, "end": 9}}], "fps=5.0&end=9.0"),
         ([{"defaults": {"fps": 1}}, {"defaults": {"fps": 9, "lines": GATE}}], "fps=9.0&track=true"),
         ([{"defaults": {"tile": 640}}, {"defaults": {"tile": 320}}], "every=1&tile=320"),
         ([{"clip_frames": 4}], "frames=4"),
         ([{"clip_frames": 4, "defaults": {"hop": 2}}], "every=1"),
     ],
 )
-def test_what_the_first_node_is_told(told, configs, expected):
+def test_what_the_first_node_is_told(configs, expected):
     assert told(*configs) == expected
 
 
@@ -70,7 +59,7 @@ def speck():
 
 @pytest.mark.parametrize("by_request", [False, True])
 @pytest.mark.parametrize("first", [decode, decode.using(resize=64, defaults={"start": 0.1})])
-def test_a_speck_that_only_tiles_find_is_passed_on(told, speck, first, by_request):
+def test_a_speck_that_only_tiles_find_is_passed_on(speck, first, by_request):
     defaults = told({"defaults": {"fps": 1} | ({} if by_request else {"tile": 128})})
     options = "track=true" + "&tile=128" * by_request
     batch = FrameBatch.from_bytes(through(first, defaults, options, body=speck))
@@ -78,7 +67,7 @@ def test_a_speck_that_only_tiles_find_is_passed_on(told, speck, first, by_reques
 
 
 @pytest.mark.parametrize("first", [decode, node(lambda frames: frames)])
-def test_lines_in_a_models_config_are_counted(pipeline, told, first):
+def test_lines_in_a_models_config_are_counted(pipeline, first):
     defaults = {"fps": 1, "lines": GATE}
     video = encode_video(darting(120), rate=30)
     frames = through(first, told({"defaults": defaults}), body=video)
@@ -89,8 +78,8 @@ def test_lines_in_a_models_config_are_counted(pipeline, told, first):
 def test_the_gateway_goes_before_what_was_packed(monkeypatch):
     monkeypatch.setenv(VARIABLE, "frames=3")
     video = encode_video(darting(10), rate=30)
-    for told, count in (("", 3), ("frames=2", 2)):
-        assert len(FrameBatch.from_bytes(through(decode, told, body=video)).frames) == count
+    for header, count in (("", 3), ("frames=2", 2)):
+        assert len(FrameBatch.from_bytes(through(decode, header, body=video)).frames) == count
 
 
 def test_a_client_learns_of_every_models_tiles_and_stages(pipeline):

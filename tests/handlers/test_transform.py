@@ -3,8 +3,8 @@ from dataclasses import replace
 import cv2
 import pytest
 
-from framelane.handlers.archive import read_config
 from framelane.handlers.model.transform import Transform, as_tensor, scale_shrunk
+from framelane.handlers.unpacking import read_config
 from support.pictures import photos
 
 
