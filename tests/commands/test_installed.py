@@ -10,12 +10,14 @@ import sysconfig
 import time
 import venv
 import zipfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 import requests
 
+from framelane.packing.war import pack_workflow
 from framelane.server.setup import private_folder
 from support.detectors import STAND_INS
 from support.pictures import encode, plain, spot, tops
@@ -32,6 +34,14 @@ model: yolo
 file: events.jsonl
 cameras:
   road: {source: road.mp4, lines: {gate: [0, 0.5, 1, 0.5]}}
+"""
+
+WORKFLOW = """
+models:
+  max-workers: 1
+  frames: {pack: "node:decode"}
+  classify: {url: colours.mar}
+dag: {frames: [rotate_colours], rotate_colours: [classify], classify: [merge]}
 """
 
 
@@ -119,7 +129,9 @@ def test_once_installed_it_packs_serves_counts_and_has_both_pages(source, reques
             watch.wait(lambda: "cross" in watch.types("road"))
 
 
-def test_an_archive_serves_on_a_plain_torchserve_without_framelane(store, tmp_path):
+@contextmanager
+def plain_torchserve(store, tmp_path):
+    """Serves `colours` from a Python that has no Framelane, and gives the first of its ports."""
     python = environment_without_framelane(tmp_path / "env")
     assert framelane("-c", "import framelane", program=python, cwd=tmp_path).returncode == 1
     port = free_ports()
@@ -134,7 +146,7 @@ def test_an_archive_serves_on_a_plain_torchserve_without_framelane(store, tmp_pa
     (tmp_path / "config.properties").write_text("\n".join(lines))
     command = [python, "-m", "ts.model_server", "--start", "--foreground", "--ncs"]
     command += ["--disable-token-auth", "--model-store", store, "--models", "colours.mar"]
-    url, jpeg = f"http://127.0.0.1:{port}/predictions/colours", encode(plain(2))
+    command += ["--workflow-store", store]
     with private_folder() as scratch, (tmp_path / "log").open("w") as log:
         variables = os.environ | {
             "TMPDIR": str(scratch),
@@ -147,11 +159,7 @@ def test_an_archive_serves_on_a_plain_torchserve_without_framelane(store, tmp_pa
                 assert server.poll() is None
                 assert time.time() - server.create_time() < 200
                 time.sleep(0.3)
-            assert tops(requests.post(url, jpeg * 2, timeout=60).json()) == ["blue", "blue"]
-            refused = requests.post(url, jpeg * 400, timeout=60)
-            assert (refused.status_code, refused.json()["error"]["code"]) == (413, "too_large")
-            texts = [base64.b64encode(jpeg).decode()]
-            assert tops(requests.post(url, json={"frames": texts}, timeout=60).json()) == ["blue"]
+            yield port
         finally:
             for process in (*server.children(recursive=True), server):
                 process.kill()
@@ -163,3 +171,26 @@ def is_ready(url):
         return "READY" in requests.get(url, timeout=10).text
     except requests.ConnectionError:
         return False
+
+
+def test_an_archive_serves_on_a_plain_torchserve_without_framelane(store, tmp_path):
+    with plain_torchserve(store, tmp_path) as port:
+        url, jpeg = f"http://127.0.0.1:{port}/predictions/colours", encode(plain(2))
+        assert tops(requests.post(url, jpeg * 2, timeout=60).json()) == ["blue", "blue"]
+        refused = requests.post(url, jpeg * 400, timeout=60)
+        assert (refused.status_code, refused.json()["error"]["code"]) == (413, "too_large")
+        texts = [base64.b64encode(jpeg).decode()]
+        assert tops(requests.post(url, json={"frames": texts}, timeout=60).json()) == ["blue"]
+
+
+@pytest.mark.release
+def test_a_workflow_serves_on_a_plain_torchserve_without_framelane(store, tmp_path):
+    (own := tmp_path / "store").mkdir()
+    shutil.copy(store / "colours.mar", own)
+    (tmp_path / "own.yaml").write_text(WORKFLOW)
+    pack_workflow(tmp_path / "own.yaml", "own", own, ROOT / "tests/server/flows/nodes.py")
+    with plain_torchserve(own, tmp_path) as port:
+        added = requests.post(f"http://127.0.0.1:{port + 1}/workflows?url=own.war", timeout=200)
+        assert added.ok, added.text
+        url = f"http://127.0.0.1:{port}/wfpredict/own"
+        assert tops(requests.post(url, encode(plain(0)), timeout=60).json()) == ["green"]
