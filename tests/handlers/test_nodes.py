@@ -1,6 +1,8 @@
 """Workflow nodes, called one after another with no server."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -56,3 +58,20 @@ def test_a_node_never_enlarges_a_whole_sliver():
         [frame] = FrameBatch.from_bytes(run(each, body=sliver)).frames
         assert frame.shape == shape
         assert (frame == 200).all()
+
+
+def test_only_a_node_that_scales_needs_torch():
+    code = """
+import sys
+from framelane.handlers.pipeline.messages import Part, Request
+from framelane.workflows import base, decode, node, packed, transform
+
+body = sys.stdin.buffer.read()
+for each in (decode, node(lambda frames: frames), transform.using(flip="vertical")):
+    each.preload()
+    reply = each.answer(Request(parts=[Part("body", body)]), base.Place("flow__node", 1, 2**28))
+    assert reply.error is None
+    body = reply.body
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], input=encode(FRAME), check=True)
