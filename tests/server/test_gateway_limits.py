@@ -14,12 +14,14 @@ from hypothesis import strategies as st
 
 from framelane.server.gateway import uploads
 from framelane.server.gateway.app import InferencePort
-from framelane.server.gateway.forms import find_parts, with_unique_names
+from framelane.server.gateway.calls import Call
+from framelane.server.gateway.forms import find_parts, read_form, with_unique_names
 from framelane.server.store.catalogue import LiveBuilds
 from framelane.web import listener, static
 from framelane.web.access import Access
 from framelane.web.answers import Answer, Refusal
 from framelane.web.origins import as_origin
+from framelane.wire import InputError
 from support.cameras import wait_for
 from support.server import free_ports
 from support.sockets import begin_request, read_reply
@@ -199,6 +201,20 @@ def test_parts_get_names_of_their_own_and_keep_their_content(parts):
     names = [part.get_param("name", header="content-disposition") for part in found.get_payload()]
     assert all(new.startswith(old) for new, (old, _) in zip(names, parts, strict=True))
     assert all(name == "options" or names.count(name) == 1 for name in names)
+
+
+def test_a_form_is_read_whole_or_refused():
+    def read(body, kind="multipart/form-data; boundary=edge"):
+        return read_form(Call(id="", method="", path="", headers={"content-type": kind}, body=body))
+
+    part = b"--edge\r\nContent-Disposition: form-data; %s\r\n\r\n\xff\r\n"
+    parts, end = part % b"name=a" + part % b'filename="c"; name="b"', b"--edge--\r\n"
+    assert read(parts + end) == [("a", b"\xff", False), ("b", b"\xff", True)]
+    for body in (b"", parts, parts + b"--edge\r\n", parts + part % b"filename=a" + end):
+        with pytest.raises(InputError, match="malformed"):
+            read(body)
+    with pytest.raises(InputError, match="malformed"):
+        read(parts + end, "multipart/form-data")
 
 
 @pytest.mark.parametrize(
