@@ -17,7 +17,7 @@ from ..wire import InputError, values
 from ..wire.batch import Pixels
 from ..wire.errors import brief
 from ..wire.fields import check_names, check_options, checks_of, declare
-from .geometry import Size
+from .geometry import Size, check_size
 from .images.decoding import resize
 
 Key = int | str | tuple[int | str, ...]
@@ -95,15 +95,6 @@ def _up_to(most: float) -> values.Check[float]:
     return values.number(f"a number from 0 to {most:g}", lambda value: 0 <= value <= most)
 
 
-def _size(value: Any) -> Size:
-    try:
-        sides = values.several(values.whole(1, 2**14))(value)
-        height, width = sides * 2 if len(sides) == 1 else sides
-    except ValueError:
-        raise ValueError(f"(height, width) or one side, each 1 to {2**14}") from None
-    return height, width
-
-
 def _areas(value: Any) -> tuple[float, float]:
     try:
         least, most = (*values.several(values.positive)(value), 1.0)[:2]
@@ -132,7 +123,7 @@ class Augment:
 
     flip: float = declare(_up_to(1), 0.0)
     crop: tuple[float, float] = declare(_areas, (1.0, 1.0))
-    size: tuple[int, int] | None = declare(_size, None)
+    size: tuple[int, int] | None = declare(check_size, None)
     rotation: float = declare(_up_to(180), 0.0)
     shear: float = declare(_up_to(60), 0.0)
     colour: float = declare(_up_to(1), 0.0)

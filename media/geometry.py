@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ..wire import values
 from ..wire.batch import Pixels
 from ..wire.results import Rectangle
 
@@ -14,6 +15,17 @@ Size = tuple[int, int]  # height, width
 
 # A frame that would be enlarged to more than this many times as long as it is wide is a sliver.
 SLIVER_RATIO = 16
+LONGEST_SIDE = 2**14
+
+
+def check_size(value: Any) -> Size:
+    """A size as a user gives one in a setting."""
+    try:
+        sides = values.several(values.whole(1, LONGEST_SIDE))(value)
+        height, width = sides * 2 if len(sides) == 1 else sides
+    except ValueError:
+        raise ValueError(f"a number of pixels up to {LONGEST_SIDE}, or [height, width]") from None
+    return height, width
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -14,7 +14,7 @@ import yaml
 
 from ...common.label_files import parse_labels, read_labels
 from ...common.yaml_files import read_yaml
-from ...media.geometry import Fit, Size
+from ...media.geometry import LONGEST_SIDE, Fit, Size, check_size
 from ...media.model_input import ModelInput
 from ...wire import Limits, Options, values
 from ...wire.errors import ConfigError
@@ -26,21 +26,9 @@ FILE = "framelane.yaml"
 DEADLINE = 300.0
 FILL = 114  # the grey that the YOLO families pad with
 
-_side = values.whole(1, 16384)
-
-
-def _size(value: Any) -> Size:
-    try:
-        sides = values.several(_side)(value)
-    except ValueError:
-        sides = ()
-    if len(sides) not in (1, 2):
-        raise ValueError("a number of pixels, or [height, width]")
-    return sides[0], sides[-1]
-
 
 def _resize(value: Any) -> int | Size:
-    size = _size(value)
+    size = check_size(value)
     return size[0] if isinstance(value, int) or str(value).isdecimal() else size
 
 
@@ -112,9 +100,9 @@ class ModelConfig:
     version: int = declare(check_version, VERSION)
     task: str = declare(_task, "classify")
     family: str | None = declare(values.one_of(*FAMILY_SETTINGS))
-    size: Size | None = declare(_size)
+    size: Size | None = declare(check_size)
     resize: int | Size | None = declare(_resize)
-    max_side: int | None = declare(_side)
+    max_side: int | None = declare(values.whole(1, LONGEST_SIDE))
     letterbox: str = declare(values.one_of("centre", "top_left", "none"), "none")
     stride: int | None = declare(values.whole(0, 16384))
     fill: int = declare(values.whole(0, 255), FILL)
