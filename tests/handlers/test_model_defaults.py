@@ -1,12 +1,16 @@
 """A workflow answers as its model does, whatever options that model has in its own config."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
 from framelane.handlers.config import ModelConfig
 from framelane.handlers.config.model_defaults import HEADER, VARIABLE, model_defaults
 from framelane.handlers.pipeline.messages import Part, Request
+from framelane.handlers.unpacking import unpack
+from framelane.packing.mar import pack_node
 from framelane.wire import FrameBatch, Options
 from framelane.workflows import decode, merge, node
 from framelane.workflows.base import Place
@@ -92,3 +96,22 @@ def test_a_client_learns_of_every_models_tiles_and_stages(pipeline):
     facts = through(merge, "", "describe=true", a=branches["colours"], b=branches["bright_box"])
     expected = {"fps": 2, "top_k": 1, "tile": 64, "lines": {"gate": [0.5, 0, 0.5, 1]}}
     assert json.loads(facts)["defaults"] == expected
+
+
+def test_a_packed_node_on_ray_has_its_packed_defaults_and_no_torch(tmp_path):
+    setup = f"os.environ[{VARIABLE!r}] = 'frames=2'\n"
+    unpack(pack_node("decode", "first", tmp_path, {}, setup), tmp_path / "node")
+    code = """
+import contextlib, pathlib, sys
+from framelane.handlers.pipeline.messages import Part, Request
+from framelane.server.engines.ray.replica import Replica
+
+replica = Replica.__new__(Replica)
+replica._name, replica._held = "flow__first", contextlib.ExitStack()
+submit = replica._load(pathlib.Path(sys.argv[1]), None, 1)
+request = Request(parts=[Part("body", b"")], headers={"framelane-options": "describe=true"})
+print(submit(request).result().body.decode())
+assert "torch" not in sys.modules
+"""
+    facts = json.loads(subprocess.check_output([sys.executable, "-c", code, tmp_path / "node"]))
+    assert facts["defaults"] == {"frames": 2}
