@@ -61,9 +61,6 @@ class _SafeFormatter(logging.Formatter):
 
 
 def main() -> None:
-    # By default torch's idle threads spin for milliseconds, on the cores that ONNX Runtime and the
-    # decoder need next. This must be set before torch loads, and a server's workers inherit it.
-    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
     if logging.lastResort:  # it prints the warnings that no command shows in its own way
         logging.lastResort.setFormatter(_SafeFormatter())
     if isinstance(sys.stdout, io.TextIOWrapper):
