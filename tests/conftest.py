@@ -1,3 +1,5 @@
+import gc
+import importlib
 import os
 import sys
 
@@ -7,8 +9,10 @@ sys.dont_write_bytecode = False
 # Some tests import the runtimes before Framelane has had the chance to turn their reporting off.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = None
-# The test processes share the cores, so torch's idle threads must not spin.
-os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+# The test processes share the cores, so they take the command's settings for idle threads.
+importlib.import_module("framelane.scripts")
+# Most tests make few cycles, and the libraries that they import make very many objects.
+gc.set_threshold(20_000)
 
 import pytest  # noqa: E402
 
@@ -22,12 +26,13 @@ _HEAVY = ("commands", "compatibility", "packing", "page", "search", "server", "t
 
 
 def small_models(store):
-    from support.models import SETTINGS, pack_small
+    from support.models import SETTINGS, pack_small, untried
 
     packed = framelane("pack", "timm/resnet18.a1_in1k", "--name", "resnet18", "--store", store)
     assert packed.returncode == 0, packed.stderr
-    for name in SETTINGS:
-        pack_small(name, store)
+    with untried():
+        for name in SETTINGS:
+            pack_small(name, store)
 
 
 @pytest.fixture(scope="session")

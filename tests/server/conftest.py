@@ -30,10 +30,9 @@ def workflows(store):
     pack_workflow(shipped_spec("video_classify"), "video_classify", store, None)
     factory, settings = models.SETTINGS["bright_box"]
     source, handler = f"{models.__file__}:{factory}", HERE / "flows" / "left_half.py"
-    pack_model(source, "left_half", store, settings, handler=handler)
-    pack_workflow(HERE / "flows" / "both.yaml", "both", store, None)
     with models.untried():
-        for name in ("crops", "own_preprocess"):
+        pack_model(source, "left_half", store, settings, handler=handler)
+        for name in ("both", "crops", "own_preprocess"):
             pack_workflow(HERE / "flows" / f"{name}.yaml", name, store, None)
     pack_workflow(EXAMPLE / "poster.yaml", "poster", store, EXAMPLE / "nodes.py")
 
